@@ -1,0 +1,190 @@
+//! Byte strings laid end to end, so that a batch costs no allocation per record.
+
+const NULL: i32 = -1;
+/// In a guest's output: the cell is its parent row's.
+const KEEP: i32 = -2;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Column {
+    data: Vec<u8>,
+    lengths: Vec<i32>,
+    starts: Vec<usize>,
+}
+
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+#[error("a column's lengths do not describe its {0} bytes")]
+pub struct MalformedColumn(usize);
+
+impl Column {
+    pub fn with_capacity(cells: usize, bytes: usize) -> Self {
+        Self {
+            data: Vec::with_capacity(bytes),
+            lengths: Vec::with_capacity(cells),
+            starts: Vec::with_capacity(cells),
+        }
+    }
+
+    pub fn nulls(cells: usize) -> Self {
+        Self { data: Vec::new(), lengths: vec![NULL; cells], starts: vec![0; cells] }
+    }
+
+    /// Takes the two lists of the WIT's `column`.
+    pub fn from_parts(data: Vec<u8>, lengths: Vec<i32>) -> Result<Self, MalformedColumn> {
+        let mut starts = Vec::with_capacity(lengths.len());
+        let mut end = 0;
+        for &length in &lengths {
+            if length < KEEP {
+                return Err(MalformedColumn(data.len()));
+            }
+            starts.push(end);
+            end += length.max(0) as usize;
+        }
+        if end != data.len() {
+            return Err(MalformedColumn(data.len()));
+        }
+        Ok(Self { data, lengths, starts })
+    }
+
+    pub fn into_parts(self) -> (Vec<u8>, Vec<i32>) {
+        (self.data, self.lengths)
+    }
+
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+
+    pub fn lengths(&self) -> &[i32] {
+        &self.lengths
+    }
+
+    pub fn len(&self) -> usize {
+        self.lengths.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lengths.is_empty()
+    }
+
+    /// The memory in use, bookkeeping included.
+    pub fn bytes(&self) -> usize {
+        self.data.len() + self.len() * (size_of::<i32>() + size_of::<usize>())
+    }
+
+    #[inline]
+    pub fn get(&self, cell: usize) -> Option<&[u8]> {
+        let length = usize::try_from(self.lengths[cell]).ok()?;
+        Some(&self.data[self.starts[cell]..][..length])
+    }
+
+    #[inline]
+    pub fn is_null(&self, cell: usize) -> bool {
+        self.lengths[cell] < 0
+    }
+
+    /// Whether a guest left this cell as its parent row has it.
+    pub fn keeps_parent(&self, cell: usize) -> bool {
+        self.is_empty() || self.lengths[cell] == KEEP
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Option<&[u8]>> {
+        (0..self.len()).map(|cell| self.get(cell))
+    }
+
+    #[inline]
+    pub fn push(&mut self, cell: Option<&[u8]>) {
+        self.starts.push(self.data.len());
+        match cell {
+            Some(bytes) => {
+                self.data.extend_from_slice(bytes);
+                self.lengths.push(bytes.len() as i32);
+            }
+            None => self.lengths.push(NULL),
+        }
+    }
+
+    /// Adds the cell that `write` appends to the buffer.
+    #[inline]
+    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.data.len();
+        write(&mut self.data);
+        self.starts.push(start);
+        self.lengths.push((self.data.len() - start) as i32);
+    }
+
+    /// Adds the cell that `write` appends, or a null if it returns false or fails.
+    #[inline]
+    pub fn try_push_with<E>(
+        &mut self,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<bool, E>,
+    ) -> Result<(), E> {
+        let start = self.data.len();
+        let written = write(&mut self.data);
+        self.starts.push(start);
+        if let Ok(true) = written {
+            self.lengths.push((self.data.len() - start) as i32);
+        } else {
+            self.data.truncate(start);
+            self.lengths.push(NULL);
+        }
+        written.map(drop)
+    }
+
+    pub fn truncate(&mut self, cells: usize) {
+        if let Some(&end) = self.starts.get(cells) {
+            self.data.truncate(end);
+            self.lengths.truncate(cells);
+            self.starts.truncate(cells);
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.truncate(0);
+    }
+
+    /// The given cells, in the given order.
+    pub fn gather(&self, cells: &[u32]) -> Self {
+        let bytes = cells.iter().map(|&cell| self.lengths[cell as usize].max(0) as usize).sum();
+        let mut gathered = Self::with_capacity(cells.len(), bytes);
+        for &cell in cells {
+            gathered.push(self.get(cell as usize));
+        }
+        gathered
+    }
+}
+
+impl<'a> Extend<Option<&'a [u8]>> for Column {
+    fn extend<I: IntoIterator<Item = Option<&'a [u8]>>>(&mut self, cells: I) {
+        for cell in cells {
+            self.push(cell);
+        }
+    }
+}
+
+impl<'a> FromIterator<Option<&'a [u8]>> for Column {
+    fn from_iter<I: IntoIterator<Item = Option<&'a [u8]>>>(cells: I) -> Self {
+        let mut column = Self::default();
+        column.extend(cells);
+        column
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn null_and_empty_cells_stay_distinct() {
+        let column: Column = [Some(&b"ab"[..]), None, Some(b""), Some(b"c")].into_iter().collect();
+        let gathered = column.gather(&[3, 2, 1, 0]);
+        let cells: Vec<_> = gathered.iter().collect();
+        assert_eq!(cells, [Some(&b"c"[..]), Some(b""), None, Some(b"ab")]);
+    }
+
+    #[test]
+    fn lengths_must_cover_the_data_exactly() {
+        assert!(Column::from_parts(vec![1, 2], vec![1, -1, -2, 1]).is_ok());
+        for lengths in [vec![1], vec![3], vec![2, -3], vec![i32::MAX, i32::MAX, 4]] {
+            assert_eq!(Column::from_parts(vec![1, 2], lengths), Err(MalformedColumn(2)));
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! A record's headers in one cell: name, value, name, ..., each after its little-endian
+//! 32-bit length, which is -1 for a null value. Guests read and write the same form.
+
+pub const WINDOW_START: &str = "weir.window.start";
+pub const WINDOW_END: &str = "weir.window.end";
+
+pub fn append(cell: &mut Vec<u8>, name: &[u8], value: Option<&[u8]>) {
+    for part in [Some(name), value] {
+        cell.extend_from_slice(&part.map_or(-1, |bytes| bytes.len() as i32).to_le_bytes());
+        cell.extend_from_slice(part.unwrap_or_default());
+    }
+}
+
+/// Stops at the first malformed header.
+pub fn iter(mut cell: &[u8]) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+    std::iter::from_fn(move || take_header(&mut cell))
+}
+
+pub fn is_well_formed(mut cell: &[u8]) -> bool {
+    while !cell.is_empty() {
+        if take_header(&mut cell).is_none() {
+            return false;
+        }
+    }
+    true
+}
+
+fn take_header<'a>(cell: &mut &'a [u8]) -> Option<(&'a [u8], Option<&'a [u8]>)> {
+    Some((take_part(cell)??, take_part(cell)?))
+}
+
+fn take_part<'a>(cell: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    let (length, rest) = cell.split_first_chunk()?;
+    *cell = rest;
+    match i32::from_le_bytes(*length) {
+        -1 => Some(None),
+        length => cell.split_off(..usize::try_from(length).ok()?).map(Some),
+    }
+}

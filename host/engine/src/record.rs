@@ -1,0 +1,105 @@
+//! Records as topics hold them, on their way into and out of a task.
+
+use weir_pipeline::topology::TopicId;
+
+use crate::column::Column;
+
+/// One record's bytes. `headers` is in the form of [`crate::headers`], and empty for none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record<'a> {
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: &'a [u8],
+    /// Negative if the record has none.
+    pub timestamp: i64,
+}
+
+impl Record<'_> {
+    pub fn bytes(&self) -> usize {
+        self.key.map_or(0, <[u8]>::len) + self.value.map_or(0, <[u8]>::len) + self.headers.len()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Records {
+    pub(crate) keys: Column,
+    pub(crate) values: Column,
+    pub(crate) headers: Column,
+    pub(crate) timestamps: Vec<i64>,
+}
+
+impl Records {
+    #[inline]
+    pub fn push(&mut self, record: Record<'_>) {
+        self.keys.push(record.key);
+        self.values.push(record.value);
+        self.headers.push(Some(record.headers));
+        self.timestamps.push(record.timestamp);
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> Record<'_> {
+        Record {
+            key: self.keys.get(row),
+            value: self.values.get(row),
+            headers: self.headers.get(row).unwrap_or_default(),
+            timestamp: self.timestamps[row],
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.timestamps.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.timestamps.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.keys.bytes() + self.values.bytes() + self.headers.bytes() + 8 * self.len()
+    }
+}
+
+/// Consecutive records of one partition. A task takes each as a whole, so keep them to about
+/// a thousand records or a megabyte.
+#[derive(Clone, Debug, Default)]
+pub struct Input {
+    pub(crate) partition: u32,
+    pub(crate) records: Records,
+    pub(crate) offsets: Vec<i64>,
+    /// When present, a stage reads its inputs in this order and not by timestamp.
+    pub(crate) ranks: Vec<u64>,
+}
+
+impl Input {
+    pub fn new(partition: u32) -> Self {
+        Self { partition, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn push(&mut self, offset: i64, record: Record<'_>) {
+        self.records.push(record);
+        self.offsets.push(offset);
+    }
+
+    pub fn records(&self) -> &Records {
+        &self.records
+    }
+}
+
+/// Records to produce, in order.
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    pub(crate) records: Records,
+    pub(crate) topics: Vec<TopicId>,
+    pub(crate) partitions: Vec<u32>,
+    /// The rank of the input that caused each record, where inputs have ranks.
+    pub(crate) ranks: Vec<u64>,
+}
+
+impl Output {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (TopicId, u32, Record<'_>)> {
+        (0..self.records.len())
+            .map(|row| (self.topics[row], self.partitions[row], self.records.get(row)))
+    }
+}

@@ -1,0 +1,61 @@
+//! How keys and values are written on a topic, and how guests see them.
+
+/// Inside the engine a key keeps its topic's bytes, which decide its partition and order.
+/// A value is held in its format's [`Encoding`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Format {
+    Json,
+    String,
+    Bytes,
+    Int,
+    Long,
+    Double,
+}
+
+/// The only three forms that guests meet, so a new format needs no new SDK.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    Json,
+    String,
+    Bytes,
+}
+
+impl Format {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Json => "json",
+            Self::String => "string",
+            Self::Bytes => "bytes",
+            Self::Int => "int",
+            Self::Long => "long",
+            Self::Double => "double",
+        }
+    }
+
+    /// How a guest reads keys of this format, and reads and writes values.
+    pub fn encoding(self) -> Encoding {
+        match self {
+            Self::String => Encoding::String,
+            Self::Bytes => Encoding::Bytes,
+            Self::Json | Self::Int | Self::Long | Self::Double => Encoding::Json,
+        }
+    }
+
+    /// How a guest writes a key that the host then turns into this format.
+    pub fn computed_key_encoding(self) -> Encoding {
+        match self {
+            Self::Bytes => Encoding::Bytes,
+            _ => Encoding::Json,
+        }
+    }
+}
+
+impl Encoding {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Json => "json",
+            Self::String => "string",
+            Self::Bytes => "bytes",
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The graph that the engine runs.
+//!
+//! A *node* in the pipeline file becomes one or more small *operators*, with every repartition
+//! and store explicit. Operators joined by edges or shared stores form a *stage* (Kafka Streams'
+//! sub-topology), which has its own stream time. Task N runs partition N of every stage.
+//!
+//! ```text
+//! counts: { from: words, count: {}, group_by: { field: word }, to: totals }
+//!
+//!   stage 0: ... KeyBy -> Send        stage 1: Receive -> Aggregate -> Sink
+//! ```
+//!
+//! Times and durations are milliseconds.
+
+mod format;
+mod operator;
+mod window;
+
+pub use format::{Encoding, Format};
+pub use operator::*;
+pub use window::{WindowKind, Windowing};
+
+/// Index into [`Topology::operators`].
+pub type OperatorId = usize;
+/// Index into [`Topology::stages`].
+pub type StageId = usize;
+/// Index into [`Topology::stores`].
+pub type StoreId = usize;
+/// Index into [`Topology::topics`].
+pub type TopicId = usize;
+/// Index into [`Topology::functions`].
+pub type FunctionId = usize;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Topology {
+    /// Global stages first, then writers before their readers wherever no cycle forbids it.
+    pub stages: Vec<Stage>,
+    pub operators: Vec<Operator>,
+    pub stores: Vec<StoreSpec>,
+    /// Every topic read or written, once each, except changelogs.
+    pub topics: Vec<Topic>,
+    pub functions: Vec<Function>,
+    pub max_clock_skew: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stage {
+    /// Each comes after its inputs, and after the writers of the stores that it reads.
+    pub operators: Vec<OperatorId>,
+    /// Feeds a global table: every instance runs it once, over all partitions.
+    pub global: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Topic {
+    pub name: String,
+    pub role: TopicRole,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TopicRole {
+    /// The user's: a source, a sink, a dead-letter topic, or several of these.
+    External,
+    /// Written by one [`Op::Send`] and read by one [`Op::Receive`].
+    Repartition { partitions: Option<u32> },
+}
+
+/// Partition counts, which only the cluster (or `--partitions`) knows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// By [`TopicId`].
+    pub topics: Vec<u32>,
+    /// By [`StageId`]: how many tasks run the stage, and so its changelogs' partition count.
+    /// Zero for a global stage.
+    pub stages: Vec<u32>,
+}
+
+impl Layout {
+    /// How many tasks the application has.
+    pub fn tasks(&self) -> u32 {
+        self.stages.iter().copied().max().unwrap_or(0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoreSpec {
+    /// `NODE`, `NODE.STORE` for a processor's, or `NODE._ROLE` for weir's own bookkeeping.
+    pub name: String,
+    /// `APP.NAME.changelog`. A global table has none: its topic is its log.
+    pub changelog: Option<String>,
+    /// The operator that writes it.
+    pub owner: OperatorId,
+    pub stage: StageId,
+    pub kind: StoreKind,
+    pub in_memory: bool,
+    pub ttl: Option<i64>,
+    pub queryable: bool,
+    pub key_format: Format,
+    pub value_format: Format,
+    /// Where a key lives. `None` if any partition may hold it, as in a processor's store.
+    pub partitioner: Option<Partitioner>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoreKind {
+    KeyValue,
+    Versioned {
+        history: i64,
+    },
+    /// Keyed by window and key. Expires by time, so its changelog is trimmed.
+    Windowed(Windowing),
+    /// Both sides of a stream-stream join. Expires by time, so its changelog is trimmed.
+    JoinWindow,
+    /// In a layout that only its owner knows.
+    Private,
+}
+
+impl StoreKind {
+    /// Whether entries expire without a tombstone in the changelog.
+    pub fn is_trimmed(self) -> bool {
+        matches!(self, Self::Windowed(_) | Self::JoinWindow)
+    }
+}
+
+/// One guest function at one node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Function {
+    /// Index into [`crate::config::Pipeline::plugins`].
+    pub plugin: usize,
+    pub name: String,
+    /// `PLUGIN.FUNCTION`, for messages.
+    pub label: String,
+    pub node: String,
+    /// The `node` argument of `setup.bind` in `wit/plugin.wit`.
+    pub binding: serde_json::Value,
+}

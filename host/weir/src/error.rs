@@ -1,0 +1,19 @@
+//! Why a command or a library call failed.
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The pipeline or the usage is wrong, and trying again will not help. The text is a
+    /// finished report that starts with `error:`.
+    #[error("{0}")]
+    Invalid(String),
+    /// Something failed while running.
+    #[error("error: {0:#}")]
+    Failed(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Error {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Failed(error)
+    }
+}

@@ -1,0 +1,21 @@
+# shellcheck shell=bash
+# Puts the toolchain and the shared build cache in this shell's environment.
+weir_checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+export WEIR_CACHE=${WEIR_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/weir}
+weir_toolchain=$WEIR_CACHE/toolchain
+
+export CARGO_BUILD_BUILD_DIR=$WEIR_CACHE/build
+export RUSTC_WORKSPACE_WRAPPER=$weir_checkout/scripts/rustc-wrapper
+export CLIPPY_CONF_DIR=$weir_checkout
+
+if [ -d "$weir_toolchain/conda-meta" ]; then
+  export PATH=$weir_toolchain/bin:$PATH
+  export CC=$weir_toolchain/bin/x86_64-conda-linux-gnu-gcc
+  export CXX=$weir_toolchain/bin/x86_64-conda-linux-gnu-g++
+  export LIBCLANG_PATH=$weir_toolchain/lib
+  export ROCKSDB_LIB_DIR=$weir_toolchain/lib
+  export OPENSSL_DIR=$weir_toolchain
+  export PKG_CONFIG_PATH=$weir_toolchain/lib/pkgconfig
+  export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=$CC
+  export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUSTFLAGS="-C link-arg=-fuse-ld=lld -C link-arg=-Wl,-rpath,$weir_toolchain/lib"
+fi
