@@ -146,6 +146,7 @@ pub enum FoldOp {
 pub struct Folded {
     pub states: Column,
     pub results: Column,
+    pub emptied: Vec<u32>,
     /// Its `row` is a step.
     pub failure: Option<RowFailure>,
 }

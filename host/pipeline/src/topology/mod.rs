@@ -109,7 +109,7 @@ pub enum StoreKind {
     },
     /// Keyed by window and key. Expires by time, so its changelog is trimmed.
     Windowed(Windowing),
-    /// Both sides of a stream-stream join. Expires by time, so its changelog is trimmed.
+    /// One side of a stream-stream join. Expires by time, so its changelog is trimmed.
     JoinWindow,
     /// In a layout that only its owner knows.
     Private,

@@ -250,7 +250,8 @@ pub struct StreamJoin {
     pub before: i64,
     pub after: i64,
     pub grace: i64,
-    pub store: StoreId,
+    /// Left, right. Each expires by its own side's time.
+    pub stores: [StoreId; 2],
 }
 
 /// Inputs: left, right. Each is a stored table, and the stores are theirs.
