@@ -19,3 +19,13 @@ if [ -d "$weir_toolchain/conda-meta" ]; then
   export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=$CC
   export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUSTFLAGS="-C link-arg=-fuse-ld=lld -C link-arg=-Wl,-rpath,$weir_toolchain/lib"
 fi
+
+# What scripts/setup installed because this machine lacked it.
+for weir_tool in "$WEIR_CACHE"/tools/*; do
+  if [ -d "$weir_tool/bin" ]; then
+    export PATH=$weir_tool/bin:$PATH
+  fi
+done
+if [ -d "$WEIR_CACHE/tools/java/lib/jvm" ]; then
+  export JAVA_HOME=$WEIR_CACHE/tools/java/lib/jvm
+fi
