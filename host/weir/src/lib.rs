@@ -3,6 +3,8 @@
 #[doc(hidden)]
 pub mod cli;
 
+mod broker;
+
 mod cache;
 
 mod error;

@@ -1,5 +1,6 @@
 //! The command line: one file for each command.
 
+mod broker;
 mod logging;
 
 use std::process::ExitCode;
@@ -17,7 +18,10 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Run a single-node Apache Kafka on loopback, in the foreground
+    Broker(broker::Args),
+}
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
@@ -32,5 +36,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<(), Error> {
-    match command {}
+    match command {
+        Command::Broker(args) => broker::run(args),
+    }
 }

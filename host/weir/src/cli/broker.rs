@@ -1,0 +1,43 @@
+//! `weir broker`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::Context;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::Error;
+use crate::broker::{self, KAFKA_VERSION, Options, Property, Topic};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The port for clients, on 127.0.0.1; 0 picks a free one
+    #[arg(long, default_value_t = 9092)]
+    port: u16,
+    /// Where to keep topics between runs [default: a temporary directory]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// Create this topic unless it exists; may be repeated
+    #[arg(long = "topic", value_name = "NAME[:PARTITIONS]")]
+    topics: Vec<Topic>,
+    /// Set a Kafka broker property; may be repeated
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    properties: Vec<Property>,
+    /// Pass an option to the JVM, such as -Xmx2g; may be repeated
+    #[arg(long = "jvm-option", value_name = "OPTION", allow_hyphen_values = true)]
+    jvm_options: Vec<String>,
+}
+
+pub fn run(Args { port, dir, topics, properties, jvm_options }: Args) -> Result<(), Error> {
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, Arc::clone(&stop)).context("cannot handle signals")?;
+    }
+    let options = Options { port, directory: dir, properties, topics, jvm_options };
+    Ok(broker::run(&options, &stop, |address| {
+        writeln!(io::stdout(), "Kafka {KAFKA_VERSION} is ready at {address}")
+            .context("cannot write to stdout")
+    })?)
+}

@@ -1,0 +1,167 @@
+//! A Kafka broker, started through `weir broker`.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::process::Command;
+use std::sync::OnceLock;
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+use crate::{PATIENCE, Process, Producer, Reader, Record, wait_for, weir_binary};
+
+/// Stops when dropped, or when this process ends.
+pub struct Broker {
+    bootstrap: String,
+    admin: AdminClient<DefaultClientContext>,
+    /// Reads uncommitted, so that its watermarks include open transactions.
+    observer: BaseConsumer,
+    process: Process,
+}
+
+impl Broker {
+    /// One broker for all the tests of a binary. Keep them apart with [`crate::unique_name`].
+    pub fn shared() -> &'static Self {
+        static SHARED: OnceLock<Broker> = OnceLock::new();
+        SHARED.get_or_init(|| Self::start(&[]))
+    }
+
+    /// Runs `weir broker` with these arguments, on a free port unless they name one.
+    pub fn start(arguments: &[&str]) -> Self {
+        let mut command = Command::new(weir_binary());
+        command.arg("broker").args(arguments);
+        if !arguments.contains(&"--port") {
+            command.args(["--port", "0"]);
+        }
+        let mut process = Process::spawn(&mut command);
+        let bootstrap = process.wait_for("the broker's ready line", |process| {
+            Some(process.output().strip_suffix('\n')?.rsplit(' ').next()?.to_owned())
+        });
+        let mut config = client_config(&bootstrap);
+        let admin = config.create().expect("an admin client");
+        let observer = config.set("isolation.level", "read_uncommitted").create();
+        Self { bootstrap, admin, observer: observer.expect("a consumer"), process }
+    }
+
+    /// `127.0.0.1:PORT`
+    pub fn bootstrap(&self) -> &str {
+        &self.bootstrap
+    }
+
+    /// The `weir broker` process.
+    pub fn process(&mut self) -> &mut Process {
+        &mut self.process
+    }
+
+    /// A start for clients of your own.
+    pub fn client_config(&self) -> ClientConfig {
+        client_config(&self.bootstrap)
+    }
+
+    #[track_caller]
+    pub fn create_topic(&self, name: &str, partitions: u16) {
+        self.create_topic_with(name, partitions, &[]);
+    }
+
+    #[track_caller]
+    pub fn create_topic_with(&self, name: &str, partitions: u16, config: &[(&str, &str)]) {
+        let mut topic = NewTopic::new(name, partitions.into(), TopicReplication::Fixed(1));
+        topic.config = config.to_vec();
+        let results = block_on(self.admin.create_topics([&topic], &AdminOptions::new()));
+        assert_eq!(results, Ok(vec![Ok(name.to_owned())]), "cannot create the topic {name}");
+        self.watermarks(name);
+    }
+
+    #[track_caller]
+    pub fn delete_topic(&self, name: &str) {
+        let results = block_on(self.admin.delete_topics(&[name], &AdminOptions::new()));
+        assert_eq!(results, Ok(vec![Ok(name.to_owned())]), "cannot delete the topic {name}");
+        wait_for("the topic to go", || (!self.topics().contains_key(name)).then_some(()));
+    }
+
+    /// Every topic, with its number of partitions.
+    pub fn topics(&self) -> BTreeMap<String, usize> {
+        let metadata = self.observer.fetch_metadata(None, PATIENCE).expect("topic metadata");
+        metadata.topics().iter().map(|it| (it.name().to_owned(), it.partitions().len())).collect()
+    }
+
+    /// The offsets that each partition holds, open transactions included. Waits for the topic.
+    #[track_caller]
+    pub fn watermarks(&self, topic: &str) -> Vec<Range<i64>> {
+        let partitions = self.partition_list(topic);
+        let fetch = |partition| {
+            let (low, high) = self.observer.fetch_watermarks(topic, partition, PATIENCE).ok()?;
+            Some(low..high)
+        };
+        wait_for(&format!("the partitions of {topic} to have leaders"), || {
+            partitions.elements().iter().map(|element| fetch(element.partition())).collect()
+        })
+    }
+
+    /// What `group` has committed for each partition, once no transaction is changing that.
+    #[track_caller]
+    pub fn committed_offsets(&self, group: &str, topic: &str) -> Vec<Option<i64>> {
+        let consumer: BaseConsumer =
+            self.client_config().set("group.id", group).create().expect("a consumer");
+        let offsets = wait_for(&format!("the offsets of {group}"), || {
+            consumer.committed_offsets(self.partition_list(topic), PATIENCE).ok()
+        });
+        let number = |offset| if let Offset::Offset(at) = offset { Some(at) } else { None };
+        offsets.elements().iter().map(|element| number(element.offset())).collect()
+    }
+
+    pub fn producer(&self) -> Producer {
+        Producer::new(self.client_config())
+    }
+
+    pub fn reader(&self, topic: &str) -> Reader<'_> {
+        Reader::new(self, topic)
+    }
+
+    /// Every committed record, by partition and then offset. See [`Reader::catch_up`].
+    #[track_caller]
+    pub fn read_committed(&self, topic: &str) -> Vec<Record> {
+        self.wait_for_records(topic, 0)
+    }
+
+    /// Like [`Self::read_committed`], once there are at least `count` records.
+    #[track_caller]
+    pub fn wait_for_records(&self, topic: &str, count: usize) -> Vec<Record> {
+        let mut reader = self.reader(topic);
+        let mut records: Vec<Record> = Vec::new();
+        wait_for(&format!("{count} records in {topic}"), || {
+            reader.catch_up(|message| records.push(message.into()));
+            (records.len() >= count).then_some(())
+        });
+        records.sort_by_key(|record| (record.partition, record.offset));
+        records
+    }
+
+    /// Every partition of the topic, once it exists.
+    #[track_caller]
+    pub fn partition_list(&self, topic: &str) -> TopicPartitionList {
+        let count = wait_for(&format!("the topic {topic}"), || self.topics().remove(topic));
+        let mut list = TopicPartitionList::new();
+        list.add_partition_range(topic, 0, i32::try_from(count).expect("a partition count") - 1);
+        list
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        // Killing it would leave its temporary directory behind.
+        self.process.terminate();
+    }
+}
+
+fn client_config(bootstrap: &str) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", bootstrap);
+    config
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().build().expect("a runtime").block_on(future)
+}
