@@ -1,1 +1,23 @@
+//! Runs WebAssembly components behind the engine's [`Guest`](weir_engine::guest::Guest) trait.
+//!
+//! [`Plugins`] holds compiled components and is shared between threads. Each thread starts its own
+//! [`WasmGuest`], which has one sandboxed instance of each plugin and replaces it after a trap.
+//!
+//! Calls block, so make them on a plain thread or under `spawn_blocking`, never in an async task.
 
+mod abi;
+mod cache;
+mod component;
+mod guest;
+mod imports;
+mod instance;
+mod limits;
+mod log;
+mod metrics;
+mod plugins;
+mod trap;
+mod wasi;
+
+pub use guest::{BindError, WasmGuest};
+pub use metrics::{HISTOGRAM_BOUNDS, Histogram, Metric, MetricValue};
+pub use plugins::{LoadError, Plugins};

@@ -1,0 +1,124 @@
+//! Compiled components on disk, since compiling a large one takes seconds.
+//!
+//! An entry is native code after a checksum of that code and the entry's name. The name is a
+//! digest of the component and the compiler's settings.
+
+use std::fs::{self, DirBuilder, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::Context;
+use sha2::{Digest, Sha256};
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+const EXTENSION: &str = "cwasm";
+/// Beyond this, the entries that were used longest ago are deleted.
+const MAX_CACHE_BYTES: u64 = 1 << 30;
+
+pub struct Entry {
+    directory: PathBuf,
+    name: String,
+}
+
+impl Entry {
+    pub fn new(directory: &Path, engine: &Engine, component: &[u8]) -> Self {
+        let mut settings = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut settings);
+        let digest: String = Sha256::digest(component).iter().map(|b| format!("{b:02x}")).collect();
+        let name = format!("{digest}-{:016x}.{EXTENSION}", settings.finish());
+        Self { directory: directory.into(), name }
+    }
+
+    /// `None` if the entry is absent, damaged, or could have been written by another user.
+    pub fn load(&self, engine: &Engine) -> Option<Component> {
+        let mut file = File::open(self.directory.join(&self.name)).ok()?;
+        let metadata = file.metadata().ok()?;
+        // SAFETY: `geteuid` has no preconditions.
+        let trusted_owners = [unsafe { libc::geteuid() }, 0];
+        if !trusted_owners.contains(&metadata.uid()) || metadata.mode() & 0o022 != 0 {
+            return None;
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).ok()?;
+        let (checksum, code) = bytes.split_first_chunk()?;
+        if *checksum != self.checksum(code) {
+            return None;
+        }
+        // Marks it as used. A read-only cache still serves.
+        file.set_modified(SystemTime::now()).ok();
+        // SAFETY: only this user or root could write the file, and the checksum shows that it
+        // holds what `store` wrote for this component: the output of `Component::serialize`.
+        unsafe { Component::deserialize(engine, code) }.ok()
+    }
+
+    /// Readers see the old entry or the whole new one. One torn by a crash fails its checksum.
+    pub fn store(&self, component: &Component) -> anyhow::Result<()> {
+        let code = component.serialize()?;
+        let write = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
+            evict(&self.directory, MAX_CACHE_BYTES.saturating_sub(code.len() as u64))?;
+            let suffix = format!(".partial.{EXTENSION}");
+            let mut file = tempfile::Builder::new().suffix(&suffix).tempfile_in(&self.directory)?;
+            file.write_all(&self.checksum(&code))?;
+            file.write_all(&code)?;
+            file.persist(self.directory.join(&self.name))?;
+            io::Result::Ok(())
+        };
+        write().with_context(|| format!("cannot write to {}", self.directory.display()))
+    }
+
+    fn checksum(&self, code: &[u8]) -> [u8; 32] {
+        Sha256::new().chain_update(&self.name).chain_update(code).finalize().into()
+    }
+}
+
+fn evict(directory: &Path, keep_bytes: u64) -> io::Result<()> {
+    let mut entries: Vec<_> = fs::read_dir(directory)?
+        .filter_map(|entry| {
+            let path = entry.ok()?.path();
+            let metadata = path.metadata().ok()?;
+            (path.extension()? == EXTENSION).then_some((
+                metadata.modified().ok()?,
+                metadata.len(),
+                path,
+            ))
+        })
+        .collect();
+    entries.sort();
+    let mut total = 0;
+    for (_, bytes, path) in entries.into_iter().rev() {
+        total += bytes;
+        if total > keep_bytes {
+            // Another process may have removed it first.
+            fs::remove_file(path).ok();
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn eviction_takes_the_oldest_entries_and_no_other_file() {
+        let directory = tempfile::tempdir().unwrap();
+        let names = ["notes.txt", "old.cwasm", "newer.cwasm", "newest.cwasm"];
+        for (age, name) in (0..).zip(names) {
+            let file = File::create(directory.path().join(name)).unwrap();
+            file.set_len(100).unwrap();
+            file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(age)).unwrap();
+        }
+        evict(directory.path(), 250).unwrap();
+        assert_eq!(
+            names.map(|name| directory.path().join(name).exists()),
+            [true, false, true, true]
+        );
+    }
+}

@@ -1,0 +1,93 @@
+//! From a file to a compiled component whose imports are all satisfied.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use bytesize::ByteSize;
+use wasmtime::Engine;
+use wasmtime::component::{Component, InstancePre};
+
+use crate::cache::Entry;
+use crate::imports::{self, Sandbox};
+use crate::limits;
+
+const MAX_FILE_BYTES: u64 = 256 << 20;
+const BUILD_IT: &str = "build the plugin with `weir build`";
+
+/// An error is a clause that can follow the file's name.
+pub fn load(path: &Path, cache_dir: Option<&Path>) -> Result<InstancePre<Sandbox>, String> {
+    let bytes = read(path)?;
+    check_header(&bytes)?;
+    let engine = limits::engine()?;
+    let component = compile(engine, &bytes, cache_dir)?;
+    check_world(engine, &component)?;
+    imports::linker(engine)
+        .and_then(|linker| linker.instantiate_pre(&component))
+        .map_err(|error| format!("needs something that weir does not provide: {error:#}"))
+}
+
+pub fn wrong_contract(problem: &str) -> String {
+    format!("was not built for this weir's plugin contract: {problem}; {BUILD_IT}")
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, String> {
+    let unreadable = |error: io::Error| match error.kind() {
+        io::ErrorKind::NotFound => format!("does not exist; {BUILD_IT}"),
+        _ => format!("cannot be read: {error}"),
+    };
+    // Opening a pipe would block.
+    let metadata = path.metadata().map_err(unreadable)?;
+    if !metadata.is_file() {
+        return Err("is not a file; `path` names the `.wasm` file that `weir build` leaves".into());
+    }
+    if metadata.len() > MAX_FILE_BYTES {
+        let (size, limit) = (ByteSize(metadata.len()), ByteSize(MAX_FILE_BYTES));
+        return Err(format!("is too large: it has {size}, and a plugin may have {limit}"));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    let file = File::open(path).map_err(unreadable)?;
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
+    Ok(bytes)
+}
+
+fn check_header(bytes: &[u8]) -> Result<(), String> {
+    let problem = match bytes {
+        [] => "is empty",
+        [0, b'a', b's', b'm', _, _, 0, 0, ..] => "is a core WebAssembly module, not a component",
+        [0, b'a', b's', b'm', ..] => return Ok(()),
+        _ => "is not WebAssembly",
+    };
+    Err(format!("{problem}; {BUILD_IT}"))
+}
+
+fn compile(engine: &Engine, bytes: &[u8], cache_dir: Option<&Path>) -> Result<Component, String> {
+    let entry = cache_dir.map(|directory| Entry::new(directory, engine, bytes));
+    if let Some(component) = entry.as_ref().and_then(|entry| entry.load(engine)) {
+        return Ok(component);
+    }
+    let component = Component::from_binary(engine, bytes).map_err(|error| {
+        format!("is truncated or is not a valid component ({}); {BUILD_IT}", error.root_cause())
+    })?;
+    if let Some(entry) = entry
+        && let Err(error) = entry.store(&component)
+    {
+        tracing::warn!("cannot keep the compiled plugin for next time: {error:#}");
+    }
+    Ok(component)
+}
+
+/// Comes before linking, since a foreign component's imports are the lesser news.
+fn check_world(engine: &Engine, component: &Component) -> Result<(), String> {
+    const SETUP: &str = "weir:plugin/setup@1.0.0";
+    if component.get_export_index(None, SETUP).is_some() {
+        return Ok(());
+    }
+    let world = component.component_type();
+    let other_version =
+        world.exports(engine).find(|(name, _)| name.starts_with("weir:plugin/setup"));
+    Err(match other_version {
+        Some((name, _)) => wrong_contract(&format!("it exports `{name}`, not `{SETUP}`")),
+        None => format!("is a component but not a weir plugin: it lacks `{SETUP}`; {BUILD_IT}"),
+    })
+}
