@@ -9,6 +9,7 @@
   <packaging>pom</packaging>
 
   <modules>
+    <module>conformance/oracle</module>
   </modules>
 
   <properties>
