@@ -18,7 +18,16 @@ pub struct Broker {
     admin: AdminClient<DefaultClientContext>,
     /// Reads uncommitted, so that its watermarks include open transactions.
     observer: BaseConsumer,
-    process: Process,
+    process: Terminating,
+}
+
+/// Asks the broker to stop, because killing it would leave its temporary directory behind.
+struct Terminating(Process);
+
+impl Drop for Terminating {
+    fn drop(&mut self) {
+        self.0.terminate();
+    }
 }
 
 impl Broker {
@@ -35,8 +44,8 @@ impl Broker {
         if !arguments.contains(&"--port") {
             command.args(["--port", "0"]);
         }
-        let mut process = Process::spawn(&mut command);
-        let bootstrap = process.wait_for("the broker's ready line", |process| {
+        let mut process = Terminating(Process::spawn(&mut command));
+        let bootstrap = process.0.wait_for("the broker's ready line", |process| {
             Some(process.output().strip_suffix('\n')?.rsplit(' ').next()?.to_owned())
         });
         let mut config = client_config(&bootstrap);
@@ -52,7 +61,7 @@ impl Broker {
 
     /// The `weir broker` process.
     pub fn process(&mut self) -> &mut Process {
-        &mut self.process
+        &mut self.process.0
     }
 
     /// A start for clients of your own.
@@ -146,13 +155,6 @@ impl Broker {
         let mut list = TopicPartitionList::new();
         list.add_partition_range(topic, 0, i32::try_from(count).expect("a partition count") - 1);
         list
-    }
-}
-
-impl Drop for Broker {
-    fn drop(&mut self) {
-        // Killing it would leave its temporary directory behind.
-        self.process.terminate();
     }
 }
 

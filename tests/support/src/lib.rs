@@ -4,6 +4,7 @@
 
 mod broker;
 mod instance;
+mod interrupt;
 mod paths;
 mod process;
 mod producer;
@@ -16,6 +17,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use broker::Broker;
 pub use instance::{Instance, Launch, Response};
+pub use interrupt::{run_interruptibly, unwind_if_interrupted};
 pub use paths::{plugin, repository, weir_binary};
 pub use process::Process;
 pub use producer::Producer;

@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread;
 
+use crate::interrupt::is_interrupted;
 use crate::wait_for;
 
 const LOG_LINES_SHOWN: usize = 80;
@@ -112,7 +113,7 @@ impl Drop for Process {
         unsafe { libc::kill(-self.watchdog.id().cast_signed(), libc::SIGKILL) };
         let _ = self.child.wait();
         let _ = self.watchdog.wait();
-        if thread::panicking() {
+        if thread::panicking() && !is_interrupted() {
             let log = self.log();
             let lines: Vec<&str> = log.lines().collect();
             let end = &lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..];

@@ -3,6 +3,8 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::unwind_if_interrupted;
+
 /// How long anything may take. It is generous, so that a loaded machine fails no test.
 pub const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -14,6 +16,7 @@ pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + PATIENCE;
     let mut pause = Duration::from_millis(5);
     loop {
+        unwind_if_interrupted();
         if let Some(value) = attempt() {
             return value;
         }
