@@ -76,3 +76,9 @@ impl Default for Limits {
         Self { memory_bytes: 256 << 20, timeout: Duration::from_secs(5) }
     }
 }
+
+impl Default for InternalTopics {
+    fn default() -> Self {
+        Self { create: true, replication_factor: None, config: BTreeMap::new() }
+    }
+}

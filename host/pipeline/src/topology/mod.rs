@@ -13,10 +13,12 @@
 //! Times and durations are milliseconds.
 
 mod format;
+mod layout;
 mod operator;
 mod window;
 
 pub use format::{Encoding, Format};
+pub use layout::{LayoutError, SizedInput};
 pub use operator::*;
 pub use window::{WindowKind, Windowing};
 

@@ -153,12 +153,13 @@ pub enum Partitioner {
 pub struct Send {
     pub topic: TopicId,
     pub partitioner: Partitioner,
-    /// False where the reader wants them: a `repartition` node, a left or outer stream join.
+    /// As in Kafka Streams, false where a left or outer stream join lies downstream.
+    /// Also false on a foreign-key join's topics.
     pub drop_null_keys: bool,
     /// Also tell every partition which windows have closed, for windowed state downstream.
     pub announce_closed: bool,
     /// Also tell every partition how far an idle task's time has moved. Set with `idle`,
-    /// except on a foreign-key join's topics, which form a cycle.
+    /// except where stages form a cycle, as on a foreign-key join's topics.
     pub announce_idle: bool,
 }
 

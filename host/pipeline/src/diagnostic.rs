@@ -1,0 +1,145 @@
+//! Mistakes in a pipeline file: collecting them, and showing each beside its source.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::path::Path;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::Serialize;
+
+use crate::secrets;
+
+/// Beyond this many, a report only says how many more there are.
+const MOST_SHOWN: usize = 20;
+
+/// Byte offsets into the file's text, once it is decoded to UTF-8.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Span {
+    pub start: usize,
+    pub end: usize,
+}
+
+/// One mistake.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Diagnostic {
+    pub file: String,
+    /// From 1.
+    pub line: usize,
+    /// In characters, from 1.
+    pub column: usize,
+    pub message: String,
+    /// What was expected, or what to try.
+    pub help: String,
+}
+
+/// At least one mistake, in file order. Displays as a finished report that starts with `error:`.
+#[derive(Clone, thiserror::Error)]
+#[error("{report}")]
+pub struct Diagnostics {
+    items: Vec<Diagnostic>,
+    report: String,
+}
+
+impl Diagnostics {
+    pub fn items(&self) -> &[Diagnostic] {
+        &self.items
+    }
+}
+
+impl fmt::Debug for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.report)
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Mistake {
+    span: Span,
+    message: String,
+    help: String,
+}
+
+/// Collects mistakes, so that checking can go on after one.
+///
+/// Throughout the crate, `None` from a check means that the reason has been reported here.
+#[derive(Default)]
+pub(crate) struct Report {
+    mistakes: RefCell<Vec<Mistake>>,
+}
+
+impl Report {
+    pub fn add(&self, span: Span, message: impl Into<String>, help: impl Into<String>) {
+        let mistake = Mistake { span, message: message.into(), help: help.into() };
+        self.mistakes.borrow_mut().push(mistake);
+    }
+
+    pub fn fail<T>(
+        &self,
+        span: Span,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Option<T> {
+        self.add(span, message, help);
+        None
+    }
+
+    pub fn count(&self) -> usize {
+        self.mistakes.borrow().len()
+    }
+
+    /// Whether one of the latest mistakes is at `span`.
+    pub fn points_at(&self, span: Span) -> bool {
+        self.mistakes.borrow().iter().rev().take(MOST_SHOWN).any(|mistake| mistake.span == span)
+    }
+
+    /// Runs `check`, and keeps its result only if it reported nothing.
+    pub fn unless_faulty<T>(&self, check: impl FnOnce() -> Option<T>) -> Option<T> {
+        let before = self.count();
+        check().filter(|_| self.count() == before)
+    }
+
+    pub fn into_diagnostics(self, path: &Path, text: &str) -> Diagnostics {
+        let mut mistakes = self.mistakes.into_inner();
+        mistakes.sort();
+        // An anchor's mistake is found again at each of its aliases.
+        mistakes.dedup();
+        let file = path.display().to_string();
+        let masked = secrets::mask(text);
+        let (mut items, mut parts) = (Vec::new(), Vec::new());
+        for mistake in mistakes.iter().take(MOST_SHOWN) {
+            let (item, part) = render(mistake, &file, text, &masked);
+            items.push(item);
+            parts.push(part);
+        }
+        if mistakes.len() > MOST_SHOWN {
+            parts.push(format!("error: and {} more mistakes", mistakes.len() - MOST_SHOWN));
+        }
+        Diagnostics { items, report: parts.join("\n\n") }
+    }
+}
+
+/// Shows only the line where the mistake starts. `masked` has the same characters per line.
+fn render(mistake: &Mistake, file: &str, text: &str, masked: &str) -> (Diagnostic, String) {
+    let start = text.floor_char_boundary(mistake.span.start);
+    let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
+    let line = text[..line_start].matches('\n').count() + 1;
+    let before = text[line_start..start].chars().count();
+    let width = text[start..text.floor_char_boundary(mistake.span.end).max(start)].chars().count();
+
+    let shown = masked.split('\n').nth(line - 1).unwrap_or_default();
+    let offset = |chars| shown.char_indices().nth(chars).map_or(shown.len(), |(at, _)| at);
+    let snippet = Snippet::source(shown)
+        .line_start(line)
+        .path(file)
+        .annotation(AnnotationKind::Primary.span(offset(before)..offset(before + width)));
+    let (message, help) = (printable(&mistake.message), printable(&mistake.help));
+    let group =
+        Level::ERROR.primary_title(&message).element(snippet).element(Level::HELP.message(&help));
+    let part = Renderer::plain().render(&[group]);
+    (Diagnostic { file: file.to_owned(), line, column: before + 1, message, help }, part)
+}
+
+/// Messages quote the file, which must not be able to steer a terminal.
+fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() && c != '\n' { '\u{fffd}' } else { c }).collect()
+}

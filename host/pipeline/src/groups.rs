@@ -1,0 +1,37 @@
+//! Disjoint sets of small numbers.
+
+pub(crate) struct Groups {
+    parents: Vec<usize>,
+    sizes: Vec<usize>,
+}
+
+impl Groups {
+    pub fn new(members: usize) -> Self {
+        Self { parents: (0..members).collect(), sizes: vec![1; members] }
+    }
+
+    /// A new member, in a group of its own.
+    pub fn add(&mut self) -> usize {
+        self.parents.push(self.parents.len());
+        self.sizes.push(1);
+        self.parents.len() - 1
+    }
+
+    pub fn root(&self, mut member: usize) -> usize {
+        while self.parents[member] != member {
+            member = self.parents[member];
+        }
+        member
+    }
+
+    /// Returns the joined group's root.
+    pub fn join(&mut self, a: usize, b: usize) -> usize {
+        let (a, b) = (self.root(a), self.root(b));
+        let (large, small) = if self.sizes[a] < self.sizes[b] { (b, a) } else { (a, b) };
+        if large != small {
+            self.parents[small] = large;
+            self.sizes[large] += self.sizes[small];
+        }
+        large
+    }
+}

@@ -1,0 +1,158 @@
+//! `count`, `reduce`, `aggregate` and `cogroup`.
+
+use super::functions::{Row, row};
+use super::inputs::common_window;
+use super::{Flow, Lowering, Outputs, table};
+use crate::spec::{Aggregation, Cogroup, Emit, Folding, FunctionName, Located, Selection};
+use crate::topology::{
+    Aggregate, Fold, FunctionId, LATE_PORT, OnError, Op, Regrouped, Shape, StoreKind, WindowKind,
+    WindowOrigin, Windowing,
+};
+use crate::usage::Need;
+
+impl Lowering<'_> {
+    pub(super) fn aggregation(&mut self, aggregation: &Aggregation) -> Option<Outputs> {
+        let input = self.input()?;
+        let window = aggregation.window.as_ref();
+        if window.is_none() {
+            self.require_timely(&input)?;
+        }
+        let (rows, regrouped) = if input.shape.table {
+            let grouped = self.regroup(&input, aggregation)?;
+            let on_subtract_error =
+                if self.node.on_error.is_some() { self.on_error } else { OnError::Fail };
+            (grouped, Some(Regrouped { row_key: input.shape.key, on_subtract_error }))
+        } else if let Some(selection) = &aggregation.group_by {
+            let keyed = self.key_by("key", &input, selection);
+            (self.shuffle(&keyed, None), None)
+        } else {
+            (self.placed(input)?, None)
+        };
+
+        let seen = (regrouped.map_or(rows.shape.key, |table| table.row_key), rows.shape.value);
+        let (fold, value) = match &aggregation.folding {
+            Folding::Count => (Fold::Count, self.node.result_format()),
+            Folding::Reduce(name) => {
+                let slots = row(rows.shape);
+                (Fold::Function(self.function(name, &["reducer"], &[seen, slots], slots)), slots.1)
+            }
+            Folding::Aggregate(name) => {
+                (Fold::Function(self.aggregator(name, seen, window)), self.node.result_format())
+            }
+        };
+        if let (Fold::Function(function), Some(_)) = (fold, regrouped) {
+            self.usages[function].needs.push(Need::Subtract);
+        }
+        let shape = Shape { value, ..rows.shape };
+        Some(self.aggregate(&[rows], vec![fold], window, regrouped, shape))
+    }
+
+    pub(super) fn cogroup(&mut self, cogroup: &Cogroup) -> Option<Outputs> {
+        let window = cogroup.window.as_ref();
+        let (mut inputs, mut functions) = (Vec::<Flow>::new(), Vec::new());
+        for (reference, name) in &cogroup.inputs {
+            let input = self.read(reference)?;
+            self.require_stream(&input, "`cogroup`")?;
+            let input = self.placed(input)?;
+            let function = self.aggregator(name, row(input.shape), window);
+            if window.is_none() {
+                self.require_timely(&input)?;
+            }
+            if let Some(first) = inputs.first() {
+                self.require_same_keys(first, &input)?;
+                self.usages[function].needs.push(Need::SameState(functions[0]));
+                if window.is_none() && first.shape.window != input.shape.window {
+                    let message =
+                        format!("`{}` and `{}` carry different windows", first.name, input.name);
+                    return self.report.fail(
+                        input.span,
+                        message,
+                        "give the cogroup its own `window`",
+                    );
+                }
+            }
+            inputs.push(input);
+            functions.push(function);
+        }
+        let shape = Shape { value: self.node.result_format(), ..inputs.first()?.shape };
+        let folds = functions.into_iter().map(Fold::Function).collect();
+        Some(self.aggregate(&inputs, folds, window, None, shape))
+    }
+
+    fn aggregator(
+        &mut self,
+        name: &FunctionName,
+        rows: Row,
+        window: Option<&Located<Windowing>>,
+    ) -> FunctionId {
+        let slots = (self.key_format(), self.node.result_format());
+        let function = self.function(name, &["aggregator"], &[rows, slots], slots);
+        if window.is_some_and(|window| matches!(window.value.kind, WindowKind::Session { .. })) {
+            self.usages[function].needs.push(Need::Merge);
+        }
+        function
+    }
+
+    /// A table's changes, packed and brought to their groups' partitions.
+    fn regroup(&mut self, table: &Flow, aggregation: &Aggregation) -> Option<Flow> {
+        let selection = self.table_grouping(table, aggregation)?;
+        let shape = Shape { table: false, key: self.key_format(), ..table.shape };
+        let selector = self.selector(selection, row(table.shape), shape.key);
+        let kind = shape.window.map_or(StoreKind::Private, |w| StoreKind::Windowed(w.windowing));
+        let store = self.private_store("rows", kind, table.shape.key);
+        let changes = self.add("regroup", Op::Regroup { selector, store }, &[table], shape);
+        Some(self.shuffle(&changes, None))
+    }
+
+    fn table_grouping<'s>(
+        &self,
+        table: &Flow,
+        aggregation: &'s Aggregation,
+    ) -> Option<&'s Selection> {
+        let name = &table.name;
+        if let Some(window) = &aggregation.window {
+            return self.report.fail(
+                window.span,
+                format!("`window` needs a stream, but `{name}` is a table"),
+                format!("to window its updates, put `{{ from: {name}, to_stream: {{}} }}` between"),
+            );
+        }
+        aggregation.group_by.as_ref().or_else(|| {
+            self.report.fail(
+                self.node.operation.span,
+                format!("`{name}` is a table, with one row for each key, so this needs `group_by`"),
+                "add `group_by: { field: NAME }`, or aggregate its updates after a `to_stream`",
+            )
+        })
+    }
+
+    /// `shape` has the result's formats, and the inputs' window.
+    fn aggregate(
+        &mut self,
+        inputs: &[Flow],
+        folds: Vec<Fold>,
+        window: Option<&Located<Windowing>>,
+        regrouped: Option<Regrouped>,
+        shape: Shape,
+    ) -> Outputs {
+        let window = window.map(|window| window.value);
+        let closed_by = self.topology.operators.len();
+        let own = window.map(|windowing| WindowOrigin { windowing, closed_by });
+        let shape = Shape { table: true, window: own.or(shape.window), ..shape };
+        let store = self.node_store(shape, false);
+        let emit_final = table::emit(self.node) == Emit::Final;
+        let op = Op::Aggregate(Aggregate { folds, window, store, emit_final, regrouped });
+        let added = self.add("", op, &Vec::from_iter(inputs), shape);
+
+        let mut ports = Vec::new();
+        let shape = Shape { window: common_window(inputs), ..inputs[0].shape };
+        if window.is_some() && inputs.iter().all(|input| input.shape.value == shape.value) {
+            let delayed = shape.window.is_some() && added.delayed;
+            ports.push((
+                "late".to_owned(),
+                Flow { port: LATE_PORT, shape, delayed, ..added.clone() },
+            ));
+        }
+        Outputs { main: Flow { store: Some(store), delayed: false, ..added }, ports }
+    }
+}

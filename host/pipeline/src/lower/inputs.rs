@@ -1,0 +1,142 @@
+//! Finds what the current node reads, and checks that its inputs go together.
+
+use super::{Flow, Lowering};
+use crate::spec::{Operation, Reference};
+use crate::suggest;
+use crate::topology::{Op, Shape, WindowOrigin};
+
+impl Lowering<'_> {
+    /// A node or port, which may be a global table.
+    pub(super) fn lookup(&self, reference: &Reference) -> Option<Flow> {
+        let (node, outputs) = (self.spec(reference.node)?, self.outputs[reference.node].as_ref()?);
+        let ports: Vec<_> = outputs.ports.iter().map(|port| port.0.as_str()).collect();
+        let flow = match &reference.port {
+            Some(port) => outputs.ports.iter().find(|known| known.0 == *port).map(|known| &known.1),
+            None if matches!(node.operation.value, Operation::Branch { .. }) => {
+                let help = format!("read one of its ports, such as `{}.{}`", node.name, ports[0]);
+                let message = format!("`{}` is a branch, which has only ports", node.name);
+                return self.report.fail(reference.span, message, help);
+            }
+            None => Some(&outputs.main),
+        };
+        flow.map(|flow| Flow { span: reference.span, ..flow.clone() }).or_else(|| {
+            let port = reference.port.as_deref().unwrap_or_default();
+            let help = match &node.operation.value {
+                Operation::Cogroup(cogroup) if cogroup.window.is_some() && ports.is_empty() => {
+                    "a cogroup has a `late` port only if its inputs have one value format".into()
+                }
+                _ if ports.is_empty() => "ports come from `branch`, `process` and `window`".into(),
+                _ => suggest::instead_of(port, &ports),
+            };
+            self.report.fail(reference.span, format!("`{}` has no port `{port}`", node.name), help)
+        })
+    }
+
+    /// A node or port whose rows come to the current node.
+    pub(super) fn read(&self, reference: &Reference) -> Option<Flow> {
+        if self.keys.is_global(reference) {
+            return self.report.fail(
+                reference.span,
+                format!("`{}` is a global table, which can only be looked up", reference.written),
+                "use it in a join's `with` or a processor's `reads`, or make it a `table`",
+            );
+        }
+        self.lookup(reference)
+    }
+
+    /// The current node's `from`.
+    pub(super) fn input(&mut self) -> Option<Flow> {
+        let flows: Vec<_> = self.node.from.iter().map(|input| self.read(input)).collect();
+        let mut flows = flows.into_iter().collect::<Option<Vec<_>>>()?;
+        if flows.len() == 1 { flows.pop() } else { self.merge(&flows) }
+    }
+
+    pub(super) fn stream_input(&mut self) -> Option<Flow> {
+        let input = self.input()?;
+        self.require_stream(&input, &format!("`{}`", self.node.operation.written))?;
+        Some(input)
+    }
+
+    pub(super) fn require_stream(&self, flow: &Flow, reader: &str) -> Option<()> {
+        if !flow.shape.table {
+            return Some(());
+        }
+        let name = &flow.name;
+        let help = match self.node.operation.value {
+            Operation::KeyBy(_) => "to aggregate a table by another key, use `group_by`".into(),
+            Operation::ToTable => "it is a table already: remove `to_table`".into(),
+            _ => format!("to read its updates, put `{{ from: {name}, to_stream: {{}} }}` between"),
+        };
+        self.report.fail(
+            flow.span,
+            format!("{reader} needs a stream, but `{name}` is a table"),
+            help,
+        )
+    }
+
+    fn merge(&mut self, flows: &[Flow]) -> Option<Flow> {
+        let first = flows.first()?;
+        self.report.unless_faulty(|| {
+            for flow in flows {
+                self.require_stream(flow, "a list in `from`");
+                self.require_key_format(first, flow, "merged");
+                self.require_value_format(first, flow);
+            }
+            Some(())
+        })?;
+        let role = if matches!(self.node.operation.value, Operation::Pass) { "" } else { "merge" };
+        let shape = Shape { window: common_window(flows), ..first.shape };
+        let merged = self.add(role, Op::Merge, &Vec::from_iter(flows), shape);
+        Some(Flow {
+            key: self.keys.inputs[self.id],
+            name: format!("{}._input", self.node.name),
+            ..merged
+        })
+    }
+
+    fn require_value_format(&self, first: &Flow, second: &Flow) {
+        let (ours, theirs) = (first.shape.value.name(), second.shape.value.name());
+        if ours != theirs {
+            self.report.add(
+                second.span,
+                format!("`{}` has {ours} values, but `{}` has {theirs}", first.name, second.name),
+                "to be merged they need one format: convert one with `map_values` and `value_format`",
+            );
+        }
+    }
+
+    pub(super) fn require_key_format(&self, first: &Flow, second: &Flow, verb: &str) -> Option<()> {
+        let (ours, theirs) = (first.shape.key.name(), second.shape.key.name());
+        if ours == theirs {
+            return Some(());
+        }
+        self.report.fail(
+            second.span,
+            format!("`{}` has {ours} keys, but `{}` has {theirs}", first.name, second.name),
+            format!("to be {verb} they need one format: correct a `key_format`, or use `key_by`"),
+        )
+    }
+
+    /// Both must put equal keys into the same partition.
+    pub(super) fn require_same_keys(&self, first: &Flow, second: &Flow) -> Option<()> {
+        self.require_key_format(first, second, "joined")?;
+        let [ours, theirs] = [first, second].map(|flow| self.keys.partitioning(flow.key).name());
+        if ours == theirs {
+            return Some(());
+        }
+        self.report.fail(
+            second.span,
+            format!(
+                "`{}` is partitioned by `{ours}`, but `{}` by `{theirs}`",
+                first.name, second.name
+            ),
+            "equal keys would not meet: pass one side through a node with `repartition: {}` \
+             (a table goes through `to_stream` before it and `to_table` after it)",
+        )
+    }
+}
+
+pub(super) fn common_window(flows: &[Flow]) -> Option<WindowOrigin> {
+    let window = flows.first()?.shape.window;
+    window.filter(|_| flows.iter().all(|flow| flow.shape.window == window))
+}

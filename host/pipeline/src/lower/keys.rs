@@ -1,0 +1,185 @@
+//! Infers each node's key format and partitioner.
+//!
+//! A computed key takes after its join partner, which may stand anywhere in the file. So this
+//! runs before lowering, over unknowns that joins and merges equate. Where two settled values
+//! differ they stay apart, and lowering reports it.
+
+use crate::groups::Groups;
+use crate::spec::{Node, NodeId, Operation, Partitioning, Process, Reference};
+use crate::topology::Format;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Key {
+    format: usize,
+    placement: usize,
+    /// Rows may lie in another partition than their key's, so state needs a repartition first.
+    /// The placement then says how to do that.
+    pub marked: bool,
+}
+
+impl Key {
+    pub fn placed(self) -> Self {
+        Self { marked: false, ..self }
+    }
+}
+
+pub(super) struct Keys<'a> {
+    nodes: &'a [Option<Node>],
+    formats: Unknowns<Format>,
+    placements: Unknowns<&'a Partitioning>,
+    /// Of each node's `from`, once merged.
+    pub inputs: Vec<Key>,
+    /// Of each node's result and ports.
+    pub outputs: Vec<Key>,
+}
+
+impl<'a> Keys<'a> {
+    pub fn infer(nodes: &'a [Option<Node>], sorted: &[(NodeId, &'a Node)]) -> Self {
+        let mut keys = Self {
+            nodes,
+            formats: Unknowns::new(),
+            placements: Unknowns::new(),
+            inputs: vec![Key::default(); nodes.len()],
+            outputs: vec![Key::default(); nodes.len()],
+        };
+        for &(id, node) in sorted {
+            let input = keys.merge(&node.from);
+            let mut output = keys.output(node, input);
+            if output.marked {
+                // Each marked node has its own repartition, free to suit its own readers.
+                output.placement = keys.placements.add(None);
+            }
+            (keys.inputs[id], keys.outputs[id]) = (input, output);
+        }
+        keys
+    }
+
+    pub fn format(&self, key: Key) -> Format {
+        self.formats.value(key.format).unwrap_or(Format::String)
+    }
+
+    pub fn partitioning(&self, key: Key) -> &'a Partitioning {
+        self.placements.value(key.placement).unwrap_or(&Partitioning::DEFAULT)
+    }
+
+    fn merge(&mut self, from: &[Reference]) -> Key {
+        let inputs: Vec<_> = from.iter().map(|input| self.outputs[input.node]).collect();
+        let Some((&first, rest)) = inputs.split_first() else { return Key::default() };
+        for other in rest {
+            self.formats.equate(first.format, other.format);
+        }
+        let stays_placed = inputs.iter().all(|key| !key.marked)
+            && rest.iter().all(|key| self.placements.equate(first.placement, key.placement));
+        if rest.is_empty() || stays_placed {
+            return first;
+        }
+        Key { placement: self.placements.add(None), marked: true, ..first }
+    }
+
+    fn output(&mut self, node: &'a Node, input: Key) -> Key {
+        match &node.operation.value {
+            Operation::Source(source) => Key {
+                format: self.formats.add(Some(stated_format(node).unwrap_or(Format::String))),
+                placement: self.placements.add(Some(&source.partitioner)),
+                marked: false,
+            },
+            Operation::KeyBy(_) | Operation::FlatMap { keep_key: false, .. } => self.computed(node),
+            Operation::Repartition { partitioner, .. } => {
+                Key { placement: self.placements.add(partitioner.as_ref()), ..input.placed() }
+            }
+            Operation::Aggregate(aggregation) if aggregation.group_by.is_some() => {
+                self.computed(node).placed()
+            }
+            Operation::Aggregate(_) | Operation::ToTable => input.placed(),
+            Operation::Cogroup(cogroup) => {
+                let first = self.outputs[cogroup.inputs[0].0.node];
+                cogroup.inputs.iter().for_each(|(other, _)| self.pair(first, other));
+                first.placed()
+            }
+            Operation::Join(join) if self.is_global(&join.with) => {
+                if join.by.is_none() {
+                    self.formats.equate(input.format, self.outputs[join.with.node].format);
+                }
+                input
+            }
+            Operation::Join(join) => {
+                if join.by.is_none() {
+                    self.pair(input, &join.with);
+                }
+                input.placed()
+            }
+            Operation::Process(process) => self.process(node, process, input),
+            _ => input,
+        }
+    }
+
+    fn process(&mut self, node: &Node, process: &Process, input: Key) -> Key {
+        for table in &process.reads {
+            if !self.is_global(table) {
+                self.pair(input, table);
+            }
+        }
+        match (process.keep_key, self.has_keyed_state(process)) {
+            (false, _) => self.computed(node),
+            (true, true) => input.placed(),
+            (true, false) => input,
+        }
+    }
+
+    /// A global table is whole in every task, so reading one needs no repartition.
+    pub fn has_keyed_state(&self, process: &Process) -> bool {
+        !process.stores.is_empty() || process.reads.iter().any(|table| !self.is_global(table))
+    }
+
+    pub fn is_global(&self, reference: &Reference) -> bool {
+        self.nodes[reference.node].as_ref().is_some_and(Node::is_global)
+    }
+
+    fn computed(&mut self, node: &Node) -> Key {
+        let format = self.formats.add(stated_format(node));
+        Key { format, placement: self.placements.add(None), marked: true }
+    }
+
+    fn pair(&mut self, key: Key, partner: &Reference) {
+        let partner = self.outputs[partner.node];
+        if self.formats.equate(key.format, partner.format) {
+            self.placements.equate(key.placement, partner.placement);
+        }
+    }
+}
+
+fn stated_format(node: &Node) -> Option<Format> {
+    node.key_format.as_ref().map(|format| format.value)
+}
+
+struct Unknowns<T> {
+    groups: Groups,
+    /// Meaningful at each group's root.
+    values: Vec<Option<T>>,
+}
+
+impl<T: Copy + PartialEq> Unknowns<T> {
+    fn new() -> Self {
+        Self { groups: Groups::new(0), values: Vec::new() }
+    }
+
+    fn add(&mut self, value: Option<T>) -> usize {
+        self.values.push(value);
+        self.groups.add()
+    }
+
+    fn value(&self, unknown: usize) -> Option<T> {
+        self.values[self.groups.root(unknown)]
+    }
+
+    /// False, with no effect, if their values differ.
+    fn equate(&mut self, a: usize, b: usize) -> bool {
+        match (self.value(a), self.value(b)) {
+            (Some(first), Some(second)) if first != second => false,
+            (first, second) => {
+                self.values[self.groups.join(a, b)] = first.or(second);
+                true
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! `stream`, `table` and `global`.
+
+use super::functions::row;
+use super::{Flow, Lowering};
+use crate::spec::{self, Node, Operation, SourceKind, TimestampRule, TopicName};
+use crate::topology::{Op, Shape, Source, Timestamp};
+
+impl Lowering<'_> {
+    pub(super) fn source(&mut self, source: &spec::Source) -> Option<Flow> {
+        let (key, value) = (self.key_format(), self.node.result_format());
+        let shape = Shape { table: false, key, value, window: None, coalesce: false };
+        if let ([topic], SourceKind::Stream) = (&source.topics[..], source.kind)
+            && !self.is_shared(topic)
+        {
+            return self.read_topic("", source, topic, shape);
+        }
+        let mut flows = Vec::new();
+        for (index, topic) in source.topics.iter().enumerate() {
+            let role = if index == 0 { "source".into() } else { format!("source-{}", index + 1) };
+            flows.push(self.read_topic(&role, source, topic, shape)?);
+        }
+        match source.kind {
+            SourceKind::Stream => Some(self.add("", Op::Merge, &Vec::from_iter(&flows), shape)),
+            SourceKind::Table | SourceKind::Global => self.materialize("", &flows[0], false),
+        }
+    }
+
+    fn is_shared(&self, topic: &TopicName) -> bool {
+        let readers = self.graph.nodes.iter().flatten().filter(|node| !node.is_global());
+        let topics = readers.filter_map(source_of).flat_map(|source| &source.topics);
+        topics.filter(|other| other.value == topic.value).count() > 1
+    }
+
+    fn read_topic(
+        &mut self,
+        role: &str,
+        source: &spec::Source,
+        name: &TopicName,
+        shape: Shape,
+    ) -> Option<Flow> {
+        let topic = self.topics.external(name);
+        let is_global = source.kind == SourceKind::Global;
+        if let Some(flow) = self.sources.get(&topic).filter(|_| !is_global) {
+            self.require_same_reading(flow, source, name, shape)?;
+            return Some(flow.clone());
+        }
+        let timestamp = source.timestamp.as_ref().map(|rule| Timestamp {
+            selector: self.selector_of_kind(&rule.selection, &["timestamp"], row(shape), shape.key),
+            unit: rule.unit,
+            format: rule.format.clone(),
+        });
+        let partitioner = self.partitioner(&source.partitioner, shape.key);
+        let op = Source { topic, timestamp, start_at_latest: source.start_at_latest, partitioner };
+        let flow = self.add(role, Op::Source(op), &[], shape);
+        if !is_global {
+            self.sources.insert(topic, flow.clone());
+        }
+        Some(flow)
+    }
+
+    /// A task reads a topic once, however many nodes name it.
+    fn require_same_reading(
+        &self,
+        first: &Flow,
+        ours: &spec::Source,
+        name: &TopicName,
+        shape: Shape,
+    ) -> Option<()> {
+        let other = self.spec(first.owner)?;
+        let theirs = source_of(other)?;
+        let rule = |source: &spec::Source| {
+            let parts = |r: &TimestampRule| (r.selection.written(), r.unit, r.format.clone());
+            source.timestamp.as_ref().map(parts)
+        };
+        let agreements = [
+            ("key_format", first.shape.key == shape.key),
+            ("value_format", first.shape.value == shape.value),
+            ("timestamp", rule(ours) == rule(theirs)),
+            ("start", ours.start_at_latest == theirs.start_at_latest),
+            ("partitioner", ours.partitioner == theirs.partitioner),
+            ("on_error", self.on_error == self.topology.operators[first.from].on_error),
+        ];
+        let Some((key, _)) = agreements.iter().find(|agreement| !agreement.1) else {
+            return Some(());
+        };
+        self.report.fail(
+            name.span,
+            format!("`{}` also reads `{}`, with a different `{key}`", other.name, name.written),
+            format!("a topic is read once, so give both nodes the same `{key}`"),
+        )
+    }
+}
+
+pub(super) fn source_of(node: &Node) -> Option<&spec::Source> {
+    match &node.operation.value {
+        Operation::Source(source) => Some(source),
+        _ => None,
+    }
+}

@@ -1,0 +1,129 @@
+//! A checked pipeline, which remembers its file so that later mistakes can be shown in it.
+
+use std::cell::{Cell, RefCell};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::config::Pipeline;
+use crate::diagnostic::{Diagnostics, Report};
+use crate::environment::{Environment, Substitution};
+use crate::manifest::Manifest;
+use crate::read::{self, Places, Reader};
+use crate::summary::Summary;
+use crate::topology::FunctionId;
+use crate::usage::{self, Usage};
+use crate::{lower, yaml};
+
+/// Holds resolved secrets, so it has no `Debug`.
+#[derive(Clone)]
+pub struct Parsed {
+    pipeline: Pipeline,
+    summary: Summary,
+    path: PathBuf,
+    text: String,
+    places: Places,
+    usages: Vec<Usage>,
+    substitutions: Vec<Substitution>,
+}
+
+/// A part of the file that something outside this crate has found fault with.
+#[derive(Clone, Copy, Debug)]
+pub enum Place<'a> {
+    /// By index into [`Pipeline::plugins`].
+    PluginPath(usize),
+    PluginSettings(usize),
+    Function(FunctionId),
+    KafkaProperty(&'a str),
+}
+
+/// A mistake for [`Parsed::report`].
+#[derive(Clone, Debug)]
+pub struct Fault<'a> {
+    pub place: Place<'a>,
+    pub message: String,
+    pub help: String,
+}
+
+/// Checks all that can be checked without the plugins. `path` names the file in messages, and
+/// relative paths start from its directory.
+pub fn parse(
+    path: &Path,
+    bytes: &[u8],
+    environment: &dyn Environment,
+) -> Result<Parsed, Diagnostics> {
+    let report = Report::default();
+    let text = yaml::decode(bytes, &report);
+    let reader = Reader {
+        report: &report,
+        environment,
+        directory: path.parent().unwrap_or(Path::new("")),
+        substitutions: RefCell::default(),
+        resolved_bytes: Cell::new(0),
+    };
+    let checked = (report.count() == 0).then_some(()).and_then(|()| {
+        let file = read::file(&reader, &yaml::parse(&text, &report)?)?;
+        let lowered = lower::lower(&file.graph, &report)?;
+        Some((file, lowered))
+    });
+    let substitutions = reader.substitutions.into_inner();
+    let Some((file, lowered)) = checked else { return Err(report.into_diagnostics(path, &text)) };
+    Ok(Parsed {
+        summary: Summary::new(&file.graph, &lowered),
+        pipeline: Pipeline { topology: Arc::new(lowered.topology), ..file.pipeline },
+        path: path.to_owned(),
+        text,
+        places: file.places,
+        usages: lowered.usages,
+        substitutions,
+    })
+}
+
+impl Parsed {
+    pub fn pipeline(&self) -> &Pipeline {
+        &self.pipeline
+    }
+
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    /// Replaces the settings of one of [`Pipeline::plugins`], by its index.
+    pub fn set_plugin_settings(&mut self, plugin: usize, settings: serde_json::Value) {
+        self.pipeline.plugins[plugin].settings = settings;
+    }
+
+    /// Checks that each function exists and suits its node. `manifests` follow [`Pipeline::plugins`].
+    pub fn check_plugins(&self, manifests: &[Manifest]) -> Result<(), Diagnostics> {
+        let report = Report::default();
+        usage::check(&self.pipeline.topology.functions, &self.usages, manifests, &report);
+        if report.count() == 0 {
+            Ok(())
+        } else {
+            Err(report.into_diagnostics(&self.path, &self.text))
+        }
+    }
+
+    /// Shows each fault in the file, with any resolved value in its words turned back into its `${..}`.
+    pub fn report<'a>(&self, faults: impl IntoIterator<Item = Fault<'a>>) -> Diagnostics {
+        let report = Report::default();
+        for Fault { place, message, help } in faults {
+            let span = match place {
+                Place::PluginPath(plugin) => self.places.plugins.get(plugin).map(|p| p.path),
+                Place::PluginSettings(plugin) => {
+                    self.places.plugins.get(plugin).map(|p| p.settings)
+                }
+                Place::Function(function) => self.usages.get(function).map(|usage| usage.span),
+                Place::KafkaProperty(name) => {
+                    self.places.kafka.iter().find(|p| p.0 == name).map(|p| p.1)
+                }
+            };
+            report.add(span.unwrap_or_default(), self.redact(&message), self.redact(&help));
+        }
+        report.into_diagnostics(&self.path, &self.text)
+    }
+
+    /// Turns each resolved value in `text` back into its `${..}`.
+    pub fn redact(&self, text: &str) -> String {
+        crate::secrets::redact(text, &self.substitutions)
+    }
+}

@@ -1,0 +1,223 @@
+//! Typed access to YAML values. Whatever does not fit is reported, and reads as `None`.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+
+use crate::diagnostic::{Report, Span};
+use crate::environment::{self, Environment, Substitution};
+use crate::spec::Located;
+use crate::suggest;
+use crate::yaml::{Entry, Kind, Value};
+
+/// Bounds the memory that many references to one large file could take.
+const MAX_RESOLVED_BYTES: usize = 16 << 20;
+
+pub(crate) struct Reader<'a> {
+    pub report: &'a Report,
+    pub environment: &'a dyn Environment,
+    /// The pipeline file's.
+    pub directory: &'a Path,
+    pub substitutions: RefCell<Vec<Substitution>>,
+    pub resolved_bytes: std::cell::Cell<usize>,
+}
+
+/// A value, and the key that it stands under.
+#[derive(Clone, Copy)]
+pub(super) struct Item<'a> {
+    pub reader: &'a Reader<'a>,
+    pub value: &'a Value,
+    pub key: &'a str,
+    pub key_span: Span,
+}
+
+impl<'a> Item<'a> {
+    pub fn fail<T>(self, message: impl Into<String>, help: impl Into<String>) -> Option<T> {
+        self.reader.report.fail(self.value.span, message, help)
+    }
+
+    pub fn refuse_key(self, message: impl Into<String>, help: impl Into<String>) {
+        self.reader.report.add(self.key_span, message, help);
+    }
+
+    pub fn unsupported(self, what: &str, help: &str) {
+        self.refuse_key(format!("{what} is not supported in this version"), help);
+    }
+
+    /// Never quotes the value, which the snippet shows unless it is a secret.
+    pub fn expected<T>(self, expected: &str) -> Option<T> {
+        let key = self.key;
+        let message = match &self.value.kind {
+            _ if self.value.is_null() => format!("`{key}` has no value"),
+            Kind::Scalar { text, .. } if text.contains("${") => {
+                format!("this resolves to an invalid value for `{key}`")
+            }
+            Kind::Scalar { .. } => format!("this is not a valid value for `{key}`"),
+            Kind::List(_) => format!("`{key}` cannot be a list"),
+            Kind::Map(_) => format!("`{key}` cannot be a mapping"),
+        };
+        self.fail(message, format!("expected {expected}"))
+    }
+
+    pub fn is_map(self) -> bool {
+        matches!(self.value.kind, Kind::Map(_))
+    }
+
+    pub fn located<T>(self, value: T) -> Located<T> {
+        let written = match &self.value.kind {
+            Kind::Scalar { text, .. } => text.to_string(),
+            _ => String::new(),
+        };
+        Located { value, span: self.value.span, written }
+    }
+
+    fn scalar(self, expected: &str) -> Option<&'a str> {
+        match &self.value.kind {
+            Kind::Scalar { text, .. } if !self.value.is_null() => Some(text),
+            _ => self.expected(expected),
+        }
+    }
+
+    /// Text that shapes the graph, and so must be the same on every instance.
+    pub fn literal(self, expected: &str) -> Option<&'a str> {
+        let text = self.scalar(expected)?;
+        if text.contains("${") {
+            return self.fail(
+                format!("`{}` cannot come from `${{..}}`", self.key),
+                format!("every instance must agree on it, so write it out: {expected}"),
+            );
+        }
+        Some(text)
+    }
+
+    /// Text with its references resolved.
+    pub fn text(self, expected: &str) -> Option<String> {
+        let text = self.scalar(expected)?;
+        let Reader { directory, environment, substitutions, resolved_bytes, .. } = self.reader;
+        if resolved_bytes.get() > MAX_RESOLVED_BYTES {
+            return self.fail("the file resolves to too much", "its values may have 16 MiB in all");
+        }
+        let mut made = substitutions.borrow_mut();
+        match environment::resolve(text, directory, *environment, &mut made) {
+            Ok(text) => {
+                resolved_bytes.set(resolved_bytes.get() + text.len());
+                Some(text)
+            }
+            Err(unresolved) => self.fail(unresolved.message, unresolved.help),
+        }
+    }
+
+    /// Resolved text that `parse` accepts.
+    pub fn parsed<T>(self, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+        parse(&self.text(expected)?).or_else(|| self.expected(expected))
+    }
+
+    pub fn path(self) -> Option<PathBuf> {
+        self.parsed("a path", |path| (!path.is_empty()).then(|| self.reader.directory.join(path)))
+    }
+
+    pub fn choice<T: Copy>(self, choices: &[(&str, T)]) -> Option<T> {
+        let names: Vec<_> = choices.iter().map(|choice| choice.0).collect();
+        let given = self.literal(&suggest::one_of(&names))?;
+        choices.iter().find(|choice| choice.0 == given).map(|choice| choice.1).or_else(|| {
+            let message = format!("`{given}` is not a valid `{}`", self.key);
+            self.fail(message, suggest::instead_of(given, &names))
+        })
+    }
+
+    /// The items of a list, or any other value by itself.
+    pub fn items(self) -> Vec<Self> {
+        match &self.value.kind {
+            Kind::List(values) => values.iter().map(|value| Self { value, ..self }).collect(),
+            _ => vec![self],
+        }
+    }
+
+    /// Reads one value, or a list of at least one.
+    pub fn one_or_more<T>(self, read: impl FnMut(Self) -> Option<T>) -> Option<Vec<T>> {
+        let items = self.items();
+        if items.is_empty() {
+            return self.fail(format!("`{}` is an empty list", self.key), "expected at least one");
+        }
+        every(items.into_iter().map(read))
+    }
+
+    /// A mapping with keys of the user's choice. No value is an empty mapping.
+    pub fn entries(self, expected: &str) -> Option<Vec<Self>> {
+        let item = |entry: &'a Entry| Self {
+            reader: self.reader,
+            value: &entry.value,
+            key: &entry.key,
+            key_span: entry.key_span,
+        };
+        match &self.value.kind {
+            Kind::Map(entries) => Some(entries.iter().map(item).collect()),
+            _ if self.value.is_null() => Some(Vec::new()),
+            _ => self.expected(expected),
+        }
+    }
+
+    /// A mapping with only the given keys.
+    pub fn fields(self, keys: &[&str]) -> Option<Fields<'a>> {
+        let expected = match keys {
+            [] => "`{}`".to_owned(),
+            keys => format!("a mapping with {}", suggest::one_of(keys)),
+        };
+        let fields = Fields::of(self, self.entries(&expected)?);
+        fields.allow_only(keys);
+        Some(fields)
+    }
+}
+
+/// Unlike collecting into an `Option`, goes on after a mistake so as to report the rest.
+pub(super) fn every<T>(results: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
+    let results: Vec<_> = results.collect();
+    results.into_iter().collect()
+}
+
+pub(super) struct Fields<'a> {
+    parent: Item<'a>,
+    items: Vec<Item<'a>>,
+}
+
+impl<'a> Fields<'a> {
+    pub fn of(parent: Item<'a>, items: Vec<Item<'a>>) -> Self {
+        Self { parent, items }
+    }
+
+    pub fn allow_only(&self, keys: &[&str]) {
+        for item in self.items.iter().filter(|item| !keys.contains(&item.key)) {
+            let help = match item.key.split_once(':') {
+                Some((key, _)) if keys.contains(&key) => format!("put a space after `{key}:`"),
+                _ => suggest::instead_of(item.key, keys),
+            };
+            item.refuse_key(format!("unknown key `{}` in `{}`", item.key, self.parent.key), help);
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<Item<'a>> {
+        self.items.iter().find(|item| item.key == key).copied()
+    }
+
+    /// `None` if the key is absent or its value is wrong.
+    pub fn read<T>(&self, key: &str, read: impl FnOnce(Item<'a>) -> Option<T>) -> Option<T> {
+        self.get(key).and_then(read)
+    }
+
+    pub fn require(&self, key: &str, example: &str) -> Option<Item<'a>> {
+        let item = self.get(key);
+        if item.is_none() && !self.has_misspelt(&[key]) {
+            let message = format!("`{}` needs `{key}`", self.parent.key);
+            self.parent.refuse_key(message, format!("add `{key}: {example}`"));
+        }
+        item
+    }
+
+    /// Whether an unknown key, which has been reported, was probably meant as one of `keys`.
+    pub fn has_misspelt(&self, keys: &[&str]) -> bool {
+        let report = self.parent.reader.report;
+        self.items.iter().any(|item| {
+            let name = item.key.split(':').next().unwrap_or_default();
+            suggest::nearest(name, keys).is_some() && report.points_at(item.key_span)
+        })
+    }
+}

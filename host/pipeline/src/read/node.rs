@@ -1,0 +1,151 @@
+//! One node: which operation it has, and which keys may stand beside that.
+
+use super::item::{Fields, Item};
+use super::names::Names;
+use crate::spec::{Located, Node, Operation};
+use crate::suggest;
+
+const COMMON: [&str; 4] = ["to", "on_error", "emit", "store"];
+const FORMATS: [&str; 2] = ["key_format", "value_format"];
+const SOURCE: &[&str] = &["key_format", "value_format", "timestamp", "partitioner"];
+const MAPPING: &[&str] = &["from", "key_format", "value_format", "keep_key"];
+
+/// Each operation, with the keys that it takes besides [`COMMON`].
+const OPERATIONS: [(&str, &[&str]); 18] = [
+    ("stream", &["key_format", "value_format", "timestamp", "partitioner", "start"]),
+    ("table", SOURCE),
+    ("global", SOURCE),
+    ("filter", &["from"]),
+    ("map_values", &["from", "value_format"]),
+    ("map", MAPPING),
+    ("flat_map", MAPPING),
+    ("key_by", &["from", "key_format"]),
+    ("branch", &["from"]),
+    ("repartition", &["from"]),
+    ("to_stream", &["from"]),
+    ("to_table", &["from"]),
+    ("count", &["from", "group_by", "window", "key_format"]),
+    ("reduce", &["from", "group_by", "window", "key_format"]),
+    ("aggregate", &["from", "group_by", "window", "key_format", "value_format"]),
+    ("cogroup", &["window", "value_format"]),
+    ("join", &["from", "value_format"]),
+    ("process", MAPPING),
+];
+
+/// Keys that are often put beside their operation rather than inside it.
+const NESTED: [(&str, &[&str]); 5] = [
+    ("join", &["with", "type", "using", "within", "grace", "by"]),
+    ("process", &["using", "stores", "reads", "ports"]),
+    ("branch", &["using", "ports"]),
+    ("window", &["tumbling", "hopping", "sliding", "session", "advance", "grace", "retention"]),
+    ("store", &["ttl", "history", "query"]),
+];
+
+pub(super) fn node(item: Item<'_>, names: &Names<'_>) -> Option<Node> {
+    let name = item.key_as_name("a node");
+    let entries = item.entries("a mapping, such as `{ from: orders, to: copies }`")?;
+    let operation = only_operation(&entries)?;
+    let options = operation.map_or(&["from"][..], |operation| options_of(operation.key));
+    let (known, stray): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| {
+        is_operation(entry.key) || options.contains(&entry.key) || COMMON.contains(&entry.key)
+    });
+    for &entry in &stray {
+        refuse(entry, operation, options, &entries);
+    }
+    let takes_input = options.contains(&"from");
+    if operation.is_none() && !stray.is_empty() {
+        return None;
+    }
+    let from = takes_input.then(|| {
+        Fields::of(item, entries).require("from", "NODE")?.one_or_more(|i| names.reference(i))
+    });
+
+    let fields = Fields::of(item, known);
+    let operation = match operation {
+        Some(item) => names.operation(item, &fields).map(|value| Located {
+            value,
+            span: item.key_span,
+            written: item.key.to_owned(),
+        }),
+        None => {
+            Some(Located { value: Operation::Pass, span: item.key_span, written: "from".into() })
+        }
+    };
+    Some(Node {
+        key_format: fields.read("key_format", Item::format),
+        value_format: fields.read("value_format", Item::format),
+        emit: fields.read("emit", Item::emit),
+        store: fields.read("store", Item::store),
+        to: fields.read("to", |to| to.one_or_more(|i| names.target(i))).unwrap_or_default(),
+        on_error: fields.read("on_error", Item::error_policy),
+        name: name?,
+        span: item.key_span,
+        from: from.unwrap_or(Some(Vec::new()))?,
+        operation: operation?,
+    })
+}
+
+fn is_operation(key: &str) -> bool {
+    OPERATIONS.iter().any(|operation| operation.0 == key)
+}
+
+fn options_of(key: &str) -> &'static [&'static str] {
+    OPERATIONS.iter().find(|operation| operation.0 == key).map_or(&[], |operation| operation.1)
+}
+
+fn only_operation<'a>(entries: &[Item<'a>]) -> Option<Option<Item<'a>>> {
+    let mut operations = entries.iter().copied().filter(|entry| is_operation(entry.key));
+    let (first, second) = (operations.next(), operations.next());
+    if let (Some(first), Some(second)) = (first, second) {
+        let help = if second.key == "key_by" && options_of(first.key).contains(&"group_by") {
+            "did you mean `group_by`?".to_owned()
+        } else {
+            format!("a node has one operation: move `{}` to a node that reads this one", second.key)
+        };
+        second.refuse_key(format!("this node has both `{}` and `{}`", first.key, second.key), help);
+        return None;
+    }
+    Some(first)
+}
+
+fn refuse(entry: Item<'_>, operation: Option<Item<'_>>, options: &[&str], all: &[Item<'_>]) {
+    let key = entry.key;
+    if key == "was" {
+        return entry.unsupported("`was`", "keep the node's old name, which names its state");
+    }
+    let is_present = |parent: &str| all.iter().any(|entry| entry.key == parent);
+    let home = NESTED
+        .iter()
+        .find(|(parent, keys)| keys.contains(&key) && (is_present(parent) || *parent == "store"));
+    if let Some((parent, _)) = home {
+        let help = format!("move it there: `{parent}: {{ {key}: ... }}`");
+        return entry.refuse_key(format!("`{key}` belongs inside `{parent}`"), help);
+    }
+    let takers: Vec<_> = OPERATIONS.iter().filter(|o| o.1.contains(&key)).map(|o| o.0).collect();
+    if takers.is_empty() {
+        let mut keys = [options, &COMMON].concat();
+        if operation.is_none() {
+            keys.extend(OPERATIONS.map(|operation| operation.0));
+        }
+        let help = match key.split_once(':') {
+            Some((key, _)) if keys.contains(&key) => format!("put a space after `{key}:`"),
+            _ => suggest::instead_of(key, &keys),
+        };
+        return entry.refuse_key(format!("unknown key `{key}` in a node"), help);
+    }
+    // Beside a misspelt operation, its options are not mistakes of their own.
+    let is_misspelt = |other: &Item<'_>| suggest::nearest(other.key, &takers).is_some();
+    if operation.is_none() && all.iter().any(is_misspelt) {
+        return;
+    }
+    let help = match key {
+        "from" => "remove it: this operation names its own input".to_owned(),
+        _ if FORMATS.contains(&key) => {
+            format!("to change what is written, use `to: {{ topic: NAME, {key}: ... }}`")
+        }
+        _ => format!("it goes with {}", suggest::one_of(&takers)),
+    };
+    let subject =
+        operation.map_or("a node without an operation".into(), |o| format!("`{}`", o.key));
+    entry.refuse_key(format!("{subject} does not take `{key}`"), help);
+}

@@ -1,0 +1,208 @@
+//! The value of each operation's key.
+
+use super::item::{Fields, Item, every};
+use super::names::Names;
+use super::options::store_options;
+use super::scalar::{NAME_RULE, is_name};
+use crate::spec::{
+    Aggregation, Cogroup, Folding, Join, Located, Operation, Partitioning, Process, ProcessorStore,
+    Source, SourceKind,
+};
+use crate::topology::{Format, JoinType};
+
+const RESERVED: &str = "names that start with `_` are weir's own";
+
+impl Names<'_> {
+    /// `node` holds the options that stand beside `item`.
+    pub fn operation(&self, item: Item<'_>, node: &Fields<'_>) -> Option<Operation> {
+        let keep_key = node.read("keep_key", Item::flag).unwrap_or(false);
+        if keep_key {
+            refuse_key_format(node, "`keep_key` keeps the input's key");
+        }
+        match item.key {
+            "stream" => self.source(SourceKind::Stream, item, node),
+            "table" => self.source(SourceKind::Table, item, node),
+            "global" => self.source(SourceKind::Global, item, node),
+            "filter" => self.function(item).map(Operation::Filter),
+            "map_values" => self.function(item).map(Operation::MapValues),
+            "map" | "flat_map" => {
+                let one_to_one = item.key == "map";
+                Some(Operation::FlatMap { function: self.function(item)?, one_to_one, keep_key })
+            }
+            "key_by" => self.selection(item).map(Operation::KeyBy),
+            "branch" => self.branch(item),
+            "repartition" => self.repartition(item),
+            "to_stream" => item.fields(&[]).map(|_| Operation::ToStream),
+            "to_table" => item.fields(&[]).map(|_| Operation::ToTable),
+            "cogroup" => self.cogroup(item, node),
+            "join" => self.join(item, node),
+            "process" => self.process(item, keep_key),
+            _ => self.aggregation(item, node),
+        }
+    }
+
+    fn source(&self, kind: SourceKind, item: Item<'_>, node: &Fields<'_>) -> Option<Operation> {
+        let timestamp = node.read("timestamp", |item| self.timestamp(item));
+        let start =
+            node.read("start", |item| item.choice(&[("earliest", false), ("latest", true)]));
+        let partitioner = node.read("partitioner", |item| self.partitioning(item));
+        let topics = item.one_or_more(Item::topic)?;
+        if kind != SourceKind::Stream && topics.len() > 1 {
+            let help = "read them as a `stream`, and follow it with `to_table`";
+            return item.fail(format!("a `{}` reads one topic", item.key), help);
+        }
+        let mut seen = std::collections::HashSet::new();
+        if let Some(again) = topics.iter().find(|topic| !seen.insert(&topic.value)) {
+            let help = "remove it: each of its records would be read twice";
+            return item.reader.report.fail(again.span, "this topic is listed twice", help);
+        }
+        Some(Operation::Source(Box::new(Source {
+            kind,
+            topics,
+            timestamp,
+            start_at_latest: start.unwrap_or(false),
+            partitioner: partitioner.unwrap_or(Partitioning::DEFAULT),
+        })))
+    }
+
+    fn branch(&self, item: Item<'_>) -> Option<Operation> {
+        let fields = item.fields(&["using", "ports"])?;
+        let function = fields.require("using", "PLUGIN.FUNCTION").and_then(|i| self.function(i));
+        let ports = ports(fields.require("ports", "[a, b]")?)?;
+        Some(Operation::Branch { function: function?, ports })
+    }
+
+    fn repartition(&self, item: Item<'_>) -> Option<Operation> {
+        let fields = item.fields(&["partitions", "partitioner"])?;
+        Some(Operation::Repartition {
+            partitions: fields.read("partitions", |i| Some(i.located(i.number(1..=10_000)?))),
+            partitioner: fields.read("partitioner", |item| self.partitioning(item)),
+        })
+    }
+
+    fn aggregation(&self, item: Item<'_>, node: &Fields<'_>) -> Option<Operation> {
+        let group_by = node.read("group_by", |item| self.selection(item));
+        let window = node.read("window", Item::window);
+        if node.get("group_by").is_none() {
+            refuse_key_format(node, "without `group_by`, this node keeps its input's key");
+        }
+        let folding = match item.key {
+            "count" => item.fields(&[]).map(|_| Folding::Count),
+            "reduce" => self.function(item).map(Folding::Reduce),
+            _ => self.function(item).map(Folding::Aggregate),
+        }?;
+        Some(Operation::Aggregate(Box::new(Aggregation { folding, group_by, window })))
+    }
+
+    fn cogroup(&self, item: Item<'_>, node: &Fields<'_>) -> Option<Operation> {
+        let expected = "`{ NODE: PLUGIN.AGGREGATOR, ... }`";
+        let window = node.read("window", Item::window);
+        let entries = item.entries(expected)?;
+        let inputs =
+            every(entries.into_iter().map(|i| self.key_as_reference(i).zip(self.function(i))))?;
+        let Some((_, first)) = inputs.first() else {
+            return item.fail("`cogroup` has no inputs", format!("expected {expected}"));
+        };
+        if let Some((_, other)) = inputs.iter().find(|input| input.1.plugin != first.plugin) {
+            return item.reader.report.fail(
+                other.span,
+                format!("`{}` and `{}` are in different plugins", first.label, other.label),
+                "a cogroup's aggregators share one accumulator, so put them in one plugin",
+            );
+        }
+        Some(Operation::Cogroup(Box::new(Cogroup { inputs, window })))
+    }
+
+    fn join(&self, item: Item<'_>, node: &Fields<'_>) -> Option<Operation> {
+        let types =
+            [("inner", JoinType::Inner), ("left", JoinType::Left), ("outer", JoinType::Outer)];
+        let fields = item.fields(&["with", "type", "using", "within", "grace", "by"])?;
+        if let (None, Some(format)) = (fields.get("using"), node.get("value_format")) {
+            let help = "remove it, or add `using: PLUGIN.FUNCTION` to the join";
+            format.refuse_key("without `using`, a join's result is always JSON", help);
+        }
+        let inner =
+            Located { value: JoinType::Inner, span: item.key_span, written: "inner".into() };
+        Some(Operation::Join(Box::new(Join {
+            join_type: fields.read("type", |i| Some(i.located(i.choice(&types)?))).unwrap_or(inner),
+            using: fields.read("using", |item| self.function(item)),
+            within: fields.read("within", within),
+            grace: fields.read("grace", Item::millis),
+            by: fields.read("by", |item| self.selection(item)),
+            with: self.reference(fields.require("with", "NODE")?)?,
+        })))
+    }
+
+    fn process(&self, item: Item<'_>, keep_key: bool) -> Option<Operation> {
+        let fields = item.fields(&["using", "stores", "reads", "ports"])?;
+        let stores = fields.read("stores", |stores| {
+            every(
+                stores.entries("stores by name: `{ seen: {} }`")?.into_iter().map(processor_store),
+            )
+        });
+        let reads =
+            fields.read("reads", |i| every(i.items().into_iter().map(|i| self.reference(i))));
+        let ports = fields.get("ports").filter(|item| !item.items().is_empty()).and_then(ports);
+        let (stores, reads) = (stores.unwrap_or_default(), reads.unwrap_or_default());
+        let mut seen: std::collections::HashSet<_> = stores.iter().map(|s| &s.name).collect();
+        if let Some(again) = reads.iter().find(|table| !seen.insert(&table.written)) {
+            let message = format!("the processor would have two stores named `{}`", again.written);
+            item.reader.report.add(again.span, message, "rename or remove one of them");
+        }
+        Some(Operation::Process(Process {
+            function: self.function(fields.require("using", "PLUGIN.FUNCTION")?)?,
+            stores,
+            reads,
+            ports: ports.unwrap_or_default(),
+            keep_key,
+        }))
+    }
+}
+
+fn refuse_key_format(node: &Fields<'_>, because: &str) {
+    if let Some(format) = node.get("key_format") {
+        let help = "to change what is written, use `to: { topic: NAME, key_format: ... }`";
+        format.refuse_key(format!("`key_format` has no effect: {because}"), help);
+    }
+}
+
+fn within(item: Item<'_>) -> Option<Located<(i64, i64)>> {
+    if !item.is_map() {
+        return item.millis().map(|millis| item.located((millis.value, millis.value)));
+    }
+    let fields = item.fields(&["before", "after"])?;
+    let [before, after] = ["before", "after"].map(|key| fields.require(key, "0s")?.millis());
+    let (before, after) = (before?, after?);
+    let written = format!("{} before and {} after", before.written, after.written);
+    Some(Located { written, ..item.located((before.value, after.value)) })
+}
+
+fn ports(item: Item<'_>) -> Option<Vec<String>> {
+    let mut seen = std::collections::HashSet::new();
+    item.one_or_more(|port| match port.literal("a port's name")? {
+        name if !is_name(name) => {
+            port.fail(format!("`{name}` is not a valid name for a port"), NAME_RULE)
+        }
+        name if name.starts_with('_') => {
+            port.fail(format!("a port cannot be named `{name}`"), RESERVED)
+        }
+        name if !seen.insert(name) => {
+            port.fail(format!("the port `{name}` is listed twice"), "remove one")
+        }
+        name => Some(name.to_owned()),
+    })
+}
+
+fn processor_store(item: Item<'_>) -> Option<ProcessorStore> {
+    if item.key.starts_with('_') {
+        item.refuse_key(format!("a store cannot be named `{}`", item.key), RESERVED);
+    }
+    let fields = item.fields(&["key_format", "value_format", "ttl", "kind", "query"])?;
+    let format = |key, default| fields.read(key, Item::format).map_or(default, |f| f.value);
+    Some(ProcessorStore {
+        key_format: format("key_format", Format::String),
+        value_format: format("value_format", Format::Json),
+        options: store_options(item, &fields),
+        name: item.key_as_name("a store")?,
+    })
+}

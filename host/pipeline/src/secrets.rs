@@ -1,0 +1,94 @@
+//! Keeps secrets out of messages.
+
+use crate::environment::Substitution;
+
+/// A shorter value is hidden only as a whole word, or `1` would be found in every number.
+const SHORTEST_HIDDEN_ANYWHERE: usize = 4;
+
+const SECRET_KEY_ENDINGS: [&str; 7] =
+    ["password", "passphrase", "secret", "token", "key.pem", "api_key", ".config"];
+
+/// Replaces resolved values, also as Rust and JSON quote them, with their references.
+pub(crate) fn redact(text: &str, substitutions: &[Substitution]) -> String {
+    let mut spellings = Vec::new();
+    for Substitution { reference, value } in substitutions.iter().filter(|s| !s.value.is_empty()) {
+        spellings.push((value.clone(), reference));
+        for quoted in [format!("{value:?}"), serde_json::Value::from(value.as_str()).to_string()] {
+            spellings.push((quoted[1..quoted.len() - 1].to_owned(), reference));
+        }
+    }
+    spellings.sort_by_key(|(spelling, _)| std::cmp::Reverse(spelling.len()));
+
+    let mut redacted = String::new();
+    let mut rest = text;
+    while let Some(next) = rest.chars().next() {
+        let found = spellings.iter().find_map(|(spelling, reference)| {
+            let after = rest.strip_prefix(spelling.as_str())?;
+            let is_word = !redacted.ends_with(char::is_alphanumeric)
+                && !after.starts_with(char::is_alphanumeric);
+            (is_word || spelling.len() >= SHORTEST_HIDDEN_ANYWHERE)
+                .then_some((reference.as_str(), after))
+        });
+        let (shown, after) = found.unwrap_or_else(|| rest.split_at(next.len_utf8()));
+        redacted.push_str(shown);
+        rest = after;
+    }
+    redacted
+}
+
+/// Replaces the values of secret-looking keys with `*`, one for each character.
+/// It works on lines of text, since a file with a syntax error has no structure.
+pub(crate) fn mask(text: &str) -> String {
+    text.split('\n').map(mask_line).collect::<Vec<_>>().join("\n")
+}
+
+fn mask_line(line: &str) -> String {
+    let mut masked = String::with_capacity(line.len());
+    let mut rest = line;
+    let mut in_flow = false;
+    while let Some(colon) = rest.find(':') {
+        let (key, after) = rest.split_at(colon + 1);
+        masked.push_str(key);
+        in_flow |= key.contains('{');
+        rest = after;
+        if is_secret(&key[..colon]) {
+            let value = rest.trim_start();
+            masked.push_str(&rest[..rest.len() - value.len()]);
+            let (value, after) = value.split_at(value_length(value, in_flow));
+            if is_reference(value) {
+                masked.push_str(value);
+            } else {
+                masked.extend(value.chars().map(|_| '*'));
+            }
+            rest = after;
+        }
+    }
+    masked + rest
+}
+
+fn is_secret(key: &str) -> bool {
+    let key = key.trim_end_matches(['"', '\'', ' ']).to_ascii_lowercase();
+    SECRET_KEY_ENDINGS.iter().any(|ending| key.ends_with(ending))
+}
+
+fn value_length(value: &str, in_flow: bool) -> usize {
+    if !in_flow {
+        return value.len();
+    }
+    let end = match value.chars().next() {
+        // Where the quotes hold escapes, hide the rest of the line rather than parse them.
+        Some('"' | '\'') if value.contains('\\') || value.contains("''") => None,
+        Some(quote @ ('"' | '\'')) => value[1..].find(quote).map(|at| at + 2),
+        Some('$') => value.find('}').map(|at| at + 1),
+        _ => value.find([',', '}']),
+    };
+    end.unwrap_or(value.len())
+}
+
+/// A lone `${..}` with no default only names its secret.
+fn is_reference(value: &str) -> bool {
+    let inner = value.trim_matches(['"', '\'', ' ']).strip_prefix("${");
+    inner
+        .and_then(|inner| inner.strip_suffix('}'))
+        .is_some_and(|name| !name.contains(":-") && !name.contains('}'))
+}

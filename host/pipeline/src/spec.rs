@@ -1,0 +1,254 @@
+//! Nodes as the file states them: each valid by itself, but not yet checked against the others.
+
+use crate::diagnostic::Span;
+use crate::topology::{Format, JoinType, Partitioner, TimeUnit, Windowing};
+
+/// Position in the file's `nodes`.
+pub(crate) type NodeId = usize;
+
+#[derive(Clone)]
+pub(crate) struct Located<T> {
+    pub value: T,
+    pub span: Span,
+    /// With its `${..}` unresolved: the only form that may be shown.
+    pub written: String,
+}
+
+pub(crate) type TopicName = Located<String>;
+pub(crate) type Millis = Located<i64>;
+
+/// What lowering needs of a file.
+pub(crate) struct Graph {
+    pub application: Located<String>,
+    /// `None` where a mistake has been reported.
+    pub nodes: Vec<Option<Node>>,
+    pub on_error: ErrorPolicy,
+    pub at_least_once: bool,
+    pub idle: bool,
+    pub max_clock_skew: i64,
+}
+
+pub(crate) struct Node {
+    pub name: String,
+    pub span: Span,
+    /// Empty for a source or a cogroup.
+    pub from: Vec<Reference>,
+    /// `written` is its key, such as `count`.
+    pub operation: Located<Operation>,
+    pub key_format: Option<Located<Format>>,
+    pub value_format: Option<Located<Format>>,
+    pub emit: Option<Located<Emit>>,
+    pub store: Option<StoreOptions>,
+    pub to: Vec<Target>,
+    pub on_error: Option<ErrorPolicy>,
+}
+
+impl Node {
+    /// Every node or port that this one needs.
+    pub fn references(&self) -> Vec<&Reference> {
+        let mut references: Vec<_> = self.from.iter().collect();
+        match &self.operation.value {
+            Operation::Cogroup(cogroup) => references.extend(cogroup.inputs.iter().map(|i| &i.0)),
+            Operation::Join(join) => references.push(&join.with),
+            Operation::Process(process) => references.extend(&process.reads),
+            _ => {}
+        }
+        references
+    }
+
+    pub fn is_global(&self) -> bool {
+        matches!(&self.operation.value, Operation::Source(s) if s.kind == SourceKind::Global)
+    }
+
+    pub fn result_format(&self) -> Format {
+        self.value_format.as_ref().map_or(Format::Json, |format| format.value)
+    }
+}
+
+pub(crate) struct Reference {
+    pub node: NodeId,
+    pub port: Option<String>,
+    pub span: Span,
+    pub written: String,
+}
+
+pub(crate) enum Operation {
+    Source(Box<Source>),
+    /// Only `from`.
+    Pass,
+    Filter(FunctionName),
+    MapValues(FunctionName),
+    FlatMap {
+        function: FunctionName,
+        one_to_one: bool,
+        keep_key: bool,
+    },
+    KeyBy(Selection),
+    Branch {
+        function: FunctionName,
+        ports: Vec<String>,
+    },
+    Repartition {
+        partitions: Option<Located<u32>>,
+        partitioner: Option<Partitioning>,
+    },
+    ToStream,
+    ToTable,
+    Aggregate(Box<Aggregation>),
+    Cogroup(Box<Cogroup>),
+    Join(Box<Join>),
+    Process(Process),
+}
+
+#[derive(Clone)]
+pub(crate) struct FunctionName {
+    pub plugin: usize,
+    pub name: String,
+    /// `PLUGIN.FUNCTION`.
+    pub label: String,
+    pub span: Span,
+}
+
+pub(crate) enum Selection {
+    Field(Located<Vec<String>>),
+    Function(FunctionName),
+}
+
+impl Selection {
+    pub fn span(&self) -> Span {
+        match self {
+            Self::Field(path) => path.span,
+            Self::Function(function) => function.span,
+        }
+    }
+
+    pub fn written(&self) -> String {
+        match self {
+            Self::Field(path) => format!("field {}", path.written),
+            Self::Function(function) => function.label.clone(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Partitioning {
+    Builtin(&'static str, Partitioner),
+    Function(FunctionName),
+}
+
+impl Partitioning {
+    pub const DEFAULT: Self = Self::Builtin("murmur2", Partitioner::Murmur2);
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Builtin(name, _) => name,
+            Self::Function(function) => &function.label,
+        }
+    }
+}
+
+/// The same function places keys alike wherever it is named.
+impl PartialEq for Partitioning {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SourceKind {
+    Stream,
+    Table,
+    Global,
+}
+
+pub(crate) struct Source {
+    pub kind: SourceKind,
+    pub topics: Vec<TopicName>,
+    pub timestamp: Option<TimestampRule>,
+    pub start_at_latest: bool,
+    pub partitioner: Partitioning,
+}
+
+pub(crate) struct TimestampRule {
+    pub selection: Selection,
+    pub unit: TimeUnit,
+    pub format: Option<String>,
+}
+
+pub(crate) enum Folding {
+    Count,
+    Reduce(FunctionName),
+    Aggregate(FunctionName),
+}
+
+pub(crate) struct Aggregation {
+    pub folding: Folding,
+    pub group_by: Option<Selection>,
+    pub window: Option<Located<Windowing>>,
+}
+
+pub(crate) struct Cogroup {
+    pub inputs: Vec<(Reference, FunctionName)>,
+    pub window: Option<Located<Windowing>>,
+}
+
+pub(crate) struct Join {
+    pub with: Reference,
+    pub join_type: Located<JoinType>,
+    pub using: Option<FunctionName>,
+    /// Before and after.
+    pub within: Option<Located<(i64, i64)>>,
+    pub grace: Option<Millis>,
+    pub by: Option<Selection>,
+}
+
+pub(crate) struct Process {
+    pub function: FunctionName,
+    pub stores: Vec<ProcessorStore>,
+    pub reads: Vec<Reference>,
+    pub ports: Vec<String>,
+    pub keep_key: bool,
+}
+
+pub(crate) struct ProcessorStore {
+    pub name: String,
+    pub key_format: Format,
+    pub value_format: Format,
+    pub options: StoreOptions,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct StoreOptions {
+    pub span: Span,
+    pub in_memory: Option<bool>,
+    pub ttl: Option<Millis>,
+    pub history: Option<Millis>,
+    pub query: Option<Located<bool>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Emit {
+    Coalesced,
+    Every,
+    Final,
+    AtMostEvery(i64),
+}
+
+/// One entry of `to`.
+pub(crate) struct Target {
+    /// With a selector, those that it may choose. Otherwise exactly one.
+    pub topics: Vec<TopicName>,
+    pub selection: Option<Selection>,
+    pub key_format: Option<Format>,
+    pub value_format: Option<Format>,
+    pub partitioner: Partitioning,
+    /// Where `window_key: true` stands.
+    pub window_key: Option<Span>,
+}
+
+#[derive(Clone)]
+pub(crate) enum ErrorPolicy {
+    Fail,
+    Skip,
+    DeadLetter(TopicName),
+}

@@ -1,0 +1,311 @@
+//! The topology for people to read: what `weir check` prints.
+//!
+//! It is built from the file's own spelling, so no value of a `${..}` appears in it.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::lower::Lowered;
+use crate::spec::{Folding, Graph, Join, Node, Operation, Selection, Target};
+use crate::topology::{Op, Shape, Stage, StoreKind, StoreSpec, TopicRole};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Summary {
+    pub application: String,
+    /// In the file's order.
+    pub nodes: Vec<NodeSummary>,
+    pub stages: Vec<StageSummary>,
+    pub stores: Vec<StoreSummary>,
+    pub internal_topics: Vec<InternalTopic>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NodeSummary {
+    pub name: String,
+    /// `stream`, `table` or `global`.
+    pub kind: &'static str,
+    pub key_format: &'static str,
+    pub value_format: &'static str,
+    pub from: Vec<String>,
+    pub operation: String,
+    /// Its own, or the one that its rows carry.
+    pub window: Option<String>,
+    pub emit: Option<String>,
+    pub ports: Vec<String>,
+    pub to: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StageSummary {
+    pub global: bool,
+    pub reads: Vec<String>,
+    pub nodes: Vec<String>,
+    /// Repartition topics.
+    pub sends: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StoreSummary {
+    pub name: String,
+    pub kind: &'static str,
+    pub in_memory: bool,
+    pub expires: bool,
+    pub queryable: bool,
+    pub stage: usize,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct InternalTopic {
+    pub name: String,
+    /// `repartition` or `changelog`.
+    pub kind: &'static str,
+}
+
+impl Summary {
+    pub(crate) fn new(graph: &Graph, lowered: &Lowered) -> Self {
+        let application = &graph.application.written;
+        let topology = &lowered.topology;
+        let nodes: Vec<_> = graph.nodes.iter().flatten().collect();
+        let repartitions = topology.topics.iter().zip(&lowered.written_topics);
+        let repartitions = repartitions
+            .filter(|(topic, _)| topic.role != TopicRole::External)
+            .map(|(_, name)| InternalTopic { name: name.clone(), kind: "repartition" });
+        let changelogs =
+            topology.stores.iter().filter(|store| store.changelog.is_some()).map(|store| {
+                InternalTopic {
+                    name: format!("{application}.{}.changelog", store.name),
+                    kind: "changelog",
+                }
+            });
+        let windows = window_names(&nodes, lowered);
+        Self {
+            application: application.clone(),
+            nodes: (nodes.iter().zip(&lowered.results))
+                .map(|(node, (shape, ports))| describe_node(node, *shape, ports, &windows))
+                .collect(),
+            stages: topology.stages.iter().map(|stage| describe_stage(stage, lowered)).collect(),
+            stores: topology.stores.iter().map(describe_store).collect(),
+            internal_topics: repartitions.chain(changelogs).collect(),
+        }
+    }
+}
+
+/// By the operator that closes the windows.
+fn window_names(nodes: &[&Node], lowered: &Lowered) -> HashMap<usize, String> {
+    let mut names = HashMap::new();
+    for (node, (shape, _)) in nodes.iter().zip(&lowered.results) {
+        let own = match &node.operation.value {
+            Operation::Aggregate(aggregation) => aggregation.window.as_ref(),
+            Operation::Cogroup(cogroup) => cogroup.window.as_ref(),
+            _ => None,
+        };
+        names.extend(
+            shape.window.zip(own).map(|(origin, own)| (origin.closed_by, own.written.clone())),
+        );
+    }
+    for (id, operator) in lowered.topology.operators.iter().enumerate() {
+        if let (Op::Send(_), Some(origin)) = (&operator.op, operator.shape.window)
+            && let Some(name) = names.get(&origin.closed_by)
+        {
+            // Its `Receive` is the next operator.
+            names.insert(id + 1, name.clone());
+        }
+    }
+    names
+}
+
+fn describe_node(
+    node: &Node,
+    shape: Shape,
+    ports: &[String],
+    windows: &HashMap<usize, String>,
+) -> NodeSummary {
+    NodeSummary {
+        name: node.name.clone(),
+        kind: match (node.is_global(), shape.table) {
+            (true, _) => "global",
+            (false, true) => "table",
+            (false, false) => "stream",
+        },
+        key_format: shape.key.name(),
+        value_format: shape.value.name(),
+        from: node.from.iter().map(|input| input.written.clone()).collect(),
+        operation: describe_operation(node),
+        window: shape.window.and_then(|origin| windows.get(&origin.closed_by).cloned()),
+        emit: node.emit.as_ref().map(|emit| emit.written.clone()),
+        ports: ports.to_vec(),
+        to: node.to.iter().map(describe_target).collect(),
+    }
+}
+
+fn listed<T>(items: &[T], name: impl Fn(&T) -> String) -> String {
+    items.iter().map(name).collect::<Vec<_>>().join(", ")
+}
+
+fn describe_operation(node: &Node) -> String {
+    let key = &node.operation.written;
+    match &node.operation.value {
+        Operation::Source(source) => {
+            format!("topic {}", listed(&source.topics, |t| t.written.clone()))
+        }
+        Operation::Pass => (if node.from.len() > 1 { "merge" } else { "pass" }).to_owned(),
+        Operation::Filter(function)
+        | Operation::MapValues(function)
+        | Operation::FlatMap { function, .. }
+        | Operation::Branch { function, .. } => format!("{key} {}", function.label),
+        Operation::KeyBy(selection) => format!("{key} {}", selection.written()),
+        Operation::Repartition { partitions: Some(count), .. } => {
+            format!("{key} into {}", count.written)
+        }
+        Operation::Repartition { .. } | Operation::ToStream | Operation::ToTable => key.clone(),
+        Operation::Aggregate(aggregation) => {
+            let using = match &aggregation.folding {
+                Folding::Count => String::new(),
+                Folding::Reduce(function) | Folding::Aggregate(function) => {
+                    format!(" {}", function.label)
+                }
+            };
+            format!("{key}{using}{}", by(aggregation.group_by.as_ref()))
+        }
+        Operation::Cogroup(cogroup) => {
+            format!(
+                "{key} {}",
+                listed(&cogroup.inputs, |(i, f)| format!("{} with {}", i.written, f.label))
+            )
+        }
+        Operation::Join(join) => describe_join(join),
+        Operation::Process(process) if process.reads.is_empty() => {
+            format!("{key} {}", process.function.label)
+        }
+        Operation::Process(process) => {
+            let tables = listed(&process.reads, |table| table.written.clone());
+            format!("{key} {}, reading {tables}", process.function.label)
+        }
+    }
+}
+
+fn by(selection: Option<&Selection>) -> String {
+    selection.map_or(String::new(), |selection| format!(" by {}", selection.written()))
+}
+
+fn describe_join(join: &Join) -> String {
+    let parts = [
+        Some(format!(
+            "{} join with {}{}",
+            join.join_type.written,
+            join.with.written,
+            by(join.by.as_ref())
+        )),
+        join.using.as_ref().map(|function| format!("using {}", function.label)),
+        join.within.as_ref().map(|within| format!("within {}", within.written)),
+        join.grace.as_ref().map(|grace| format!("grace {}", grace.written)),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn describe_target(target: &Target) -> String {
+    let topics: Vec<_> = target.topics.iter().map(|topic| topic.written.as_str()).collect();
+    format!("{}{}", topics.join(" or "), by(target.selection.as_ref()))
+}
+
+fn describe_stage(stage: &Stage, lowered: &Lowered) -> StageSummary {
+    let name = |topic: usize| lowered.written_topics[topic].clone();
+    let reads = lowered.topology.inputs(stage).map(|(_, topic)| name(topic)).collect();
+    let mut summary =
+        StageSummary { global: stage.global, reads, nodes: Vec::new(), sends: Vec::new() };
+    for operator in stage.operators.iter().map(|&id| &lowered.topology.operators[id]) {
+        match &operator.op {
+            Op::Send(send) => summary.sends.push(name(send.topic)),
+            Op::Receive { .. } => continue,
+            _ => {}
+        }
+        if !summary.nodes.contains(&operator.node) {
+            summary.nodes.push(operator.node.clone());
+        }
+    }
+    summary
+}
+
+fn describe_store(store: &StoreSpec) -> StoreSummary {
+    StoreSummary {
+        name: store.name.clone(),
+        kind: match store.kind {
+            StoreKind::KeyValue => "key-value",
+            StoreKind::Versioned { .. } => "versioned",
+            StoreKind::Windowed(_) => "windowed",
+            StoreKind::JoinWindow => "join-window",
+            StoreKind::Private => "private",
+        },
+        in_memory: store.in_memory,
+        expires: store.ttl.is_some(),
+        queryable: store.queryable,
+        stage: store.stage,
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Application {}", self.application)?;
+        table(
+            f,
+            ["NODE", "KIND", "KEY", "VALUE", "FROM", "DOES"],
+            self.nodes.iter().map(node_row),
+        )?;
+        let stages = self.stages.iter().enumerate().map(|(id, stage)| {
+            let id = if stage.global { format!("{id} (global)") } else { id.to_string() };
+            [id, stage.reads.join(", "), stage.nodes.join(", "), stage.sends.join(", ")]
+        });
+        table(f, ["STAGE", "READS", "NODES", "REPARTITIONS TO"], stages)?;
+        table(f, ["STORE", "KIND", "STAGE", "KEPT", "QUERIES"], self.stores.iter().map(store_row))?;
+        let topics = self.internal_topics.iter().map(|t| [t.name.clone(), t.kind.to_owned()]);
+        table(f, ["INTERNAL TOPIC", "KIND"], topics)
+    }
+}
+
+fn node_row(node: &NodeSummary) -> [String; 6] {
+    let list = |label, items: &[String]| {
+        (!items.is_empty()).then(|| format!("{label} {}", items.join(", ")))
+    };
+    let does = [
+        Some(node.operation.clone()),
+        node.window.as_ref().map(|window| format!("window {window}")),
+        node.emit.as_ref().map(|emit| format!("emit {emit}")),
+        list("ports", &node.ports),
+        list("to", &node.to),
+    ];
+    let does = does.into_iter().flatten().collect::<Vec<_>>().join("; ");
+    let (key, value) = (node.key_format.into(), node.value_format.into());
+    [node.name.clone(), node.kind.into(), key, value, node.from.join(", "), does]
+}
+
+fn store_row(store: &StoreSummary) -> [String; 5] {
+    let place = if store.in_memory { "in memory" } else { "in RocksDB" };
+    let kept = if store.expires { format!("{place}, with a ttl") } else { place.to_owned() };
+    let queries = if store.queryable { "yes" } else { "no" };
+    [store.name.clone(), store.kind.into(), store.stage.to_string(), kept, queries.into()]
+}
+
+/// Writes nothing if there are no rows.
+fn table<const N: usize>(
+    f: &mut fmt::Formatter<'_>,
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> fmt::Result {
+    /// A longer cell pushes the rest of its own row aside, rather than widen every row.
+    const WIDEST_COLUMN: usize = 60;
+    let rows: Vec<_> = std::iter::once(heading.map(String::from)).chain(rows).collect();
+    if rows.len() == 1 {
+        return Ok(());
+    }
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN)
+    });
+    writeln!(f)?;
+    for row in &rows {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
+        writeln!(f, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+    }
+    Ok(())
+}

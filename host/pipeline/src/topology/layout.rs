@@ -1,0 +1,155 @@
+//! Works out every partition count from those of the user's topics.
+
+use super::{Layout, Op, OperatorId, Stage, StageId, TopicId, TopicRole, Topology};
+
+/// Why the topics that exist cannot run this topology.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LayoutError {
+    #[error("the topic `{0}` has no partitions")]
+    NoPartitions(String),
+    #[error(
+        "the node `{state}` needs its inputs to have equal partition counts, but {first} and \
+         {second}. Pass one of them through a node with `repartition: {{}}` before anything else \
+         reads it, and it will take the other's count. For a table, read its topic as a `stream`, \
+         and follow the `repartition` with `to_table`"
+    )]
+    Unequal { state: String, first: Box<SizedInput>, second: Box<SizedInput> },
+}
+
+/// An input topic whose partition count weir cannot choose.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the topic `{topic}` (of the node `{node}`) has {partitions}")]
+pub struct SizedInput {
+    pub node: String,
+    pub topic: String,
+    pub partitions: u32,
+}
+
+impl Topology {
+    /// `partitions_of` is asked about each [`TopicRole::External`] topic.
+    ///
+    /// In a stage with keyed state, all inputs have the stage's own count. So a key's partition
+    /// in any of its stores follows from [`Layout::stages`].
+    pub fn layout(&self, partitions_of: impl Fn(TopicId) -> u32) -> Result<Layout, LayoutError> {
+        // Zero until it is known.
+        let mut topics = Vec::new();
+        for (id, topic) in self.topics.iter().enumerate() {
+            topics.push(match topic.role {
+                TopicRole::External => match partitions_of(id) {
+                    0 => return Err(LayoutError::NoPartitions(topic.name.clone())),
+                    partitions => partitions,
+                },
+                TopicRole::Repartition { partitions } => partitions.unwrap_or(0),
+            });
+        }
+        let mut matched = Vec::new();
+        for stage in self.stages.iter().filter(|stage| !stage.global) {
+            let Some(state) = self.keyed_state(stage) else { continue };
+            let inputs = self.inputs(stage).map(|(_, topic)| topic);
+            match self.common_count(stage, state, &topics)? {
+                Some(count) => inputs.for_each(|topic| topics[topic] = count),
+                None => matched.push(inputs.collect()),
+            }
+        }
+        self.follow_writers(&mut topics, &matched);
+        let count =
+            |stage: &Stage| if stage.global { 0 } else { self.widest_input(stage, &topics) };
+        Ok(Layout { stages: self.stages.iter().map(count).collect(), topics })
+    }
+
+    /// By [`OperatorId`].
+    pub fn stage_of_operators(&self) -> Vec<StageId> {
+        let mut stage_of = vec![0; self.operators.len()];
+        for (id, stage) in self.stages.iter().enumerate() {
+            stage.operators.iter().for_each(|&operator| stage_of[operator] = id);
+        }
+        stage_of
+    }
+
+    /// The topics that a stage reads, each with its `Source` or `Receive`.
+    pub fn inputs(&self, stage: &Stage) -> impl Iterator<Item = (OperatorId, TopicId)> {
+        stage.operators.iter().filter_map(|&id| match &self.operators[id].op {
+            Op::Source(source) => Some((id, source.topic)),
+            Op::Receive { topic } => Some((id, *topic)),
+            _ => None,
+        })
+    }
+
+    fn widest_input(&self, stage: &Stage, topics: &[u32]) -> u32 {
+        self.inputs(stage).map(|(_, topic)| topics[topic]).max().unwrap_or(0)
+    }
+
+    /// An operator for which the stage's inputs must match; a join, if there is one.
+    fn keyed_state(&self, stage: &Stage) -> Option<OperatorId> {
+        let is_local = |&store: &usize| self.stores[store].changelog.is_some();
+        let weight = |id: OperatorId| match &self.operators[id].op {
+            Op::LookupJoin(join) => is_local(&join.table).then_some(0),
+            Op::StreamJoin(_) | Op::TableJoin(_) => Some(0),
+            Op::Process(process) => process.stores.iter().any(is_local).then_some(1),
+            Op::Aggregate(_) => Some(1),
+            Op::Materialize(_) => Some(2),
+            _ => None,
+        };
+        stage.operators.iter().filter_map(|&id| Some((weight(id)?, id))).min().map(|(_, id)| id)
+    }
+
+    /// The one count of the stage's inputs that are already sized, if it has any.
+    fn common_count(
+        &self,
+        stage: &Stage,
+        state: OperatorId,
+        topics: &[u32],
+    ) -> Result<Option<u32>, LayoutError> {
+        let mut sized =
+            self.inputs(stage).filter(|&(_, topic)| topics[topic] > 0).map(|(reader, topic)| {
+                let node = self.operators[reader].node.clone();
+                Box::new(SizedInput {
+                    node,
+                    topic: self.topics[topic].name.clone(),
+                    partitions: topics[topic],
+                })
+            });
+        let Some(first) = sized.next() else { return Ok(None) };
+        match sized.find(|other| other.partitions != first.partitions) {
+            Some(second) => Err(LayoutError::Unequal {
+                state: self.operators[state].node.clone(),
+                first,
+                second,
+            }),
+            None => Ok(Some(first.partitions)),
+        }
+    }
+
+    /// Gives each unsized topic its writer's count, and each `matched` set its largest.
+    /// Counts only grow, so this ends even where stages form a cycle.
+    fn follow_writers(&self, topics: &mut [u32], matched: &[Vec<TopicId>]) {
+        let is_packed =
+            |id: OperatorId| matches!(self.operators[id].op, Op::Subscribe(_) | Op::Answer(_));
+        let mut written = Vec::new();
+        for stage in &self.stages {
+            for operator in stage.operators.iter().map(|&id| &self.operators[id]) {
+                // A foreign-key join's topics follow the table that they lead to instead.
+                if let Op::Send(send) = &operator.op
+                    && topics[send.topic] == 0
+                    && !operator.inputs.iter().any(|edge| is_packed(edge.from))
+                {
+                    written.push((stage, send.topic));
+                }
+            }
+        }
+        loop {
+            let before = topics.to_vec();
+            for &(writer, topic) in &written {
+                topics[topic] = topics[topic].max(self.widest_input(writer, topics));
+            }
+            for set in matched {
+                let largest = set.iter().map(|&topic| topics[topic]).max().unwrap_or(0);
+                set.iter().for_each(|&topic| topics[topic] = largest);
+            }
+            if before == topics {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! What the pipeline asks of each plugin function, checked once the plugins are loaded.
+
+use crate::diagnostic::{Report, Span};
+use crate::manifest::{Definition, Manifest};
+use crate::suggest;
+use crate::topology::{Function, FunctionId};
+
+/// Each kind of function, and where it is used.
+const KINDS: [(&str, &str); 12] = [
+    ("filter", "`filter`"),
+    ("map-values", "`map_values`"),
+    ("map", "`map`"),
+    ("flat-map", "`flat_map`"),
+    ("branch", "`branch`"),
+    ("key", "`key_by`, `group_by` or `by`"),
+    ("timestamp", "`timestamp`"),
+    ("partitioner", "`partitioner`"),
+    ("joiner", "`join`"),
+    ("aggregator", "`aggregate` or `cogroup`"),
+    ("reducer", "`reduce`"),
+    ("processor", "`process`"),
+];
+
+/// One for each [`Function`] of the topology.
+#[derive(Clone)]
+pub(crate) struct Usage {
+    pub span: Span,
+    pub kinds: &'static [&'static str],
+    pub needs: Vec<Need>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Need {
+    Subtract,
+    Merge,
+    OptionalLeft,
+    OptionalRight,
+    /// A processor `reads` its store, at this place.
+    NoFinish(Span),
+    /// It shares its accumulator with this other function of a cogroup.
+    SameState(FunctionId),
+}
+
+pub(crate) fn check(
+    functions: &[Function],
+    usages: &[Usage],
+    manifests: &[Manifest],
+    report: &Report,
+) {
+    let definitions: Vec<_> = functions
+        .iter()
+        .zip(usages)
+        .map(|(function, usage)| {
+            let offered = manifests.get(function.plugin).map_or(&[][..], |m| &m.definitions);
+            find(function, usage, offered, report)
+        })
+        .collect();
+    for ((function, usage), definition) in functions.iter().zip(usages).zip(&definitions) {
+        let Some(definition) = definition else { continue };
+        for &need in &usage.needs {
+            if let Some((problem, help)) = unmet(need, definition, &definitions) {
+                let span = if let Need::NoFinish(span) = need { span } else { usage.span };
+                report.add(span, format!("`{}` {problem}", function.label), help);
+            }
+        }
+    }
+}
+
+fn find<'a>(
+    function: &Function,
+    usage: &Usage,
+    offered: &'a [Definition],
+    report: &Report,
+) -> Option<&'a Definition> {
+    let fits = |definition: &&Definition| usage.kinds.contains(&definition.kind.as_str());
+    let named = || offered.iter().filter(|definition| definition.name == function.name);
+    if let Some(definition) = named().find(fits) {
+        return Some(definition);
+    }
+    let expected = format!("a function of kind {}", suggest::one_of(usage.kinds));
+    if let Some(Definition { kind, .. }) = named().next() {
+        let hint = KINDS.iter().find(|known| known.0 == kind);
+        let hint = hint.map_or(String::new(), |(_, place)| format!("; this one goes with {place}"));
+        let message = format!("`{}` is of kind `{kind}`", function.label);
+        return report.fail(usage.span, message, format!("expected {expected}{hint}"));
+    }
+    let fitting: Vec<_> = offered.iter().filter(fits).map(|found| found.name.as_str()).collect();
+    let help = if fitting.is_empty() {
+        format!("the plugin lacks {expected}: add one, and run `weir build`")
+    } else {
+        suggest::instead_of(&function.name, &fitting)
+    };
+    report.fail(usage.span, format!("unknown function `{}`", function.label), help)
+}
+
+fn unmet(
+    need: Need,
+    definition: &Definition,
+    all: &[Option<&Definition>],
+) -> Option<(&'static str, &'static str)> {
+    let traits = definition.traits;
+    match need {
+        Need::Subtract if !traits.subtract => Some((
+            "has no `subtract`, which aggregating a table needs",
+            "add `subtract` to it, which takes out a row that changed or left its group",
+        )),
+        Need::Merge if !traits.merge => Some((
+            "has no `merge`, which a session window needs",
+            "add `merge` to it, which combines two sessions when a record bridges them",
+        )),
+        Need::OptionalLeft if traits.needs_value => Some((
+            "needs a left value, which this join may lack",
+            "make its left parameter optional, or change the join's `type`",
+        )),
+        Need::OptionalRight if traits.needs_right => Some((
+            "needs a right value, which this join may lack",
+            "make its right parameter optional, or use `type: inner`",
+        )),
+        Need::NoFinish(_) if traits.finish => Some((
+            "has `finish`, so this table stores accumulators, which a processor cannot read",
+            "add a node `{ from: TABLE, store: {} }`, which stores the results, and read that",
+        )),
+        Need::SameState(first) => all[first]
+            .filter(|first| {
+                (first.traits.finish, first.state_version)
+                    != (traits.finish, definition.state_version)
+            })
+            .map(|_| {
+                (
+                    "keeps its accumulator differently from the cogroup's first aggregator",
+                    "give them the same state version, and `finish` to all or none",
+                )
+            }),
+        _ => None,
+    }
+}

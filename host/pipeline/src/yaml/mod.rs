@@ -1,0 +1,45 @@
+//! YAML as a tree whose every value knows its place in the file.
+
+mod build;
+mod decode;
+
+use std::rc::Rc;
+
+pub(crate) use build::parse;
+pub use decode::MAX_FILE_BYTES;
+pub(crate) use decode::decode;
+
+use crate::diagnostic::Span;
+
+/// Cheap to clone: aliases share their anchor's children.
+#[derive(Clone)]
+pub(crate) struct Value {
+    pub span: Span,
+    pub kind: Kind,
+}
+
+#[derive(Clone)]
+pub(crate) enum Kind {
+    /// Only a plain (unquoted) scalar can be null, a number or a boolean.
+    Scalar {
+        text: Rc<str>,
+        plain: bool,
+    },
+    List(Rc<[Value]>),
+    /// With distinct keys, and with `<<` merged in.
+    Map(Rc<[Entry]>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub key: Rc<str>,
+    pub key_span: Span,
+    pub value: Value,
+}
+
+impl Value {
+    pub fn is_null(&self) -> bool {
+        matches!(&self.kind, Kind::Scalar { text, plain: true }
+            if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))
+    }
+}
