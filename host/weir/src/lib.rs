@@ -3,10 +3,13 @@
 #[doc(hidden)]
 pub mod cli;
 
+mod application;
+
 mod broker;
 
 mod cache;
 
 mod error;
 
+pub use application::Application;
 pub use error::Error;

@@ -1,6 +1,7 @@
 //! The command line: one file for each command.
 
 mod broker;
+mod check;
 mod logging;
 
 use std::process::ExitCode;
@@ -19,6 +20,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Validate a pipeline and its plugins without a broker, and print the topology
+    Check(check::Args),
     /// Run a single-node Apache Kafka on loopback, in the foreground
     Broker(broker::Args),
 }
@@ -37,6 +40,7 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<(), Error> {
     match command {
+        Command::Check(args) => check::run(args),
         Command::Broker(args) => broker::run(args),
     }
 }

@@ -1,0 +1,166 @@
+//! A pipeline file and its plugins, checked and ready to run.
+
+use std::env::{self, VarError};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use weir_pipeline::config::Pipeline;
+use weir_pipeline::summary::Summary;
+use weir_pipeline::{
+    Diagnostics, Environment, Fault, MAX_FILE_BYTES, MAX_VALUE_BYTES, Parsed, Place, suggest,
+};
+use weir_wasm::{BindError, LoadError, Plugins, WasmGuest};
+
+use crate::{Error, cache};
+
+/// Holds resolved secrets, so it has no `Debug`. Clones share the compiled plugins.
+#[derive(Clone)]
+pub struct Application {
+    parsed: Parsed,
+    plugins: Plugins,
+}
+
+/// Why a file did not load, for callers that want each mistake by itself.
+pub(crate) enum Refusal {
+    Unreadable(String),
+    Mistakes(Diagnostics),
+}
+
+impl From<Diagnostics> for Refusal {
+    fn from(mistakes: Diagnostics) -> Self {
+        Self::Mistakes(mistakes)
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::Invalid(match refusal {
+            Refusal::Unreadable(message) => format!("error: {message}"),
+            Refusal::Mistakes(mistakes) => mistakes.to_string(),
+        })
+    }
+}
+
+impl Application {
+    /// Checks all that can be checked without a broker: the file, its plugins, and that each
+    /// function accepts its node and settings. `${..}` resolves in this process's environment.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        Ok(Self::check(path)?)
+    }
+
+    pub(crate) fn check(path: &Path) -> Result<Self, Refusal> {
+        let bytes = read_bounded(path, MAX_FILE_BYTES).map_err(|error| unreadable(path, &error))?;
+        let parsed = weir_pipeline::parse(path, &bytes, &ProcessEnvironment)?;
+        let cache = cache::directory().join("components");
+        let plugins = Plugins::load(&parsed.pipeline().plugins, Some(&cache))
+            .map_err(|error| parsed.report([load_fault(error)]))?;
+        parsed.check_plugins(&plugins.manifests())?;
+        let application = Self { parsed, plugins };
+        application.start()?;
+        Ok(application)
+    }
+
+    pub fn pipeline(&self) -> &Pipeline {
+        self.parsed.pipeline()
+    }
+
+    /// The topology for people to read.
+    pub fn summary(&self) -> &Summary {
+        self.parsed.summary()
+    }
+
+    #[doc(hidden)]
+    pub fn plugins(&self) -> &Plugins {
+        &self.plugins
+    }
+
+    /// A new instance of each plugin, for one thread.
+    #[doc(hidden)]
+    pub fn guest(&self) -> Result<WasmGuest, Error> {
+        Ok(self.start()?)
+    }
+
+    /// The same application, with all of one plugin's settings replaced.
+    pub fn with_settings(&self, plugin: &str, settings: serde_json::Value) -> Result<Self, Error> {
+        let names: Vec<_> = self.pipeline().plugins.iter().map(|p| p.name.as_str()).collect();
+        let index = names.iter().position(|&name| name == plugin).ok_or_else(|| {
+            let help = suggest::instead_of(plugin, &names);
+            Error::Invalid(format!("error: the pipeline has no plugin `{plugin}`; {help}"))
+        })?;
+        let mut changed = self.clone();
+        changed.parsed.set_plugin_settings(index, settings.clone());
+        changed.plugins.set_settings(index, settings);
+        changed.start()?;
+        Ok(changed)
+    }
+
+    fn start(&self) -> Result<WasmGuest, Refusal> {
+        let guest = self.plugins.start(&self.pipeline().topology);
+        guest.map_err(|error| self.parsed.report([self.bind_fault(error)]).into())
+    }
+
+    fn bind_fault(&self, error: BindError) -> Fault<'static> {
+        let plugin = self.pipeline().topology.functions[error.function].plugin;
+        // A guest's refusal is free text, and only that tells which of the two it is about.
+        let (place, help) = if error.message.contains("settings") {
+            (
+                Place::PluginSettings(plugin),
+                "give `settings` the names and types that the plugin reads",
+            )
+        } else {
+            (
+                Place::Function(error.function),
+                "make the function and its node agree on formats, stores and ports",
+            )
+        };
+        Fault { place, message: error.message, help: help.to_owned() }
+    }
+}
+
+fn load_fault(error: LoadError) -> Fault<'static> {
+    let help = "`path` starts from the pipeline file's directory, and names what `weir build` made";
+    Fault { place: Place::PluginPath(error.plugin), message: error.message, help: help.to_owned() }
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Refusal {
+    let usual = path.join("pipeline.yaml");
+    let hint = if usual.is_file() {
+        format!("; did you mean {}?", usual.display())
+    } else {
+        String::new()
+    };
+    Refusal::Unreadable(format!("cannot read the pipeline file {}: {error}{hint}", path.display()))
+}
+
+/// Reads one byte beyond `limit`, so that the parser can tell that there is too much.
+fn read_bounded(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+struct ProcessEnvironment;
+
+impl Environment for ProcessEnvironment {
+    fn variable(&self, name: &str) -> io::Result<Option<String>> {
+        match env::var(name) {
+            Ok(value) => Ok(Some(value)),
+            Err(VarError::NotPresent) => Ok(None),
+            // That error's own message would show the value.
+            Err(VarError::NotUnicode(_)) => Err(not_text()),
+        }
+    }
+
+    fn file(&self, path: &Path) -> io::Result<String> {
+        let bytes = read_bounded(path, MAX_VALUE_BYTES)?;
+        if bytes.len() > MAX_VALUE_BYTES {
+            return Err(io::Error::other("it is larger than 1 MiB"));
+        }
+        String::from_utf8(bytes).map_err(|_| not_text())
+    }
+}
+
+fn not_text() -> io::Error {
+    io::Error::other("it is not UTF-8 text")
+}
