@@ -3,9 +3,17 @@ SHELL := scripts/shell
 .NOTPARALLEL:
 .PHONY: build setup env lint test demo bench plugins
 
+RUST_GUESTS := guest-sdk/rust/Cargo.toml plugins/Cargo.toml
+
 # Leaves target/release/weir and target/plugins/NAME.wasm.
-build: setup plugins
+build: setup
 	cargo build --release --workspace --locked
+	scripts/build-plugins target/release/weir
+
+# The same plugins, without waiting for an optimized weir.
+plugins: setup
+	cargo checked-build --locked
+	scripts/build-plugins target/checked/release/weir
 
 setup:
 	@scripts/setup
@@ -17,8 +25,11 @@ env: setup
 lint: setup
 	cargo fmt --all --check
 	cargo lint
+	for guest in $(RUST_GUESTS); do cargo fmt --manifest-path $$guest --all --check; done
+	for guest in $(RUST_GUESTS); do cargo clippy --manifest-path $$guest --workspace --all-targets --locked -- -D warnings; done
 	shellcheck --external-sources .ci/run scripts/*
 	mvn --batch-mode --quiet --file tests/pom.xml compile
 
 test: lint plugins
+	for guest in $(RUST_GUESTS); do cargo test --manifest-path $$guest --workspace --locked; done
 	cargo checked-test --locked

@@ -131,7 +131,11 @@ pub trait Fold {
 
 impl<A: State> Aggregator<A> {
     /// Lets a reducer, which takes rows, merge two sessions.
-    pub fn as_row<T>(context: &Context, other: &A, reduce: impl FnOnce(Cell) -> Result<T>) -> Result<T> {
+    pub fn as_row<T>(
+        context: &Context,
+        other: &A,
+        reduce: impl FnOnce(Cell) -> Result<T>,
+    ) -> Result<T> {
         let (encoding, mut bytes) = (context.node.output.value, Vec::new());
         let present = encoding.encode(other, &mut bytes)?;
         reduce(encoding.cell("accumulator", present.then_some(&bytes)))

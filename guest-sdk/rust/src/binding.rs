@@ -71,11 +71,12 @@ impl Node {
     /// A parameter's name has `_` where a store's may have `-`.
     pub fn store(&self, name: &str, writes: bool) -> Result<usize> {
         let find = |same: &dyn Fn(&str) -> bool| self.stores.iter().position(|s| same(&s.name));
-        let found = find(&|store| store == name)
-            .or_else(|| find(&|store| store.replace('-', "_") == name));
+        let found =
+            find(&|store| store == name).or_else(|| find(&|store| store.replace('-', "_") == name));
         match found {
             Some(store) if writes && self.stores[store].read_only => {
-                Err(format!("`{name}` is in `reads`, so take it as a `Table`, not a `Store`").into())
+                Err(format!("`{name}` is in `reads`, so take it as a `Table`, not a `Store`")
+                    .into())
             }
             Some(store) => Ok(store),
             None => {

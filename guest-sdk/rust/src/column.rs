@@ -52,10 +52,6 @@ impl ColumnWriter {
         Self { data: Vec::with_capacity(bytes), lengths: Vec::with_capacity(cells) }
     }
 
-    pub fn len(&self) -> usize {
-        self.lengths.len()
-    }
-
     pub fn push(&mut self, cell: Option<&[u8]>) {
         self.data.extend_from_slice(cell.unwrap_or_default());
         self.lengths.push(cell.map_or(NULL, |bytes| bytes.len() as i32));

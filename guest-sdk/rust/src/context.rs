@@ -53,7 +53,6 @@ pub struct Window {
 
 /// Where in Kafka a record came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Position<'a> {
     pub topic: &'a str,
     pub partition: i32,
@@ -129,7 +128,9 @@ impl<'a> Context<'a> {
         self.node.input(0).key.cell("key", self.call.keys.get(self.row))
     }
 
-    pub(crate) fn raw_headers(&self) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + use<'a> {
+    pub(crate) fn raw_headers(
+        &self,
+    ) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + use<'a> {
         headers::parse(self.call.field(Field::Headers).get(self.row).unwrap_or_default())
     }
 }

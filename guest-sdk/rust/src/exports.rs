@@ -70,7 +70,12 @@ impl<P: Plugin> setup::Guest for Exports<P> {
     }
 }
 
-fn bind(definitions: &[Definition], name: &str, settings: &str, node: &str) -> Result<setup::Bound> {
+fn bind(
+    definitions: &[Definition],
+    name: &str,
+    settings: &str,
+    node: &str,
+) -> Result<setup::Bound> {
     let definition = definitions.iter().find(|definition| definition.name == name);
     let definition = definition.ok_or_else(|| format!("the plugin has no function `{name}`"))?;
     let node: Node = serde_json::from_str(node)
@@ -145,7 +150,13 @@ impl<P> wit::stateless::Guest for Exports<P> {
         })
     }
 
-    fn join(using: u32, left: Batch, right: wit::Column, lefts: Vec<i32>, rights: Vec<i32>) -> Cells {
+    fn join(
+        using: u32,
+        left: Batch,
+        right: wit::Column,
+        lefts: Vec<i32>,
+        rights: Vec<i32>,
+    ) -> Cells {
         let right = Column::from(right);
         let row = |row: i32| usize::try_from(row).unwrap_or(NO_ROW);
         serve(left, |call, bound| {
@@ -174,7 +185,8 @@ impl<P> wit::aggregator::Guest for Exports<P> {
             let (node, fold) = function!(Aggregator, bound, using);
             let encoding = fold.encoding(node);
             // These rows are the aggregator's slots, which are its second input.
-            let slots = Node { name: node.name.clone(), inputs: vec![node.input(1)], ..Node::default() };
+            let slots =
+                Node { name: node.name.clone(), inputs: vec![node.input(1)], ..Node::default() };
             stateless::cells(call.rows(), with_room(call.values.bytes()), |row, out| {
                 let migrate = fold.migrate().ok_or("the function has no `#[migrate]`")?;
                 let Some(stored) = call.values.get(row) else { return Ok(false) };

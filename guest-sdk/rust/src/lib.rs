@@ -1,4 +1,4 @@
-//! Write [weir](crate) plugins as plain functions over your own types.
+//! Write weir plugins as plain functions over your own types.
 //!
 //! ```
 //! use serde::{Deserialize, Serialize};
@@ -63,7 +63,6 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 /// What the code from [`plugin`] uses. Nothing here is stable.
 #[doc(hidden)]
-#[allow(missing_docs)]
 pub mod __private {
     pub use crate::aggregator::{Aggregator, Verdict};
     pub use crate::binding::Binding;
@@ -87,6 +86,8 @@ pub mod __private {
 
 /// The generated types, under shorter names.
 mod wit {
-    pub use crate::__private::wit::exports::weir::plugin::{aggregator, processor, setup, stateless};
+    pub use crate::__private::wit::exports::weir::plugin::{
+        aggregator, processor, setup, stateless,
+    };
     pub use crate::__private::wit::weir::plugin::{host, state, types::*};
 }

@@ -52,7 +52,12 @@ impl<V> Record<V> {
 impl<V, K> Record<V, K> {
     /// Replaces the key.
     pub fn key<NewKey>(self, key: NewKey) -> Record<V, NewKey> {
-        Record { key: Some(key), value: self.value, timestamp: self.timestamp, headers: self.headers }
+        Record {
+            key: Some(key),
+            value: self.value,
+            timestamp: self.timestamp,
+            headers: self.headers,
+        }
     }
 
     /// Replaces the timestamp, in Unix milliseconds.
@@ -124,7 +129,11 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn extend(&mut self, parent: &Context, records: impl IntoIterator<Item: IntoRecord>) -> Result {
+    pub fn extend(
+        &mut self,
+        parent: &Context,
+        records: impl IntoIterator<Item: IntoRecord>,
+    ) -> Result {
         records.into_iter().try_for_each(|record| self.push(parent, 0, record))
     }
 
@@ -134,7 +143,12 @@ impl Output {
         self.write(parent, port, record.into_record()).inspect_err(|_| self.truncate(rows))
     }
 
-    fn write(&mut self, parent: &Context, port: u32, record: Record<impl Serialize, impl Serialize>) -> Result {
+    fn write(
+        &mut self,
+        parent: &Context,
+        port: u32,
+        record: Record<impl Serialize, impl Serialize>,
+    ) -> Result {
         if let Some(timestamp @ ..0) = record.timestamp {
             return Err(format!("the timestamp {timestamp} is negative").into());
         }
@@ -187,10 +201,12 @@ impl Output {
     }
 
     pub(crate) fn finish(self) -> wit::Output {
-        let changed = |column: ColumnWriter| (!column.keeps_every_parent()).then(|| column.finish());
+        let changed =
+            |column: ColumnWriter| (!column.keeps_every_parent()).then(|| column.finish());
         let or_empty = |column| changed(column).unwrap_or_else(|| ColumnWriter::default().finish());
         let (keys, values) = (or_empty(self.keys), or_empty(self.values));
-        let headers = changed(self.headers).map(|cells| wit::Field { name: "headers".into(), cells });
+        let headers =
+            changed(self.headers).map(|cells| wit::Field { name: "headers".into(), cells });
         wit::Output {
             parents: self.parents,
             ports: self.ports,

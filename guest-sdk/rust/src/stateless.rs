@@ -38,7 +38,11 @@ pub fn cells(
     wit::Cells { values: values.finish(), failures }
 }
 
-pub fn numbers(call: &Call, node: &Node, mut choose: impl FnMut(&Context) -> Result<i64>) -> Numbers {
+pub fn numbers(
+    call: &Call,
+    node: &Node,
+    mut choose: impl FnMut(&Context) -> Result<i64>,
+) -> Numbers {
     let mut values = vec![0; call.rows()];
     let failures = failures(call.rows(), |row| {
         choose(&call.context(node, row)).map(|number| values[row] = number)

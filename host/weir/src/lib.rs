@@ -11,5 +11,7 @@ mod cache;
 
 mod error;
 
+mod tooling;
+
 pub use application::Application;
 pub use error::Error;

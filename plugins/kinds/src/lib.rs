@@ -70,7 +70,8 @@ mod kinds {
 
     #[map_values]
     fn surroundings(context: &Context) -> Result<Value> {
-        let text = |bytes: Option<&[u8]>| bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        let text =
+            |bytes: Option<&[u8]>| bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
         Ok(json!({
             "node": context.node(),
             "key": context.key::<Option<&str>>()?,

@@ -111,7 +111,8 @@ fn group(functions: &[Function]) -> Result<Vec<Group<'_>>> {
         group.parts.push(part);
     }
     if groups.is_empty() {
-        let message = "this plugin has no functions; mark one with `#[filter]`, `#[map_values]` or the like";
+        let message =
+            "this plugin has no functions; mark one with `#[filter]`, `#[map_values]` or the like";
         return Err(Error::new(Span::call_site(), message));
     }
     Ok(groups)
@@ -180,7 +181,8 @@ impl Group<'_> {
             Some(merge) => Some(updater(merge, quote!(, other), pass(merge, 1, &quote!(other)))?),
             None if reduces => {
                 let Invocation { setup, call } = update(self.main, state, Encoded(quote!(row)))?;
-                let body = quote!(__weir::Aggregator::<#state>::as_row(context, &other, |row| #call));
+                let body =
+                    quote!(__weir::Aggregator::<#state>::as_row(context, &other, |row| #call));
                 Some(closure(&setup, &quote!(context, mut accumulator, other), &body))
             }
             None => None,
@@ -188,7 +190,8 @@ impl Group<'_> {
         let finish = self.part(Role::Finish).map(|finish| {
             encoding(finish, [Ready(quote!(accumulator))], &quote!(context, accumulator))
         });
-        let [initial, subtract, merge, finish] = [initial, subtract.transpose()?, merge, finish].map(optional);
+        let [initial, subtract, merge, finish] =
+            [initial, subtract.transpose()?, merge, finish].map(optional);
         let migrate = self.migrate();
         let aggregator = quote_spanned! {state.span()=>
             Box::new(__weir::Aggregator::<#state> {
@@ -213,12 +216,15 @@ impl Group<'_> {
     fn processor(&self) -> TokenStream {
         let record = returning(self.main, [value()], &quote!(context));
         let timer = self.part(Role::Timer);
-        let timer = optional(timer.map(|timer| returning(timer, [Ready(quote!(name))], &quote!(context, name))));
-        let schedules = self.parts.iter().filter(|part| part.role() == Role::Schedule).map(|part| {
-            let (name, Marker { every, wall_clock, .. }) = (part.name(), &part.marker);
-            let callback = returning(part, [], &quote!(context));
-            quote!((#name, #every, #wall_clock, #callback))
-        });
+        let timer = optional(
+            timer.map(|timer| returning(timer, [Ready(quote!(name))], &quote!(context, name))),
+        );
+        let schedules =
+            self.parts.iter().filter(|part| part.role() == Role::Schedule).map(|part| {
+                let (name, Marker { every, wall_clock, .. }) = (part.name(), &part.marker);
+                let callback = returning(part, [], &quote!(context));
+                quote!((#name, #every, #wall_clock, #callback))
+            });
         let (state_version, migrate) = (self.main.marker.version, self.migrate());
         quote! {
             __weir::Function::Processor(__weir::Callbacks {
@@ -244,11 +250,17 @@ fn stateless(function: &Function) -> TokenStream {
         Role::MapValues => ("MapValues", encoding(function, [value()], &context)),
         Role::Branch => ("Branch", encoding(function, [value()], &context)),
         Role::Key => ("Key", encoding(function, [value()], &context)),
-        Role::Map => ("FlatMap", emitting(|call, span| quote_spanned!(span=> output.push(context, 0, #call)))),
-        Role::FlatMap => ("FlatMap", emitting(|call, span| quote_spanned!(span=> output.extend(context, #call)))),
-        Role::Joiner => {
-            ("Joiner", encoding(function, [value(), Encoded(quote!(right))], &quote!(context, right)))
+        Role::Map => (
+            "FlatMap",
+            emitting(|call, span| quote_spanned!(span=> output.push(context, 0, #call))),
+        ),
+        Role::FlatMap => {
+            ("FlatMap", emitting(|call, span| quote_spanned!(span=> output.extend(context, #call))))
         }
+        Role::Joiner => (
+            "Joiner",
+            encoding(function, [value(), Encoded(quote!(right))], &quote!(context, right)),
+        ),
         _ => {
             let sources = [Encoded(quote!(context.key_cell())), Ready(quote!(partitions))];
             ("Partitioner", returning(function, sources, &quote!(context, partitions)))
@@ -265,13 +277,16 @@ fn value() -> Source {
 /// Lends or moves `variable`, as that ordinary parameter wants it.
 fn pass(function: &Function, data: usize, variable: &TokenStream) -> Source {
     Ready(match function.data().nth(data) {
-        Some(Type::Reference(syn::TypeReference { mutability, .. })) => quote!(&#mutability #variable),
+        Some(Type::Reference(syn::TypeReference { mutability, .. })) => {
+            quote!(&#mutability #variable)
+        }
         _ => variable.clone(),
     })
 }
 
 fn accumulator(function: &Function) -> Result<&Type> {
-    let problem = "the first parameter must be the accumulator: `&mut T`, or a `T` to return changed";
+    let problem =
+        "the first parameter must be the accumulator: `&mut T`, or a `T` to return changed";
     match function.data().next() {
         None => Err(Error::new(function.ident.span(), problem)),
         Some(Type::Reference(shared)) if shared.mutability.is_none() => {
@@ -294,13 +309,21 @@ fn update(function: &Function, state: &Type, operand: Source) -> Result<Invocati
 }
 
 /// A closure that returns what the function returns.
-fn returning(function: &Function, sources: impl IntoIterator<Item = Source>, parameters: &TokenStream) -> TokenStream {
+fn returning(
+    function: &Function,
+    sources: impl IntoIterator<Item = Source>,
+    parameters: &TokenStream,
+) -> TokenStream {
     let Invocation { setup, call } = function.invoke(sources);
     closure(&setup, parameters, &quote!(::weir::Result::Ok(#call)))
 }
 
 /// A closure that encodes what the function returns.
-fn encoding(function: &Function, sources: impl IntoIterator<Item = Source>, parameters: &TokenStream) -> TokenStream {
+fn encoding(
+    function: &Function,
+    sources: impl IntoIterator<Item = Source>,
+    parameters: &TokenStream,
+) -> TokenStream {
     let Invocation { setup, call } = function.invoke(sources);
     let (encoding, out) = (quote!(encoding), quote!(out));
     let body = quote_spanned!(function.returns=> #encoding.encode(&#call, #out));

@@ -70,7 +70,12 @@ pub const SPECS: &[Spec] = &[
     spec(Role::Subtract, "subtract", UPDATE, FOLDS),
     spec(Role::Merge, "merge", &["the accumulator", "another accumulator"], FOLDS),
     spec(Role::Finish, "finish", &["the accumulator"], &[Role::Aggregator]),
-    spec(Role::Migrate, "migrate", &["the stored version", "the stored value", "the store's name"], STATEFUL),
+    spec(
+        Role::Migrate,
+        "migrate",
+        &["the stored version", "the stored value", "the store's name"],
+        STATEFUL,
+    ),
     spec(Role::Timer, "timer", &["the timer's name"], &[Role::Processor]),
     spec(Role::Schedule, "schedule", &[], &[Role::Processor]),
 ];
@@ -94,7 +99,8 @@ impl Marker {
             return Ok(None);
         };
         let span = attribute.path().span();
-        let mut marker = Self { spec, span, owner: None, version: 0, every: None, wall_clock: false };
+        let mut marker =
+            Self { spec, span, owner: None, version: 0, every: None, wall_clock: false };
         if !matches!(attribute.meta, Meta::Path(_)) {
             attribute.parse_nested_meta(|option| marker.parse_option(&option))?;
         }
@@ -124,11 +130,16 @@ impl Marker {
         let name = self.spec.name;
         match self.spec.role {
             Role::Schedule => {
-                "write `#[schedule(PROCESSOR, every = \"10s\")]`, optionally with `wall_clock`".into()
+                "write `#[schedule(PROCESSOR, every = \"10s\")]`, optionally with `wall_clock`"
+                    .into()
             }
-            role if STATEFUL.contains(&role) => format!("write `#[{name}]` or `#[{name}(version = 1)]`"),
+            role if STATEFUL.contains(&role) => {
+                format!("write `#[{name}]` or `#[{name}(version = 1)]`")
+            }
             _ if self.spec.completes.is_empty() => format!("`#[{name}]` takes no options"),
-            _ => format!("write `#[{name}(FUNCTION)]`, naming the function that this one completes"),
+            _ => {
+                format!("write `#[{name}(FUNCTION)]`, naming the function that this one completes")
+            }
         }
     }
 }
@@ -141,7 +152,11 @@ fn interval(every: &Expr) -> Result<TokenStream> {
     let text = if let Lit::Str(text) = lit { text.value() } else { String::new() };
     let units = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
     let milliseconds = units.iter().find_map(|(unit, length)| {
-        text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(*length).filter(|&total| total > 0)
+        text.strip_suffix(unit)?
+            .parse::<u64>()
+            .ok()?
+            .checked_mul(*length)
+            .filter(|&total| total > 0)
     });
     let problem = "expected an interval such as \"250ms\", \"30s\", \"5m\", \"2h\" or \"7d\"";
     let milliseconds = milliseconds.ok_or_else(|| Error::new(lit.span(), problem))?;

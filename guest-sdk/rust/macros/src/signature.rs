@@ -46,12 +46,16 @@ impl Function {
             return Err(Error::new(keyword.span, "a plugin's function cannot be `async`"));
         }
         let mut generics = signature.generics.params.iter();
-        if let Some(generic) = generics.find(|generic| !matches!(generic, GenericParam::Lifetime(_))) {
+        if let Some(generic) =
+            generics.find(|generic| !matches!(generic, GenericParam::Lifetime(_)))
+        {
             return Err(Error::new(generic.span(), "a plugin's function needs concrete types"));
         }
         let parameters = signature.inputs.iter().map(|input| match input {
             FnArg::Typed(typed) => Ok((classify(typed)?, (*typed.ty).clone())),
-            FnArg::Receiver(_) => Err(Error::new(input.span(), "a plugin's function has no `self`")),
+            FnArg::Receiver(_) => {
+                Err(Error::new(input.span(), "a plugin's function has no `self`"))
+            }
         });
         let returns = match &signature.output {
             ReturnType::Type(_, returned) => returned.span(),
@@ -76,7 +80,8 @@ impl Function {
         let processes = matches!(spec.role, Role::Processor | Role::Timer | Role::Schedule);
         for (parameter, ty) in &self.parameters {
             if !processes && matches!(parameter, Parameter::Processor | Parameter::Store { .. }) {
-                let message = "only a `#[processor]`, its `#[timer]` and its `#[schedule]`s can take this";
+                let message =
+                    "only a `#[processor]`, its `#[timer]` and its `#[schedule]`s can take this";
                 return Err(Error::new(ty.span(), message));
             }
         }
@@ -93,7 +98,10 @@ impl Function {
 
     /// The types of the ordinary parameters.
     pub fn data(&self) -> impl Iterator<Item = &Type> {
-        self.parameters.iter().filter(|(parameter, _)| matches!(parameter, Parameter::Data)).map(|p| &p.1)
+        self.parameters
+            .iter()
+            .filter(|(parameter, _)| matches!(parameter, Parameter::Data))
+            .map(|p| &p.1)
     }
 
     /// Whether it has that ordinary parameter, and null does not fit it.
@@ -112,7 +120,9 @@ impl Function {
             match parameter {
                 Parameter::Data => match sources.next().expect("the parameters were counted") {
                     Source::Ready(value) => respan(value, span),
-                    Source::Encoded(cell) if borrows_from_input(ty) => quote_spanned!(span=> #cell.decode()?),
+                    Source::Encoded(cell) if borrows_from_input(ty) => {
+                        quote_spanned!(span=> #cell.decode()?)
+                    }
                     Source::Encoded(cell) => {
                         let owned = lend.as_ref().map(|_| referent(ty)).map(|ty| quote!(::<#ty>));
                         quote_spanned!(span=> #lend #cell.decode #owned()?)
@@ -120,7 +130,9 @@ impl Function {
                 },
                 Parameter::Settings => {
                     let (settings, binding) = (referent(ty), quote!(binding));
-                    setup.extend(quote_spanned!(span=> let #held: #settings = #binding.settings()?;));
+                    setup.extend(
+                        quote_spanned!(span=> let #held: #settings = #binding.settings()?;),
+                    );
                     quote!(&#held)
                 }
                 Parameter::Context | Parameter::Processor => context.clone(),
@@ -159,7 +171,8 @@ fn classify(parameter: &PatType) -> Result<Parameter> {
         _ if !is_generic(referent(ty)) => Ok(Parameter::Data),
         "Key" => Ok(Parameter::Key),
         "Store" | "Table" => {
-            let unnamed = || Error::new(parameter.pat.span(), "name this parameter after its store");
+            let unnamed =
+                || Error::new(parameter.pat.span(), "name this parameter after its store");
             Ok(Parameter::Store { name: name.ok_or_else(unnamed)?, writes: type_name == "Store" })
         }
         _ => Ok(Parameter::Data),

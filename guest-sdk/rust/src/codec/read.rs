@@ -63,12 +63,18 @@ impl<'a> Deserializer<'a> for Plain<'a> {
 
     fn deserialize_seq<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
         match self.encoding {
-            Encoding::Bytes => SeqDeserializer::new(self.bytes.iter().copied()).deserialize_any(visitor),
+            Encoding::Bytes => {
+                SeqDeserializer::new(self.bytes.iter().copied()).deserialize_any(visitor)
+            }
             _ => parse_as_json!(self.deserialize_seq(visitor)),
         }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'a>>(self, name: &'static str, visitor: V) -> Result<V::Value> {
+    fn deserialize_newtype_struct<V: Visitor<'a>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value> {
         // `RawValue` announces itself by such a name.
         if name.starts_with("$serde_json") {
             return parse_as_json!(self.deserialize_newtype_struct(name, visitor));

@@ -7,7 +7,8 @@ use serde::ser::{self, Impossible, Serialize, Serializer};
 #[inline]
 pub fn json<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> crate::Result<bool> {
     let start = out.len();
-    serde_json::to_writer(&mut *out, value).map_err(|error| format!("cannot write JSON: {error}"))?;
+    serde_json::to_writer(&mut *out, value)
+        .map_err(|error| format!("cannot write JSON: {error}"))?;
     let null = out[start..] == *b"null";
     if null {
         out.truncate(start);
@@ -25,7 +26,8 @@ pub fn string<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> crate::Res
 
 pub fn bytes<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> crate::Result<bool> {
     value.serialize(Verbatim { out: Some(out), accepts: Accepts::Bytes }).map_err(|Misfit| {
-        format!("the `bytes` format takes bytes or text, not `{}`", std::any::type_name::<T>()).into()
+        format!("the `bytes` format takes bytes or text, not `{}`", std::any::type_name::<T>())
+            .into()
     })
 }
 
@@ -147,7 +149,13 @@ impl Serializer for Verbatim<'_> {
         self.serialize_str(variant)
     }
 
-    fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: Name, _: u32, _: Name, _: &T) -> Result {
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        _: Name,
+        _: u32,
+        _: Name,
+        _: &T,
+    ) -> Result {
         Err(Misfit)
     }
 

@@ -39,7 +39,8 @@ fn hash(store: usize, key: &[u8]) -> u64 {
 impl Cache {
     /// What is known about [`Self::key`].
     pub fn get(&self, store: usize) -> Option<Stored<'_>> {
-        let same = |entry: &Entry| entry.store == store && self.bytes[entry.key.clone()] == self.key;
+        let same =
+            |entry: &Entry| entry.store == store && self.bytes[entry.key.clone()] == self.key;
         let entry = self.entries.find(hash(store, &self.key), same)?;
         Some((entry.value.clone().map(|value| &self.bytes[value]), entry.version))
     }

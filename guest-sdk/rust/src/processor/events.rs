@@ -31,11 +31,14 @@ pub struct Callbacks {
 
 impl Callbacks {
     pub(crate) fn describe_schedules(&self) -> Result<Vec<setup::Schedule>> {
-        let describe = |&(name, interval, wall_clock, _): &(&str, Duration, bool, _)| {
-            match interval.as_millis().try_into() {
-                Ok(interval_ms @ 1..) => Ok(setup::Schedule { name: name.into(), interval_ms, wall_clock }),
-                _ => Err(format!("the schedule `{name}` cannot run every {interval:?}").into()),
+        let describe = |&(name, interval, wall_clock, _): &(&str, Duration, bool, _)| match interval
+            .as_millis()
+            .try_into()
+        {
+            Ok(interval_ms @ 1..) => {
+                Ok(setup::Schedule { name: name.into(), interval_ms, wall_clock })
             }
+            _ => Err(format!("the schedule `{name}` cannot run every {interval:?}").into()),
         };
         self.schedules.iter().map(describe).collect()
     }
@@ -46,7 +49,8 @@ impl Callbacks {
         }
         let name = str::from_utf8(processor.call.values.get(processor.row).unwrap_or_default())?;
         if kind == TIMER {
-            let missing = || format!("the timer `{name}` fired, but the processor has no `#[timer]`");
+            let missing =
+                || format!("the timer `{name}` fired, but the processor has no `#[timer]`");
             return self.timer.as_ref().ok_or_else(missing)?(processor, name);
         }
         let schedule = self.schedules.iter().find(|schedule| schedule.0 == name);

@@ -26,7 +26,11 @@ pub struct Scan<'a, K, V> {
 }
 
 impl<'a, K, V> Scan<'a, K, V> {
-    pub(super) fn new(table: Table<'a, K, V>, start: Option<Vec<u8>>, end: Option<Vec<u8>>) -> Self {
+    pub(super) fn new(
+        table: Table<'a, K, V>,
+        start: Option<Vec<u8>>,
+        end: Option<Vec<u8>>,
+    ) -> Self {
         let remaining = Some(Span { start, end, reverse: false, limit: FIRST_PAGE });
         let (keys, values, versions) = Default::default();
         Self { table, remaining, keys, values, versions, next: 0 }

@@ -130,7 +130,8 @@ impl<'a, K, V: DeserializeOwned> Table<'a, K, V> {
             format!("`{name}` has a value of version {version}, not {current}; add a `#[migrate]`")
         })?;
         let mut bytes = Vec::new();
-        let present = migrate(&self.processor, version, stored, &spec.name, spec.value, &mut bytes)?;
+        let present =
+            migrate(&self.processor, version, stored, &spec.name, spec.value, &mut bytes)?;
         spec.value.cell("migrated value", present.then_some(&bytes)).decode()
     }
 }

@@ -1,6 +1,7 @@
 //! The command line: one file for each command.
 
 mod broker;
+mod build;
 mod check;
 mod logging;
 
@@ -20,6 +21,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Compile plugins to WebAssembly components
+    Build(build::Args),
     /// Validate a pipeline and its plugins without a broker, and print the topology
     Check(check::Args),
     /// Run a single-node Apache Kafka on loopback, in the foreground
@@ -40,6 +43,7 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<(), Error> {
     match command {
+        Command::Build(args) => build::run(args),
         Command::Check(args) => check::run(args),
         Command::Broker(args) => broker::run(args),
     }

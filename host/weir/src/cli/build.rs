@@ -1,0 +1,29 @@
+//! `weir build`
+
+use std::path::PathBuf;
+
+use crate::Error;
+use crate::tooling::build;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The plugins' directories
+    #[arg(value_name = "DIR", default_value = ".")]
+    directories: Vec<PathBuf>,
+    /// Where to leave the component [default: DIR/NAME.wasm]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+/// Prints the path of each component.
+pub fn run(args: Args) -> Result<(), Error> {
+    if args.output.is_some() && args.directories.len() > 1 {
+        return Err(Error::Invalid(
+            "error: --output names one file, so it takes one directory".into(),
+        ));
+    }
+    for directory in &args.directories {
+        println!("{}", build::build(directory, args.output.as_deref())?.display());
+    }
+    Ok(())
+}

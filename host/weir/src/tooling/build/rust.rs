@@ -1,0 +1,121 @@
+//! Builds a Rust plugin: cargo makes a core module, and `wit-component` wraps it.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::{env, fs};
+
+use anyhow::{Context, anyhow};
+use include_dir::{Dir, include_dir};
+use serde_json::Value;
+use wit_component::ComponentEncoder;
+
+use super::sdk::{self, File};
+use super::{Builder, Component};
+use crate::Error;
+
+pub const BUILDER: Builder = Builder { language: "Rust", manifest: "Cargo.toml", sdk, build };
+
+const TARGET: &str = "wasm32-unknown-unknown";
+
+/// A profile of weir's own, so that a plugin is fast without any settings. Function names stay
+/// in the module, for the messages about traps.
+const CARGO_CONFIG: [&str; 6] = [
+    "profile.weir.inherits='release'",
+    "profile.weir.lto='fat'",
+    "profile.weir.codegen-units=1",
+    "profile.weir.panic='abort'",
+    "profile.weir.strip='debuginfo'",
+    "target.wasm32-unknown-unknown.rustflags=['-Ctarget-feature=+simd128']",
+];
+
+// Named one by one, so that a `target` directory beside them is never embedded.
+static SDK_SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../guest-sdk/rust/src");
+static MACROS_SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../guest-sdk/rust/macros/src");
+const SDK_MANIFEST: &str = include_str!("../../../../../guest-sdk/rust/Cargo.toml");
+const MACROS_MANIFEST: &str = include_str!("../../../../../guest-sdk/rust/macros/Cargo.toml");
+
+fn sdk() -> Vec<File> {
+    // Cargo refuses a workspace inside the plugin's own.
+    let package = SDK_MANIFEST.split_once("\n[workspace]").map_or(SDK_MANIFEST, |parts| parts.0);
+    let mut files = vec![
+        File { path: "sdk/rust/Cargo.toml".into(), contents: package.as_bytes() },
+        File { path: "sdk/rust/macros/Cargo.toml".into(), contents: MACROS_MANIFEST.as_bytes() },
+    ];
+    files.extend(sdk::files("sdk/rust/src", &SDK_SOURCE));
+    files.extend(sdk::files("sdk/rust/macros/src", &MACROS_SOURCE));
+    files
+}
+
+fn build(directory: &Path) -> Result<Component, Error> {
+    check_target(directory)?;
+    let module = compile(directory)?;
+    let name = module.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let module = fs::read(&module).with_context(|| format!("cannot read {}", module.display()))?;
+    Ok(Component { name, bytes: wrap(&module)? })
+}
+
+/// Runs a tool of the toolchain that applies in `directory`, and captures its stdout.
+fn run(tool: &str, directory: &Path, arguments: &[&str]) -> anyhow::Result<Output> {
+    let program = env::var_os(tool.to_uppercase()).unwrap_or_else(|| tool.into());
+    let mut command = Command::new(program);
+    command.args(arguments).current_dir(directory).stdin(Stdio::null()).stderr(Stdio::inherit());
+    command.output().map_err(|error| match error.kind() {
+        ErrorKind::NotFound => anyhow!(
+            "`{tool}` is not installed, or not on the PATH. Install Rust with\n  \
+             curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- --target {TARGET}"
+        ),
+        _ => anyhow!("cannot run `{tool}`: {error}"),
+    })
+}
+
+fn check_target(directory: &Path) -> anyhow::Result<()> {
+    let output = run("rustc", directory, &["--print", "sysroot"])?;
+    anyhow::ensure!(output.status.success(), "`rustc` does not work; see its message above");
+    let sysroot = PathBuf::from(String::from_utf8_lossy(&output.stdout).trim());
+    if sysroot.join("lib/rustlib").join(TARGET).is_dir() {
+        return Ok(());
+    }
+    let install = if sysroot.join("conda-meta").is_dir() {
+        format!("conda install --prefix {} -c conda-forge rust-std-{TARGET}", sysroot.display())
+    } else if sysroot == Path::new("/usr") && Path::new("/etc/debian_version").exists() {
+        "sudo apt install libstd-rust-dev-wasm32 lld".into()
+    } else {
+        format!("rustup target add {TARGET}")
+    };
+    Err(anyhow!("Rust's WebAssembly target is not installed. Add it with\n  {install}"))
+}
+
+/// Returns the path of the core module.
+fn compile(directory: &Path) -> anyhow::Result<PathBuf> {
+    let mut arguments = vec!["rustc", "--lib", "--crate-type=cdylib", "--profile=weir"];
+    arguments.extend(["--target", TARGET, "--message-format=json-render-diagnostics"]);
+    arguments.extend(CARGO_CONFIG.iter().flat_map(|setting| ["--config", setting]));
+    let output = run("cargo", directory, &arguments)?;
+    anyhow::ensure!(output.status.success(), "cannot compile {}", directory.display());
+
+    // The plugin's own artifact is the last, since it depends on all the others.
+    let messages = output.stdout.rsplit(|&byte| byte == b'\n');
+    let mut messages = messages.filter_map(|line| serde_json::from_slice::<Value>(line).ok());
+    let module = messages.find_map(|message| {
+        let files = message["filenames"].as_array()?.iter().filter_map(Value::as_str);
+        files.map(PathBuf::from).find(|file| file.extension().is_some_and(|end| end == "wasm"))
+    });
+    module.context("cargo made no WebAssembly module")
+}
+
+fn wrap(module: &[u8]) -> anyhow::Result<Vec<u8>> {
+    const EXPORT: &[u8] = b"weir:plugin/setup@";
+    anyhow::ensure!(
+        module.windows(EXPORT.len()).any(|bytes| bytes == EXPORT),
+        "the crate is not a plugin: it has no module marked `#[weir::plugin]`"
+    );
+    ComponentEncoder::default()
+        .validate(true)
+        .module(module)
+        .and_then(|mut it| it.encode())
+        .context(
+            "cannot make a component. If a dependency wants JavaScript or an operating system, \
+         turn that feature off",
+        )
+}

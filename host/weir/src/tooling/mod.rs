@@ -1,0 +1,3 @@
+//! What plugin authors use before a pipeline meets Kafka.
+
+pub mod build;
