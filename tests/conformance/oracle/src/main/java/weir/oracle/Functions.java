@@ -94,9 +94,8 @@ final class Functions {
 
     static Aggregator<Object, String, String> adder(String name) {
         return switch (name) {
-            case "f.append" -> (key, value, total) -> clip(total + "+" + value);
-            case "f.prepend" -> (key, value, total) -> clip(value + "^" + total);
-            case "f.erratic" -> (key, value, total) -> sometimes(total + "+" + value);
+            case "f.append", "f.boxed" -> (key, value, total) -> clip(total + "+" + value);
+            case "f.erratic" -> (key, value, total) -> sometimes(total + "^" + value);
             default -> throw new IllegalArgumentException("no aggregator is named " + name);
         };
     }
