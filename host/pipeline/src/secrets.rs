@@ -1,12 +1,14 @@
 //! Keeps secrets out of messages.
 
 use crate::environment::Substitution;
+use crate::suggest;
 
 /// A shorter value is hidden only as a whole word, or `1` would be found in every number.
 const SHORTEST_HIDDEN_ANYWHERE: usize = 4;
 
-const SECRET_KEY_ENDINGS: [&str; 7] =
-    ["password", "passphrase", "secret", "token", "key.pem", "api_key", ".config"];
+const SECRET_WORDS: [&str; 4] = ["password", "passphrase", "secret", "token"];
+const SECRET_KEY_ENDINGS: [&str; 6] =
+    ["password", "secret", "token", "key.pem", "api_key", ".config"];
 
 /// Replaces resolved values, also as Rust and JSON quote them, with their references.
 pub(crate) fn redact(text: &str, substitutions: &[Substitution]) -> String {
@@ -68,7 +70,10 @@ fn mask_line(line: &str) -> String {
 
 fn is_secret(key: &str) -> bool {
     let key = key.trim_end_matches(['"', '\'', ' ']).to_ascii_lowercase();
+    // A misspelt key is the likeliest to be shown.
+    let last_word = key.rsplit(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
     SECRET_KEY_ENDINGS.iter().any(|ending| key.ends_with(ending))
+        || suggest::nearest(last_word, &SECRET_WORDS).is_some()
 }
 
 fn value_length(value: &str, in_flow: bool) -> usize {

@@ -68,7 +68,10 @@ impl<'a> Keys<'a> {
         for other in rest {
             self.formats.equate(first.format, other.format);
         }
-        let stays_placed = inputs.iter().all(|key| !key.marked)
+        // Only a join moves a key off the default partitioner: adding a merge must not move state.
+        let stated =
+            |key: &Key| self.placements.stated[key.placement].unwrap_or(&Partitioning::DEFAULT);
+        let stays_placed = inputs.iter().all(|key| !key.marked && stated(key) == stated(&first))
             && rest.iter().all(|key| self.placements.equate(first.placement, key.placement));
         if rest.is_empty() || stays_placed {
             return first;
@@ -154,16 +157,19 @@ fn stated_format(node: &Node) -> Option<Format> {
 
 struct Unknowns<T> {
     groups: Groups,
+    /// As each was added.
+    stated: Vec<Option<T>>,
     /// Meaningful at each group's root.
     values: Vec<Option<T>>,
 }
 
 impl<T: Copy + PartialEq> Unknowns<T> {
     fn new() -> Self {
-        Self { groups: Groups::new(0), values: Vec::new() }
+        Self { groups: Groups::new(0), stated: Vec::new(), values: Vec::new() }
     }
 
     fn add(&mut self, value: Option<T>) -> usize {
+        self.stated.push(value);
         self.values.push(value);
         self.groups.add()
     }

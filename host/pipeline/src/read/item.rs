@@ -186,6 +186,11 @@ impl<'a> Fields<'a> {
 
     pub fn allow_only(&self, keys: &[&str]) {
         for item in self.items.iter().filter(|item| !keys.contains(&item.key)) {
+            if super::node::stands_beside(self.parent.key, item.key) {
+                let message = format!("`{}` belongs beside `{}`", item.key, self.parent.key);
+                item.refuse_key(message, "move it out one level, into the node");
+                continue;
+            }
             let help = match item.key.split_once(':') {
                 Some((key, _)) if keys.contains(&key) => format!("put a space after `{key}:`"),
                 _ => suggest::instead_of(item.key, keys),

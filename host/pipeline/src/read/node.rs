@@ -85,6 +85,11 @@ pub(super) fn node(item: Item<'_>, names: &Names<'_>) -> Option<Node> {
     })
 }
 
+/// Whether `key` is an option of nodes that have `operation`.
+pub(super) fn stands_beside(operation: &str, key: &str) -> bool {
+    is_operation(operation) && (options_of(operation).contains(&key) || COMMON.contains(&key))
+}
+
 fn is_operation(key: &str) -> bool {
     OPERATIONS.iter().any(|operation| operation.0 == key)
 }

@@ -1,5 +1,7 @@
 //! A pipeline file and its plugins, checked and ready to run.
 
+mod kafka_properties;
+
 use std::env::{self, VarError};
 use std::fs::File;
 use std::io::{self, Read};
@@ -52,6 +54,10 @@ impl Application {
     pub(crate) fn check(path: &Path) -> Result<Self, Refusal> {
         let bytes = read_bounded(path, MAX_FILE_BYTES).map_err(|error| unreadable(path, &error))?;
         let parsed = weir_pipeline::parse(path, &bytes, &ProcessEnvironment)?;
+        let faults = kafka_properties::faults(&parsed.pipeline().kafka);
+        if !faults.is_empty() {
+            return Err(parsed.report(faults).into());
+        }
         let cache = cache::directory().join("components");
         let plugins = Plugins::load(&parsed.pipeline().plugins, Some(&cache))
             .map_err(|error| parsed.report([load_fault(error)]))?;
