@@ -112,7 +112,8 @@ impl Report {
             parts.push(part);
         }
         if mistakes.len() > MOST_SHOWN {
-            parts.push(format!("error: and {} more mistakes", mistakes.len() - MOST_SHOWN));
+            parts
+                .push(format!("error: and at least {} more mistakes", mistakes.len() - MOST_SHOWN));
         }
         Diagnostics { items, report: parts.join("\n\n") }
     }

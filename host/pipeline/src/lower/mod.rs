@@ -26,6 +26,9 @@ use crate::spec::{Graph, Node, NodeId, Operation};
 use crate::topology::{Format, FunctionId, OnError, OperatorId, Shape, StoreId, TopicId, Topology};
 use crate::usage::Usage;
 
+/// Ordering the stages takes memory by the square of their number.
+const MAX_OPERATORS: usize = 10_000;
+
 pub(crate) struct Lowered {
     pub topology: Topology,
     /// By [`FunctionId`].
@@ -110,6 +113,12 @@ pub(crate) fn lower(graph: &Graph, report: &Report) -> Option<Lowered> {
         if node.references().iter().all(|input| lowering.outputs[input.node].is_some()) {
             lowering.enter(id, node);
             lowering.outputs[id] = lowering.current_node();
+        }
+        if lowering.topology.operators.len() > MAX_OPERATORS {
+            let help = format!(
+                "its sources, operations, repartitions and sinks may number {MAX_OPERATORS}"
+            );
+            return report.fail(node.span, "the pipeline is too large", help);
         }
     }
     if report.count() > 0 {

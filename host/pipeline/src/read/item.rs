@@ -11,6 +11,7 @@ use crate::yaml::{Entry, Kind, Value};
 
 /// Bounds the memory that many references to one large file could take.
 const MAX_RESOLVED_BYTES: usize = 16 << 20;
+const MORE_MISTAKES_IN_A_LIST: usize = 4;
 
 pub(crate) struct Reader<'a> {
     pub report: &'a Report,
@@ -97,13 +98,11 @@ impl<'a> Item<'a> {
             return self.fail("the file resolves to too much", "its values may have 16 MiB in all");
         }
         let mut made = substitutions.borrow_mut();
-        match environment::resolve(text, directory, *environment, &mut made) {
-            Ok(text) => {
-                resolved_bytes.set(resolved_bytes.get() + text.len());
-                Some(text)
-            }
-            Err(unresolved) => self.fail(unresolved.message, unresolved.help),
-        }
+        let before = made.len();
+        let resolved = environment::resolve(text, directory, *environment, &mut made);
+        let added = made[before..].iter().map(|new| new.reference.len() + new.value.len());
+        resolved_bytes.set(resolved_bytes.get() + added.sum::<usize>());
+        resolved.map_or_else(|unresolved| self.fail(unresolved.message, unresolved.help), Some)
     }
 
     /// Resolved text that `parse` accepts.
@@ -168,10 +167,13 @@ impl<'a> Item<'a> {
     }
 }
 
-/// Unlike collecting into an `Option`, goes on after a mistake so as to report the rest.
-pub(super) fn every<T>(results: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
-    let results: Vec<_> = results.collect();
-    results.into_iter().collect()
+/// Unlike collecting into an `Option`, goes on after a mistake so as to report a few more.
+pub(super) fn every<T>(mut results: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
+    let all: Option<_> = results.by_ref().collect();
+    if all.is_none() {
+        results.filter(Option::is_none).take(MORE_MISTAKES_IN_A_LIST).for_each(drop);
+    }
+    all
 }
 
 pub(super) struct Fields<'a> {

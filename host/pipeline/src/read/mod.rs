@@ -41,6 +41,8 @@ const KEYS: [&str; 14] = [
     "http",
 ];
 const MAX_NODES: usize = 1000;
+/// Suggestions are costly, and few can be shown.
+const ENOUGH_MISTAKES: usize = 100;
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// Where a value is wrong, its default stands in, so that the rest can still be checked.
@@ -167,5 +169,10 @@ fn nodes(fields: &Fields<'_>, plugins: &[Item<'_>]) -> Option<Vec<Option<Node>>>
         plugins: plugins.iter().map(|plugin| plugin.key).collect(),
     };
     let report = item.reader.report;
-    Some(nodes.iter().map(|&item| report.unless_faulty(|| node::node(item, &names))).collect())
+    let node = |&item: &Item<'_>| {
+        report.unless_faulty(|| {
+            (report.count() < ENOUGH_MISTAKES).then(|| node::node(item, &names))?
+        })
+    };
+    Some(nodes.iter().map(node).collect())
 }

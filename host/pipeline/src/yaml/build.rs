@@ -11,7 +11,8 @@ use crate::diagnostic::{Report, Span};
 const MAX_DEPTH: usize = 64;
 /// Of the document with every alias written out: its text, and `VALUE_WEIGHT` for each value.
 const MAX_WEIGHT: usize = 8 << 20;
-const VALUE_WEIGHT: usize = 16;
+/// So there are at most about 100,000 values, which bounds the work of all later steps.
+const VALUE_WEIGHT: usize = 80;
 
 pub(crate) fn parse(text: &str, report: &Report) -> Option<Value> {
     let mut builder = Builder {
@@ -151,7 +152,7 @@ impl<'a> Builder<'a> {
             return self.report.fail(span, "this is nested too deeply", help);
         }
         if self.weight > MAX_WEIGHT {
-            let help = "with its aliases written out, it may have at most 8 MiB";
+            let help = "with its aliases written out, it may have about 100,000 values, or 8 MiB";
             return self.report.fail(span, "the file expands to too much", help);
         }
         Some(())

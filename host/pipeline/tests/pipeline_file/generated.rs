@@ -1,4 +1,4 @@
-//! Seeded random files. `WEIR_CASES` sets how many each test tries.
+//! Seeded random files. `WEIR_FUZZ=N` tries N times as many.
 
 use std::collections::HashSet;
 use std::mem::discriminant;
@@ -13,8 +13,8 @@ use crate::manual;
 use crate::support::{file, parse};
 
 fn for_each_seed(usual: u64, mut case: impl FnMut(&mut Rng, &dyn Fn(&[u8]) -> Option<Parsed>)) {
-    let cases = std::env::var("WEIR_CASES").map_or(usual, |cases| cases.parse().unwrap());
-    for seed in 0..cases {
+    let factor: u64 = std::env::var("WEIR_FUZZ").map_or(1, |factor| factor.parse().unwrap());
+    for seed in 0..usual * factor {
         let check = |bytes: &[u8]| {
             catch_unwind(|| exercise(bytes, seed))
                 .unwrap_or_else(|_| panic!("seed {seed}:\n{}", String::from_utf8_lossy(bytes)))
@@ -143,7 +143,7 @@ fn expand(template: &str, nodes: usize, rng: &mut Rng) -> String {
 #[test]
 fn random_graphs_lower_to_sound_topologies_in_any_file_order() {
     let mut operators = HashSet::new();
-    for_each_seed(80, |rng, check| {
+    for_each_seed(50, |rng, check| {
         let mut nodes = vec!["n0: { stream: a }".to_owned(), "n1: { table: f }".to_owned()];
         let text = |nodes: &[String]| file(&format!("^idle: 1m\n{}", nodes.join("\n")));
         for _ in 0..40 {

@@ -38,7 +38,7 @@ fn a_long_report_is_cut_short() {
     let nodes: String = (0..25).map(|n| format!("n{n}: {{ from: nowhere }}\n")).collect();
     let mistakes = parse(file_with_sources(&nodes)).err().unwrap();
     assert_eq!(mistakes.items().len(), 20);
-    assert!(mistakes.to_string().ends_with("and 5 more mistakes"));
+    assert!(mistakes.to_string().ends_with("and at least 5 more mistakes"));
 }
 
 #[test]

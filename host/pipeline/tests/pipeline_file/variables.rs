@@ -52,6 +52,18 @@ fn wrong_references() {
 }
 
 #[test]
+fn references_cannot_swell_without_bound() {
+    let mut environment = FixedEnvironment::default();
+    environment.variables.insert("BIG".into(), "x".repeat(600 << 10));
+    let refusal = |value: &str| {
+        let file = file_with_sources(&format!("^kafka: {{ client.id: {value} }}"));
+        parse_in(file, &environment).err().unwrap().items()[0].help.clone()
+    };
+    assert!(refusal("'${BIG}${BIG}'").contains("1 MiB"));
+    assert!(refusal(&format!("[{}]", "'${BIG}',".repeat(30))).contains("16 MiB"));
+}
+
+#[test]
 fn the_summary_shows_references_and_never_their_values() {
     let file = r#"
 application: ${SECRET}

@@ -109,7 +109,8 @@ impl Application {
     fn bind_fault(&self, error: BindError) -> Fault<'static> {
         let plugin = self.pipeline().topology.functions[error.function].plugin;
         // A guest's refusal is free text, and only that tells which of the two it is about.
-        let (place, help) = if error.message.contains("settings") {
+        let reason = error.message.split_once(": ").map_or("", |(_, reason)| reason);
+        let (place, help) = if reason.contains("setting") {
             (
                 Place::PluginSettings(plugin),
                 "give `settings` the names and types that the plugin reads",
