@@ -50,7 +50,11 @@ impl Binding<'_> {
         let settings: serde_json::Value = serde_json::from_str(json)?;
         serde_path_to_error::deserialize(settings).map_err(|error| {
             match error.path().iter().next() {
-                Some(_) => format!("the setting `{}` is wrong: {}", error.path(), error.inner()),
+                Some(_) => format!(
+                    "the plugin's settings are wrong at `{}`: {}",
+                    error.path(),
+                    error.inner()
+                ),
                 None => format!("the plugin's settings are wrong: {}", error.inner()),
             }
             .into()

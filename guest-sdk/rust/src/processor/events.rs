@@ -66,6 +66,12 @@ pub struct Timeline {
     pub wall_time: i64,
 }
 
+impl Timeline {
+    pub fn of_one_record(time: i64) -> Self {
+        Self { kinds: vec![RECORD], stream_times: vec![time], fences: vec![time], wall_time: time }
+    }
+}
+
 /// What the events of one call have done so far.
 pub struct Run<'a> {
     pub(super) timeline: &'a Timeline,

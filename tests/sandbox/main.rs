@@ -1,0 +1,9 @@
+//! Real components in the sandbox: through the `Guest` trait, and through the `weir` binary.
+
+mod aggregators;
+mod faults;
+mod harness;
+mod loading;
+mod processors;
+mod stateless;
+mod system;
