@@ -33,3 +33,8 @@ lint: setup
 test: lint plugins
 	for guest in $(RUST_GUESTS); do cargo test --manifest-path $$guest --workspace --locked; done
 	cargo checked-test --locked
+
+# `target/release/weir-bench --help` lists the settings.
+bench: build
+	mvn --batch-mode --quiet --file tests/bench/peer/pom.xml compile
+	target/release/weir-bench

@@ -10,6 +10,7 @@
 
   <modules>
     <module>conformance/oracle</module>
+    <module>bench/peer</module>
   </modules>
 
   <properties>

@@ -1,0 +1,157 @@
+//! Medians and spreads, as JSON and as a table.
+
+use std::path::Path;
+use std::process::Command;
+use std::{fs, thread};
+
+use serde_json::{Map, Value, json};
+use weir_test_support::repository;
+
+use crate::run::Run;
+use crate::settings::Settings;
+use crate::workload::Workload;
+use crate::{side, usage};
+
+/// Part of the JVM's CPU time. Above its limit, the peer is not at its best.
+struct Overhead {
+    key: &'static str,
+    limit: f64,
+    remedy: &'static str,
+    of: fn(&Run) -> f64,
+}
+
+#[rustfmt::skip]
+const OVERHEADS: &[Overhead] = &[
+    Overhead { key: "jit_share", limit: 0.1, remedy: "raise BENCH_WARM_UP", of: |run| run.rates.jit_share },
+    Overhead { key: "gc_share", limit: 0.1, remedy: "enlarge the heap in BENCH_JVM_OPTIONS", of: |run| run.rates.gc_share },
+];
+
+struct Metric {
+    key: &'static str,
+    label: &'static str,
+    decimals: usize,
+    of: fn(&Run) -> f64,
+}
+
+#[rustfmt::skip]
+const METRICS: &[Metric] = &[
+    Metric { key: "records_per_cpu_s", label: "records per CPU second", decimals: 0, of: |run| run.rates.records_per_cpu_s },
+    Metric { key: "records_per_s", label: "records per second", decimals: 0, of: |run| run.rates.records_per_s },
+    Metric { key: "peak_rss_mb", label: "peak memory, MB", decimals: 0, of: |run| run.peak_rss_mb },
+    Metric { key: "first_record_s", label: "first record, seconds", decimals: 2, of: |run| run.first_record_s },
+];
+
+/// All the runs of a workload. Their results agreed.
+pub struct Comparison {
+    pub workload: &'static Workload,
+    pub weir: Vec<Run>,
+    pub kafka_streams: Vec<Run>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Spread {
+    min: f64,
+    median: f64,
+    max: f64,
+}
+
+impl Spread {
+    fn of<T>(runs: &[T], figure: fn(&T) -> f64) -> Self {
+        let mut values: Vec<f64> = runs.iter().map(figure).collect();
+        values.sort_by(f64::total_cmp);
+        let last = values.len() - 1;
+        let median = f64::midpoint(values[last / 2], values[last.div_ceil(2)]);
+        Self { min: values[0], median, max: values[last] }
+    }
+
+    fn show(&self, decimals: usize) -> String {
+        format!("{:.decimals$} ({:.decimals$} to {:.decimals$})", self.median, self.min, self.max)
+    }
+}
+
+pub fn print_table(comparisons: &[Comparison]) {
+    let row = |[workload, metric, weir, peer, ratio]: [&str; 5]| {
+        println!("| {workload:<10} | {metric:<22} | {weir:>28} | {peer:>28} | {ratio:>5} |");
+    };
+    row(["Workload", "Median (range)", "weir", "Kafka Streams", "Ratio"]);
+    row(["---", "---", "---:", "---:", "---:"]);
+    for Comparison { workload, weir, kafka_streams } in comparisons {
+        for Metric { label, decimals, of, .. } in METRICS {
+            let (weir, peer) = (Spread::of(weir, *of), Spread::of(kafka_streams, *of));
+            let ratio = format!("{:.2}", weir.median / peer.median);
+            row([workload.name, label, &weir.show(*decimals), &peer.show(*decimals), &ratio]);
+        }
+    }
+}
+
+pub fn warn_of_overheads(Comparison { workload, kafka_streams, .. }: &Comparison) {
+    for Overhead { key, limit, remedy, of } in OVERHEADS {
+        let share = Spread::of(kafka_streams, *of).median;
+        if share > *limit {
+            eprintln!(
+                "warning: in `{}`, Kafka Streams' {key} is {share:.2}: {remedy}",
+                workload.name
+            );
+        }
+    }
+}
+
+pub fn write_json(path: &Path, comparisons: &[Comparison], settings: &Settings) {
+    let workload = |comparison: &Comparison| {
+        let mut peer = figures(&comparison.kafka_streams);
+        peer.insert("heap_mib".into(), comparison.workload.heap_mib.into());
+        for Overhead { key, of, .. } in OVERHEADS {
+            peer.insert((*key).into(), Spread::of(&comparison.kafka_streams, *of).median.into());
+        }
+        json!({
+            "name": comparison.workload.name,
+            "stateful": comparison.workload.stateful,
+            "records": settings.size(comparison.workload),
+            "results_compared": comparison.weir[0].digest.results,
+            "weir": figures(&comparison.weir),
+            "kafka_streams": peer,
+        })
+    };
+    let results = json!({
+        "commit": commit(),
+        "machine": {
+            "processor": usage::processor_name(),
+            "cores": thread::available_parallelism().ok(),
+            "java": side::java_version(),
+        },
+        "settings": settings,
+        "workloads": comparisons.iter().map(workload).collect::<Vec<_>>(),
+    });
+    fs::write(path, format!("{results:#}\n")).expect("a writable target directory");
+}
+
+/// Each metric's median, and under `spread` its least and greatest value.
+fn figures(runs: &[Run]) -> Map<String, Value> {
+    let (mut medians, mut spreads) = (Map::new(), Map::new());
+    for metric in METRICS {
+        let Spread { min, median, max } = Spread::of(runs, metric.of);
+        medians.insert(metric.key.into(), median.into());
+        spreads.insert(metric.key.into(), json!({ "min": min, "max": max }));
+    }
+    medians.insert("spread".into(), spreads.into());
+    medians
+}
+
+fn commit() -> Option<String> {
+    let mut git = Command::new("git");
+    git.current_dir(repository()).args(["describe", "--always", "--dirty", "--abbrev=40"]);
+    let output = git.arg("--exclude=*").output().ok().filter(|output| output.status.success())?;
+    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Spread;
+
+    #[test]
+    fn finds_the_median_of_odd_and_even_counts() {
+        let spread = |values: &[f64]| Spread::of(values, |value| *value);
+        assert_eq!(spread(&[9.0, 1.0, 2.0]), Spread { min: 1.0, median: 2.0, max: 9.0 });
+        assert_eq!(spread(&[9.0, 1.0, 2.0, 4.0]), Spread { min: 1.0, median: 3.0, max: 9.0 });
+    }
+}

@@ -1,0 +1,60 @@
+//! What both sides are given.
+
+use clap::builder::PossibleValuesParser;
+use clap::{Parser, value_parser};
+use serde::Serialize;
+
+use crate::workload::{Size, WORKLOADS, Workload};
+
+pub const COMPRESSION: &str = "lz4";
+
+/// Runs each workload in weir and in Kafka Streams, and compares their results and their costs.
+#[derive(Parser, Serialize)]
+pub struct Settings {
+    /// Run only these workloads
+    #[arg(long = "workload", env = "BENCH_WORKLOAD", value_delimiter = ',')]
+    #[arg(value_parser = PossibleValuesParser::new(WORKLOADS.iter().map(|it| it.name)))]
+    #[serde(skip)]
+    only: Vec<String>,
+    /// Records to measure in each run [default: the workload's]
+    #[arg(long, env = "BENCH_RECORDS")]
+    #[serde(skip)]
+    records: Option<u64>,
+    /// Records to process before measuring [default: the workload's]
+    #[arg(long, env = "BENCH_WARM_UP")]
+    #[serde(skip)]
+    warm_up: Option<u64>,
+    /// Runs of each side
+    #[arg(long, env = "BENCH_REPEATS", default_value_t = 3, value_parser = value_parser!(u16).range(1..))]
+    pub repeats: u16,
+    /// Partitions of each topic
+    #[arg(long, env = "BENCH_PARTITIONS", default_value_t = 4, value_parser = value_parser!(u16).range(1..))]
+    pub partitions: u16,
+    /// weir's workers, and Kafka Streams' stream threads
+    #[arg(long, env = "BENCH_THREADS", default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
+    pub threads: u16,
+    /// Time between commits
+    #[arg(long, env = "BENCH_COMMIT_MS", default_value_t = 100)]
+    pub commit_ms: u32,
+    /// Budget for caches, write buffers and client queues
+    #[arg(long, env = "BENCH_CACHE_MIB", default_value_t = 128)]
+    pub cache_mib: u32,
+    /// Options for Kafka Streams' JVM, separated by spaces
+    #[arg(long, env = "BENCH_JVM_OPTIONS", default_value = "-XX:+UseParallelGC")]
+    #[arg(allow_hyphen_values = true)]
+    pub jvm_options: String,
+}
+
+impl Settings {
+    pub fn workloads(&self) -> impl Iterator<Item = &'static Workload> {
+        let chosen = |name| self.only.is_empty() || self.only.iter().any(|only| only == name);
+        WORKLOADS.iter().filter(move |workload| chosen(workload.name))
+    }
+
+    pub fn size(&self, workload: &Workload) -> Size {
+        Size {
+            warm_up: self.warm_up.unwrap_or(workload.size.warm_up),
+            measured: self.records.unwrap_or(workload.size.measured),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Starts weir or Kafka Streams on a workload.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use weir_test_support::{Process, free_port, plugin, repository, weir_binary};
+
+use crate::settings::{COMPRESSION, Settings};
+use crate::workload::Workload;
+
+#[derive(Clone, Copy)]
+pub enum Side {
+    Weir,
+    KafkaStreams,
+}
+
+/// What sets one run apart from the others on the same broker.
+pub struct Job<'a> {
+    pub workload: &'a Workload,
+    pub bootstrap: &'a str,
+    pub application: &'a str,
+    pub output: &'a str,
+    pub directory: &'a Path,
+}
+
+impl Side {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Weir => "weir",
+            Self::KafkaStreams => "Kafka Streams",
+        }
+    }
+
+    pub fn start(self, job: &Job<'_>, settings: &Settings) -> Process {
+        Process::spawn(&mut match self {
+            Self::Weir => weir(job, settings),
+            Self::KafkaStreams => kafka_streams(job, settings),
+        })
+    }
+}
+
+fn weir(job: &Job<'_>, settings: &Settings) -> Command {
+    let Job { workload, bootstrap, application, output, directory } = job;
+    let Settings { commit_ms, cache_mib, threads, .. } = settings;
+    let nodes = repository().join(format!("tests/bench/pipelines/{}.yaml", workload.name));
+    let nodes = fs::read_to_string(nodes).expect("the workload's nodes").replace("OUTPUT", output);
+    let plugin = serde_json::to_string(&plugin("bench")).expect("a UTF-8 path");
+    // Java's consumer always pays for CRC checks; librdkafka's has to be told to.
+    let pipeline = format!(
+        "application: {application}
+kafka: {{ bootstrap.servers: '{bootstrap}', compression.type: {COMPRESSION}, check.crcs: 'true' }}
+guarantee: exactly-once
+commit_interval: {commit_ms}ms
+cache_memory: {cache_mib}MiB
+plugins: {{ bench: {{ path: {plugin} }} }}
+{nodes}"
+    );
+    let path = directory.join("pipeline.yaml");
+    fs::write(&path, pipeline).expect("a writable directory");
+
+    let mut command = Command::new(weir_binary());
+    command.arg("run").arg(path).arg("--state-dir").arg(directory.join("state"));
+    command.arg(format!("--workers={threads}")).arg(format!("--listen=127.0.0.1:{}", free_port()));
+    command
+}
+
+fn kafka_streams(job: &Job<'_>, settings: &Settings) -> Command {
+    let built = repository().join("tests/bench/peer/target");
+    let dependencies = fs::read_to_string(built.join("classpath.txt"));
+    let dependencies = dependencies.expect("the peer to be compiled, as `make bench` does");
+    let mut command = Command::new(java());
+    // A compiler thread that exited would take the record of its CPU time with it.
+    command.arg("-XX:-UseDynamicNumberOfCompilerThreads");
+    command.arg("-XX:+ExitOnOutOfMemoryError");
+    command.arg(format!("-Djava.io.tmpdir={}", job.directory.display()));
+    command.args(["-Xms", "-Xmx"].map(|bound| format!("{bound}{}m", job.workload.heap_mib)));
+    command.args(settings.jvm_options.split_whitespace());
+    command.arg("-cp").arg(format!("{}:{dependencies}", built.join("classes").display()));
+    command.args([
+        "weir.bench.Peer",
+        job.workload.name,
+        job.output,
+        &settings.cache_mib.to_string(),
+    ]);
+    command.args([
+        format!("application.id={}", job.application),
+        format!("bootstrap.servers={}", job.bootstrap),
+        format!("state.dir={}", job.directory.join("state").display()),
+        format!("num.stream.threads={}", settings.threads),
+        format!("commit.interval.ms={}", settings.commit_ms),
+        format!("producer.compression.type={COMPRESSION}"),
+    ]);
+    command
+}
+
+fn java() -> PathBuf {
+    let home = env::var_os("JAVA_HOME").filter(|home| !home.is_empty());
+    home.map_or("java".into(), |home| Path::new(&home).join("bin/java"))
+}
+
+pub fn java_version() -> Option<String> {
+    let output = Command::new(java()).arg("--version").output().ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).lines().next()?.to_owned())
+}
