@@ -66,7 +66,10 @@ pub fn parse(
         Some((file, lowered))
     });
     let substitutions = reader.substitutions.into_inner();
-    let Some((file, lowered)) = checked else { return Err(report.into_diagnostics(path, &text)) };
+    let Some((file, lowered)) = checked else {
+        yaml::invisible_characters(&text, &report);
+        return Err(report.into_diagnostics(path, &text));
+    };
     Ok(Parsed {
         summary: Summary::new(&file.graph, &lowered),
         pipeline: Pipeline { topology: Arc::new(lowered.topology), ..file.pipeline },

@@ -85,7 +85,8 @@ fn value_length(value: &str, in_flow: bool) -> usize {
         Some('"' | '\'') if value.contains('\\') || value.contains("''") => None,
         Some(quote @ ('"' | '\'')) => value[1..].find(quote).map(|at| at + 2),
         Some('$') => value.find('}').map(|at| at + 1),
-        _ => value.find([',', '}']),
+        // Up to the next key: an unquoted comma may be part of the secret.
+        _ => value.find(": ").and_then(|key_end| value[..key_end].rfind(',')).or(value.rfind('}')),
     };
     end.unwrap_or(value.len())
 }

@@ -193,10 +193,7 @@ impl<'a> Fields<'a> {
                 item.refuse_key(message, "move it out one level, into the node");
                 continue;
             }
-            let help = match item.key.split_once(':') {
-                Some((key, _)) if keys.contains(&key) => format!("put a space after `{key}:`"),
-                _ => suggest::instead_of(item.key, keys),
-            };
+            let help = suggest::instead_of(item.key, keys);
             item.refuse_key(format!("unknown key `{}` in `{}`", item.key, self.parent.key), help);
         }
     }
@@ -223,8 +220,7 @@ impl<'a> Fields<'a> {
     pub fn has_misspelt(&self, keys: &[&str]) -> bool {
         let report = self.parent.reader.report;
         self.items.iter().any(|item| {
-            let name = item.key.split(':').next().unwrap_or_default();
-            suggest::nearest(name, keys).is_some() && report.points_at(item.key_span)
+            suggest::nearest(item.key, keys).is_some() && report.points_at(item.key_span)
         })
     }
 }

@@ -132,10 +132,7 @@ fn refuse(entry: Item<'_>, operation: Option<Item<'_>>, options: &[&str], all: &
         if operation.is_none() {
             keys.extend(OPERATIONS.map(|operation| operation.0));
         }
-        let help = match key.split_once(':') {
-            Some((key, _)) if keys.contains(&key) => format!("put a space after `{key}:`"),
-            _ => suggest::instead_of(key, &keys),
-        };
+        let help = suggest::instead_of(key, &keys);
         return entry.refuse_key(format!("unknown key `{key}` in a node"), help);
     }
     // Beside a misspelt operation, its options are not mistakes of their own.

@@ -1,5 +1,9 @@
 //! What may stand beside an operation: `window`, `emit`, `store`, `to`, `timestamp`, `on_error`.
 
+use jiff::Timestamp;
+use jiff::fmt::strtime;
+use jiff::tz::TimeZone;
+
 use super::item::{Fields, Item};
 use super::names::{self, Names};
 use crate::spec::{
@@ -200,5 +204,7 @@ impl Names<'_> {
 fn time_pattern(item: Item<'_>) -> Option<String> {
     let expected = "a strftime pattern, such as \"%Y-%m-%d %H:%M:%S\"";
     let pattern = item.literal(expected)?;
-    if pattern.contains('%') { Some(pattern.to_owned()) } else { item.expected(expected) }
+    let any_time = Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
+    let is_valid = pattern.contains('%') && strtime::format(pattern, &any_time).is_ok();
+    if is_valid { Some(pattern.to_owned()) } else { item.expected(expected) }
 }

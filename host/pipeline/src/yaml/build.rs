@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 
-use super::{Entry, Kind, Value};
+use super::{Entry, Kind, Value, hints};
 use crate::diagnostic::{Report, Span};
 
 const MAX_DEPTH: usize = 64;
@@ -74,35 +74,16 @@ impl<'a> Builder<'a> {
                         return Some((event, Span { start: range.start, end: range.end }));
                     }
                 }
-                Some(Err(error)) => return self.syntax_error(&error),
+                Some(Err(error)) => {
+                    hints::syntax_error(self.text, &error, self.report);
+                    return None;
+                }
                 None => {
                     let end = Span { start: self.text.len(), end: self.text.len() };
                     return self.report.fail(end, "the file ends too early", "is it complete?");
                 }
             }
         }
-    }
-
-    fn syntax_error<T>(&self, error: &ScanError) -> Option<T> {
-        let start = self.text.floor_char_boundary(error.marker().byte_offset().unwrap_or(0));
-        let (before, after) = self.text.split_at(start);
-        let line_start = before.rfind('\n').map_or(0, |at| at + 1);
-        if after.starts_with('{') && before.ends_with('$') {
-            let end = start + after.find(['}', '\n']).map_or(1, |at| at + 1);
-            return self.report.fail(
-                Span { start: start - 1, end },
-                "inside `{ }` or `[ ]`, a value with `${..}` needs quotes",
-                "write it as \"${VAR}\", or put the key on a line of its own",
-            );
-        }
-        let line = &self.text[line_start..];
-        let help = if line[..line.len() - line.trim_start().len()].contains('\t') {
-            "indent with spaces, not tabs"
-        } else {
-            "check the indentation, and that quotes and brackets are closed, here and just above"
-        };
-        let span = Span { start, end: start + 1 };
-        self.report.fail(span, format!("this is not valid YAML: {}", error.info()), help)
     }
 
     fn value(&mut self, event: Event<'a>, span: Span, depth: usize) -> Option<Value> {
@@ -194,6 +175,7 @@ impl<'a> Builder<'a> {
             };
             let mut value = self.child(depth)?.unwrap_or_else(|| null(key_span));
             if value.is_null() {
+                self.require_colon(key_span)?;
                 // An absent value has no text of its own to point at.
                 value.span = key_span;
             }
@@ -209,6 +191,15 @@ impl<'a> Builder<'a> {
         inherited.retain(|entry| keys.insert(entry.key.clone()));
         inherited.append(&mut entries);
         Some(Kind::Map(inherited.into()))
+    }
+
+    /// YAML reads `{ hosts: a,b }` as two keys, the second without a value.
+    fn require_colon(&self, key: Span) -> Option<()> {
+        if self.text.get(key.end..).is_none_or(|after| after.trim_start().starts_with(':')) {
+            return Some(());
+        }
+        let help = "put a space after each key's `:`, and quote a value that has a comma in it";
+        self.report.fail(key, "this reads as a key without a value", help)
     }
 
     fn inherit(&self, merged: &Value, inherited: &mut Vec<Entry>) {

@@ -2,12 +2,14 @@
 
 mod build;
 mod decode;
+mod hints;
 
 use std::rc::Rc;
 
 pub(crate) use build::parse;
 pub use decode::MAX_FILE_BYTES;
 pub(crate) use decode::decode;
+pub(crate) use hints::invisible_characters;
 
 use crate::diagnostic::Span;
 

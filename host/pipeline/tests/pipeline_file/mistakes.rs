@@ -46,7 +46,7 @@ fn keys_of_a_node() {
     refused("n: { from: s, »fliter: p.f }", "unknown key `fliter`", "`filter`?");
     refused("n: { from: s, »mapValues: p.f, value_format: int }", "unknown key", "`map_values`?");
     refused("n: { »form: s, filter: p.f }", "unknown key `form`", "`from`?");
-    refused("n: { »from:s, filter: p.f }", "unknown key", "space after `from:`");
+    refused("n: { »from:s, filter: p.f }", "without a value", "space after");
     refused("»n: { filter: p.f }", "needs `from`", "add `from: NODE`");
     refused("n: { from: s, filter: p.f, »map: p.g }", "both `filter` and `map`", "one operation");
     refused("n: { from: s, count: {}, »key_by: p.f }", "both", "`group_by`?");
@@ -160,6 +160,7 @@ fn sources_and_formats() {
     refused("n: { stream: a, value_format: bytes, timestamp: { field: »at } }", "JSON", "function");
     refused("n: { stream: a, timestamp: { field: at, format: »yyyy-MM-dd } }", "valid", "strftime");
     refused("n: { stream: a, timestamp: { using: p.f, »field: at } }", "beside `using`", "remove");
+    refused("n: { stream: a, timestamp: { field: at, format: »'%Y-%J' } }", "valid", "strftime");
     refused("n: { from: s, key_by: { field: »a..b } }", "empty name", "customer.id");
     refused("n: { from: s, key_by: { field: »$.a } }", "JSONPath", "items.0.id");
     refused("a: { stream: a, key_format: int }\nn: { from: [s, »a] }", "int", "one format");

@@ -67,6 +67,15 @@ fn bytes_that_are_not_text_are_named_with_their_line() {
 }
 
 #[test]
+fn a_no_break_space_is_named() {
+    for (from, to) in [("stream: a", "stream:\u{a0}a"), ("    stream", "\u{a0}   stream")] {
+        let mistakes = parse(CLEAN.replace(from, to)).err().unwrap();
+        let mut named = mistakes.items().iter().filter(|found| found.message.contains("u{a0}"));
+        assert_eq!(named.next().map(|found| found.line), Some(4), "{mistakes}");
+    }
+}
+
+#[test]
 fn yaml_mistakes() {
     refused_file("»# nothing\n", "empty", "`application`");
     refused_file("application: a\n---\n»nodes: {}", "second YAML document", "remove");
@@ -75,6 +84,10 @@ fn yaml_mistakes() {
     refused("n: { stream: »${TOPIC} }", "needs quotes", "\"${VAR}\"");
     refused("n: { stream: [»${TOPIC}] }", "needs quotes", "\"${VAR}\"");
     refused("n: { stream: prefix-»${TOPIC:-a} }", "needs quotes", "\"${VAR}\"");
+    refused("^kafka: { bootstrap.servers: a:1,»b:2 }", "without a value", "comma");
+    refused("n: { stream: a, timestamp: { field: at, format: »%Y } }", "not valid YAML", "quote");
+    refused("n: { from: »*gone }", "not valid YAML", "`&name`");
+    refused_file(&format!("»```yaml\n{CLEAN}```\n"), "not valid YAML", "Markdown");
     refused("n: { stream: !Ref »a }", "tags", "remove");
     refused("n: { stream: a, <<: »b }", "only merge mappings", "*anchor");
     refused("n: &n { from: [»*n] }", "inside its own anchor", "follow");

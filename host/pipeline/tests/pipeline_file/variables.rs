@@ -93,6 +93,7 @@ fn diagnostics_show_neither_resolved_nor_written_secrets() {
         "^kafka: { sasl.password: '${UNSET:-s3cr3t}', group.id: g }",
         "^kafka: { sasl.jaas.config: Module required password=s3cr3t; }",
         "^http: { token: s3cr3t with spaces }",
+        "^kafka: { sasl.password: a,s3cr3t, client.id: c }",
         "^http: { tokn: s3cr3t }",
         "^token: a: s3cr3t",
     ] {
