@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// What one value may grow to, which is ample for a chain of certificates.
 pub const MAX_VALUE_BYTES: usize = 1 << 20;
@@ -20,7 +20,7 @@ pub trait Environment {
 #[derive(Clone, Default)]
 pub struct FixedEnvironment {
     pub variables: BTreeMap<String, String>,
-    pub files: BTreeMap<std::path::PathBuf, String>,
+    pub files: BTreeMap<PathBuf, String>,
 }
 
 impl Environment for FixedEnvironment {

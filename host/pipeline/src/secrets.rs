@@ -53,7 +53,8 @@ fn mask_line(line: &str) -> String {
         masked.push_str(key);
         in_flow |= key.contains('{');
         rest = after;
-        if is_secret(&key[..colon]) {
+        // A mapping is no secret itself: its key may be a node named `tokens`.
+        if is_secret(&key[..colon]) && !rest.trim_start().starts_with('{') {
             let value = rest.trim_start();
             masked.push_str(&rest[..rest.len() - value.len()]);
             let (value, after) = value.split_at(value_length(value, in_flow));

@@ -1,6 +1,6 @@
 //! Typed access to YAML values. Whatever does not fit is reported, and reads as `None`.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 
 use crate::diagnostic::{Report, Span};
@@ -19,7 +19,7 @@ pub(crate) struct Reader<'a> {
     /// The pipeline file's.
     pub directory: &'a Path,
     pub substitutions: RefCell<Vec<Substitution>>,
-    pub resolved_bytes: std::cell::Cell<usize>,
+    pub resolved_bytes: Cell<usize>,
 }
 
 /// A value, and the key that it stands under.

@@ -1,5 +1,7 @@
 //! The value of each operation's key.
 
+use std::collections::HashSet;
+
 use super::item::{Fields, Item, every};
 use super::names::Names;
 use super::options::store_options;
@@ -10,6 +12,7 @@ use crate::spec::{
 };
 use crate::topology::{Format, JoinType};
 
+const MAX_PORTS: usize = 1000;
 const RESERVED: &str = "names that start with `_` are weir's own";
 
 impl Names<'_> {
@@ -51,7 +54,7 @@ impl Names<'_> {
             let help = "read them as a `stream`, and follow it with `to_table`";
             return item.fail(format!("a `{}` reads one topic", item.key), help);
         }
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         if let Some(again) = topics.iter().find(|topic| !seen.insert(&topic.value)) {
             let help = "remove it: each of its records would be read twice";
             return item.reader.report.fail(again.span, "this topic is listed twice", help);
@@ -144,7 +147,7 @@ impl Names<'_> {
             fields.read("reads", |i| every(i.items().into_iter().map(|i| self.reference(i))));
         let ports = fields.get("ports").filter(|item| !item.items().is_empty()).and_then(ports);
         let (stores, reads) = (stores.unwrap_or_default(), reads.unwrap_or_default());
-        let mut seen: std::collections::HashSet<_> = stores.iter().map(|s| &s.name).collect();
+        let mut seen: HashSet<_> = stores.iter().map(|s| &s.name).collect();
         if let Some(again) = reads.iter().find(|table| !seen.insert(&table.written)) {
             let message = format!("the processor would have two stores named `{}`", again.written);
             item.reader.report.add(again.span, message, "rename or remove one of them");
@@ -178,7 +181,10 @@ fn within(item: Item<'_>) -> Option<Located<(i64, i64)>> {
 }
 
 fn ports(item: Item<'_>) -> Option<Vec<String>> {
-    let mut seen = std::collections::HashSet::new();
+    if item.items().len() > MAX_PORTS {
+        return item.fail("there are too many ports", format!("a node may have {MAX_PORTS}"));
+    }
+    let mut seen = HashSet::new();
     item.one_or_more(|port| match port.literal("a port's name")? {
         name if !is_name(name) => {
             port.fail(format!("`{name}` is not a valid name for a port"), NAME_RULE)

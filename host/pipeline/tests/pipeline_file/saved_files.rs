@@ -124,6 +124,12 @@ fn files_beyond_a_limit_are_refused() {
     };
     assert!(parse(nodes(1000)).is_ok());
     assert_eq!(refusal(nodes(1001)), "there are too many nodes");
+    let ports: String = (0..1001).map(|n| format!("p{n},")).collect();
+    refused(
+        &format!("n: {{ from: s, branch: {{ using: p.f, ports: »[{ports}] }} }}"),
+        "too many",
+        "1000",
+    );
     let sinks = |count| file(&format!("n: {{ stream: a, to: [{}] }}", "b,".repeat(count)));
     assert!(parse(sinks(9_999)).is_ok());
     assert_eq!(refusal(sinks(10_000)), "the pipeline is too large");

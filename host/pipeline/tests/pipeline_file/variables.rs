@@ -104,6 +104,13 @@ fn diagnostics_show_neither_resolved_nor_written_secrets() {
 }
 
 #[test]
+fn a_node_with_a_name_like_a_secrets_is_still_shown() {
+    let line = "tokens: { from: nowhere }";
+    let report = parse_in(file_with_sources(line), &environment()).err().unwrap().to_string();
+    assert!(report.contains(line), "{report}");
+}
+
+#[test]
 fn a_fault_found_later_is_shown_in_the_file_without_resolved_values() {
     let file = file_with_sources("^kafka: { a: '${SECRET}', b: '${TRICKY}', c: '${UNSET:-1}' }");
     let parsed = parse_in(file, &environment()).unwrap();
