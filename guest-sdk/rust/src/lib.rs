@@ -33,6 +33,8 @@
 //! [`plugin`] lists every kind of function.
 
 mod aggregator;
+#[cfg(any(test, all(feature = "allocator", target_arch = "wasm32")))]
+mod allocator;
 mod binding;
 mod codec;
 mod column;

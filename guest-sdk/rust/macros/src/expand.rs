@@ -7,7 +7,7 @@ use syn::{Error, Item, ItemMod, Result, Type, Visibility, parse_quote};
 
 use crate::role::{Marker, Role, SPECS};
 use crate::signature::Source::{Encoded, Ready};
-use crate::signature::{Function, Invocation, Source, referent};
+use crate::signature::{Function, Invocation, Source, lend, referent};
 
 pub fn plugin(arguments: TokenStream, module: TokenStream) -> Result<TokenStream> {
     if !arguments.is_empty() {
@@ -276,12 +276,8 @@ fn value() -> Source {
 
 /// Lends or moves `variable`, as that ordinary parameter wants it.
 fn pass(function: &Function, data: usize, variable: &TokenStream) -> Source {
-    Ready(match function.data().nth(data) {
-        Some(Type::Reference(syn::TypeReference { mutability, .. })) => {
-            quote!(&#mutability #variable)
-        }
-        _ => variable.clone(),
-    })
+    let lend = function.data().nth(data).and_then(lend);
+    Ready(quote!(#lend #variable))
 }
 
 fn accumulator(function: &Function) -> Result<&Type> {

@@ -4,7 +4,10 @@ use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Error, FnArg, GenericParam, Ident, Pat, PatType, Result, ReturnType, Signature, Type};
+use syn::{
+    Error, FnArg, GenericParam, Ident, Pat, PatType, Result, ReturnType, Signature, Type,
+    TypeReference,
+};
 
 use crate::role::{Marker, Role};
 
@@ -116,7 +119,7 @@ impl Function {
         let context = quote!(context);
         let arguments = self.parameters.iter().enumerate().map(|(index, (parameter, ty))| {
             let (held, span) = (format_ident!("parameter_{index}"), ty.span());
-            let lend = matches!(ty, Type::Reference(_)).then(|| quote!(&));
+            let lend = lend(ty);
             match parameter {
                 Parameter::Data => match sources.next().expect("the parameters were counted") {
                     Source::Ready(value) => respan(value, span),
@@ -177,6 +180,12 @@ fn classify(parameter: &PatType) -> Result<Parameter> {
         }
         _ => Ok(Parameter::Data),
     }
+}
+
+/// `&` or `&mut`, if the type is such a reference.
+pub fn lend(ty: &Type) -> Option<TokenStream> {
+    let Type::Reference(TypeReference { mutability, .. }) = ty else { return None };
+    Some(quote!(&#mutability))
 }
 
 /// `T`, given `T`, `&T` or `&mut T`.

@@ -6,11 +6,14 @@
 //! | `string` | as it is | read as they are | JSON |
 //! | `bytes` | its UTF-8 | as they are | an error when written |
 
+mod json;
 mod read;
 mod write;
 
-use serde::de::IntoDeserializer;
-use serde::{Deserialize, Serialize};
+use std::fmt;
+
+use serde::de::{self, IntoDeserializer};
+use serde::{Deserialize, Serialize, ser};
 
 use crate::Result;
 
@@ -43,7 +46,7 @@ impl<'a> Cell<'a> {
             });
         };
         let decoded = match self.encoding {
-            Encoding::Json => read::text(bytes).and_then(serde_json::from_str),
+            Encoding::Json => read::text(bytes).and_then(json::from_str),
             encoding => T::deserialize(read::Plain { bytes, encoding }),
         };
         decoded.map_err(|error| self.explain(&error))
@@ -78,6 +81,36 @@ impl Encoding {
     /// For a key that names something, and so cannot be null.
     pub(crate) fn encode_key<T: Serialize + ?Sized>(self, key: &T, out: &mut Vec<u8>) -> Result {
         if self.encode(key, out)? { Ok(()) } else { Err("a key cannot be null here".into()) }
+    }
+}
+
+/// `RawValue` announces itself to a format by such a name.
+#[inline(always)]
+fn is_raw(type_name: &str) -> bool {
+    type_name.starts_with("$serde_json")
+}
+
+/// An error that costs nothing, for attempts whose caller tries another way or explains.
+#[derive(Debug)]
+pub struct Misfit;
+
+impl fmt::Display for Misfit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("the value does not fit")
+    }
+}
+
+impl std::error::Error for Misfit {}
+
+impl ser::Error for Misfit {
+    fn custom<T: fmt::Display>(_: T) -> Self {
+        Self
+    }
+}
+
+impl de::Error for Misfit {
+    fn custom<T: fmt::Display>(_: T) -> Self {
+        Self
     }
 }
 

@@ -75,8 +75,7 @@ impl<'a> Deserializer<'a> for Plain<'a> {
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value> {
-        // `RawValue` announces itself by such a name.
-        if name.starts_with("$serde_json") {
+        if super::is_raw(name) {
             return parse_as_json!(self.deserialize_newtype_struct(name, visitor));
         }
         visitor.visit_newtype_struct(self)

@@ -1,14 +1,13 @@
 //! Writes each encoding. All return false, and append nothing, for a null.
 
-use std::fmt;
-
 use serde::ser::{self, Impossible, Serialize, Serializer};
+
+use super::Misfit;
 
 #[inline]
 pub fn json<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> crate::Result<bool> {
     let start = out.len();
-    serde_json::to_writer(&mut *out, value)
-        .map_err(|error| format!("cannot write JSON: {error}"))?;
+    super::json::append(value, out).map_err(|error| format!("cannot write JSON: {error}"))?;
     let null = out[start..] == *b"null";
     if null {
         out.truncate(start);
@@ -18,10 +17,15 @@ pub fn json<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> crate::Resul
 
 pub fn string<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> crate::Result<bool> {
     let start = out.len();
-    match value.serialize(Verbatim { out: Some(out), accepts: Accepts::Text }) {
+    match text(value, out) {
         Ok(present) => Ok(present),
         Err(Misfit) => Ok(json(value, out)? && unquote(out, start)?),
     }
+}
+
+/// Accepts only text and null.
+pub(super) fn text<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result {
+    value.serialize(Verbatim { out: Some(out), accepts: Accepts::Text })
 }
 
 pub fn bytes<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> crate::Result<bool> {
@@ -50,34 +54,24 @@ fn unquote(out: &mut Vec<u8>, start: usize) -> crate::Result<bool> {
 /// Appends text or bytes as they are. Without `out`, it accepts only null.
 struct Verbatim<'a> {
     out: Option<&'a mut Vec<u8>>,
-    accepts: Accepts,
+    accepts: Accepts<'a>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Accepts {
+enum Accepts<'a> {
     Text,
     Bytes,
-    OneByte,
+    /// Goes here rather than to `out`.
+    OneByte(&'a mut Option<u8>),
 }
 
-#[derive(Debug)]
-struct Misfit;
+#[inline]
+fn as_byte<T: Serialize + ?Sized>(value: &T) -> Option<u8> {
+    let mut byte = None;
+    value.serialize(Verbatim { out: None, accepts: Accepts::OneByte(&mut byte) }).ok()?;
+    byte
+}
 
 type Result<T = bool> = std::result::Result<T, Misfit>;
-
-impl fmt::Display for Misfit {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("the value does not fit the encoding")
-    }
-}
-
-impl std::error::Error for Misfit {}
-
-impl ser::Error for Misfit {
-    fn custom<T: fmt::Display>(_: T) -> Self {
-        Self
-    }
-}
 
 impl Verbatim<'_> {
     #[inline]
@@ -110,19 +104,19 @@ impl Serializer for Verbatim<'_> {
     type SerializeStructVariant = Impossible<bool, Misfit>;
 
     fn serialize_str(self, text: &str) -> Result {
-        let fits = self.accepts != Accepts::OneByte;
-        self.append(fits, text.as_bytes())
+        self.append(true, text.as_bytes())
     }
 
     fn serialize_bytes(self, bytes: &[u8]) -> Result {
-        let fits = self.accepts == Accepts::Bytes;
+        let fits = matches!(self.accepts, Accepts::Bytes);
         self.append(fits, bytes)
     }
 
     #[inline]
     fn serialize_u8(self, byte: u8) -> Result {
-        let fits = self.accepts == Accepts::OneByte;
-        self.append(fits, &[byte])
+        let Accepts::OneByte(place) = self.accepts else { return Err(Misfit) };
+        *place = Some(byte);
+        Ok(true)
     }
 
     fn serialize_unit(self) -> Result {
@@ -160,7 +154,20 @@ impl Serializer for Verbatim<'_> {
     }
 
     fn serialize_seq(self, _: Option<usize>) -> Result<Self> {
-        if self.accepts == Accepts::Bytes { Ok(self) } else { Err(Misfit) }
+        if matches!(self.accepts, Accepts::Bytes) { Ok(self) } else { Err(Misfit) }
+    }
+
+    /// Slices come this way. Having no early exit lets the loop become a plain copy.
+    #[inline]
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Result {
+        let out = self.serialize_seq(None)?.out.ok_or(Misfit)?;
+        let mut fits = true;
+        out.extend(items.into_iter().map(|item| {
+            let byte = as_byte(&item);
+            fits &= byte.is_some();
+            byte.unwrap_or(0)
+        }));
+        if fits { Ok(true) } else { Err(Misfit) }
     }
 
     fn serialize_tuple(self, length: usize) -> Result<Self> {
@@ -186,8 +193,8 @@ macro_rules! sequence_of_bytes {
             type Error = Misfit;
 
             fn serialize_element<T: Serialize + ?Sized>(&mut self, byte: &T) -> Result<()> {
-                let element = Verbatim { out: self.out.as_deref_mut(), accepts: Accepts::OneByte };
-                if byte.serialize(element)? { Ok(()) } else { Err(Misfit) }
+                self.out.as_mut().ok_or(Misfit)?.push(as_byte(byte).ok_or(Misfit)?);
+                Ok(())
             }
 
             fn end(self) -> Result {
