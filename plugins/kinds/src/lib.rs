@@ -203,6 +203,22 @@ mod kinds {
         processor.emit(Record::new(count))
     }
 
+    /// Sets a reminder that long after the record. A negative delay fails once it has been noted.
+    #[processor]
+    fn remind(delay: i64, pending: Store<i64, bool>, processor: &Processor) -> Result {
+        let at = processor.timestamp() + delay;
+        pending.put(&at, &true)?;
+        processor.timer(&at.to_string()).set(at)?;
+        if delay < 0 { Err("that is in the past".into()) } else { Ok(()) }
+    }
+
+    #[timer(remind)]
+    fn list_pending(name: &str, pending: Store<i64, bool>, processor: &Processor) -> Result {
+        pending.delete(&processor.timestamp())?;
+        let others = pending.iter().map(|entry| entry.map(|(at, _)| at));
+        processor.emit(Record::new((name, others.collect::<Result<Vec<_>>>()?)))
+    }
+
     /// Version 0 stored values without their wrapping array.
     #[processor(version = 1)]
     fn script(
@@ -253,3 +269,8 @@ mod kinds {
         json!([stored, version, store])
     }
 }
+
+/// Compiles the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/plugins.md")]
+struct Manual;

@@ -76,6 +76,7 @@ fn take_functions(items: &mut [Item]) -> Result<Vec<Function>> {
             functions.push(Function::new(marker, &function.sig)?);
             if matches!(function.vis, Visibility::Inherited) {
                 function.vis = parse_quote!(pub(super));
+                function.attrs.push(parse_quote!(#[allow(private_interfaces)]));
             }
         }
     }
