@@ -129,6 +129,13 @@ impl Column {
         written.map(drop)
     }
 
+    /// Adds all of another column's cells, even those that keep their parent's.
+    pub fn append_cells(&mut self, other: &Self) {
+        self.starts.extend(other.starts.iter().map(|start| start + self.data.len()));
+        self.data.extend_from_slice(&other.data);
+        self.lengths.extend_from_slice(&other.lengths);
+    }
+
     pub fn truncate(&mut self, cells: usize) {
         if let Some(&end) = self.starts.get(cells) {
             self.data.truncate(end);

@@ -1,7 +1,36 @@
 //! Runs a topology over batches of records. It does no I/O and reads no clock.
+//!
+//! A [`Task`] is the unit that a runtime drives and commits. The [`Driver`] drives all of a
+//! pipeline's tasks without Kafka.
 
+mod batch;
+mod call;
+pub mod changelog;
 pub mod column;
+pub mod counters;
+mod dead_letter;
+mod driver;
+mod envelope;
+mod failure;
+pub mod format;
 pub mod guest;
 pub mod headers;
+mod key_set;
+mod lineage;
+mod operator;
+mod pack;
+pub mod partition;
+mod progress;
+pub mod query;
 pub mod record;
+mod state;
+mod step;
 pub mod store;
+mod task;
+
+pub use batch::Window;
+pub use changelog::{StoreChanges, Trim};
+pub use driver::{Driver, DriverConfig, OnOutput};
+pub use failure::{Failure, SourcePosition, TaskError};
+pub use progress::Progress;
+pub use task::{Commit, Position, Stores, Task, TaskConfig};

@@ -67,13 +67,34 @@ pub struct Input {
     pub(crate) partition: u32,
     pub(crate) records: Records,
     pub(crate) offsets: Vec<i64>,
-    /// When present, a stage reads its inputs in this order and not by timestamp.
     pub(crate) ranks: Vec<u64>,
 }
 
 impl Input {
     pub fn new(partition: u32) -> Self {
         Self { partition, ..Self::default() }
+    }
+
+    pub fn with_capacity(
+        partition: u32,
+        rows: usize,
+        key_bytes: usize,
+        value_bytes: usize,
+    ) -> Self {
+        let records = Records {
+            keys: Column::with_capacity(rows, key_bytes),
+            values: Column::with_capacity(rows, value_bytes),
+            headers: Column::with_capacity(rows, 0),
+            timestamps: Vec::with_capacity(rows),
+        };
+        Self { partition, records, offsets: Vec::with_capacity(rows), ranks: Vec::new() }
+    }
+
+    /// For replaying a given order: a stage reads ranked inputs by rank, then by timestamp.
+    /// Rank all of a task's records or none.
+    pub fn push_ranked(&mut self, offset: i64, rank: u64, record: Record<'_>) {
+        self.push(offset, record);
+        self.ranks.push(rank);
     }
 
     #[inline]
@@ -98,6 +119,14 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn len(&self) -> usize {
+        self.records.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty()
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (TopicId, u32, Record<'_>)> {
         (0..self.records.len())
             .map(|row| (self.topics[row], self.partitions[row], self.records.get(row)))

@@ -107,6 +107,45 @@ pub enum Op {
     Process(Process),
 }
 
+impl Op {
+    pub fn topic_read(&self) -> Option<TopicId> {
+        match *self {
+            Self::Source(Source { topic, .. }) | Self::Receive { topic } => Some(topic),
+            _ => None,
+        }
+    }
+
+    /// The tables that it looks up, and a processor's own stores.
+    pub fn stores_read(&self) -> Vec<StoreId> {
+        match self {
+            Self::LookupJoin(join) => vec![join.table],
+            Self::TableJoin(join) => vec![join.left, join.right],
+            Self::Answer(answer) => vec![answer.right],
+            Self::Resolve(resolve) => vec![resolve.left, resolve.subscribed],
+            Self::Process(process) => process.stores.clone(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Operator {
+    /// Its dead-letter topic too.
+    pub fn topics_written(&self) -> Vec<TopicId> {
+        let mut topics = match &self.op {
+            Op::Send(Send { topic, .. })
+            | Op::Sink(Sink { destination: Destination::Topic(topic), .. }) => vec![*topic],
+            Op::Sink(Sink { destination: Destination::Selected { allow, .. }, .. }) => {
+                allow.clone()
+            }
+            _ => Vec::new(),
+        };
+        if let OnError::DeadLetter(topic) = self.on_error {
+            topics.push(topic);
+        }
+        topics
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
     pub topic: TopicId,

@@ -1,0 +1,121 @@
+//! Brings stored accumulators up to date, and turns them into results.
+
+use std::collections::BTreeSet;
+
+use weir_pipeline::topology::{Fold, Format, FunctionId, Op, StoreId, Topology};
+
+use super::{Caller, malformed};
+use crate::batch::Batch;
+use crate::column::Column;
+use crate::failure::Interrupt;
+use crate::guest::{Call, Checked, FoldOp, FoldPlan, Guest, RowFailure, Trap};
+
+/// The function whose accumulators a store holds, if it holds any.
+pub(crate) fn owner(topology: &Topology, store: StoreId) -> Option<FunctionId> {
+    match &topology.operators[topology.stores[store].owner].op {
+        Op::Aggregate(aggregate) => aggregate.folds.iter().find_map(|fold| match fold {
+            Fold::Function(function) => Some(*function),
+            Fold::Count => None,
+        }),
+        _ => None,
+    }
+}
+
+impl Caller<'_> {
+    /// The values of `rows`, which have the given state versions, in the function's current one.
+    /// `None` if they all have it already.
+    pub fn migrate(
+        &mut self,
+        function: FunctionId,
+        rows: impl FnOnce() -> Batch,
+        versions: &[Option<u32>],
+        key_format: Format,
+    ) -> Result<Option<Checked<Column>>, Interrupt> {
+        let info = self.guest.info(function);
+        let (current, can_migrate) = (info.state_version, info.traits.migrate);
+        let others: BTreeSet<u32> =
+            versions.iter().flatten().copied().filter(|&version| version != current).collect();
+        if others.is_empty() {
+            return Ok(None);
+        }
+        let rows = rows();
+        let mut values: Vec<_> =
+            rows.values.iter().map(|value| value.map(<[u8]>::to_vec)).collect();
+        let mut failures = Vec::new();
+        for version in others {
+            let old: Vec<u32> = (0..rows.len() as u32)
+                .filter(|&row| versions[row as usize] == Some(version))
+                .collect();
+            let migrated = self.call(function, &rows.gather(&old), key_format, |guest, call, _| {
+                if can_migrate {
+                    return guest.migrate(call, version);
+                }
+                Err(Trap::crashed(format!(
+                    "the stored state has version {version} and the function has version {current}, but no `migrate`"
+                )))
+            })?;
+            for (&row, value) in old.iter().zip(migrated.result.iter()) {
+                values[row as usize] = value.map(<[u8]>::to_vec);
+            }
+            failures.extend(
+                migrated
+                    .failures
+                    .into_iter()
+                    .map(|failure| RowFailure { row: old[failure.row as usize], ..failure }),
+            );
+        }
+        failures.sort_by_key(|failure| failure.row);
+        Ok(Some(Checked { result: values.iter().map(Option::as_deref).collect(), failures }))
+    }
+
+    /// The values of `rows`, read from `store`, as the table's readers see them.
+    /// `versions` is `None` where a row is absent.
+    pub fn present(
+        &mut self,
+        store: StoreId,
+        mut rows: Batch,
+        versions: &[Option<u32>],
+    ) -> Result<Checked<Batch>, Interrupt> {
+        let mut failures = Vec::new();
+        if let Some(function) = owner(self.topology, store) {
+            let key_format = self.topology.stores[store].key_format;
+            if let Some(migrated) = self.migrate(function, || rows.clone(), versions, key_format)? {
+                (rows, failures) = (rows.with_values(migrated.result), migrated.failures);
+            }
+            if self.guest.info(function).traits.finish {
+                let finished =
+                    self.call(function, &rows, key_format, |guest, call, _| finish(guest, call))?;
+                rows = rows.with_values(finished.result);
+                failures.extend(finished.failures);
+                failures.sort_by_key(|failure| failure.row);
+            }
+        }
+        Ok(Checked { result: rows, failures })
+    }
+}
+
+fn finish(guest: &mut dyn Guest, call: Call<'_>) -> Result<Checked<Column>, Trap> {
+    let (slots, none) = (call.values, Column::default());
+    let plan = FoldPlan {
+        functions: vec![call.function; slots.len()],
+        ops: vec![FoldOp::Finish as u8; slots.len()],
+        slots: (0..slots.len() as u32).collect(),
+        operands: vec![0; slots.len()],
+    };
+    let call = Call {
+        function: call.function,
+        keys: &none,
+        values: &none,
+        timestamps: &[],
+        host: call.host,
+    };
+    let folded = guest.fold(call, slots, &plan)?;
+    match folded.failure {
+        // A failure voids the whole fold, just as a trap does.
+        Some(failure) => Err(Trap::crashed(failure.message)),
+        None if folded.results.len() != slots.len() => {
+            Err(malformed("more or fewer results than the plan asked for"))
+        }
+        None => Ok(Checked { result: folded.results, failures: Vec::new() }),
+    }
+}

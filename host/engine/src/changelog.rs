@@ -1,0 +1,96 @@
+//! A commit's changes to one store, as local writes and as changelog records.
+//!
+//! A changelog record has the store's key, the bare value and the row's timestamp. Whatever
+//! else a value carries (a state version, an age, or a timestamp of zero, which a producer
+//! would replace) travels in one header.
+
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+use weir_pipeline::topology::StoreId;
+
+use crate::column::Column;
+use crate::headers;
+use crate::pack::packed;
+use crate::record::Record;
+use crate::state::Stored;
+use crate::store::{StoreError, Write};
+
+const PREFIX_HEADER: &[u8] = b"weir.stored";
+
+#[derive(Debug)]
+pub struct StoreChanges {
+    pub store: StoreId,
+    pub trim: Option<Trim>,
+    pub(crate) keys: Column,
+    pub(crate) values: Column,
+    pub(crate) headers: OnceLock<Column>,
+    pub(crate) drop_before: Option<[u8; 8]>,
+}
+
+/// A changelog can lose all up to some commit, once a later commit's `expired_before`
+/// exceeds that commit's `written_until`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trim {
+    pub written_until: i64,
+    pub expired_before: i64,
+}
+
+impl StoreChanges {
+    pub fn writes<'a>(&'a self, space: &'a str) -> Vec<Write<'a>> {
+        let put = Write::Put { space, keys: &self.keys, values: &self.values };
+        let drop =
+            self.drop_before.as_ref().map(|end| Write::DeleteRange { space, start: &[], end });
+        std::iter::once(put).chain(drop).collect()
+    }
+
+    /// A timestamp of zero means that any will do.
+    pub fn changelog(&self) -> impl ExactSizeIterator<Item = Record<'_>> {
+        let headers =
+            self.headers.get_or_init(|| self.values.iter().fold(Column::default(), push_headers));
+        (0..self.keys.len()).map(|row| {
+            let stored = self.values.get(row).and_then(|value| Stored::read(value).ok());
+            Record {
+                key: self.keys.get(row),
+                value: stored.map(|stored| stored.bytes()),
+                headers: headers.get(row).unwrap_or_default(),
+                timestamp: stored.map_or(0, |stored| stored.timestamp.max(0)),
+            }
+        })
+    }
+}
+
+fn push_headers(mut column: Column, value: Option<&[u8]>) -> Column {
+    column.push_with(|cell| {
+        if let Some(Ok(stored)) = value.map(Stored::read)
+            && (!stored.is_plain() || stored.timestamp <= 0)
+        {
+            headers::append(cell, PREFIX_HEADER, Some(&packed(|out| stored.write_prefix(out))));
+        }
+    });
+    column
+}
+
+/// Adds a changelog record to the cells of a [`Write::Put`].
+pub fn restore(
+    record: Record<'_>,
+    keys: &mut Column,
+    values: &mut Column,
+) -> Result<(), StoreError> {
+    let key = record.key.ok_or_else(|| StoreError("a changelog record has no key".into()))?;
+    let prefix = headers::iter(record.headers).find(|(name, _)| *name == PREFIX_HEADER);
+    match (record.value, prefix) {
+        (None, _) => values.push(None),
+        (Some(value), None) => {
+            values.push_with(|out| Stored::new(record.timestamp, value).write(out))
+        }
+        (Some(value), Some((_, prefix))) => {
+            let stored = Stored::read(prefix.unwrap_or_default())?;
+            values.push_with(|out| {
+                Stored { value: stored.value.and(Some(value)), ..stored }.write(out)
+            });
+        }
+    }
+    keys.push(Some(key));
+    Ok(())
+}

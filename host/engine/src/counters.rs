@@ -1,0 +1,79 @@
+//! What each node has done with its records.
+
+use std::collections::BTreeMap;
+
+/// Why a record went no further.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DropReason {
+    Late,
+    NullKey,
+    NullValue,
+    NoPort,
+    JoinMiss,
+    Filtered,
+    /// An update of a versioned table that a newer one had superseded, or a foreign-key
+    /// answer for a row that had changed.
+    Outdated,
+    /// It failed, and `on_error` skipped it or made it a dead letter.
+    Error,
+}
+
+impl DropReason {
+    pub const ALL: [Self; 8] = [
+        Self::Late,
+        Self::NullKey,
+        Self::NullValue,
+        Self::NoPort,
+        Self::JoinMiss,
+        Self::Filtered,
+        Self::Outdated,
+        Self::Error,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Late => "late",
+            Self::NullKey => "null_key",
+            Self::NullValue => "null_value",
+            Self::NoPort => "no_port",
+            Self::JoinMiss => "join_miss",
+            Self::Filtered => "filtered",
+            Self::Outdated => "outdated",
+            Self::Error => "error",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// Records that the node emitted, on any port.
+    pub records: u64,
+    drops: [u64; DropReason::ALL.len()],
+}
+
+/// By node name.
+pub type Counters = BTreeMap<String, Counts>;
+
+impl Counts {
+    pub fn dropped(&self, reason: DropReason) -> u64 {
+        self.drops[reason as usize]
+    }
+
+    /// The reasons that have occurred.
+    pub fn drops(&self) -> impl Iterator<Item = (DropReason, u64)> {
+        DropReason::ALL.into_iter().zip(self.drops).filter(|&(_, count)| count > 0)
+    }
+
+    pub(crate) fn count_drops(&mut self, reason: DropReason, count: usize) {
+        self.drops[reason as usize] += count as u64;
+    }
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.records += other.records;
+        for (drops, more) in self.drops.iter_mut().zip(other.drops) {
+            *drops += more;
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Makes the record that `on_error: { dead_letter }` writes.
+
+use weir_pipeline::topology::{OperatorId, Partitioner, TopicId};
+
+use crate::batch::Row;
+use crate::failure::Failure;
+use crate::record::Record;
+use crate::step::Step;
+use crate::task::Produced;
+use crate::{headers, partition};
+
+const PREFIX: &str = "weir.error.";
+const MAX_MESSAGE_BYTES: usize = 2048;
+/// Room for the header that says how large a truncated record was.
+const NOTE_BYTES: usize = 64;
+
+pub(crate) fn send(
+    step: &mut Step<'_>,
+    operator: OperatorId,
+    topic: TopicId,
+    row: Row<'_>,
+    failure: &Failure,
+) {
+    let source = match step.inputs.source(row.place) {
+        Some((arrival, source)) => {
+            Row { value: arrival.source_values.get(source), ..arrival.rows.row(source) }
+        }
+        None => row,
+    };
+    let (mut all_headers, own) = (Vec::new(), error_headers(failure));
+    // A replayed dead letter that fails again tells only of the new failure.
+    for (name, value) in
+        headers::iter(source.headers).filter(|(name, _)| !name.starts_with(PREFIX.as_bytes()))
+    {
+        headers::append(&mut all_headers, name, value);
+    }
+    let (mut key, mut value) = (source.key, source.value);
+    let size = Record { key, value, headers: &all_headers, timestamp: 0 }.bytes();
+    let room = step.config.max_record_bytes.saturating_sub(own.len() + NOTE_BYTES);
+    if size > room {
+        all_headers.clear();
+        append(&mut all_headers, "truncated", &size.to_string());
+        key = key.map(|key| &key[..key.len().min(room / 2)]);
+        value = value.map(|value| &value[..value.len().min(room / 2)]);
+    }
+    all_headers.extend(own);
+    let partitions = step.config.layout.topics[topic];
+    let home = step.config.partition.unwrap_or(0) % partitions.max(1);
+    let partition = key
+        .and_then(|key| partition::built_in(Partitioner::Murmur2, key, partitions))
+        .unwrap_or(home);
+    let record = Record { key, value, headers: &all_headers, timestamp: source.timestamp };
+    step.dead_letters
+        .entry((operator, topic))
+        .or_insert_with(|| Produced::new(topic))
+        .push(record, partition, row.place);
+}
+
+fn error_headers(failure: &Failure) -> Vec<u8> {
+    let mut cell = Vec::new();
+    append(&mut cell, "node", &failure.node);
+    if let Some(function) = &failure.function {
+        append(&mut cell, "function", function);
+    }
+    append(
+        &mut cell,
+        "message",
+        &failure.message[..failure.message.floor_char_boundary(MAX_MESSAGE_BYTES)],
+    );
+    if let Some(source) = &failure.source {
+        append(&mut cell, "topic", &source.topic);
+        append(&mut cell, "partition", &source.partition.to_string());
+        append(&mut cell, "offset", &source.offset.to_string());
+    }
+    cell
+}
+
+fn append(cell: &mut Vec<u8>, name: &str, value: &str) {
+    headers::append(cell, format!("{PREFIX}{name}").as_bytes(), Some(value.as_bytes()));
+}

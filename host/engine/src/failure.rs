@@ -1,0 +1,96 @@
+//! What can go wrong in a task.
+
+use std::fmt;
+
+use crate::pack::Malformed;
+use crate::store::StoreError;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TaskError {
+    /// A record failed under `on_error: fail`. All before it is done and can be committed,
+    /// and nothing of it or after it is. Another step would try it again.
+    #[error("{0}")]
+    Halted(Box<Failure>),
+    /// Drop the task, and open it again from its last commit.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// A plugin could not be started. The step was taken back.
+    #[error("{0}")]
+    Guest(String),
+}
+
+/// One record's failure at one node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub node: String,
+    /// `PLUGIN.FUNCTION`, if the failure is a guest's.
+    pub function: Option<String>,
+    pub message: String,
+    /// Absent for a row that the passing of time made.
+    pub source: Option<SourcePosition>,
+    /// Of the input that was being processed, where inputs have ranks.
+    pub rank: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourcePosition {
+    pub topic: String,
+    pub partition: u32,
+    pub offset: i64,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "node `{}`", self.node)?;
+        if let Some(function) = &self.function {
+            write!(f, " ({function})")?;
+        }
+        match &self.source {
+            Some(SourcePosition { topic, partition, offset }) => {
+                write!(f, " failed at topic `{topic}`, partition {partition}, offset {offset}")?;
+            }
+            None => write!(f, " failed on a timer or a row that had waited")?,
+        }
+        write!(f, ": {}", self.message)
+    }
+}
+
+/// Ends a step early. The task takes back all that the step did.
+#[derive(Debug)]
+pub(crate) enum Interrupt {
+    /// Run it again with only this many inputs.
+    Shorten(usize),
+    /// Run its inputs one to a step, so that commits and polls fit between slow guest calls.
+    Singly,
+    Error(TaskError),
+}
+
+impl From<StoreError> for Interrupt {
+    fn from(error: StoreError) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+impl From<Malformed> for Interrupt {
+    fn from(error: Malformed) -> Self {
+        StoreError::from(error).into()
+    }
+}
+
+impl From<TaskError> for Interrupt {
+    fn from(error: TaskError) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl Interrupt {
+    /// For work outside a step, which nothing can shorten.
+    pub fn into_error(self) -> TaskError {
+        match self {
+            Self::Error(error) => error,
+            Self::Shorten(_) | Self::Singly => {
+                TaskError::Guest("a guest call was interrupted".into())
+            }
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Count, reduce, aggregate and cogroup, with or without windows.
+//!
+//! The host plans a run of rows ([`plan`], [`windowing`]), and the guest folds that plan over
+//! accumulators that it decodes once ([`fold`]). Nothing is written until the fold has
+//! succeeded, so a run that holds a bad row is simply planned again, shorter.
+
+mod fold;
+mod index;
+mod plan;
+mod sliding;
+mod windowing;
+
+use std::ops::Range;
+
+use fold::{Fault, Outcome};
+use plan::{Emit, Planner};
+use weir_pipeline::topology::{Aggregate, Fold, Format, LATE_PORT, Op, StoreKind};
+
+use super::Emission;
+use super::closing::{self, Closing};
+use super::regroup::Change;
+use crate::batch::{Batch, BatchBuilder, Row};
+use crate::counters::DropReason;
+use crate::failure::Interrupt;
+use crate::step::{Context, Failed};
+
+/// An aggregate's input, as its functions see it.
+struct Input {
+    /// Keyed by group.
+    rows: Batch,
+    /// Which of the node's inputs each row came by.
+    sides: Vec<usize>,
+    /// For a table: by row, the value to subtract and the value to add, in turn, under the
+    /// row's original key. For a stream it is `rows`.
+    operands: Batch,
+    operand_key_format: Format,
+    is_table: bool,
+}
+
+impl Input {
+    fn operand_range(&self, rows: &Range<usize>) -> Range<usize> {
+        let per_row = 1 + usize::from(self.is_table);
+        rows.start * per_row..rows.end * per_row
+    }
+}
+
+/// What the runs of one step have produced.
+#[derive(Default)]
+struct Results {
+    updates: BatchBuilder,
+    late: Vec<u32>,
+    closings: Vec<Closing>,
+}
+
+pub(super) fn run(
+    ctx: &mut Context<'_, '_>,
+    spec: &Aggregate,
+    rows: Batch,
+    sides: Vec<usize>,
+) -> Result<Emission, Interrupt> {
+    let input = accept(ctx, spec, rows, sides)?;
+    let mut results = Results::default();
+    fold_all(ctx, spec, &input, &mut results)?;
+    let Results { updates, late, mut closings } = results;
+    let mut rows = updates.finish();
+    if let StoreKind::Windowed(windows) = ctx.store_spec(spec.store).kind {
+        match spec.window {
+            Some(_) => closings.extend(windowing::advance(ctx, spec, windows)),
+            None => closings = closing::inherited(ctx),
+        }
+        let finals = closing::close(ctx, spec.store, windows, closings, spec.emit_final)?;
+        rows = if spec.emit_final { finals } else { rows };
+    }
+    ctx.counts.count_drops(DropReason::Late, late.len());
+    if late.is_empty() || input.is_table {
+        return Ok(rows.into());
+    }
+    let mut ports = vec![0; rows.len()];
+    ports.resize(rows.len() + late.len(), LATE_PORT);
+    let rows = rows.rows().chain(late.iter().map(|&row| input.rows.row(row as usize))).collect();
+    Ok(Emission { rows, ports })
+}
+
+fn accept(
+    ctx: &mut Context<'_, '_>,
+    spec: &Aggregate,
+    rows: Batch,
+    mut sides: Vec<usize>,
+) -> Result<Input, Interrupt> {
+    let aggregates_nulls = spec.window.is_some_and(windowing::aggregates_nulls);
+    let takes_nulls: Vec<bool> = (spec.folds.iter())
+        .map(|fold| aggregates_nulls && !matches!(*fold, Fold::Function(function) if ctx.caller.guest.info(function).traits.needs_value))
+        .collect();
+    let mut dropped = Failed::default();
+    for (row, &side) in sides.iter().enumerate() {
+        if rows.keys.is_null(row) || (rows.values.is_null(row) && !takes_nulls[side]) {
+            ctx.count_drop(if rows.keys.is_null(row) {
+                DropReason::NullKey
+            } else {
+                DropReason::NullValue
+            });
+            dropped.add(row);
+        }
+    }
+    dropped.remove_among(&mut sides);
+    let rows = dropped.remove_from(rows);
+    let Some(regrouped) = spec.regrouped else {
+        return Ok(Input {
+            operands: rows.clone(),
+            rows,
+            sides,
+            operand_key_format: ctx.operator.shape.key,
+            is_table: false,
+        });
+    };
+    let mut operands = BatchBuilder::default();
+    for row in rows.rows() {
+        let change = Change::read(row.value.unwrap_or_default())?;
+        for value in [change.removed, change.added] {
+            operands.push(Row { key: change.row_key, value, ..row });
+        }
+    }
+    Ok(Input {
+        rows,
+        sides,
+        operands: operands.finish(),
+        operand_key_format: regrouped.row_key,
+        is_table: true,
+    })
+}
+
+fn emit_mode(ctx: &Context<'_, '_>, spec: &Aggregate) -> Emit {
+    if spec.emit_final {
+        return Emit::Nothing;
+    }
+    if ctx.step.config.coalesce && ctx.operator.shape.coalesce {
+        return Emit::Last;
+    }
+    let reads = |op: &Op| op.stores_read().contains(&spec.store);
+    Emit::Every { store_each: ctx.topology.operators.iter().any(|other| reads(&other.op)) }
+}
+
+/// Folds the rows in runs that are as long as their failures allow.
+fn fold_all(
+    ctx: &mut Context<'_, '_>,
+    spec: &Aggregate,
+    input: &Input,
+    results: &mut Results,
+) -> Result<(), Interrupt> {
+    let (emit, count) = (emit_mode(ctx, spec), input.rows.len());
+    if ctx.operator.shape.window.is_none() {
+        ctx.stores[spec.store].prefetch(input.rows.keys.iter().flatten())?;
+    }
+    // Rows before `singly_until` go one to a run, since one of them traps.
+    let (mut next, mut span, mut singly_until, mut is_retry) = (0, count, 0, false);
+    while next < count {
+        let end = if next < singly_until { next + 1 } else { count.min(next + span) };
+        let plan = Planner::new(ctx, spec, input, emit).plan(next..end)?;
+        let run = plan.rows.clone();
+        match fold::execute(ctx, spec, input, plan, results)? {
+            Outcome::Done => (next, span, is_retry) = (run.end, 2 * run.len(), false),
+            Outcome::Shorten(end) => span = end - next,
+            Outcome::Trapped(_) if run.len() > 1 => (singly_until, is_retry) = (run.end, false),
+            // A lone row gets a fresh instance too, since earlier rows may have spoiled the last.
+            Outcome::Trapped(fault) if !is_retry && !fault.timed_out && next >= singly_until => {
+                is_retry = true
+            }
+            Outcome::Failed(fault) if fault.row > next => span = fault.row - next,
+            Outcome::Failed(fault) | Outcome::Trapped(fault) => {
+                fail(ctx, spec, input, fault)?;
+                (next, span, is_retry) = (next + 1, span.div_ceil(2), false);
+            }
+        }
+        ctx.bound_output(results.updates.len(), results.updates.bytes())?;
+    }
+    Ok(())
+}
+
+fn fail(
+    ctx: &mut Context<'_, '_>,
+    spec: &Aggregate,
+    input: &Input,
+    fault: Fault,
+) -> Result<(), Interrupt> {
+    let on_error = match spec.regrouped {
+        // The row's retraction is lost with it, whichever half failed.
+        Some(regrouped) if !input.operands.values.is_null(2 * fault.row) => {
+            regrouped.on_subtract_error
+        }
+        _ => ctx.operator.on_error,
+    };
+    let function = if let Fold::Function(function) = spec.folds[input.sides[fault.row]] {
+        Some(function)
+    } else {
+        None
+    };
+    ctx.fail_with(on_error, input.rows.row(fault.row), function, fault.message)
+}

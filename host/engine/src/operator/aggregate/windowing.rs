@@ -1,0 +1,153 @@
+//! Which windows a row falls in, and when they close.
+//!
+//! ```text
+//! hopping 10, advance 5:   a@12 -> [5,15) [10,20)
+//! session gap 5:           a@0 a@9 a@5 -> [0,0], [9,9], then both deleted and [0,9]
+//! ```
+
+use weir_pipeline::topology::{Aggregate, WindowKind, Windowing};
+
+use super::plan::Planner;
+use crate::batch::Window;
+use crate::failure::Interrupt;
+use crate::guest::FoldOp;
+use crate::operator::closing::Closing;
+use crate::progress::NO_TIME;
+use crate::state::windows::{self, Segments};
+use crate::step::Context;
+
+pub(super) fn aggregates_nulls(windowing: Windowing) -> bool {
+    !matches!(windowing.kind, WindowKind::Sliding { .. })
+}
+
+/// Moves every input's time as far as a tick says.
+pub(super) fn advance(
+    ctx: &mut Context<'_, '_>,
+    spec: &Aggregate,
+    windowing: Windowing,
+) -> Option<Closing> {
+    let time = ctx.step.advance_to?;
+    let least = (0..spec.folds.len()).map(|side| ctx.clock.observe(side, time)).min()?;
+    Some(Closing { place: ctx.after(0), before: windows::closed_before(windowing, least) })
+}
+
+impl Planner<'_, '_, '_> {
+    pub fn plan_in_windows(&mut self, windowing: Windowing) -> Result<(), Interrupt> {
+        let observed = self.observe(windowing);
+        let closed_before =
+            windows::closed_before(windowing, observed).max(self.ctx.clock.closed_before);
+        let is_in_time = match windowing.kind {
+            WindowKind::Hopping { size, advance } => {
+                self.plan_hopping(size, advance, closed_before)?
+            }
+            WindowKind::Sliding { size } => {
+                self.plan_sliding(Segments::sliding(size), size, closed_before)?
+            }
+            WindowKind::Session { gap } => {
+                self.plan_session(Segments::session(gap), gap, closed_before)?
+            }
+        };
+        if !is_in_time {
+            self.plan.late.push(self.row as u32);
+        }
+        Ok(())
+    }
+
+    /// A cogroup's inputs each keep their own time, and a window closes when all have passed it.
+    /// With `emit: final` they share one, so that a silent input cannot hold results back.
+    fn observe(&mut self, windowing: Windowing) -> i64 {
+        let (side, time) = (self.input.sides[self.row], self.time());
+        let observed = &mut self.plan.observed;
+        if time > observed[side] {
+            if self.spec.emit_final {
+                observed.fill(time);
+            }
+            observed[side] = time;
+            let before = windows::closed_before(
+                windowing,
+                observed.iter().copied().min().unwrap_or(NO_TIME),
+            );
+            let before = last_boundary(windowing, before);
+            if before
+                > self.plan.closings.last().map_or(self.ctx.clock.closed_before, |last| last.before)
+            {
+                self.plan
+                    .closings
+                    .push(Closing { place: self.input.rows.places[self.row], before });
+            }
+        }
+        observed[side]
+    }
+
+    fn plan_hopping(
+        &mut self,
+        size: i64,
+        advance: i64,
+        closed_before: i64,
+    ) -> Result<bool, Interrupt> {
+        let time = self.time();
+        let mut start = (time - size + advance).max(0) / advance * advance;
+        let mut is_in_time = false;
+        while start <= time {
+            if start + size >= closed_before {
+                let slot = self.slot(Some(Window { start, end: start + size }))?;
+                self.add(slot);
+                is_in_time = true;
+            }
+            start += advance;
+        }
+        Ok(is_in_time)
+    }
+
+    /// A closed session is final: nothing merges with it.
+    fn plan_session(
+        &mut self,
+        segments: Segments,
+        gap: i64,
+        closed_before: i64,
+    ) -> Result<bool, Interrupt> {
+        let time = self.time();
+        let latest = self.plan.observed.iter().copied().max().unwrap_or(time);
+        let (mut merged, mut parts) = (Window { start: time, end: time }, Vec::new());
+        for session in self.windows_ending(segments, (time - gap).max(closed_before), latest)? {
+            if session.start <= time + gap {
+                let slot = self.slot(Some(session))?;
+                if self.plan.slots[slot].exists {
+                    merged = Window {
+                        start: merged.start.min(session.start),
+                        end: merged.end.max(session.end),
+                    };
+                    parts.push((session, slot));
+                }
+            }
+        }
+        if merged.end < closed_before {
+            return Ok(false);
+        }
+        for &(session, part) in &parts {
+            // As in Kafka Streams, only a session of this one instant is replaced without a tombstone.
+            if merged.start < merged.end {
+                self.delete(part, session.end);
+                self.set_listed(segments, session, false)?;
+            }
+        }
+        let slot = self.fresh_slot(Some(merged));
+        for (_, part) in parts {
+            self.step(FoldOp::Merge, slot, part);
+        }
+        self.add_stamped(slot, merged.end);
+        self.set_listed(segments, merged, true)?;
+        Ok(true)
+    }
+}
+
+/// The earliest time that closes the same windows as `before`, so that time which passes between
+/// two window ends causes no work.
+fn last_boundary(windowing: Windowing, before: i64) -> i64 {
+    match windowing.kind {
+        WindowKind::Hopping { size, advance } => {
+            (before - 1 - size).div_euclid(advance) * advance + size + 1
+        }
+        _ => before,
+    }
+}

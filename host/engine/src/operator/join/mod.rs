@@ -1,0 +1,177 @@
+//! Joins. The host finds the pairs; a joiner makes one value of each.
+
+pub(super) mod foreign_key;
+pub(super) mod lookup;
+pub(super) mod stream;
+pub(super) mod table;
+
+use weir_pipeline::topology::{Format, Joiner, StoreId, StoreKind};
+
+use crate::batch::{Batch, BatchBuilder, Row};
+use crate::call::accumulator;
+use crate::column::Column;
+use crate::failure::Interrupt;
+use crate::format;
+use crate::guest::{self, Checked, RowFailure};
+use crate::state::{self, AsOf};
+use crate::step::{Context, Failed};
+
+const LEFT: usize = 0;
+const RIGHT: usize = 1;
+
+/// The rows that a join will emit. A pair with neither side is a tombstone.
+#[derive(Default)]
+struct Pairs {
+    /// With the left values.
+    rows: BatchBuilder,
+    rights: Column,
+}
+
+impl Pairs {
+    fn push(&mut self, row: Row<'_>, left: Option<&[u8]>, right: Option<&[u8]>) {
+        self.rows.push(Row { value: left, ..row });
+        self.rights.push(right);
+    }
+
+    /// For a row that came by `side`.
+    fn push_from(&mut self, side: usize, row: Row<'_>, other: Option<&[u8]>) {
+        if side == LEFT {
+            self.push(row, row.value, other)
+        } else {
+            self.push(row, other, row.value)
+        }
+    }
+
+    fn join(self, ctx: &mut Context<'_, '_>, joiner: Joiner) -> Result<Batch, Interrupt> {
+        join(ctx, joiner, self.rows.finish(), &self.rights)
+    }
+}
+
+fn join(
+    ctx: &mut Context<'_, '_>,
+    joiner: Joiner,
+    rows: Batch,
+    rights: &Column,
+) -> Result<Batch, Interrupt> {
+    let has_side = |row: usize| !(rows.values.is_null(row) && rights.is_null(row));
+    let joined: Vec<u32> = (0..rows.len() as u32).filter(|&row| has_side(row as usize)).collect();
+    let Checked { result, failures } = if joined.len() == rows.len() {
+        call_joiner(ctx, joiner, &rows, rights)?
+    } else {
+        let Checked { result, failures } =
+            call_joiner(ctx, joiner, &rows.gather(&joined), &rights.gather(&joined))?;
+        let mut values = result.iter();
+        Checked {
+            result: (0..rows.len()).map(|row| has_side(row).then(|| values.next())??).collect(),
+            failures: failures
+                .into_iter()
+                .map(|failure| RowFailure { row: joined[failure.row as usize], ..failure })
+                .collect(),
+        }
+    };
+    let failed = ctx.fail_all(&rows, joiner.function, failures)?;
+    Ok(failed.remove_from(Batch { outdated: Vec::new(), ..rows.with_values(result) }))
+}
+
+fn call_joiner(
+    ctx: &mut Context<'_, '_>,
+    joiner: Joiner,
+    rows: &Batch,
+    rights: &Column,
+) -> Result<Checked<Column>, Interrupt> {
+    let Some(function) = joiner.function else {
+        return Ok(side_by_side(ctx, joiner, &rows.values, rights));
+    };
+    ctx.caller.call(function, rows, ctx.operator.shape.key, |guest, call, first| {
+        let alone = (call.keys.len() < rights.len()).then(|| rights.gather(&[first as u32]));
+        let right = alone.as_ref().unwrap_or(rights);
+        // An absent left is still a row, so that the joiner can see the key and the time.
+        let lefts: Vec<i32> = (0..right.len() as i32).collect();
+        let rights: Vec<i32> = lefts
+            .iter()
+            .map(|&pair| if right.is_null(pair as usize) { -1 } else { pair })
+            .collect();
+        guest.join(call, guest::Pairs { right, lefts: &lefts, rights: &rights })
+    })
+}
+
+/// `{"left": ..., "right": ...}`
+fn side_by_side(
+    ctx: &Context<'_, '_>,
+    joiner: Joiner,
+    lefts: &Column,
+    rights: &Column,
+) -> Checked<Column> {
+    let mut joined = Checked::<Column>::default();
+    let (output, mut json) = (format::held(ctx.operator.shape.value), Vec::new());
+    for (row, (left, right)) in lefts.iter().zip(rights.iter()).enumerate() {
+        let outcome = joined.result.try_push_with(|out| {
+            json.clear();
+            for (name, value, side_format) in
+                [("{\"left\":", left, joiner.left), (",\"right\":", right, joiner.right)]
+            {
+                json.extend_from_slice(name.as_bytes());
+                match value {
+                    Some(value) => format::to_json(format::held(side_format), value, &mut json)?,
+                    None => json.extend_from_slice(b"null"),
+                }
+            }
+            json.push(b'}');
+            format::convert(Format::Json, output, &json, out)
+        });
+        joined
+            .failures
+            .extend(outcome.err().map(|message| RowFailure { row: row as u32, message }));
+    }
+    joined
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Version {
+    Latest,
+    /// In a versioned table, the one that was current at the row's timestamp.
+    AtRowTime,
+}
+
+/// For each of `rows`, the value and timestamp that its entry in `keys` had in a table when the
+/// row came. The value is null where there was none, and for a null key.
+fn look_up(
+    ctx: &mut Context<'_, '_>,
+    table: StoreId,
+    rows: &Batch,
+    keys: &Column,
+    version: Version,
+) -> Result<(Batch, Failed), Interrupt> {
+    let (spec, store) = (ctx.store_spec(table), &mut ctx.stores[table]);
+    if !matches!(spec.kind, StoreKind::Versioned { .. }) {
+        store.prefetch(keys.iter().flatten())?;
+    }
+    let (mut found, mut versions) = (BatchBuilder::default(), Vec::with_capacity(rows.len()));
+    for (row, key) in rows.rows().zip(keys.iter()) {
+        let as_of = Some(AsOf { place: row.place, lineage: &ctx.step.lineage });
+        let older;
+        let stored = match (key, spec.kind) {
+            (None, _) => None,
+            (Some(key), StoreKind::Versioned { history }) if version == Version::AtRowTime => {
+                older = state::table::version_at(store, history, key, row.timestamp, as_of)?;
+                older.as_ref().map(|(value, timestamp)| state::Stored::new(*timestamp, value))
+            }
+            (Some(key), _) => {
+                let stored = store.get_as_of(&state::table::row_key(spec, key), as_of)?;
+                state::table::live(spec, stored, ctx.step.stream_time(row.place.input))
+            }
+        };
+        let (value, timestamp) =
+            stored.map_or((None, 0), |stored| (stored.value, stored.timestamp));
+        found.push(Row { key, value, timestamp, headers: &[], window: None, place: row.place });
+        versions.push(stored.map(|stored| stored.version));
+    }
+    let presented = ctx.caller.present(table, found.finish(), &versions)?;
+    let failed = ctx.fail_all(rows, accumulator::owner(ctx.topology, table), presented.failures)?;
+    Ok((presented.result, failed))
+}
+
+/// The keys of the rows that came by `side`, and nulls for the rest.
+fn keys_of_side(rows: &Batch, sides: &[usize], side: usize) -> Column {
+    rows.keys.iter().zip(sides).map(|(key, &own)| key.filter(|_| own == side)).collect()
+}

@@ -1,0 +1,235 @@
+//! Stream-stream joins: records of one key match when `left - before <= right <= left + after`.
+//!
+//! Each side's store holds its records, and on an outer side also those still unmatched:
+//!
+//! ```text
+//! segment key timestamp sequence    a record; the segment is its last instant, so it expires as a range
+//! UNMATCHED time key sequence       a record to emit alone at `time`
+//! ```
+
+use weir_pipeline::topology::{JoinType, StreamJoin};
+
+use super::{LEFT, Pairs, RIGHT};
+use crate::batch::{Batch, Row};
+use crate::counters::DropReason;
+use crate::failure::Interrupt;
+use crate::lineage::Place;
+use crate::operator::due::{Due, DueQueue};
+use crate::pack::{Pack, Unpack, packed, successor};
+use crate::progress::NO_TIME;
+use crate::state::Stored;
+use crate::state::windows::Segments;
+use crate::step::{Context, WORK_LIMIT};
+use crate::store::KeyRange;
+
+/// After every key that starts with a time.
+const UNMATCHED: u8 = 0x80;
+// Positions in the clock. The last two are followed by the right side's.
+const OBSERVED: usize = 0;
+const STORED: usize = 1;
+const EARLIEST: usize = 3;
+
+struct Join<'j> {
+    spec: &'j StreamJoin,
+    segments: Segments,
+    /// By side; absent where unmatched records are not emitted.
+    unmatched: [Option<DueQueue>; 2],
+    pairs: Pairs,
+}
+
+pub(in crate::operator) fn run(
+    ctx: &mut Context<'_, '_>,
+    spec: &StreamJoin,
+    rows: &Batch,
+    sides: &[usize],
+) -> Result<Batch, Interrupt> {
+    if rows.is_empty() && !ctx.step.is_tick() {
+        return Ok(Batch::default());
+    }
+    let forced = ctx.step.advance_to.unwrap_or(NO_TIME);
+    let latest =
+        rows.timestamps.iter().copied().fold(ctx.clock.time(OBSERVED).max(forced), i64::max);
+    let mut open = |side: usize, is_outer: bool| {
+        is_outer
+            .then(|| DueQueue::open(ctx, spec.stores[side], UNMATCHED, EARLIEST + side, latest))
+            .transpose()
+    };
+    let join_type = spec.joiner.join_type;
+    let unmatched =
+        [open(LEFT, join_type != JoinType::Inner)?, open(RIGHT, join_type == JoinType::Outer)?];
+    let segments = Segments::with_length((spec.before + spec.after).max(1000));
+    let mut join = Join { spec, segments, unmatched, pairs: Pairs::default() };
+
+    for (row, &side) in rows.rows().zip(sides) {
+        join.advance(ctx, row.timestamp, row.place)?;
+        join.take(ctx, side, row)?;
+        ctx.bound_output(
+            join.pairs.rows.len(),
+            join.pairs.rows.bytes() + join.pairs.rights.bytes(),
+        )?;
+    }
+    if ctx.step.is_tick() {
+        join.advance(ctx, forced, ctx.after(0))?;
+    }
+    join.finish(ctx)
+}
+
+impl Join<'_> {
+    /// How far ahead of a record on `side` its partners may be.
+    fn reach(&self, side: usize) -> i64 {
+        if side == LEFT { self.spec.after } else { self.spec.before }
+    }
+
+    /// As in Kafka Streams, each side keeps its records by its own time.
+    fn visible_from(&self, ctx: &Context<'_, '_>, side: usize) -> i64 {
+        ctx.clock.time(STORED + side) - (self.spec.before + self.spec.after + self.spec.grace) + 1
+    }
+
+    fn unmatched_at(&self, side: usize, timestamp: i64) -> i64 {
+        timestamp + self.reach(side) + self.spec.grace + 1
+    }
+
+    /// Emits the records that can no longer find a partner: by time, then right before left.
+    fn advance(
+        &mut self,
+        ctx: &mut Context<'_, '_>,
+        time: i64,
+        place: Place,
+    ) -> Result<(), Interrupt> {
+        let (time, mut closed) = (ctx.clock.observe(OBSERVED, time), Vec::new());
+        for side in [RIGHT, LEFT] {
+            while let Some((_, suffix, due)) =
+                self.unmatched[side].as_mut().and_then(|queue| queue.pop(ctx, time, place))
+            {
+                closed.push((side, Unpack(&suffix).terminated()?, due));
+            }
+        }
+        closed.sort_by_key(|(_, _, due)| due.timestamp);
+        for (side, key, due) in closed {
+            self.pairs.push_from(
+                side,
+                Row::timed(Some(&key), Some(&due.value), due.timestamp, place),
+                None,
+            );
+        }
+        Ok(())
+    }
+
+    fn take(
+        &mut self,
+        ctx: &mut Context<'_, '_>,
+        side: usize,
+        row: Row<'_>,
+    ) -> Result<(), Interrupt> {
+        let (is_outer, row) = (self.unmatched[side].is_some(), Row { window: None, ..row });
+        let (Some(key), Some(value)) = (row.key, row.value) else {
+            match row.value {
+                None => ctx.count_drop(DropReason::NullValue),
+                Some(_) if is_outer => self.pairs.push_from(side, row, None),
+                Some(_) => ctx.count_drop(DropReason::NullKey),
+            }
+            return Ok(());
+        };
+        if let Err(message) = ctx.check_size("record", 2 * key.len() + value.len()) {
+            return ctx.fail(row, None, message);
+        }
+        let has_matched = self.match_other_side(ctx, side, key, row)?;
+        let (sequence, store, segment) = (
+            ctx.clock.next_sequence(),
+            self.spec.stores[side],
+            self.segments.containing(row.timestamp),
+        );
+        if !has_matched && row.timestamp + self.reach(side) < ctx.clock.time(OBSERVED) && is_outer {
+            self.pairs.push_from(side, row, None);
+        } else if !has_matched {
+            let time = self.unmatched_at(side, row.timestamp);
+            if let Some(queue) = &mut self.unmatched[side] {
+                queue.insert(
+                    ctx,
+                    time,
+                    unmatched_suffix(key, sequence),
+                    Due { timestamp: row.timestamp, value: value.to_vec() },
+                    row.place,
+                );
+            }
+        }
+        ctx.clock.observe(STORED + side, row.timestamp);
+        if row.timestamp >= self.visible_from(ctx, side) {
+            let mut store_key = record_key(segment, key, row.timestamp);
+            store_key.ordered(sequence);
+            ctx.stores[store].put(&store_key, Some(Stored::new(row.timestamp, value)), row.place);
+        } else if !has_matched && !is_outer {
+            ctx.count_drop(DropReason::Late);
+        }
+        // One more, since an unmatched record waits that much longer than it is visible.
+        ctx.stores[store].keep_until(segment + 1);
+        Ok(())
+    }
+
+    fn match_other_side(
+        &mut self,
+        ctx: &mut Context<'_, '_>,
+        side: usize,
+        key: &[u8],
+        row: Row<'_>,
+    ) -> Result<bool, Interrupt> {
+        let (other, earlier) = (1 - side, self.pairs.rows.len());
+        let first = (row.timestamp - self.reach(other)).max(self.visible_from(ctx, other)).max(0);
+        let last = (row.timestamp + self.reach(side)).min(ctx.clock.time(STORED + other));
+        for segment in self.segments.covering(first, last) {
+            let (mut start, end) =
+                (Some(record_key(segment, key, first)), record_key(segment, key, last + 1));
+            while let Some(from) = start {
+                let entries = ctx.stores[self.spec.stores[other]].scan(
+                    KeyRange { start: &from, end: Some(&end), reverse: false },
+                    WORK_LIMIT,
+                    None,
+                )?;
+                for entry in entries.iter() {
+                    let (store_key, partner) = entry?;
+                    self.pairs.push_from(
+                        side,
+                        Row { timestamp: row.timestamp.max(partner.timestamp), ..row },
+                        partner.value,
+                    );
+                    let time = self.unmatched_at(other, partner.timestamp);
+                    if let Some(queue) = &mut self.unmatched[other] {
+                        let sequence =
+                            Unpack(&store_key[store_key.len().saturating_sub(8)..]).ordered()?;
+                        queue.remove(ctx, time, unmatched_suffix(key, sequence), row.place)?;
+                    }
+                }
+                start = entries.last_key().filter(|_| entries.more).map(successor);
+            }
+        }
+        Ok(self.pairs.rows.len() > earlier)
+    }
+
+    fn finish(mut self, ctx: &mut Context<'_, '_>) -> Result<Batch, Interrupt> {
+        ctx.clock.backlog = false;
+        for queue in std::mem::take(&mut self.unmatched).into_iter().flatten() {
+            ctx.clock.backlog |= queue.finish(ctx);
+        }
+        for side in [LEFT, RIGHT].into_iter().filter(|_| !ctx.clock.backlog) {
+            let time = self.segments.start_of(self.visible_from(ctx, side));
+            ctx.stores[self.spec.stores[side]].expire_before(time);
+        }
+        self.pairs.join(ctx, self.spec.joiner)
+    }
+}
+
+/// All but the sequence.
+fn record_key(segment: i64, key: &[u8], timestamp: i64) -> Vec<u8> {
+    packed(|out| {
+        out.ordered(segment);
+        out.terminated(key);
+        out.ordered(timestamp);
+    })
+}
+
+fn unmatched_suffix(key: &[u8], sequence: i64) -> Vec<u8> {
+    packed(|out| {
+        out.terminated(key);
+        out.ordered(sequence);
+    })
+}

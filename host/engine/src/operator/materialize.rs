@@ -1,0 +1,91 @@
+//! Keeps a table in a store.
+
+use weir_pipeline::topology::{Materialize, StoreKind};
+
+use super::{closing, source};
+use crate::batch::{Batch, Row};
+use crate::counters::DropReason;
+use crate::failure::Interrupt;
+use crate::state::table::{self, Version};
+use crate::state::windows;
+use crate::step::Context;
+
+pub(super) fn run(
+    ctx: &mut Context<'_, '_>,
+    spec: &Materialize,
+    rows: Batch,
+) -> Result<Batch, Interrupt> {
+    let rows = ctx.drop_null_keys(rows);
+    let rows = source::check_table_rows(ctx, rows)?;
+    let kind = ctx.store_spec(spec.store).kind;
+    let (mut passed, mut outdated, mut store_key) =
+        (Vec::with_capacity(rows.len()), Vec::new(), Vec::new());
+    for (index, row) in rows.rows().enumerate() {
+        if let Err(message) = ctx.check_size("row", Row { headers: &[], ..row }.bytes()) {
+            ctx.fail(row, None, message)?;
+            continue;
+        }
+        let passes = match kind {
+            StoreKind::Versioned { history } => {
+                let key = row.key.unwrap_or_default();
+                let version = table::put_version(
+                    &mut ctx.stores[spec.store],
+                    history,
+                    key,
+                    row.value,
+                    row.timestamp,
+                    row.place,
+                )?;
+                match version {
+                    Version::BeyondHistory => ctx.count_drop(DropReason::Late),
+                    _ => outdated.push(version == Version::Outdated),
+                }
+                version != Version::BeyondHistory
+            }
+            StoreKind::Windowed(_) if closing::is_late(ctx, row) => {
+                ctx.count_drop(DropReason::Late);
+                false
+            }
+            StoreKind::Windowed(_) => put(ctx, spec, row, &mut store_key)?,
+            _ => put(ctx, spec, Row { window: None, ..row }, &mut store_key)?,
+        };
+        passed.push((index, passes));
+    }
+    if let StoreKind::Windowed(windowing) = kind {
+        let results =
+            closing::close(ctx, spec.store, windowing, closing::inherited(ctx), spec.emit_final)?;
+        if spec.emit_final {
+            return Ok(results);
+        }
+    }
+    let passed: Vec<u32> =
+        passed.into_iter().filter_map(|(index, passes)| passes.then_some(index as u32)).collect();
+    Ok(Batch { outdated, ..if passed.len() == rows.len() { rows } else { rows.gather(&passed) } })
+}
+
+/// Returns whether to pass the update on.
+fn put(
+    ctx: &mut Context<'_, '_>,
+    spec: &Materialize,
+    row: Row<'_>,
+    store_key: &mut Vec<u8>,
+) -> Result<bool, Interrupt> {
+    let (table, stream_time) = (ctx.store_spec(spec.store), ctx.step.stream_time(row.place.input));
+    let store = &mut ctx.stores[spec.store];
+    windows::write_key(store_key, row.window, row.key.unwrap_or_default());
+    if spec.omit_idle_tombstones
+        && row.value.is_none()
+        && table::live(table, store.get(store_key)?, stream_time).is_none()
+    {
+        return Ok(false);
+    }
+    store.put(
+        store_key,
+        row.value.map(|value| table::new_row(table, value, row.timestamp, stream_time)),
+        row.place,
+    );
+    if let Some(window) = row.window {
+        store.keep_until(window.end);
+    }
+    Ok(true)
+}

@@ -1,0 +1,144 @@
+//! Lays out a processor's next call: its rows, among the timers and schedules known to be due.
+
+use super::Run;
+use super::timers::{self, Time};
+use crate::batch::{Batch, BatchBuilder, Row};
+use crate::failure::Interrupt;
+use crate::lineage::Place;
+use crate::progress::NO_TIME;
+use crate::state::AsOf;
+use crate::step::Context;
+
+pub(super) enum Kind {
+    Row(usize),
+    Timer { time: Time, at: i64, identity: Vec<u8> },
+    Schedule { index: usize, time: i64 },
+}
+
+pub(super) struct Event {
+    pub kind: Kind,
+    pub place: Place,
+    pub stream_time: i64,
+    /// A stream-time timer that is due by this must fire first.
+    pub fence: i64,
+}
+
+impl Event {
+    pub fn number(&self) -> u8 {
+        match self.kind {
+            Kind::Row(_) => 0,
+            Kind::Timer { .. } => 1,
+            Kind::Schedule { .. } => 2,
+        }
+    }
+}
+
+impl Run<'_> {
+    /// At most `limit`, and none once the step's work is done.
+    pub(super) fn next_events(&self, ctx: &Context<'_, '_>, limit: usize) -> Vec<Event> {
+        let (mut events, mut next_due) = (Vec::new(), self.timers.next_due.clone());
+        let timed = |kind, input, fence| Event {
+            kind,
+            place: ctx.after(input),
+            stream_time: ctx.step.stream_time(input),
+            fence,
+        };
+        let timer = |time, (at, identity): &(i64, Vec<u8>)| Kind::Timer {
+            time,
+            at: *at,
+            identity: identity.clone(),
+        };
+        if self.timers.is_wall_due {
+            // Stream-time timers that these set fire after all of them.
+            let (now, fence) = (ctx.step.now, NO_TIME);
+            events.extend(
+                self.timers
+                    .wall
+                    .iter()
+                    .take(limit)
+                    .map(|due| timed(timer(Time::Wall, due), 0, fence)),
+            );
+            let schedules = self.timers.take_due(&mut next_due, true, now).into_iter();
+            events.extend(
+                schedules.map(|index| timed(Kind::Schedule { index, time: now }, 0, fence)),
+            );
+        }
+        let (mut stream_timers, mut row) = (self.timers.stream.iter().peekable(), self.next_row);
+        for input in self.input..ctx.step.len() as u32 {
+            let (before, time) =
+                (ctx.step.stream_times[input as usize], ctx.step.stream_time(input));
+            while events.len() < limit
+                && self.rows.places.get(row).is_some_and(|place| place.input == input)
+            {
+                events.push(Event {
+                    kind: Kind::Row(row),
+                    place: self.rows.places[row],
+                    stream_time: time,
+                    fence: before,
+                });
+                row += 1;
+            }
+            while events.len() < limit
+                && let Some(due) = stream_timers.next_if(|(at, _)| *at <= time)
+            {
+                events.push(timed(timer(Time::Stream, due), input, due.0));
+            }
+            if events.len() >= limit {
+                break;
+            }
+            if !self.timers.stream.has_unread() {
+                let schedules = self.timers.take_due(&mut next_due, false, time).into_iter();
+                events.extend(
+                    schedules.map(|index| timed(Kind::Schedule { index, time }, input, time)),
+                );
+            }
+        }
+        events.truncate(limit);
+        self.keep_one_view(ctx, &mut events);
+        events
+    }
+
+    /// A call sees each store as of its first event, so it ends before a table changes, or
+    /// before something that it wrote itself could expire.
+    fn keep_one_view(&self, ctx: &Context<'_, '_>, events: &mut Vec<Event>) {
+        let Some(&Event { place, stream_time, .. }) = events.first() else { return };
+        let lineage = &ctx.step.lineage;
+        for &store in &self.spec.stores {
+            let spec = ctx.store_spec(store);
+            let kept = if spec.owner == ctx.id {
+                spec.ttl.map(|ttl| {
+                    events.partition_point(|event| event.stream_time < stream_time + ttl)
+                })
+            } else {
+                let write = ctx.stores[store].next_write(AsOf { place, lineage });
+                write.map(|write| {
+                    events.partition_point(|event| lineage.compare(event.place, write).is_lt())
+                })
+            };
+            events.truncate(kept.unwrap_or(usize::MAX).max(1));
+        }
+    }
+
+    /// A timer's or schedule's value is its name.
+    pub(super) fn as_rows(&self, events: &[Event]) -> Result<Batch, Interrupt> {
+        let mut rows = BatchBuilder::default();
+        for event in events {
+            match &event.kind {
+                &Kind::Row(row) => rows.push(self.rows.row(row)),
+                Kind::Timer { at, identity, .. } => {
+                    let (key, name) = timers::key_and_name(identity)?;
+                    rows.push(Row::timed(Some(&key), Some(name), *at, event.place));
+                }
+                &Kind::Schedule { index, time } => {
+                    rows.push(Row::timed(
+                        None,
+                        Some(self.timers.schedules[index].name.as_bytes()),
+                        time,
+                        event.place,
+                    ));
+                }
+            }
+        }
+        Ok(rows.finish())
+    }
+}

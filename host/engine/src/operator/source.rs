@@ -1,0 +1,39 @@
+//! Lets a user's topic into a stage.
+
+use weir_pipeline::topology::{Format, Op};
+
+use crate::batch::Batch;
+use crate::failure::Interrupt;
+use crate::format::json;
+use crate::step::{Context, Failed};
+use crate::task::Note;
+
+pub(super) fn read(ctx: &mut Context<'_, '_>) -> Result<Batch, Interrupt> {
+    let (rows, notes) = ctx.step.inputs.for_reader(ctx.id);
+    let mut failed = Failed::default();
+    for (row, note) in notes {
+        if let Note::Fault { function, message } = note {
+            ctx.fail(rows.row(row), *function, message.clone())?;
+            failed.add(row);
+        }
+    }
+    Ok(failed.remove_from(rows))
+}
+
+/// Streams are not parsed until someone needs a field. A table's rows are checked on their way
+/// in, or one bad value would fail every record that is ever joined to it.
+pub(super) fn check_table_rows(ctx: &mut Context<'_, '_>, rows: Batch) -> Result<Batch, Interrupt> {
+    let is_from_topic =
+        matches!(ctx.topology.operators[ctx.operator.inputs[0].from].op, Op::Source(_));
+    if !is_from_topic || ctx.operator.shape.value != Format::Json {
+        return Ok(rows);
+    }
+    let mut failed = Failed::default();
+    for (index, row) in rows.rows().enumerate() {
+        if let Some(Err(message)) = row.value.map(json::validate) {
+            ctx.fail(row, None, message)?;
+            failed.add(index);
+        }
+    }
+    Ok(failed.remove_from(rows))
+}

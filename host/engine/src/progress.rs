@@ -1,0 +1,126 @@
+//! The task record: everything besides its stores that a task needs in order to carry on.
+//!
+//! It is keyed by names and not by position, so it survives edits to the pipeline.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::changelog::Trim;
+use crate::store::StoreError;
+
+/// Covers this record and the layout of the task's stores and changelogs.
+const FORMAT: u32 = 1;
+
+/// Before any record.
+pub(crate) const NO_TIME: i64 = -1;
+/// Where draining takes a stage's windows. Far from overflowing, and from any real time.
+pub(crate) const END_OF_TIME: i64 = 1 << 62;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    /// The next offset to read, by input topic.
+    pub offsets: BTreeMap<String, i64>,
+    /// Each stage's stream time, under each of its input topics.
+    pub(crate) stream_times: BTreeMap<String, i64>,
+    /// By operator key.
+    pub(crate) clocks: BTreeMap<String, Clock>,
+    /// By store name.
+    pub(crate) trims: BTreeMap<String, Trim>,
+}
+
+/// An operator's own sense of time, and its unfinished work.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Clock {
+    /// The largest times seen. What each position stands for is up to the operator.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    times: Vec<i64>,
+    /// Windows that end before this are closed, and emitted if they wait for that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub closed_before: i64,
+    /// Orders entries that are otherwise equal.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sequence: u64,
+    /// One input caused more work than one step may do. The stage takes no other until it is done.
+    #[serde(skip_serializing_if = "is_default")]
+    pub backlog: bool,
+    /// The store key at which that work resumes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cursor: Vec<u8>,
+    /// When each of a processor's schedules is next due.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub schedules: BTreeMap<String, i64>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Clock {
+    pub fn time(&self, position: usize) -> i64 {
+        self.times.get(position).copied().unwrap_or(NO_TIME)
+    }
+
+    pub fn set_time(&mut self, position: usize, time: i64) {
+        if self.times.len() <= position {
+            self.times.resize(position + 1, NO_TIME);
+        }
+        self.times[position] = time;
+    }
+
+    /// Moves a time forward to `time`, if that is later, and returns it.
+    pub fn observe(&mut self, position: usize, time: i64) -> i64 {
+        if time > self.time(position) {
+            self.set_time(position, time);
+        }
+        self.time(position)
+    }
+
+    pub fn next_sequence(&mut self) -> i64 {
+        self.sequence += 1;
+        self.sequence as i64
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    body: T,
+}
+
+impl Progress {
+    pub fn encode(&self) -> Vec<u8> {
+        // Maps with string keys always have a form in JSON.
+        serde_json::to_vec(&Versioned { format: FORMAT, body: self }).unwrap_or_default()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, StoreError> {
+        let damaged = |error| StoreError(format!("the task record is damaged: {error}"));
+        let Versioned { format, .. } =
+            serde_json::from_slice::<Versioned<serde::de::IgnoredAny>>(bytes).map_err(damaged)?;
+        if format != FORMAT {
+            return Err(StoreError(format!(
+                "the task record has format {format}, but this weir reads only format {FORMAT}; run a newer weir"
+            )));
+        }
+        serde_json::from_slice(bytes).map_err(damaged)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_task_record_reads_back_unless_its_format_is_newer() {
+        let mut progress = Progress::default();
+        progress.offsets.insert("orders".into(), 7);
+        progress.clocks.entry("spend".into()).or_default().observe(1, END_OF_TIME);
+        assert_eq!(Progress::decode(&progress.encode()), Ok(progress));
+        let newer = Progress::decode(br#"{"format":2,"offsets":"changed"}"#).unwrap_err();
+        assert!(newer.0.contains("format 2"), "{newer}");
+    }
+}

@@ -1,0 +1,323 @@
+//! One store as its task sees it: uncommitted writes and a cache, in front of committed state.
+//!
+//! A step's writes also go to an undo log. That lets the task take a step back, and lets an
+//! operator read the store as it was at any [`Place`] in the step.
+
+mod commit;
+mod scan;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use super::slots::{Cell, SlotId, Slots};
+use super::stored::Stored;
+use crate::changelog::Trim;
+use crate::column::Column;
+use crate::lineage::{Lineage, Place};
+use crate::pack::successor;
+use crate::store::{KeyRange, Store, StoreError};
+
+/// A moment in the current step.
+#[derive(Clone, Copy)]
+pub(crate) struct AsOf<'a> {
+    pub place: Place,
+    pub lineage: &'a Lineage,
+}
+
+struct Undo {
+    slot: SlotId,
+    replaced: Cell,
+    /// The slot's `commit` and `last_write` before this write.
+    commit: u64,
+    previous: Option<u32>,
+    place: Place,
+}
+
+/// One prepared commit's share of `Overlay::in_flight`.
+struct InFlight {
+    slots: usize,
+    bytes: usize,
+}
+
+pub(crate) struct Overlay {
+    store: Arc<dyn Store>,
+    space: String,
+    slots: Slots,
+    undo: Vec<Undo>,
+    /// The commit that today's writes will join, and the last one that the store has.
+    next_commit: u64,
+    applied_commit: u64,
+    /// Slots written since the last commit was prepared, and those of commits on their way.
+    dirty: Vec<SlotId>,
+    in_flight: Vec<SlotId>,
+    in_flight_commits: VecDeque<InFlight>,
+    dirty_bytes: usize,
+    /// Slots ahead of the store, by key. Filled on demand, as most stores are never scanned:
+    /// the counts say how many of `dirty` and `in_flight` it covers.
+    ordered: BTreeMap<Box<[u8]>, SlotId>,
+    ordered_dirty: usize,
+    ordered_in_flight: usize,
+    /// Every stored key from here on has a slot, so a miss needs no read.
+    /// `None` where someone else writes the store.
+    complete_from: Option<Vec<u8>>,
+    eviction_hand: SlotId,
+    /// For a store that expires by time, whose keys start with one.
+    trim: Trim,
+    trim_at_step_start: Trim,
+    dropped_before: i64,
+    purged_before: i64,
+    written_since_purge: usize,
+}
+
+impl Overlay {
+    /// With `shared`, someone else writes the store, and the caller must `forget` after each step.
+    pub fn open(
+        store: Arc<dyn Store>,
+        space: &str,
+        trim: Trim,
+        shared: bool,
+    ) -> Result<Self, StoreError> {
+        let mut complete_from = None;
+        if !shared {
+            let end = complete_from.insert(Vec::new());
+            store.scan(
+                space,
+                KeyRange { reverse: true, ..KeyRange::default() },
+                &mut |last, _| {
+                    *end = successor(last);
+                    ControlFlow::Break(())
+                },
+            )?;
+        }
+        Ok(Self {
+            store,
+            space: space.to_owned(),
+            slots: Slots::default(),
+            undo: Vec::new(),
+            next_commit: 1,
+            applied_commit: 0,
+            dirty: Vec::new(),
+            in_flight: Vec::new(),
+            in_flight_commits: VecDeque::new(),
+            dirty_bytes: 0,
+            ordered: BTreeMap::new(),
+            ordered_dirty: 0,
+            ordered_in_flight: 0,
+            complete_from,
+            eviction_hand: 0,
+            trim,
+            trim_at_step_start: trim,
+            // A restore may have brought back expired entries, so the first commit drops them again.
+            dropped_before: 0,
+            purged_before: 0,
+            written_since_purge: 0,
+        })
+    }
+
+    fn may_be_uncached(&self, key: &[u8]) -> bool {
+        self.complete_from.as_deref().is_none_or(|from| key < from)
+    }
+
+    /// Reads the keys that are not cached, all at once.
+    pub fn prefetch<'k>(&mut self, keys: impl Iterator<Item = &'k [u8]>) -> Result<(), StoreError> {
+        let missing: Column = keys
+            .filter(|key| self.may_be_uncached(key) && self.slots.find(key).is_none())
+            .map(Some)
+            .collect();
+        if !missing.is_empty() {
+            let values = self.read(&missing)?;
+            for (key, value) in missing.iter().flatten().zip(values.iter()) {
+                if self.slots.find(key).is_none() {
+                    self.slots.insert(key, Cell::known(value));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&self, keys: &Column) -> Result<Column, StoreError> {
+        let values = self.store.get(&self.space, keys)?;
+        if values.len() != keys.len() {
+            return Err(StoreError(format!(
+                "the store gave {} values for {} keys",
+                values.len(),
+                keys.len()
+            )));
+        }
+        Ok(values)
+    }
+
+    fn read_cell(&self, key: &[u8]) -> Result<Cell, StoreError> {
+        Ok(Cell::known(self.read(&Column::from_iter([Some(key)]))?.get(0)))
+    }
+
+    #[inline]
+    pub fn get(&mut self, key: &[u8]) -> Result<Option<Stored<'_>>, StoreError> {
+        self.get_as_of(key, None)
+    }
+
+    #[inline]
+    pub fn get_as_of(
+        &mut self,
+        key: &[u8],
+        as_of: Option<AsOf<'_>>,
+    ) -> Result<Option<Stored<'_>>, StoreError> {
+        let id = match self.slots.find(key) {
+            Some(id) => id,
+            None if self.may_be_uncached(key) => self.slots.insert(key, self.read_cell(key)?),
+            None => return Ok(None),
+        };
+        self.slots[id].recently_used = true;
+        let undone = as_of.and_then(|as_of| self.writes_around(id, as_of).1);
+        self.resolve(id, undone)
+    }
+
+    /// What the key held before its last write up to `as_of`. That write must be in this step.
+    pub fn replaced(
+        &mut self,
+        key: &[u8],
+        as_of: AsOf<'_>,
+    ) -> Result<Option<Stored<'_>>, StoreError> {
+        match self.slots.find(key) {
+            Some(id) => self.resolve(id, self.writes_around(id, as_of).0),
+            None => Ok(None),
+        }
+    }
+
+    /// The slot's last write up to `as_of`, and its first one after.
+    fn writes_around(&self, id: SlotId, as_of: AsOf<'_>) -> (Option<u32>, Option<u32>) {
+        let (mut before, mut after) = (self.slots[id].last_write, None);
+        while let Some(write) = before.map(|write| &self.undo[write as usize])
+            && as_of.lineage.compare(write.place, as_of.place).is_gt()
+        {
+            (before, after) = (write.previous, before);
+        }
+        (before, after)
+    }
+
+    fn cell(&self, id: SlotId, undone: Option<u32>) -> &Cell {
+        undone.map_or(&self.slots[id].cell, |write| &self.undo[write as usize].replaced)
+    }
+
+    /// The slot's value, or the one that the write `undone` replaced.
+    #[inline]
+    fn resolve(
+        &mut self,
+        id: SlotId,
+        undone: Option<u32>,
+    ) -> Result<Option<Stored<'_>>, StoreError> {
+        if matches!(self.cell(id, undone), Cell::Unknown) {
+            let cell = self.read_cell(&self.slots[id].key)?;
+            match undone {
+                Some(write) => self.undo[write as usize].replaced = cell,
+                None => drop(self.slots.replace(id, cell)),
+            }
+        }
+        Ok(self.cell(id, undone).value().map(Stored::read).transpose()?)
+    }
+
+    /// The place of the first write after `as_of`, in a store that is written in order.
+    pub fn next_write(&self, as_of: AsOf<'_>) -> Option<Place> {
+        let earlier = self
+            .undo
+            .partition_point(|write| as_of.lineage.compare(write.place, as_of.place).is_le());
+        self.undo.get(earlier).map(|write| write.place)
+    }
+
+    /// `None` deletes.
+    pub fn put(&mut self, key: &[u8], value: Option<Stored<'_>>, place: Place) {
+        let id = self.slots.find(key).unwrap_or_else(|| {
+            self.slots
+                .insert(key, if self.may_be_uncached(key) { Cell::Unknown } else { Cell::Absent })
+        });
+        let cell = value.map_or(Cell::Absent, |value| {
+            let mut bytes = Vec::with_capacity(9 + value.bytes().len());
+            value.write(&mut bytes);
+            Cell::Present(bytes.into())
+        });
+        let replaced = self.slots.replace(id, cell);
+        let slot = &mut self.slots[id];
+        self.dirty_bytes += slot.bytes();
+        if slot.commit == self.next_commit {
+            let counted = slot.bytes() - slot.cell.bytes() + replaced.bytes();
+            self.dirty_bytes = self.dirty_bytes.saturating_sub(counted);
+        } else {
+            self.dirty.push(id);
+        }
+        self.undo.push(Undo {
+            slot: id,
+            replaced,
+            commit: slot.commit,
+            previous: slot.last_write,
+            place,
+        });
+        slot.last_write = Some(self.undo.len() as u32 - 1);
+        slot.commit = self.next_commit;
+        slot.recently_used = true;
+    }
+
+    /// Notes a write that matters until `time`, in a store that expires by time.
+    pub fn keep_until(&mut self, time: i64) {
+        self.trim.written_until = self.trim.written_until.max(time);
+    }
+
+    /// Drops, at the next commit, the keys that start with a time before `time`.
+    /// The caller must not read them again.
+    pub fn expire_before(&mut self, time: i64) {
+        self.trim.expired_before = self.trim.expired_before.max(time);
+    }
+
+    /// How many writes this step has made.
+    pub fn writes(&self) -> usize {
+        self.undo.len()
+    }
+
+    /// Takes back all but the first `writes` of this step.
+    pub fn undo_to(&mut self, writes: usize) {
+        while self.undo.len() > writes
+            && let Some(write) = self.undo.pop()
+        {
+            self.dirty_bytes = self.dirty_bytes.saturating_sub(self.slots[write.slot].bytes());
+            self.slots.replace(write.slot, write.replaced);
+            let slot = &mut self.slots[write.slot];
+            (slot.commit, slot.last_write) = (write.commit, write.previous);
+            if write.commit == self.next_commit {
+                self.dirty_bytes += slot.bytes();
+            } else {
+                self.dirty.pop();
+                self.ordered_dirty = self.ordered_dirty.min(self.dirty.len());
+                self.unorder_if_applied(write.slot);
+            }
+        }
+    }
+
+    pub fn undo_step(&mut self) {
+        self.undo_to(0);
+        self.trim = self.trim_at_step_start;
+    }
+
+    pub fn accept_step(&mut self) {
+        for write in self.undo.drain(..) {
+            self.slots[write.slot].last_write = None;
+        }
+        self.trim_at_step_start = self.trim;
+    }
+
+    /// Empties the cache of a shared store.
+    pub fn forget(&mut self) {
+        if self.complete_from.is_none() && self.slots.len() > 0 {
+            self.slots = Slots::default();
+        }
+    }
+
+    fn unorder_if_applied(&mut self, id: SlotId) {
+        let slot = &mut self.slots[id];
+        if slot.commit <= self.applied_commit && std::mem::take(&mut slot.in_order) {
+            self.ordered.remove(&*slot.key);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,123 @@
+//! Hands an overlay's writes to a commit, and afterwards frees what the store now has.
+
+use weir_pipeline::topology::StoreId;
+
+use super::{Cell, InFlight, Overlay, SlotId};
+use crate::changelog::{StoreChanges, Trim};
+use crate::column::Column;
+use crate::pack::successor;
+
+impl Overlay {
+    pub fn dirty_bytes(&self) -> usize {
+        self.dirty_bytes
+    }
+
+    /// About how much of the cache the store has too.
+    pub fn evictable_bytes(&self) -> usize {
+        let in_flight: usize = self.in_flight_commits.iter().map(|commit| commit.bytes).sum();
+        self.slots.bytes().saturating_sub(self.dirty_bytes + in_flight)
+    }
+
+    pub fn trim(&self) -> Trim {
+        self.trim
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.dirty.is_empty() || self.trim.expired_before > self.dropped_before
+    }
+
+    /// Each changed key once. They stay in the overlay until `committed`.
+    pub fn prepare_commit(&mut self, store: StoreId, is_trimmed: bool) -> Option<StoreChanges> {
+        let had_changes = self.has_changes();
+        let (mut keys, mut values) = (Column::default(), Column::default());
+        for &id in &self.dirty {
+            let slot = &mut self.slots[id];
+            let value = slot.cell.value();
+            // What came and went between two commits is nobody's business.
+            if (value.is_some() || slot.maybe_stored)
+                && !is_before(&slot.key, self.trim.expired_before)
+            {
+                keys.push(Some(&slot.key));
+                values.push(value);
+            }
+            slot.maybe_stored = value.is_some();
+        }
+        self.written_since_purge += self.dirty.len();
+        self.in_flight_commits
+            .push_back(InFlight { slots: self.dirty.len(), bytes: self.dirty_bytes });
+        self.in_flight.append(&mut self.dirty);
+        (self.ordered_dirty, self.dirty_bytes) = (0, 0);
+        self.next_commit += 1;
+        let drop_before = (self.trim.expired_before > self.dropped_before).then(|| {
+            self.dropped_before = self.trim.expired_before;
+            self.dropped_before.to_be_bytes()
+        });
+        had_changes.then_some(StoreChanges {
+            store,
+            trim: is_trimmed.then_some(self.trim),
+            keys,
+            values,
+            headers: Default::default(),
+            drop_before,
+        })
+    }
+
+    /// The oldest prepared commit is in the store.
+    pub fn committed(&mut self) {
+        let Some(InFlight { slots, .. }) = self.in_flight_commits.pop_front() else { return };
+        self.applied_commit += 1;
+        let later = self.in_flight.split_off(slots);
+        for id in std::mem::replace(&mut self.in_flight, later) {
+            self.unorder_if_applied(id);
+            let slot = &self.slots[id];
+            if self.is_evictable(id)
+                && slot.cell.value().is_none()
+                && !self.may_be_uncached(&slot.key)
+            {
+                self.slots.remove(id);
+            }
+        }
+        self.ordered_in_flight = 0;
+        // Only as often as the writes since the last time pay for the walk.
+        if self.dropped_before > self.purged_before
+            && self.written_since_purge >= self.slots.len() / 2
+        {
+            self.purge_expired();
+        }
+    }
+
+    fn purge_expired(&mut self) {
+        for id in 0..self.slots.end() {
+            if self.is_evictable(id) && is_before(&self.slots[id].key, self.dropped_before) {
+                self.slots.remove(id);
+            }
+        }
+        (self.purged_before, self.written_since_purge) = (self.dropped_before, 0);
+    }
+
+    fn is_evictable(&self, id: SlotId) -> bool {
+        self.slots[id].occupied && self.slots[id].commit <= self.applied_commit
+    }
+
+    /// Frees about `bytes`, sparing what was used since the hand last passed.
+    pub fn evict(&mut self, bytes: usize) {
+        let target = self.slots.bytes().saturating_sub(bytes);
+        for _ in 0..2 * u64::from(self.slots.end()) {
+            if self.slots.bytes() <= target {
+                break;
+            }
+            let id = (self.eviction_hand + 1) % self.slots.end();
+            self.eviction_hand = id;
+            if self.is_evictable(id) && !std::mem::take(&mut self.slots[id].recently_used) {
+                let slot = self.slots.remove(id);
+                if !matches!(slot.cell, Cell::Absent) && !self.may_be_uncached(&slot.key) {
+                    self.complete_from = Some(successor(&slot.key));
+                }
+            }
+        }
+    }
+}
+
+fn is_before(key: &[u8], time: i64) -> bool {
+    time > 0 && key < &time.to_be_bytes()[..]
+}

@@ -1,0 +1,124 @@
+//! The layout of windowed stores. Keys start with a time, so that windows close in key order
+//! and expire as a range.
+//!
+//! ```text
+//! end start key        a window's value
+//! time INDEX key       the windows of `key` that end in the segment whose last instant is `time`
+//! ```
+//!
+//! Only sliding and session aggregates keep the index: their windows cannot be computed.
+
+use weir_pipeline::topology::{WindowKind, Windowing};
+
+use crate::batch::Window;
+use crate::pack::{Malformed, Pack, Unpack, packed};
+
+const INDEX: i64 = i64::MAX;
+
+/// Replaces the contents of `out`. Without a window, the store key is the row's.
+#[inline]
+pub(crate) fn write_key(out: &mut Vec<u8>, window: Option<Window>, key: &[u8]) {
+    out.clear();
+    if let Some(Window { end, start }) = window {
+        out.ordered(end);
+        out.ordered(start);
+    }
+    out.extend_from_slice(key);
+}
+
+pub(crate) fn store_key(window: Window, key: &[u8]) -> Vec<u8> {
+    packed(|out| write_key(out, Some(window), key))
+}
+
+/// The window is `None` for an index entry.
+pub(crate) fn read_key(store_key: &[u8]) -> Result<(Option<Window>, &[u8]), Malformed> {
+    let mut parts = Unpack(store_key);
+    let window = Window { end: parts.ordered()?, start: parts.ordered()? };
+    Ok(((window.start != INDEX).then_some(window), parts.0))
+}
+
+/// At observed time `time`, the windows that end before this are closed.
+pub(crate) fn closed_before(windowing: Windowing, time: i64) -> i64 {
+    match windowing.kind {
+        WindowKind::Hopping { .. } => time - windowing.grace + 1,
+        WindowKind::Sliding { .. } => time - windowing.grace,
+        WindowKind::Session { gap } => time - windowing.grace - gap,
+    }
+}
+
+/// How long a closed window stays in the store.
+pub(crate) fn kept_after_close(windowing: Windowing) -> i64 {
+    match windowing.kind {
+        // New sliding windows are made from earlier ones, closed or not.
+        WindowKind::Sliding { size } => (size + windowing.kept_after_close).max(2 * size),
+        _ => windowing.kept_after_close,
+    }
+}
+
+/// Which index entries list the windows of a key.
+#[derive(Clone, Copy)]
+pub(crate) struct Segments {
+    length: i64,
+}
+
+impl Segments {
+    pub fn of(windowing: Windowing) -> Option<Self> {
+        match windowing.kind {
+            WindowKind::Hopping { .. } => None,
+            WindowKind::Sliding { size } => Some(Self::sliding(size)),
+            WindowKind::Session { gap } => Some(Self::session(gap)),
+        }
+    }
+
+    pub fn sliding(size: i64) -> Self {
+        Self::with_length(size + 1)
+    }
+
+    /// Not by `grace`, which may change while the state stays.
+    pub fn session(gap: i64) -> Self {
+        Self::with_length((2 * gap).max(60_000))
+    }
+
+    pub fn with_length(length: i64) -> Self {
+        Self { length: length.max(1) }
+    }
+
+    pub fn start_of(self, time: i64) -> i64 {
+        time.max(0) / self.length * self.length
+    }
+
+    /// The last instant of the segment that holds `time`.
+    pub fn containing(self, time: i64) -> i64 {
+        self.start_of(time) + self.length - 1
+    }
+
+    /// The last instant of each segment that overlaps `first..=last`.
+    pub fn covering(self, first: i64, last: i64) -> impl Iterator<Item = i64> + Clone {
+        (self.containing(first)..=self.containing(last)).step_by(self.length as usize)
+    }
+}
+
+pub(crate) fn write_index_key(out: &mut Vec<u8>, segment: i64, key: &[u8]) {
+    write_key(out, Some(Window { end: segment, start: INDEX }), key);
+}
+
+/// `windows` must be in order.
+pub(crate) fn write_index(windows: &[Window]) -> Vec<u8> {
+    packed(|out| {
+        let mut previous_end = 0;
+        for window in windows {
+            out.signed(window.end - previous_end);
+            out.signed(window.end - window.start);
+            previous_end = window.end;
+        }
+    })
+}
+
+pub(crate) fn read_index(bytes: &[u8]) -> Result<Vec<Window>, Malformed> {
+    let (mut parts, mut windows, mut end) = (Unpack(bytes), Vec::new(), 0i64);
+    while !parts.0.is_empty() {
+        end = end.checked_add(parts.signed()?).ok_or(Malformed)?;
+        windows.push(Window { end, start: end.checked_sub(parts.signed()?).ok_or(Malformed)? });
+    }
+    Ok(windows)
+}

@@ -1,0 +1,272 @@
+//! One pass of one stage over some input records, and what operators see of it.
+
+use std::collections::BTreeMap;
+
+use weir_pipeline::topology::{
+    Format, FunctionId, OnError, Op, Operator, OperatorId, Shape, StageId, StoreId, StoreSpec,
+    TopicId, Topology,
+};
+
+use crate::batch::{Batch, Row};
+use crate::call::{Caller, Origin, Reply};
+use crate::counters::{Counts, DropReason};
+use crate::dead_letter;
+use crate::failure::{Failure, Interrupt, SourcePosition, TaskError};
+use crate::guest::{Call, Checked, Guest, RowFailure, Trap};
+use crate::lineage::{Lineage, Place};
+use crate::progress::Clock;
+use crate::state::Overlay;
+use crate::task::{Inputs, Produced, TaskConfig};
+
+/// How many closing windows, timers or answers one input may cause in one step.
+pub(crate) const WORK_LIMIT: usize = 10_000;
+/// A step whose inputs make one operator emit more than this is split.
+const ROW_LIMIT: usize = 100_000;
+const BYTE_LIMIT: usize = 32 << 20;
+/// What a stored value's prefix, a repartition envelope or a packed change may add to a row.
+const WRAPPING_BYTES: usize = 128;
+
+pub(crate) struct Step<'a> {
+    pub config: &'a TaskConfig,
+    pub stage: StageId,
+    /// None in a *tick*, which counts as one input without a record.
+    pub inputs: Inputs<'a>,
+    pub now: i64,
+    /// In a tick: the time that operators move to, as if a record had brought it.
+    pub advance_to: Option<i64>,
+    /// Before the first input, and then after each.
+    pub stream_times: Vec<i64>,
+    pub lineage: Lineage,
+    pub produced: Vec<Produced>,
+    pub dead_letters: BTreeMap<(OperatorId, TopicId), Produced>,
+    pub failures: Vec<Failure>,
+}
+
+impl Step<'_> {
+    pub fn len(&self) -> usize {
+        self.stream_times.len() - 1
+    }
+
+    pub fn is_tick(&self) -> bool {
+        self.inputs.picks.is_empty()
+    }
+
+    pub fn stream_time(&self, input: u32) -> i64 {
+        self.stream_times[input as usize + 1]
+    }
+
+    pub fn origin(&self, place: Place) -> Option<Origin> {
+        self.inputs.source(place).map(|(arrival, row)| arrival.origin(row))
+    }
+}
+
+/// After `input`, no more rows come for windows that end before `before`.
+#[derive(Clone, Copy)]
+pub(crate) struct Closed {
+    pub input: u32,
+    pub before: i64,
+}
+
+/// One operator's turn in a step.
+pub(crate) struct Context<'a, 's> {
+    pub step: &'a mut Step<'s>,
+    pub caller: Caller<'a>,
+    pub topology: &'a Topology,
+    /// By [`StoreId`].
+    pub stores: &'a mut [Overlay],
+    pub id: OperatorId,
+    pub operator: &'a Operator,
+    /// Among its stage's operators.
+    pub position: usize,
+    pub clock: &'a mut Clock,
+    pub counts: &'a mut Counts,
+    /// What its inputs say has closed, which the operator passes on unless it changes this.
+    pub closed: Vec<Closed>,
+}
+
+/// Which rows of a batch have failed.
+#[derive(Default)]
+pub(crate) struct Failed(Vec<bool>);
+
+impl Failed {
+    pub fn has(&self, row: usize) -> bool {
+        self.0.get(row) == Some(&true)
+    }
+
+    pub fn add(&mut self, row: usize) {
+        self.0.resize(self.0.len().max(row + 1), false);
+        self.0[row] = true;
+    }
+
+    fn any(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.iter().filter(|&&has_failed| has_failed).count()
+    }
+
+    /// For a list that has an item for each row.
+    pub fn remove_among<T>(&self, items: &mut Vec<T>) {
+        let mut failed = self.0.iter();
+        if self.any() {
+            items.retain(|_| failed.next() != Some(&true));
+        }
+    }
+
+    pub fn remove_from(&self, batch: Batch) -> Batch {
+        if self.any() { batch.retain(|row| !self.has(row)) } else { batch }
+    }
+}
+
+impl<'a> Context<'a, '_> {
+    pub fn input_shape(&self, input: usize) -> Shape {
+        let edge = self.operator.inputs[input];
+        let from = &self.topology.operators[edge.from];
+        match from.op {
+            // The late port.
+            Op::Aggregate(_) if edge.port > 0 => {
+                Shape { table: false, ..self.topology.operators[from.inputs[0].from].shape }
+            }
+            _ => from.shape,
+        }
+    }
+
+    pub fn store_spec(&self, store: StoreId) -> &'a StoreSpec {
+        &self.topology.stores[store]
+    }
+
+    /// Where the operator acts on the time that `input` brought.
+    pub fn after(&self, input: u32) -> Place {
+        Place::after_input(input, self.position)
+    }
+
+    pub fn count_drop(&mut self, reason: DropReason) {
+        self.counts.count_drops(reason, 1);
+    }
+
+    /// Drops and counts the rows that `unwanted` picks.
+    pub fn drop_rows(
+        &mut self,
+        batch: Batch,
+        reason: DropReason,
+        unwanted: impl Fn(&Batch, usize) -> bool,
+    ) -> Batch {
+        if !(0..batch.len()).any(|row| unwanted(&batch, row)) {
+            return batch;
+        }
+        let kept: Vec<u32> =
+            (0..batch.len() as u32).filter(|&row| !unwanted(&batch, row as usize)).collect();
+        self.counts.count_drops(reason, batch.len() - kept.len());
+        batch.gather(&kept)
+    }
+
+    pub fn drop_null_keys(&mut self, batch: Batch) -> Batch {
+        self.drop_rows(batch, DropReason::NullKey, |batch, row| batch.keys.is_null(row))
+    }
+
+    pub fn drop_null_values(&mut self, batch: Batch) -> Batch {
+        self.drop_rows(batch, DropReason::NullValue, |batch, row| batch.values.is_null(row))
+    }
+
+    /// Drops the null values that `function` cannot take.
+    pub fn rows_for(&mut self, function: FunctionId, batch: Batch) -> Batch {
+        if self.caller.guest.info(function).traits.needs_value {
+            self.drop_null_values(batch)
+        } else {
+            batch
+        }
+    }
+
+    /// Calls a function on rows of the first input, and applies `on_error` to those that fail.
+    pub fn call<T: Reply>(
+        &mut self,
+        function: FunctionId,
+        rows: &Batch,
+        invoke: impl FnMut(&mut dyn Guest, Call<'_>, usize) -> Result<Checked<T>, Trap>,
+    ) -> Result<(T, Failed), Interrupt> {
+        let key_format: Format = self.input_shape(0).key;
+        let Checked { result, failures } = self.caller.call(function, rows, key_format, invoke)?;
+        Ok((result, self.fail_all(rows, Some(function), failures)?))
+    }
+
+    pub fn fail_all(
+        &mut self,
+        rows: &Batch,
+        function: Option<FunctionId>,
+        failures: Vec<RowFailure>,
+    ) -> Result<Failed, Interrupt> {
+        let mut failed = Failed::default();
+        for RowFailure { row, message } in failures {
+            self.fail(rows.row(row as usize), function, message)?;
+            failed.add(row as usize);
+        }
+        Ok(failed)
+    }
+
+    /// Applies `on_error`. If that returns, the caller must drop the row.
+    pub fn fail(
+        &mut self,
+        row: Row<'_>,
+        function: Option<FunctionId>,
+        message: String,
+    ) -> Result<(), Interrupt> {
+        self.fail_with(self.operator.on_error, row, function, message)
+    }
+
+    pub fn fail_with(
+        &mut self,
+        on_error: OnError,
+        row: Row<'_>,
+        function: Option<FunctionId>,
+        message: String,
+    ) -> Result<(), Interrupt> {
+        let failure = Failure {
+            node: self.operator.node.clone(),
+            function: function.map(|function| self.topology.functions[function].label.clone()),
+            message,
+            source: self.step.origin(row.place).map(|Origin { topic, partition, offset }| {
+                SourcePosition {
+                    topic: self.topology.topics[topic].name.clone(),
+                    partition,
+                    offset,
+                }
+            }),
+            rank: self.step.inputs.rank(row.place.input),
+        };
+        match on_error {
+            OnError::Fail if row.place.input > 0 => {
+                return Err(Interrupt::Shorten(row.place.input as usize));
+            }
+            OnError::Fail => return Err(TaskError::Halted(Box::new(failure)).into()),
+            OnError::Skip => {}
+            OnError::DeadLetter(topic) => {
+                dead_letter::send(self.step, self.id, topic, row, &failure)
+            }
+        }
+        self.count_drop(DropReason::Error);
+        self.step.failures.push(failure);
+        Ok(())
+    }
+
+    /// Refuses what no commit could carry, at the moment when `on_error` can still apply.
+    pub fn check_size(&self, what: &str, bytes: usize) -> Result<(), String> {
+        let limit = self.step.config.max_record_bytes.saturating_sub(WRAPPING_BYTES);
+        if bytes <= limit {
+            return Ok(());
+        }
+        Err(format!(
+            "the {what} has {bytes} bytes, but `message.max.bytes` leaves room for {limit}"
+        ))
+    }
+
+    /// Starts the step again with half of its inputs. Returns if it has only one.
+    pub fn split(&self) -> Result<(), Interrupt> {
+        if self.step.len() > 1 { Err(Interrupt::Shorten(self.step.len() / 2)) } else { Ok(()) }
+    }
+
+    /// Keeps fan-out from filling the memory.
+    pub fn bound_output(&self, rows: usize, bytes: usize) -> Result<(), Interrupt> {
+        if rows > ROW_LIMIT || bytes > BYTE_LIMIT { self.split() } else { Ok(()) }
+    }
+}

@@ -1,0 +1,247 @@
+//! Input records, decoded and given their times, waiting for their turn.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use weir_pipeline::topology::{
+    Format, FunctionId, Op, Operator, Selector, Shape, Timestamp, TopicId, Topology,
+};
+
+use crate::batch::Batch;
+use crate::call::{Caller, Origin};
+use crate::column::Column;
+use crate::envelope::{self, Envelope, Mark};
+use crate::failure::{Interrupt, TaskError};
+use crate::format::{self, json, timestamp};
+use crate::guest::Guest;
+use crate::lineage::Place;
+use crate::partition::murmur2;
+use crate::progress::NO_TIME;
+use crate::record::{Input, Records};
+use crate::store::StoreError;
+
+pub(crate) struct Arrival {
+    pub topic: TopicId,
+    pub partition: u32,
+    pub offsets: Vec<i64>,
+    pub ranks: Vec<u64>,
+    pub rows: Batch,
+    /// What a dead letter keeps.
+    pub source_values: Arc<Column>,
+    /// Of repartitioned rows; otherwise empty.
+    origins: Vec<Option<Origin>>,
+    /// The records that are no ordinary rows. They do not move stream time.
+    pub notes: BTreeMap<usize, Note>,
+    pub bytes: usize,
+}
+
+pub(crate) enum Note {
+    /// Waits for the record's turn, since `fail` must first finish all before it.
+    Fault {
+        function: Option<FunctionId>,
+        message: String,
+    },
+    Mark(Mark),
+}
+
+/// Refuses a time that cannot be a record's.
+pub(crate) fn check_time(time: i64, now: i64, topology: &Topology) -> Result<(), String> {
+    if time < 0 {
+        return Err(format!("the timestamp {time} is negative"));
+    }
+    if time > now.saturating_add(topology.max_clock_skew) {
+        let shown = jiff::Timestamp::from_millisecond(time)
+            .map_or(String::new(), |time| format!(" ({time})"));
+        return Err(format!(
+            "the timestamp {time}{shown} is further in the future than `max_clock_skew` allows; is its unit right?"
+        ));
+    }
+    Ok(())
+}
+
+impl Arrival {
+    pub fn new(
+        topology: &Topology,
+        reader: &Operator,
+        topic: TopicId,
+        input: Input,
+        guest: &mut dyn Guest,
+        now: i64,
+    ) -> Result<Self, TaskError> {
+        let Input { partition, records, offsets, ranks } = input;
+        let bytes = records.bytes();
+        let Records { keys, values, headers, timestamps } = records;
+        let rows = Batch {
+            keys: Arc::new(keys),
+            values: Arc::new(values),
+            headers: (!headers.data().is_empty()).then(|| Arc::new(headers)),
+            places: (0..timestamps.len()).map(Place::of_input).collect(),
+            timestamps,
+            ..Batch::default()
+        };
+        let (source_values, origins, notes) = (rows.values.clone(), Vec::new(), BTreeMap::new());
+        let mut arrival =
+            Self { topic, partition, offsets, ranks, rows, source_values, origins, notes, bytes };
+        match &reader.op {
+            Op::Source(source) => {
+                arrival.decode(reader.shape);
+                let selected = match &source.timestamp {
+                    Some(rule) => arrival
+                        .select_times(rule, reader.shape, topology, guest)
+                        .map_err(Interrupt::into_error)?,
+                    None => Vec::new(),
+                };
+                arrival.accept_times(&selected, now, topology);
+            }
+            _ => arrival.unwrap_envelopes(topology)?,
+        }
+        Ok(arrival)
+    }
+
+    pub fn len(&self) -> usize {
+        self.offsets.len()
+    }
+
+    #[inline]
+    pub fn time(&self, row: usize) -> i64 {
+        if self.notes.contains_key(&row) { NO_TIME } else { self.rows.timestamps[row] }
+    }
+
+    pub fn origin(&self, row: usize) -> Origin {
+        let own =
+            Origin { topic: self.topic, partition: self.partition, offset: self.offsets[row] };
+        self.origins.get(row).copied().flatten().unwrap_or(own)
+    }
+
+    fn fault(&mut self, row: usize, function: Option<FunctionId>, message: String) {
+        self.notes.entry(row).or_insert(Note::Fault { function, message });
+    }
+
+    fn decode(&mut self, shape: Shape) {
+        let (keys, values) = (self.rows.keys.clone(), self.rows.values.clone());
+        if format::held(shape.key) != shape.key {
+            let mut scratch = Vec::new();
+            for (row, key) in keys.iter().enumerate() {
+                scratch.clear();
+                if let Some(Err(cause)) =
+                    key.map(|key| format::to_json(shape.key, key, &mut scratch))
+                {
+                    self.fault(row, None, format!("the key cannot be read: {cause}"));
+                }
+            }
+        }
+        if format::held(shape.value) != shape.value {
+            let mut decoded = Column::default();
+            for (row, value) in values.iter().enumerate() {
+                let convert = |out: &mut _| {
+                    value.map_or(Ok(false), |value| {
+                        format::convert(shape.value, Format::Json, value, out)
+                    })
+                };
+                if let Err(cause) = decoded.try_push_with(convert) {
+                    self.fault(row, None, format!("the value cannot be read: {cause}"));
+                }
+            }
+            self.rows.values = Arc::new(decoded);
+        }
+    }
+
+    /// `None` for a null value that the selector cannot take: a tombstone keeps the record's own time.
+    fn select_times(
+        &mut self,
+        rule: &Timestamp,
+        shape: Shape,
+        topology: &Topology,
+        guest: &mut dyn Guest,
+    ) -> Result<Vec<Option<i64>>, Interrupt> {
+        let mut times = vec![None; self.len()];
+        match &rule.selector {
+            Selector::Field(path) => {
+                for (row, value) in self.rows.values.clone().iter().enumerate() {
+                    let time =
+                        value.map(|value| timestamp::from_json(json::field(value, path)?, rule));
+                    match time.transpose() {
+                        Ok(time) => times[row] = time,
+                        Err(cause) => self.fault(row, None, format!("no timestamp: {cause}")),
+                    }
+                }
+            }
+            &Selector::Function(function) => {
+                let takes_nulls = !guest.info(function).traits.needs_value;
+                let is_wanted = |row| {
+                    !self.notes.contains_key(&row)
+                        && (takes_nulls || !self.rows.values.is_null(row))
+                };
+                let rows = self.rows.clone().retain(is_wanted);
+                let origins = |place: Place| Some(self.origin(place.input as usize));
+                let selected = Caller { guest, topology, origins: &origins, can_split: false }
+                    .call(function, &rows, shape.key, |guest, call, _| {
+                        guest.select_timestamp(call)
+                    })?;
+                for (place, number) in rows.places.iter().zip(selected.result) {
+                    times[place.input as usize] = Some(timestamp::from_number(number, rule.unit));
+                }
+                for failure in selected.failures {
+                    self.fault(
+                        rows.places[failure.row as usize].input as usize,
+                        Some(function),
+                        failure.message,
+                    );
+                }
+            }
+        }
+        Ok(times)
+    }
+
+    fn accept_times(&mut self, selected: &[Option<i64>], now: i64, topology: &Topology) {
+        for row in 0..self.len() {
+            let own = self.rows.timestamps[row];
+            let time = selected.get(row).copied().flatten().unwrap_or(own);
+            if let Err(message) = check_time(time, now, topology) {
+                self.fault(row, None, message);
+            }
+            // A dead letter needs a time that a broker accepts.
+            self.rows.timestamps[row] = match self.notes.contains_key(&row) {
+                false => time,
+                true => check_time(own, now, topology).map_or(now, |()| own),
+            };
+        }
+    }
+
+    fn unwrap_envelopes(&mut self, topology: &Topology) -> Result<(), StoreError> {
+        let hashes: Vec<_> =
+            topology.topics.iter().map(|topic| murmur2(topic.name.as_bytes())).collect();
+        let mut values = Column::with_capacity(self.len(), self.source_values.data().len());
+        for (row, wrapped) in self.source_values.iter().enumerate() {
+            match envelope::read(wrapped.unwrap_or_default()) {
+                Ok(Envelope::Row { value, timestamp, window, source }) => {
+                    values.push(value);
+                    self.rows.timestamps[row] =
+                        timestamp.unwrap_or(self.rows.timestamps[row]).max(0);
+                    if window.is_some() {
+                        self.rows.windows.resize(self.offsets.len(), None);
+                        self.rows.windows[row] = window;
+                    }
+                    self.origins.push(source.and_then(|source| {
+                        let topic = hashes.iter().position(|&hash| hash == source.topic_hash)?;
+                        Some(Origin { topic, partition: source.partition, offset: source.offset })
+                    }));
+                }
+                Ok(Envelope::Mark(mark)) => {
+                    values.push(None);
+                    self.origins.push(None);
+                    self.notes.insert(row, Note::Mark(mark));
+                }
+                Err(_) => {
+                    return Err(StoreError(format!(
+                        "topic `{}`, partition {}, offset {} was not written by this weir: is a newer version, or another producer, writing to it?",
+                        topology.topics[self.topic].name, self.partition, self.offsets[row]
+                    )));
+                }
+            }
+        }
+        self.rows.values = Arc::new(values);
+        self.source_values = self.rows.values.clone();
+        Ok(())
+    }
+}

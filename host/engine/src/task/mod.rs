@@ -1,0 +1,335 @@
+//! Partition N of every stage: takes records and the time, and gives back a commit.
+//!
+//! ```text
+//! push, step, ... -> prepare_commit -> (Kafka commits, the stores apply it) -> committed
+//! ```
+//!
+//! Nothing leaves a task but through a [`Commit`], so to abort is to drop the task.
+
+mod arrival;
+mod inbox;
+mod outbox;
+mod stage;
+mod sweep;
+
+use std::sync::Arc;
+
+use arrival::Arrival;
+pub(crate) use arrival::{Note, check_time};
+pub(crate) use inbox::Inputs;
+use inbox::Queue;
+use outbox::Outbox;
+pub(crate) use outbox::Produced;
+use stage::Stage;
+use sweep::Sweep;
+use weir_pipeline::topology::{Layout, Op, StageId, StoreSpec, TopicId, Topology};
+
+use crate::changelog::StoreChanges;
+use crate::counters::{Counters, Counts};
+use crate::failure::{Failure, TaskError};
+use crate::guest::Guest;
+use crate::progress::Progress;
+use crate::record::{Input, Output};
+use crate::state::Overlay;
+use crate::store::{Store, StoreError};
+
+#[derive(Clone)]
+pub struct TaskConfig {
+    pub topology: Arc<Topology>,
+    pub layout: Arc<Layout>,
+    /// `None` runs the global stages. That task takes all partitions' records, so the caller
+    /// keeps its offsets.
+    pub partition: Option<u32>,
+    /// Whether `emit: coalesced` may skip updates.
+    pub coalesce: bool,
+    /// Of key, value and headers together.
+    pub max_record_bytes: usize,
+    pub cache_bytes: usize,
+    /// The most input records in one step. It changes no result.
+    pub batch_rows: usize,
+}
+
+#[derive(Clone)]
+pub struct Stores {
+    pub disk: Arc<dyn Store>,
+    pub memory: Arc<dyn Store>,
+    /// All global tables, shared by the instance's tasks.
+    pub global: Arc<dyn Store>,
+}
+
+impl Stores {
+    /// The one that holds a store.
+    pub fn holding(&self, spec: &StoreSpec) -> &Arc<dyn Store> {
+        match spec {
+            StoreSpec { changelog: None, .. } => &self.global,
+            StoreSpec { in_memory: true, .. } => &self.memory,
+            _ => &self.disk,
+        }
+    }
+}
+
+/// How far the reading of one input has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    /// All before this offset has been pushed, or is no record. It never moves back.
+    pub next_offset: Option<i64>,
+    /// The topic has no more for now, so the stage need not wait for it.
+    pub caught_up: bool,
+    /// It has been so for the pipeline's `idle` time.
+    pub idle: bool,
+}
+
+/// All that a task has done since its last one.
+#[derive(Debug)]
+pub struct Commit {
+    pub outputs: Vec<Output>,
+    pub stores: Vec<StoreChanges>,
+    pub progress: Progress,
+}
+
+pub struct Task {
+    config: TaskConfig,
+    stages: Vec<Stage>,
+    state: State,
+}
+
+/// What a task's stages share.
+struct State {
+    stores: Vec<Overlay>,
+    sweeps: Vec<Sweep>,
+    outbox: Outbox,
+    /// By operator.
+    counts: Vec<Counts>,
+    failures: Vec<Failure>,
+    has_uncommitted: bool,
+}
+
+impl Task {
+    /// `stores` must hold exactly what was committed with `progress`.
+    pub fn open(
+        config: TaskConfig,
+        stores: Stores,
+        progress: Progress,
+    ) -> Result<Self, StoreError> {
+        let topology = &*config.topology;
+        let runs = |stage: &StageId| match config.partition {
+            Some(partition) => partition < config.layout.stages[*stage],
+            None => topology.stages[*stage].global,
+        };
+        let stages = (0..topology.stages.len())
+            .filter(runs)
+            .map(|id| Stage::new(id, &config, &progress))
+            .collect();
+        let open = |spec: &StoreSpec| {
+            let trim = progress.trims.get(&spec.name).copied().unwrap_or_default();
+            Overlay::open(stores.holding(spec).clone(), &spec.name, trim, !runs(&spec.stage))
+        };
+        let state = State {
+            stores: topology.stores.iter().map(open).collect::<Result<_, _>>()?,
+            sweeps: topology.stores.iter().map(|_| Sweep::default()).collect(),
+            outbox: Outbox::default(),
+            counts: vec![Counts::default(); topology.operators.len()],
+            failures: Vec::new(),
+            has_uncommitted: false,
+        };
+        Ok(Self { config, stages, state })
+    }
+
+    fn queues(&self) -> impl Iterator<Item = &Queue> {
+        self.stages.iter().flat_map(|stage| &stage.queues)
+    }
+
+    /// The topics of which this task reads a partition.
+    pub fn inputs(&self) -> Vec<TopicId> {
+        let mut topics: Vec<_> = self.queues().map(|queue| queue.topic).collect();
+        topics.sort_unstable();
+        topics.dedup();
+        topics
+    }
+
+    /// Queues records. A timestamp selector runs now, but nothing else.
+    pub fn push(
+        &mut self,
+        topic: TopicId,
+        input: Input,
+        guest: &mut dyn Guest,
+        now: i64,
+    ) -> Result<(), TaskError> {
+        let topology = &*self.config.topology;
+        let mut queues = self
+            .stages
+            .iter_mut()
+            .flat_map(|stage| &mut stage.queues)
+            .filter(|queue| queue.topic == topic)
+            .peekable();
+        let mut input = Some(input);
+        // Only global tables can share a topic, so there is seldom a copy.
+        while let Some(queue) = queues.next()
+            && let Some(input) = if queues.peek().is_some() { input.clone() } else { input.take() }
+        {
+            queue.push(Arrival::new(
+                topology,
+                &topology.operators[queue.reader],
+                topic,
+                input,
+                guest,
+                now,
+            )?);
+        }
+        Ok(())
+    }
+
+    pub fn queued_bytes(&self, topic: TopicId) -> usize {
+        self.queues().filter(|queue| queue.topic == topic).map(Queue::bytes).sum()
+    }
+
+    pub fn set_position(&mut self, topic: TopicId, position: Position) {
+        for queue in self
+            .stages
+            .iter_mut()
+            .flat_map(|stage| &mut stage.queues)
+            .filter(|queue| queue.topic == topic)
+        {
+            let before = queue.next_offset();
+            queue.position = Position {
+                next_offset: queue.position.next_offset.max(position.next_offset),
+                ..position
+            };
+            // Passing a transaction marker is worth a commit, or the lag would never reach zero.
+            self.state.has_uncommitted |= queue.next_offset() != before;
+        }
+    }
+
+    /// Lets each stage do a bounded amount of work. Returns whether any had some.
+    pub fn step(&mut self, guest: &mut dyn Guest, now: i64) -> Result<bool, TaskError> {
+        let mut worked = false;
+        for stage in &mut self.stages {
+            worked |= stage.step(&self.config, &mut self.state, guest, now)?;
+        }
+        Ok(worked)
+    }
+
+    /// Runs one stage until it has nothing to do, after moving its time to `advance_to`.
+    pub(crate) fn finish_stage(
+        &mut self,
+        id: StageId,
+        advance_to: Option<i64>,
+        guest: &mut dyn Guest,
+        now: i64,
+    ) -> Result<(), TaskError> {
+        for stage in self.stages.iter_mut().filter(|stage| stage.id == id) {
+            if advance_to.is_some() {
+                stage.tick(&self.config, &mut self.state, guest, now, advance_to)?;
+            }
+            while stage.step(&self.config, &mut self.state, guest, now)? {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn take_outputs(&mut self) -> Vec<Output> {
+        self.state.outbox.take()
+    }
+
+    /// When to step again if no input comes, in wall-clock milliseconds.
+    pub fn next_deadline(&self) -> Option<i64> {
+        self.stages.iter().filter_map(|stage| stage.next_deadline(&self.config.topology)).min()
+    }
+
+    /// The memory that only a commit can free.
+    pub fn pending_bytes(&self) -> usize {
+        self.state.outbox.bytes()
+            + self.state.stores.iter().map(Overlay::dirty_bytes).sum::<usize>()
+    }
+
+    pub fn has_uncommitted(&self) -> bool {
+        self.state.has_uncommitted
+    }
+
+    /// The task may go on stepping while the commit is on its way.
+    pub fn prepare_commit(&mut self) -> Commit {
+        let topology = &*self.config.topology;
+        let (mut progress, mut stores) = (Progress::default(), Vec::new());
+        for stage in &self.stages {
+            stage.save(topology, &mut progress);
+        }
+        for (id, (spec, store)) in topology.stores.iter().zip(&mut self.state.stores).enumerate() {
+            stores.extend(store.prepare_commit(id, spec.kind.is_trimmed()));
+            if store.trim() != Default::default() {
+                progress.trims.insert(spec.name.clone(), store.trim());
+            }
+        }
+        self.state.has_uncommitted = false;
+        Commit { outputs: self.take_outputs(), stores, progress }
+    }
+
+    /// The oldest prepared commit is in Kafka, and has been applied to the stores.
+    pub fn committed(&mut self) {
+        self.state.stores.iter_mut().for_each(Overlay::committed);
+        self.state.shrink_caches(self.config.cache_bytes);
+    }
+
+    /// Since the task was opened.
+    pub fn counters(&self) -> Counters {
+        let operators = &self.config.topology.operators;
+        let mut counters = Counters::new();
+        for (id, (operator, &counts)) in operators.iter().zip(&self.state.counts).enumerate() {
+            // A node's records are those of its last operator.
+            let is_plumbing =
+                |op: &Op| matches!(op, Op::Send(_) | Op::Receive { .. } | Op::Sink(_));
+            let is_inner = is_plumbing(&operator.op)
+                || operators[id + 1..]
+                    .iter()
+                    .any(|later| later.node == operator.node && !is_plumbing(&later.op));
+            let mut counts = counts;
+            counts.records *= u64::from(!is_inner);
+            *counters.entry(operator.node.clone()).or_default() += counts;
+        }
+        counters
+    }
+
+    /// The first of the failures that `on_error` has skipped or dead-lettered since the last call.
+    pub fn take_failures(&mut self) -> Vec<Failure> {
+        std::mem::take(&mut self.state.failures)
+    }
+}
+
+impl State {
+    fn sweep(
+        &mut self,
+        topology: &Topology,
+        stage: StageId,
+        stream_time: i64,
+    ) -> Result<(), StoreError> {
+        let stores = topology.stores.iter().zip(&mut self.stores).zip(&mut self.sweeps);
+        stores
+            .filter(|((spec, _), _)| spec.stage == stage)
+            .try_for_each(|((spec, store), sweep)| sweep.run(spec, store, stream_time))
+    }
+
+    /// Keeps the step's writes or takes them back. Returns whether there were any.
+    fn end_step(&mut self, keep: bool, cache_bytes: usize) -> bool {
+        let has_written = self.stores.iter().any(|store| store.writes() > 0);
+        for store in &mut self.stores {
+            if keep {
+                store.accept_step();
+            } else {
+                store.undo_step();
+            }
+            store.forget();
+        }
+        self.shrink_caches(cache_bytes);
+        has_written
+    }
+
+    /// Each store gives up the same share of what it could. Uncommitted writes do not count.
+    fn shrink_caches(&mut self, budget: usize) {
+        let total: usize = self.stores.iter().map(Overlay::evictable_bytes).sum();
+        if total > budget {
+            // Going a little further saves doing this again at the next step.
+            let excess = (total - budget + budget / 16) as f64 / total as f64;
+            for store in &mut self.stores {
+                store.evict((store.evictable_bytes() as f64 * excess).ceil() as usize);
+            }
+        }
+    }
+}

@@ -1,0 +1,305 @@
+//! One stage of one task: decides what its next step is, and runs it as all or nothing.
+
+use weir_pipeline::topology::{Op, OperatorId, StageId, Topology};
+
+use super::inbox::{self, Inputs, Queue};
+use super::{State, TaskConfig};
+use crate::batch::Batch;
+use crate::call::Caller;
+use crate::counters::Counts;
+use crate::failure::{Interrupt, TaskError};
+use crate::guest::Guest;
+use crate::lineage::{Lineage, Place};
+use crate::operator::{self, Emission};
+use crate::progress::{Clock, END_OF_TIME, NO_TIME, Progress};
+use crate::step::{Closed, Context, Step};
+
+/// How often an idle stage follows the clock. Each time costs a commit.
+const IDLE_INTERVAL_MS: i64 = 500;
+/// How many failures wait for the caller to log them.
+const MAX_FAILURES: usize = 100;
+
+pub(super) struct Stage {
+    pub id: StageId,
+    pub queues: Vec<Queue>,
+    pub stream_time: i64,
+    /// By position in the stage.
+    pub clocks: Vec<Clock>,
+    /// How many inputs the next step takes: fewer after one was cut short.
+    span: usize,
+    /// How many more inputs go one to a step.
+    singles: usize,
+    idle_until: i64,
+}
+
+impl Stage {
+    pub fn new(id: StageId, config: &TaskConfig, progress: &Progress) -> Self {
+        let topology = &*config.topology;
+        let operators = &topology.stages[id].operators;
+        let mut queues: Vec<_> = operators
+            .iter()
+            .filter_map(|&reader| {
+                Some(Queue::new(topology.operators[reader].op.topic_read()?, reader))
+            })
+            .filter(|queue| {
+                config
+                    .partition
+                    .is_none_or(|partition| partition < config.layout.topics[queue.topic])
+            })
+            .collect();
+        // At equal timestamps a table's update comes before the records that look it up.
+        queues.sort_by_key(|queue| !feeds_table(topology, queue.reader));
+        let mut stream_time = NO_TIME;
+        for queue in &mut queues {
+            let topic = &topology.topics[queue.topic].name;
+            queue.position.next_offset = progress.offsets.get(topic).copied();
+            stream_time =
+                stream_time.max(progress.stream_times.get(topic).copied().unwrap_or(NO_TIME));
+        }
+        let clock = |&id: &OperatorId| {
+            progress.clocks.get(&topology.operators[id].key).cloned().unwrap_or_default()
+        };
+        let clocks = operators.iter().map(clock).collect();
+        Self {
+            id,
+            queues,
+            stream_time,
+            clocks,
+            span: config.batch_rows.max(1),
+            singles: 0,
+            idle_until: NO_TIME,
+        }
+    }
+
+    pub fn save(&self, topology: &Topology, progress: &mut Progress) {
+        for queue in &self.queues {
+            let topic = &topology.topics[queue.topic].name;
+            progress.offsets.extend(queue.next_offset().map(|offset| (topic.clone(), offset)));
+            progress.stream_times.insert(topic.clone(), self.stream_time);
+        }
+        for (&operator, clock) in topology.stages[self.id].operators.iter().zip(&self.clocks) {
+            if *clock != Clock::default() {
+                progress.clocks.insert(topology.operators[operator].key.clone(), clock.clone());
+            }
+        }
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        self.clocks.iter().any(|clock| clock.backlog)
+    }
+
+    /// The wall-clock time at which it has work without new input.
+    pub fn next_deadline(&self, topology: &Topology) -> Option<i64> {
+        let idle =
+            self.idle_time(topology, END_OF_TIME).map(|_| self.idle_until + IDLE_INTERVAL_MS);
+        self.wall_deadline(topology)
+            .into_iter()
+            .chain(idle.filter(|_| self.is_idle_by_itself(topology)))
+            .min()
+    }
+
+    fn wall_deadline(&self, topology: &Topology) -> Option<i64> {
+        let operators = topology.stages[self.id].operators.iter().zip(&self.clocks);
+        let processors =
+            operators.filter(|(id, _)| matches!(topology.operators[**id].op, Op::Process(_)));
+        processors.filter_map(|(_, clock)| operator::wall_deadline(clock)).min()
+    }
+
+    fn is_idle_by_itself(&self, topology: &Topology) -> bool {
+        self.idle_time(topology, END_OF_TIME) == Some(END_OF_TIME)
+    }
+
+    /// How far time may follow the clock: only as far as every input is known to be quiet.
+    fn idle_time(&self, topology: &Topology, now: i64) -> Option<i64> {
+        let operators = &topology.stages[self.id].operators;
+        self.queues.iter().try_fold(now, |time, queue| {
+            let position = operators.iter().position(|&id| id == queue.reader)?;
+            let upstream = operator::idle_until(topology, queue.topic, &self.clocks[position]);
+            // Marks keep coming from idle writers, so they alone can tell that such a topic is quiet.
+            (queue.is_empty() && (queue.position.idle || upstream.is_some()))
+                .then(|| time.min(upstream.unwrap_or(time)))
+        })
+    }
+
+    /// Returns whether there was anything to do.
+    pub fn step(
+        &mut self,
+        config: &TaskConfig,
+        state: &mut State,
+        guest: &mut dyn Guest,
+        now: i64,
+    ) -> Result<bool, TaskError> {
+        let topology = &*config.topology;
+        if self.has_backlog()
+            || self.wall_deadline(topology).is_some_and(|deadline| deadline <= now)
+        {
+            let continues_backlog = self.has_backlog();
+            self.tick(config, state, guest, now, None)?;
+            // Going on lets input through, even when wall-clock work is always due.
+            if continues_backlog || self.has_backlog() {
+                return Ok(true);
+            }
+            return self.take_input(config, state, guest, now).map(|_| true);
+        }
+        if self.take_input(config, state, guest, now)? {
+            return Ok(true);
+        }
+        let interval = if self.is_idle_by_itself(topology) { IDLE_INTERVAL_MS } else { 1 };
+        match self.idle_time(topology, now).filter(|&time| time >= self.idle_until + interval) {
+            Some(time) => self
+                .tick(config, state, guest, now, Some(time))
+                .map(|()| self.idle_until = time)
+                .map(|()| true),
+            None => Ok(false),
+        }
+    }
+
+    fn take_input(
+        &mut self,
+        config: &TaskConfig,
+        state: &mut State,
+        guest: &mut dyn Guest,
+        now: i64,
+    ) -> Result<bool, TaskError> {
+        let mut picks = inbox::pick(&self.queues, if self.singles > 0 { 1 } else { self.span });
+        if picks.is_empty() {
+            return Ok(false);
+        }
+        loop {
+            match self.run(config, state, guest, now, &picks, None) {
+                Ok(()) => break,
+                Err(Interrupt::Error(error)) => return Err(error),
+                Err(Interrupt::Shorten(inputs)) => self.span = inputs,
+                Err(Interrupt::Singly) => (self.singles, self.span) = (picks.len(), 1),
+            }
+            picks.truncate(self.span);
+        }
+        inbox::consume(&mut self.queues, &picks);
+        self.singles = self.singles.saturating_sub(1);
+        self.span = self.span.saturating_mul(2).min(config.batch_rows.max(1));
+        Ok(true)
+    }
+
+    /// A step without records.
+    pub fn tick(
+        &mut self,
+        config: &TaskConfig,
+        state: &mut State,
+        guest: &mut dyn Guest,
+        now: i64,
+        advance_to: Option<i64>,
+    ) -> Result<(), TaskError> {
+        self.run(config, state, guest, now, &[], advance_to).map_err(Interrupt::into_error)
+    }
+
+    fn run(
+        &mut self,
+        config: &TaskConfig,
+        state: &mut State,
+        guest: &mut dyn Guest,
+        now: i64,
+        picks: &[(usize, usize)],
+        advance_to: Option<i64>,
+    ) -> Result<(), Interrupt> {
+        let inputs = Inputs { queues: &self.queues, picks };
+        let stream_times = stream_times(self.stream_time, inputs, advance_to);
+        let mut step = Step {
+            config,
+            stage: self.id,
+            inputs,
+            now,
+            advance_to,
+            lineage: Lineage::new(stream_times.len() - 1),
+            stream_times,
+            produced: Vec::new(),
+            dead_letters: Default::default(),
+            failures: Vec::new(),
+        };
+        let stream_time = step.stream_time(step.len() as u32 - 1);
+        let mut clocks = self.clocks.clone();
+        let outcome = run_operators(&mut step, &mut clocks, state, guest).and_then(|counts| {
+            Ok(state.sweep(&config.topology, self.id, stream_time).map(|()| counts)?)
+        });
+        let has_written = state.end_step(outcome.is_ok(), config.cache_bytes);
+        for (&operator, counts) in config.topology.stages[self.id].operators.iter().zip(outcome?) {
+            state.counts[operator] += counts;
+        }
+        let Step { mut produced, dead_letters, lineage, failures, .. } = step;
+        produced.extend(dead_letters.into_values());
+        state.has_uncommitted |= has_written
+            || !picks.is_empty()
+            || produced.iter().any(|part| !part.records.is_empty())
+            || (&clocks, stream_time) != (&self.clocks, self.stream_time);
+        state.outbox.add(produced, &lineage, inputs);
+        state
+            .failures
+            .extend(failures.into_iter().take(MAX_FAILURES.saturating_sub(state.failures.len())));
+        (self.clocks, self.stream_time) = (clocks, stream_time);
+        Ok(())
+    }
+}
+
+fn feeds_table(topology: &Topology, reader: OperatorId) -> bool {
+    topology
+        .operators
+        .iter()
+        .any(|other| other.shape.table && other.inputs.iter().any(|edge| edge.from == reader))
+}
+
+fn stream_times(before: i64, inputs: Inputs<'_>, advance_to: Option<i64>) -> Vec<i64> {
+    let mut times = Vec::with_capacity(inputs.picks.len() + 2);
+    times.push(before);
+    if inputs.picks.is_empty() {
+        // Draining closes windows, but must not fire every timer there could ever be.
+        times.push(before.max(advance_to.filter(|&time| time != END_OF_TIME).unwrap_or(before)));
+    }
+    let records = (0..inputs.picks.len() as u32).filter_map(|input| inputs.get(input));
+    times.extend(records.scan(before, |time, (arrival, row)| {
+        *time = arrival.time(row).max(*time);
+        Some(*time)
+    }));
+    times
+}
+
+fn run_operators(
+    step: &mut Step<'_>,
+    clocks: &mut [Clock],
+    state: &mut State,
+    guest: &mut dyn Guest,
+) -> Result<Vec<Counts>, Interrupt> {
+    let (topology, inputs) = (&*step.config.topology, step.inputs);
+    let operators = &topology.stages[step.stage].operators;
+    let origins = |place: Place| inputs.source(place).map(|(arrival, row)| arrival.origin(row));
+    let mut results: Vec<(Emission, Vec<Closed>)> = Vec::new();
+    results.resize_with(topology.operators.len(), Default::default);
+    let mut all_counts = vec![Counts::default(); operators.len()];
+    for (position, &id) in operators.iter().enumerate() {
+        let operator = &topology.operators[id];
+        let batches: Vec<Batch> =
+            operator.inputs.iter().map(|edge| results[edge.from].0.along(*edge)).collect();
+        let closed: Vec<&[Closed]> =
+            operator.inputs.iter().map(|edge| &results[edge.from].1[..]).collect();
+        let closed = operator::closed_in_all(operator, &closed, &mut clocks[position]);
+        let caller = Caller { guest, topology, origins: &origins, can_split: step.len() > 1 };
+        let (clock, counts) = (&mut clocks[position], &mut all_counts[position]);
+        let stores = &mut state.stores;
+        let mut context = Context {
+            step,
+            caller,
+            topology,
+            stores,
+            id,
+            operator,
+            position,
+            clock,
+            counts,
+            closed,
+        };
+        let mut emission = operator::run(&mut context, batches)?;
+        let closed = context.closed;
+        all_counts[position].records = emission.rows.len() as u64;
+        step.lineage.emit(&mut emission.rows.places);
+        results[id] = (emission, closed);
+    }
+    Ok(all_counts)
+}
