@@ -3,7 +3,7 @@ SHELL := scripts/shell
 .NOTPARALLEL:
 .PHONY: build setup env lint test demo bench plugins
 
-RUST_GUESTS := guest-sdk/rust/Cargo.toml plugins/Cargo.toml
+RUST_GUESTS := guest-sdk/rust/Cargo.toml plugins/Cargo.toml plugins/suite/rust/Cargo.toml
 
 # Leaves target/release/weir and target/plugins/NAME.wasm.
 build: setup
