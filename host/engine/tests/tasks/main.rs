@@ -1,0 +1,9 @@
+//! What a runtime relies on in a task, beyond the results that the conformance suite compares.
+
+mod bounded;
+mod cluster;
+mod coalescing;
+mod guests;
+mod hostile;
+mod ordering;
+mod quiet;

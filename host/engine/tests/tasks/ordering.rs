@@ -1,0 +1,74 @@
+//! A stage reads its inputs by timestamp, and stops exactly at a record that fails.
+
+use weir_engine::record::{Input, Record};
+use weir_engine::{Position, TaskError};
+
+use crate::cluster::{Cluster, NOW};
+
+const JOIN: &str = "nodes:
+  in: { stream: in }
+  prices: { table: prices }
+  priced: { from: in, join: { with: prices, type: left }, to: out }";
+
+#[test]
+fn a_record_sees_the_table_as_of_its_timestamp_order() {
+    let mut cluster = Cluster::new(JOIN, 1);
+    for time in [5, 10, 25, 30] {
+        cluster.send("in", "k", "0", time);
+    }
+    for (price, time) in [("1", 10), ("2", 20), ("", 30)] {
+        cluster.send("prices", "k", price, time);
+    }
+    cluster.settle();
+    let expected = [("null", 5), ("1", 10), ("2", 25), ("null", 30)];
+    assert_eq!(
+        cluster.read("out"),
+        expected.map(|(price, time)| format!(r#"k={{"left":0,"right":{price}}}@{time}"#))
+    );
+}
+
+#[test]
+fn a_stage_waits_for_an_empty_input_until_it_has_caught_up() {
+    let mut cluster = Cluster::new(JOIN, 1);
+    let (stream, table) = (cluster.topic("in"), cluster.topic("prices"));
+    let (task, guest) = (&mut cluster.members[0].task, &mut *cluster.guest);
+    let mut input = Input::new(0);
+    input.push(41, Record { key: Some(b"k"), value: Some(b"0"), headers: &[], timestamp: 5 });
+    task.push(stream, input, guest, NOW).unwrap();
+    task.set_position(stream, Position { next_offset: Some(43), caught_up: true, idle: false });
+    assert_eq!(task.step(guest, NOW), Ok(false));
+    assert_eq!(task.prepare_commit().progress.offsets["in"], 41);
+
+    task.set_position(table, Position { caught_up: true, ..Position::default() });
+    assert_eq!(task.step(guest, NOW), Ok(true));
+    assert_eq!(task.prepare_commit().progress.offsets["in"], 43);
+}
+
+#[test]
+fn a_halted_task_has_done_all_before_the_record_and_nothing_of_it() {
+    let mut cluster = Cluster::new(
+        "nodes:
+          in: { stream: in, to: copies }
+          counts: { from: in, count: {}, to: out }
+          keyed: { from: in, key_by: { field: id } }",
+        1,
+    );
+    for (time, value) in (1..).zip([r#"{"id":1}"#, r#"{"id":2}"#, "{}", r#"{"id":4}"#]) {
+        cluster.send("in", "k", value, time);
+    }
+    for _ in 0..2 {
+        let Some(Err(TaskError::Halted(failure))) =
+            (0..3).map(|_| cluster.step()).find(Result::is_err)
+        else {
+            panic!("the task did not halt");
+        };
+        assert_eq!(
+            failure.to_string(),
+            "node `keyed` failed at topic `in`, partition 0, offset 2: the value has no field `id`"
+        );
+        cluster.commit();
+        assert_eq!(cluster.read("out"), ["k=2@2"]);
+        assert_eq!(cluster.read("copies").len(), 2);
+        cluster.crash();
+    }
+}
