@@ -46,7 +46,7 @@ pub(super) fn map_values(
         ctx.call(function, &mapped, |guest, call, _| guest.map_values(call))?;
     if values.lengths().iter().any(|&length| length < -1) {
         values = (0..mapped.len())
-            .map(|row| if values.keeps_parent(row) { &*mapped.values } else { &values }.get(row))
+            .map(|row| if values.keeps_parent(row) { &mapped.values } else { &values }.get(row))
             .collect();
     }
     if mapped.len() < rows.len() {

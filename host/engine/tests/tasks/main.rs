@@ -3,6 +3,7 @@
 mod bounded;
 mod cluster;
 mod coalescing;
+mod freeing;
 mod guests;
 mod hostile;
 mod ordering;
