@@ -226,6 +226,11 @@ mod suite {
         Ok(value.map(|_| seen))
     }
 
+    #[subtract(trail)]
+    fn drop_oldest(seen: &mut Vec<Value>) {
+        seen.remove(0);
+    }
+
     /// What `script` was at version 0. It stores each value under its key.
     #[processor]
     fn old_script(value: Value, Key(key): Key<&str>, notes: Store<String, Value>) -> Result {
