@@ -3,11 +3,20 @@
 #[doc(hidden)]
 pub mod cli;
 
+pub mod store;
+
 mod application;
 
 mod broker;
 
 mod cache;
+
+mod http;
+mod kafka;
+mod rocksdb;
+mod run;
+mod runtime;
+mod throttle;
 
 mod error;
 
@@ -15,3 +24,4 @@ mod tooling;
 
 pub use application::Application;
 pub use error::Error;
+pub use run::RunOptions;

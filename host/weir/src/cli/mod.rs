@@ -4,6 +4,7 @@ mod broker;
 mod build;
 mod check;
 mod logging;
+mod run;
 
 use std::process::ExitCode;
 
@@ -25,6 +26,8 @@ enum Command {
     Build(build::Args),
     /// Validate a pipeline and its plugins without a broker, and print the topology
     Check(check::Args),
+    /// Run an instance of a pipeline
+    Run(run::Args),
     /// Run a single-node Apache Kafka on loopback, in the foreground
     Broker(broker::Args),
 }
@@ -45,6 +48,7 @@ fn run(command: Command) -> Result<(), Error> {
     match command {
         Command::Build(args) => build::run(args),
         Command::Check(args) => check::run(args),
+        Command::Run(args) => run::run(args),
         Command::Broker(args) => broker::run(args),
     }
 }

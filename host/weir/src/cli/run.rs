@@ -1,0 +1,51 @@
+//! `weir run`
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use crate::run::DEFAULT_STATE_DIR;
+use crate::{Application, Error, RunOptions};
+
+const MOST_WORKERS: usize = 1024;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The pipeline file
+    file: PathBuf,
+    /// Where to serve queries, metrics and probes
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7080", value_parser = address)]
+    listen: SocketAddr,
+    /// Allow listening beyond loopback without `http.token`
+    #[arg(long)]
+    insecure: bool,
+    /// Where to keep local state. Each instance needs its own
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_STATE_DIR)]
+    state_dir: PathBuf,
+    /// How many threads process records
+    #[arg(long, value_name = "N", default_value = "1", value_parser = workers)]
+    workers: NonZeroUsize,
+    /// A name for this instance, under which it keeps its tasks through a short restart
+    #[arg(long, value_name = "ID")]
+    instance_id: Option<String>,
+}
+
+pub fn run(args: Args) -> Result<(), Error> {
+    let application = Application::load(&args.file)?;
+    let options = RunOptions::default()
+        .listen(args.listen)
+        .insecure(args.insecure)
+        .state_dir(args.state_dir)
+        .workers(args.workers);
+    application.run(args.instance_id.into_iter().fold(options, RunOptions::instance_id))
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    first.ok_or_else(|| "expected HOST:PORT, such as 127.0.0.1:7080".into())
+}
+
+fn workers(text: &str) -> Result<NonZeroUsize, String> {
+    let count = text.parse().ok().filter(|count: &NonZeroUsize| count.get() <= MOST_WORKERS);
+    count.ok_or_else(|| format!("expected a number from 1 to {MOST_WORKERS}"))
+}

@@ -1,0 +1,207 @@
+//! A librdkafka client, its queues and its log.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::task::Waker;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rdkafka::bindings as sys;
+use rdkafka::types::RDKafkaType;
+
+use super::native::{Code, OK, Owned, c_string, millis, text};
+use super::properties::Properties;
+use crate::runtime::ports::Fault;
+use crate::throttle::Throttle;
+
+const SYSLOG_WARNING: c_int = 4;
+
+pub type Topic = Owned<sys::rd_kafka_topic_t>;
+pub type Event = Owned<sys::rd_kafka_event_t>;
+
+/// What librdkafka's callbacks have seen.
+#[derive(Default)]
+pub struct Reports {
+    /// Counts connections that broke and requests that timed out.
+    pub disruptions: AtomicU64,
+    /// Why the last connection failed.
+    pub last_failure: Mutex<Option<String>>,
+    /// The first record that was not delivered.
+    pub undelivered: Mutex<Option<Fault>>,
+}
+
+/// Topics and queues must be dropped before their client.
+pub struct Client {
+    handle: Owned<sys::rd_kafka_t>,
+    pub reports: Box<Reports>,
+}
+
+impl Client {
+    /// `configure` may register callbacks, whose opaque pointer is the client's [`Reports`].
+    pub fn new(
+        kind: RDKafkaType,
+        properties: &Properties,
+        configure: impl FnOnce(*mut sys::rd_kafka_conf_t),
+    ) -> Result<Self, Fault> {
+        let reports = Box::<Reports>::default();
+        let conf = properties.native().map_err(Fault::Permanent)?;
+        configure(conf.get());
+        let mut reason = [0; 512];
+        // SAFETY: `reports` outlives the handle, which takes over `conf` only if it is made.
+        unsafe {
+            sys::rd_kafka_conf_set_opaque(conf.get(), ptr::from_ref(&*reports).cast_mut().cast());
+            sys::rd_kafka_conf_set_log_cb(conf.get(), Some(log));
+            let handle = sys::rd_kafka_new(kind, conf.get(), reason.as_mut_ptr(), reason.len());
+            let Some(handle) = Owned::new(handle, destroy) else {
+                let reason = text(reason.as_ptr());
+                return Err(Fault::Permanent(format!("cannot start a Kafka client: {reason}")));
+            };
+            let _ = ManuallyDrop::new(conf);
+            Ok(Self { handle, reports })
+        }
+    }
+
+    pub fn get(&self) -> *mut sys::rd_kafka_t {
+        self.handle.get()
+    }
+
+    pub fn topic(&self, name: &str) -> Result<Topic, Fault> {
+        let c_name = c_string(name)?;
+        // SAFETY: the handle is live, and the name is copied.
+        unsafe {
+            let topic = sys::rd_kafka_topic_new(self.get(), c_name.as_ptr(), ptr::null_mut());
+            Owned::required(topic, sys::rd_kafka_topic_destroy, &format!("the topic `{name}`"))
+        }
+    }
+
+    /// Runs the callbacks that wait, so that their queue does not grow.
+    pub fn serve(&self) {
+        // SAFETY: the handle is live.
+        unsafe { sys::rd_kafka_poll(self.get(), 0) };
+    }
+
+    /// The error that has ended this client, if one has.
+    pub fn fatal_error(&self) -> Option<(Code, String)> {
+        let mut reason = [0; 512];
+        // SAFETY: the handle is live, and the buffer stays terminated.
+        unsafe {
+            let code = sys::rd_kafka_fatal_error(self.get(), reason.as_mut_ptr(), reason.len());
+            (code != OK).then(|| (code, text(reason.as_ptr())))
+        }
+    }
+}
+
+/// A group's member has left by now, under a deadline. librdkafka's own farewell has none.
+unsafe extern "C" fn destroy(handle: *mut sys::rd_kafka_t) {
+    // SAFETY: `Owned` calls this once, with a live handle.
+    unsafe { sys::rd_kafka_destroy_flags(handle, sys::RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE) }
+}
+
+unsafe extern "C" fn log(
+    handle: *const sys::rd_kafka_t,
+    level: c_int,
+    facility: *const c_char,
+    line: *const c_char,
+) {
+    static WARNINGS: Throttle = Throttle::new();
+    // SAFETY: librdkafka passes two C strings, and no handle or one that `Client::new` made.
+    let (reports, facility, line) = unsafe {
+        let opaque = if handle.is_null() { ptr::null_mut() } else { sys::rd_kafka_opaque(handle) };
+        (opaque.cast::<Reports>().as_ref(), CStr::from_ptr(facility).to_bytes(), text(line))
+    };
+    let line = line
+        .strip_prefix("[thrd:")
+        .and_then(|rest| rest.split_once("]: "))
+        .map_or(&*line, |(_, rest)| rest);
+    if let (Some(reports), b"FAIL" | b"REQTMOUT") = (reports, facility) {
+        reports.disruptions.fetch_add(1, Ordering::Relaxed);
+        *reports.last_failure.lock() = Some(line.to_owned());
+    }
+    // The runtime reports these itself, or causes them on purpose.
+    let expected = matches!(facility, b"CONFWARN" | b"TERMINATE" | b"TXNERR" | b"FATAL" | b"ERROR");
+    if level <= SYSLOG_WARNING && !expected && WARNINGS.allows() {
+        tracing::warn!("Kafka: {line}");
+    } else {
+        tracing::debug!("Kafka: {line}");
+    }
+}
+
+struct Signal {
+    raised: AtomicBool,
+    waker: Waker,
+}
+
+pub struct Queue {
+    queue: Owned<sys::rd_kafka_queue_t>,
+    signal: Box<Signal>,
+    _client: Arc<Client>,
+}
+
+impl Queue {
+    /// `waker` is woken whenever the queue stops being empty.
+    pub fn new(client: &Arc<Client>, waker: Waker) -> Result<Self, Fault> {
+        Self::from(sys::rd_kafka_queue_new, client, waker)
+    }
+
+    /// The queue of a group member's events.
+    pub fn of_group(client: &Arc<Client>, waker: Waker) -> Result<Self, Fault> {
+        Self::from(sys::rd_kafka_queue_get_consumer, client, waker)
+    }
+
+    fn from(
+        make: unsafe extern "C" fn(*mut sys::rd_kafka_t) -> *mut sys::rd_kafka_queue_t,
+        client: &Arc<Client>,
+        waker: Waker,
+    ) -> Result<Self, Fault> {
+        let signal = Box::new(Signal { raised: AtomicBool::new(true), waker });
+        // SAFETY: the queue keeps its client alive, and `drop` removes the callback before `signal`.
+        unsafe {
+            let queue =
+                Owned::required(make(client.get()), sys::rd_kafka_queue_destroy, "a queue")?;
+            let opaque = ptr::from_ref(&*signal).cast_mut().cast();
+            sys::rd_kafka_queue_cb_event_enable(queue.get(), Some(raise), opaque);
+            Ok(Self { queue, signal, _client: Arc::clone(client) })
+        }
+    }
+
+    pub fn get(&self) -> *mut sys::rd_kafka_queue_t {
+        self.queue.get()
+    }
+
+    /// Whether anything has come since the last call. Whoever then leaves the queue less than
+    /// empty must call [`Self::keep_news`].
+    pub fn take_news(&self) -> bool {
+        self.signal.raised.swap(false, Ordering::AcqRel)
+    }
+
+    pub fn keep_news(&self) {
+        self.signal.raised.store(true, Ordering::Release);
+    }
+
+    pub fn poll(&self, timeout: Duration) -> Option<Event> {
+        // SAFETY: the queue is live, and the event is the caller's.
+        unsafe {
+            Owned::new(
+                sys::rd_kafka_queue_poll(self.get(), millis(timeout)),
+                sys::rd_kafka_event_destroy,
+            )
+        }
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // SAFETY: this takes the lock under which the callback runs, so none runs afterwards.
+        unsafe { sys::rd_kafka_queue_cb_event_enable(self.get(), None, ptr::null_mut()) }
+    }
+}
+
+unsafe extern "C" fn raise(_: *mut sys::rd_kafka_t, opaque: *mut c_void) {
+    // SAFETY: registered by `Queue::from`, with a signal that outlives the registration.
+    let signal = unsafe { &*opaque.cast::<Signal>() };
+    signal.raised.store(true, Ordering::Release);
+    signal.waker.wake_by_ref();
+}

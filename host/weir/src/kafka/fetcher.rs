@@ -1,0 +1,266 @@
+//! Reads partitions in batches, each through a queue of its own.
+
+use std::collections::VecDeque;
+use std::ffi::{CStr, CString};
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::task::Waker;
+
+use rdkafka::bindings as sys;
+use rdkafka::types::RDKafkaType;
+use weir_engine::headers;
+use weir_engine::record::{Input, Record};
+
+use super::client::{Client, Queue, Topic};
+use super::native::{Code, OK, bytes_or_null, c_string, check, fault};
+use super::properties::Properties;
+use crate::runtime::ports::{Fault, Feed, Fetcher, Partition};
+use crate::throttle::Throttle;
+
+const BATCH_RECORDS: usize = 1024;
+const BATCH_BYTES: usize = 1 << 20;
+
+pub struct KafkaFetcher {
+    client: Arc<Client>,
+}
+
+impl KafkaFetcher {
+    pub fn new(properties: &Properties) -> Result<Self, Fault> {
+        let client = Client::new(RDKafkaType::RD_KAFKA_CONSUMER, properties, |_| {})?;
+        Ok(Self { client: Arc::new(client) })
+    }
+}
+
+impl Fetcher for KafkaFetcher {
+    fn open(
+        &self,
+        partition: &Partition,
+        offset: i64,
+        waker: Waker,
+    ) -> Result<Box<dyn Feed>, Fault> {
+        let c_topic = c_string(&partition.topic)?;
+        let topic = self.client.topic(&partition.topic)?;
+        let queue = Queue::new(&self.client, waker)?;
+        // SAFETY: the topic and the queue are live, and the feed stops before it drops them.
+        unsafe {
+            let number = partition.number as i32;
+            if sys::rd_kafka_consume_start_queue(topic.get(), number, offset, queue.get()) != 0 {
+                check(sys::rd_kafka_last_error(), &format!("cannot read {partition}"))?;
+            }
+        }
+        Ok(Box::new(KafkaFeed {
+            taken: VecDeque::new(),
+            topic,
+            queue,
+            client: Arc::clone(&self.client),
+            partition: partition.clone(),
+            c_topic,
+            position: offset,
+            caught_up: false,
+        }))
+    }
+
+    fn serve(&self) {
+        self.client.serve();
+    }
+}
+
+/// Its fields drop in the order that librdkafka needs.
+struct KafkaFeed {
+    /// Out of the queue, but not yet in an [`Input`].
+    taken: VecDeque<Message>,
+    topic: Topic,
+    queue: Queue,
+    client: Arc<Client>,
+    partition: Partition,
+    c_topic: CString,
+    position: i64,
+    caught_up: bool,
+}
+
+impl KafkaFeed {
+    fn take_batch(&mut self) {
+        let mut batch = [ptr::null_mut(); BATCH_RECORDS];
+        // SAFETY: the array has room for the count given, and only this feed reads the queue.
+        let count = unsafe {
+            sys::rd_kafka_consume_batch_queue(self.queue.get(), 0, batch.as_mut_ptr(), batch.len())
+        };
+        let batch = &batch[..count.max(0) as usize];
+        if batch.len() == BATCH_RECORDS {
+            self.queue.keep_news();
+        }
+        self.taken.extend(batch.iter().filter_map(|&message| NonNull::new(message)).map(Message));
+    }
+
+    fn note_event(&mut self, event: &Message) -> Result<(), Fault> {
+        static WARNINGS: Throttle = Throttle::new();
+        match event.fields().err {
+            Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => {
+                self.position = self.position.max(event.fields().offset);
+                self.caught_up = true;
+            }
+            Code::RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET
+            | Code::RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE
+            | Code::RD_KAFKA_RESP_ERR__LOG_TRUNCATION => return Err(Fault::OutOfRange),
+            code => {
+                let reason = String::from_utf8_lossy(event.value().unwrap_or_default());
+                match fault(code, format!("cannot read {}: {reason}", self.partition)) {
+                    Fault::Transient(message) if WARNINGS.allows() => tracing::warn!("{message}"),
+                    Fault::Transient(_) => {}
+                    lasting => return Err(lasting),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The end of a partition is announced only by a later fetch, which may wait for a while.
+    fn is_at_last_known_end(&self) -> bool {
+        let (mut low, mut high) = (0, 0);
+        let (topic, number) = (self.c_topic.as_ptr(), self.partition.number as i32);
+        // SAFETY: the client is live. This reads what the last fetch cached.
+        let code = unsafe {
+            sys::rd_kafka_get_watermark_offsets(
+                self.client.get(),
+                topic,
+                number,
+                &mut low,
+                &mut high,
+            )
+        };
+        code == OK && high == self.position
+    }
+}
+
+impl Feed for KafkaFeed {
+    fn read(&mut self) -> Result<Option<Input>, Fault> {
+        loop {
+            if self.taken.is_empty() {
+                if !self.queue.take_news() {
+                    return Ok(None);
+                }
+                self.take_batch();
+            }
+            match self.taken.pop_front_if(|message| !message.is_record()) {
+                Some(event) => self.note_event(&event)?,
+                None if self.taken.is_empty() => {}
+                None => return self.read_records().map(Some),
+            }
+        }
+    }
+
+    fn position(&self) -> i64 {
+        self.position
+    }
+
+    fn is_caught_up(&self) -> bool {
+        self.caught_up
+    }
+}
+
+impl KafkaFeed {
+    fn read_records(&mut self) -> Result<Input, Fault> {
+        let (mut rows, mut key_bytes, mut value_bytes) = (0, 0, 0);
+        for message in self.taken.iter().take_while(|message| message.is_record()) {
+            rows += 1;
+            key_bytes += message.fields().key_len;
+            value_bytes += message.fields().len;
+            if key_bytes + value_bytes >= BATCH_BYTES {
+                break;
+            }
+        }
+        let mut input = Input::with_capacity(self.partition.number, rows, key_bytes, value_bytes);
+        let mut header_cell = Vec::new();
+        for message in self.taken.drain(..rows) {
+            let offset = message.fields().offset;
+            let record = message.record(&mut header_cell).ok_or_else(|| {
+                let place = &self.partition;
+                Fault::Permanent(format!("the headers at offset {offset} of {place} are corrupt"))
+            })?;
+            input.push(offset, record);
+            self.position = offset + 1;
+        }
+        self.caught_up = self.taken.is_empty() && self.is_at_last_known_end();
+        Ok(input)
+    }
+}
+
+impl Drop for KafkaFeed {
+    fn drop(&mut self) {
+        // SAFETY: `open` started this partition. The call waits for no broker.
+        unsafe { sys::rd_kafka_consume_stop(self.topic.get(), self.partition.number as i32) };
+    }
+}
+
+/// A fetched record, or an event in its place.
+struct Message(NonNull<sys::rd_kafka_message_t>);
+
+// SAFETY: a fetched message belongs to the application alone, on any thread.
+unsafe impl Send for Message {}
+
+impl Message {
+    #[inline]
+    fn fields(&self) -> &sys::rd_kafka_message_t {
+        // SAFETY: the message lives until `drop`.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline]
+    fn is_record(&self) -> bool {
+        self.fields().err == OK
+    }
+
+    #[inline]
+    fn value(&self) -> Option<&[u8]> {
+        // SAFETY: the payload lives as long as its message.
+        unsafe { bytes_or_null(self.fields().payload.cast(), self.fields().len) }
+    }
+
+    /// `None` if its headers cannot be parsed.
+    #[inline]
+    fn record<'a>(&'a self, header_cell: &'a mut Vec<u8>) -> Option<Record<'a>> {
+        header_cell.clear();
+        let mut list = ptr::null_mut();
+        // SAFETY: the key and the header list live as long as their message.
+        unsafe {
+            match sys::rd_kafka_message_headers(self.0.as_ptr(), &mut list) {
+                Code::RD_KAFKA_RESP_ERR__NOENT => {}
+                OK => append_headers(header_cell, list),
+                _ => return None,
+            }
+            Some(Record {
+                key: bytes_or_null(self.fields().key.cast(), self.fields().key_len),
+                value: self.value(),
+                headers: header_cell,
+                timestamp: sys::rd_kafka_message_timestamp(self.0.as_ptr(), ptr::null_mut()),
+            })
+        }
+    }
+}
+
+impl Drop for Message {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the queue handed the message over, and nothing borrows it now.
+        unsafe { sys::rd_kafka_message_destroy(self.0.as_ptr()) }
+    }
+}
+
+/// # Safety
+/// `list` is a live header list.
+unsafe fn append_headers(cell: &mut Vec<u8>, list: *const sys::rd_kafka_headers_t) {
+    let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+    for index in 0.. {
+        // SAFETY: on success the name is a C string and the value has `size` bytes, or is null.
+        unsafe {
+            if sys::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size) != OK {
+                return;
+            }
+            headers::append(
+                cell,
+                CStr::from_ptr(name).to_bytes(),
+                bytes_or_null(value.cast(), size),
+            );
+        }
+    }
+}

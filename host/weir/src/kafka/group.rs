@@ -1,0 +1,214 @@
+//! Membership of the application's group, by subscription to its token topic.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+use std::{ptr, thread};
+
+use rdkafka::bindings as sys;
+use rdkafka::types::RDKafkaType;
+
+use super::client::{Client, Event, Queue};
+use super::native::{
+    Code, OK, Owned, PartitionList, check, check_error, fault, partition_list, read_list, text,
+};
+use super::producer::KafkaProducer;
+use super::properties::Properties;
+use crate::runtime::ports::{Fault, Group, GroupEvent, Offsets, Partition, Producer, ProducerSpec};
+use crate::throttle::Throttle;
+
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
+/// As a partition's number, it subscribes to the whole topic.
+const ANY_PARTITION: u32 = -1_i32 as u32;
+const END: i64 = sys::RD_KAFKA_OFFSET_END as i64;
+
+pub type Generation = Owned<sys::rd_kafka_consumer_group_metadata_t>;
+
+pub struct KafkaGroup {
+    events: Queue,
+    client: Arc<Client>,
+    /// The pipeline's, for producers.
+    properties: Properties,
+    tokens: String,
+    unacknowledged: Option<Rebalance>,
+}
+
+enum Rebalance {
+    Assign(PartitionList),
+    Unassign(PartitionList),
+}
+
+impl KafkaGroup {
+    pub fn join(
+        properties: &Properties,
+        member: &Properties,
+        tokens: &str,
+        waker: Waker,
+    ) -> Result<Self, Fault> {
+        let wanted = sys::RD_KAFKA_EVENT_REBALANCE | sys::RD_KAFKA_EVENT_OFFSET_COMMIT;
+        let client = Arc::new(Client::new(RDKafkaType::RD_KAFKA_CONSUMER, member, |conf| {
+            // SAFETY: the configuration is live during this call.
+            unsafe { sys::rd_kafka_conf_set_events(conf, wanted) }
+        })?);
+        let events = Queue::of_group(&client, waker)?;
+        let topics = partition_list([(&Partition::new(tokens, ANY_PARTITION), &END)])?;
+        // SAFETY: the client is live, and copies the list.
+        unsafe {
+            check(sys::rd_kafka_poll_set_consumer(client.get()), "cannot join the group")?;
+            check(sys::rd_kafka_subscribe(client.get(), topics.get()), "cannot join the group")?;
+        }
+        let (properties, tokens) = (properties.clone(), tokens.to_owned());
+        Ok(Self { events, client, properties, tokens, unacknowledged: None })
+    }
+
+    fn interpret(&mut self, event: &Event) -> Result<Option<GroupEvent>, Fault> {
+        static WARNINGS: Throttle = Throttle::new();
+        // SAFETY: the event is live, and so are its list and its text.
+        let (kind, code, reason, (partitions, partition_error)) = unsafe {
+            (
+                sys::rd_kafka_event_type(event.get()),
+                sys::rd_kafka_event_error(event.get()),
+                text(sys::rd_kafka_event_error_string(event.get())),
+                read_list(sys::rd_kafka_event_topic_partition_list(event.get())),
+            )
+        };
+        match kind {
+            sys::RD_KAFKA_EVENT_REBALANCE => self.rebalance(code, partitions).map(Some),
+            sys::RD_KAFKA_EVENT_OFFSET_COMMIT => {
+                Ok(Some(GroupEvent::Renewed { accepted: code == OK && partition_error == OK }))
+            }
+            sys::RD_KAFKA_EVENT_ERROR => {
+                let message = format!("the group refuses this instance: {reason}{}", advice(code));
+                match fault(code, message) {
+                    Fault::Transient(_) if self.client.fatal_error().is_none() => {
+                        if WARNINGS.allows() {
+                            tracing::warn!("Kafka: {reason}; still trying");
+                        }
+                        Ok(None)
+                    }
+                    lasting => Err(Fault::Permanent(lasting.to_string())),
+                }
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn rebalance(&mut self, code: Code, partitions: Offsets) -> Result<GroupEvent, Fault> {
+        let tokens = partitions.keys().map(|partition| partition.number).collect();
+        let list = partition_list(partitions.keys().map(|partition| (partition, &END)))?;
+        if code == Code::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            self.unacknowledged = Some(Rebalance::Assign(list));
+            let member = generation(&self.client).map(|(member, _)| member).unwrap_or_default();
+            return Ok(GroupEvent::Assigned { tokens, member });
+        }
+        self.unacknowledged = Some(Rebalance::Unassign(list));
+        // SAFETY: the client is live.
+        let lost = unsafe { sys::rd_kafka_assignment_lost(self.client.get()) } != 0;
+        Ok(if lost { GroupEvent::Lost } else { GroupEvent::Revoked(tokens) })
+    }
+}
+
+impl Group for KafkaGroup {
+    fn poll(&mut self) -> Result<Option<GroupEvent>, Fault> {
+        while let Some(event) = self.events.poll(Duration::ZERO) {
+            if let Some(event) = self.interpret(&event)? {
+                return Ok(Some(event));
+            }
+        }
+        Ok(None)
+    }
+
+    fn acknowledge(&mut self) -> Result<(), Fault> {
+        let (client, doing) = (self.client.get(), "cannot follow the group");
+        // SAFETY: the client is live, and copies the lists.
+        unsafe {
+            match self.unacknowledged.take() {
+                Some(Rebalance::Assign(list)) => {
+                    check_error(sys::rd_kafka_incremental_assign(client, list.get()), doing)?;
+                    // Tokens hold no records.
+                    check(sys::rd_kafka_pause_partitions(client, list.get()), doing)
+                }
+                Some(Rebalance::Unassign(list)) => {
+                    check_error(sys::rd_kafka_incremental_unassign(client, list.get()), doing)
+                }
+                None => Ok(()),
+            }
+        }
+    }
+
+    /// The coordinator takes a plain offset commit for a heartbeat, unlike a transactional one,
+    /// and librdkafka does not show its answers to real heartbeats.
+    fn renew(&mut self, member: &str, token: u32) -> bool {
+        let offsets = partition_list([(&Partition::new(&self.tokens, token), &0)]);
+        let (Ok(offsets), Ok(_)) = (offsets, live_generation(&self.client, member)) else {
+            return false;
+        };
+        let (client, events) = (self.client.get(), self.events.get());
+        // SAFETY: the client and its queue are live, and the list is copied.
+        unsafe {
+            sys::rd_kafka_commit_queue(client, offsets.get(), events, None, ptr::null_mut()) == OK
+        }
+    }
+
+    fn producer(&self, spec: ProducerSpec) -> Box<dyn Producer> {
+        Box::new(KafkaProducer::new(&self.properties, spec, Arc::clone(&self.client)))
+    }
+}
+
+impl Drop for KafkaGroup {
+    fn drop(&mut self) {
+        let deadline = Instant::now() + LEAVE_TIMEOUT;
+        let _ = self.acknowledge();
+        // SAFETY: the client is live, and so is `farewell` for as long as it is polled.
+        unsafe {
+            let Ok(farewell) = Queue::new(&self.client, Waker::noop().clone()) else { return };
+            let closing = sys::rd_kafka_consumer_close_queue(self.client.get(), farewell.get());
+            if check_error(closing, "cannot leave the group").is_err() {
+                return;
+            }
+            while sys::rd_kafka_consumer_closed(self.client.get()) == 0 && Instant::now() < deadline
+            {
+                match farewell.poll(Duration::ZERO) {
+                    Some(event) => drop(self.interpret(&event).and_then(|_| self.acknowledge())),
+                    None => thread::sleep(Duration::from_millis(5)),
+                }
+            }
+        }
+    }
+}
+
+/// The group's current generation, provided that this client is still `member` in it.
+///
+/// The coordinator checks nothing for a client without a generation. One with a new member id
+/// was out of the group, and others may have had its tasks meanwhile.
+pub fn live_generation(client: &Client, member: &str) -> Result<Generation, Fault> {
+    match generation(client) {
+        Some((current, generation)) if current == member => Ok(generation),
+        _ => Err(Fault::Transient("this worker is no longer a member of the group".into())),
+    }
+}
+
+fn generation(client: &Client) -> Option<(String, Generation)> {
+    // SAFETY: the client is live, and the metadata is the caller's.
+    unsafe {
+        let metadata = sys::rd_kafka_consumer_group_metadata(client.get());
+        let metadata = Owned::new(metadata, sys::rd_kafka_consumer_group_metadata_destroy)?;
+        let member = text(sys::rd_kafka_consumer_group_metadata_member_id(metadata.get()));
+        let number = sys::rd_kafka_consumer_group_metadata_generation_id(metadata.get());
+        (number >= 0 && !member.is_empty()).then_some((member, metadata))
+    }
+}
+
+fn advice(code: Code) -> &'static str {
+    match code {
+        Code::RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID => "; another instance has its --instance-id",
+        Code::RD_KAFKA_RESP_ERR_INVALID_SESSION_TIMEOUT => {
+            "; `failover_timeout` must lie between the brokers' group.min.session.timeout.ms \
+             and group.max.session.timeout.ms"
+        }
+        Code::RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL => {
+            "; another kind of consumer uses the name in `application` for its group"
+        }
+        _ => "",
+    }
+}

@@ -1,0 +1,111 @@
+//! The runtime's [ports](crate::runtime::ports) on librdkafka, which no other module knows.
+//!
+//! It uses the C interface. The Rust wrapper allocates for each message, stalls each flush for
+//! 100 ms, panics on some header names, and lacks several requests that weir needs.
+
+mod admin;
+mod client;
+mod fetcher;
+mod group;
+mod native;
+mod producer;
+mod properties;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use rdkafka::types::RDKafkaType;
+use weir_pipeline::config::Pipeline;
+
+use self::admin::Admin;
+use self::client::Client;
+use self::fetcher::KafkaFetcher;
+use self::group::KafkaGroup;
+use self::properties::Properties;
+use crate::runtime::ports::{
+    Cluster, Fault, Fetcher, Group, NewTopic, Offsets, Partition, TopicInfo, TopicSettings,
+};
+
+const FENCE_TIMEOUT: Duration = Duration::from_secs(3);
+const DEFAULT_MAX_MESSAGE_BYTES: u64 = 1_000_000;
+
+pub struct Kafka {
+    admin: Admin,
+    properties: Properties,
+    group: String,
+    session_timeout: Duration,
+}
+
+impl Kafka {
+    /// Fails only if the pipeline's properties are wrong: it does not wait for a broker.
+    pub fn new(pipeline: &Pipeline) -> Result<Self, String> {
+        let properties = Properties::new(&pipeline.application, &pipeline.kafka)?;
+        Ok(Self {
+            admin: Admin::new(&properties.admin()).map_err(|fault| fault.to_string())?,
+            properties,
+            group: pipeline.application.clone(),
+            session_timeout: pipeline.failover_timeout,
+        })
+    }
+}
+
+impl Cluster for Kafka {
+    fn id(&self) -> Result<String, Fault> {
+        self.admin.cluster_id()
+    }
+
+    fn describe(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>, Fault> {
+        self.admin.describe(topics)
+    }
+
+    fn settings(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicSettings>, Fault> {
+        self.admin.settings(topics)
+    }
+
+    fn create(&self, topic: &NewTopic) -> Result<(), Fault> {
+        self.admin.create(topic)
+    }
+
+    fn grow(&self, topic: &str, partitions: u32) -> Result<(), Fault> {
+        self.admin.grow(topic, partitions)
+    }
+
+    fn delete_before(&self, offsets: &Offsets) -> Result<(), Fault> {
+        self.admin.delete_before(offsets)
+    }
+
+    fn watermarks(&self, partition: &Partition) -> Result<Range<i64>, Fault> {
+        self.admin.watermarks(partition)
+    }
+
+    fn stable_offsets(&self, partitions: &[Partition]) -> Result<Option<Offsets>, Fault> {
+        self.admin.stable_offsets(&self.group, partitions)
+    }
+
+    fn fence(&self, transactional_id: &str) -> Result<(), Fault> {
+        let properties = self.properties.transactional(transactional_id);
+        let client = Client::new(RDKafkaType::RD_KAFKA_PRODUCER, &properties, |_| {})?;
+        producer::init_transactions(&client, FENCE_TIMEOUT)
+    }
+
+    fn max_message_bytes(&self) -> usize {
+        self.properties.number("message.max.bytes").unwrap_or(DEFAULT_MAX_MESSAGE_BYTES) as usize
+    }
+
+    fn fetcher(&self, queue_bytes: usize) -> Result<Arc<dyn Fetcher>, Fault> {
+        Ok(Arc::new(KafkaFetcher::new(&self.properties.fetcher(queue_bytes))?))
+    }
+
+    fn join(
+        &self,
+        tokens: &str,
+        static_id: Option<&str>,
+        waker: Waker,
+    ) -> Result<Box<dyn Group>, Fault> {
+        let member = self.properties.member(&self.group, self.session_timeout, static_id);
+        Ok(Box::new(KafkaGroup::join(&self.properties, &member, tokens, waker)?))
+    }
+}

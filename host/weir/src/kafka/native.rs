@@ -1,0 +1,188 @@
+//! Ownership of librdkafka's objects, and its errors as [`Fault`]s.
+
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::slice;
+use std::time::Duration;
+
+use rdkafka::bindings as sys;
+use rdkafka::error::RDKafkaErrorCode;
+pub use rdkafka::types::RDKafkaRespErr as Code;
+
+use crate::runtime::ports::{Fault, Offsets, Partition};
+
+pub const OK: Code = Code::RD_KAFKA_RESP_ERR_NO_ERROR;
+
+/// An object that librdkafka handed over, and the function that gives it back.
+pub struct Owned<T> {
+    pointer: *mut T,
+    destroy: unsafe extern "C" fn(*mut T),
+}
+
+// SAFETY: librdkafka ties no object to the thread that made it.
+unsafe impl<T> Send for Owned<T> {}
+// SAFETY: only the raw pointer is shared, and each use of it is an unsafe block of its own.
+unsafe impl<T> Sync for Owned<T> {}
+
+impl<T> Owned<T> {
+    /// # Safety
+    /// `pointer` is null, or the caller's to pass to `destroy`.
+    pub unsafe fn new(pointer: *mut T, destroy: unsafe extern "C" fn(*mut T)) -> Option<Self> {
+        (!pointer.is_null()).then(|| Self { pointer, destroy })
+    }
+
+    /// Like [`Self::new`], for an object that librdkafka withholds only from bad arguments.
+    ///
+    /// # Safety
+    /// As for [`Self::new`].
+    pub unsafe fn required(
+        pointer: *mut T,
+        destroy: unsafe extern "C" fn(*mut T),
+        what: &str,
+    ) -> Result<Self, Fault> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::new(pointer, destroy) }
+            .ok_or_else(|| Fault::Permanent(format!("the Kafka client cannot use {what}")))
+    }
+
+    pub fn get(&self) -> *mut T {
+        self.pointer
+    }
+}
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: promised to `new`.
+        unsafe { (self.destroy)(self.pointer) }
+    }
+}
+
+pub type PartitionList = Owned<sys::rd_kafka_topic_partition_list_t>;
+
+pub fn partition_list<'a>(
+    offsets: impl IntoIterator<Item = (&'a Partition, &'a i64)>,
+) -> Result<PartitionList, Fault> {
+    // SAFETY: the list is new. It copies each name, and an element is valid until the next `add`.
+    unsafe {
+        let list = sys::rd_kafka_topic_partition_list_new(8);
+        let list = Owned::required(list, sys::rd_kafka_topic_partition_list_destroy, "a list")?;
+        for (partition, &offset) in offsets {
+            let (topic, number) = (c_string(&partition.topic)?, partition.number as i32);
+            (*sys::rd_kafka_topic_partition_list_add(list.get(), topic.as_ptr(), number)).offset =
+                offset;
+        }
+        Ok(list)
+    }
+}
+
+/// The list's offsets, and the first error among its elements.
+///
+/// # Safety
+/// `list` is null or a live list.
+pub unsafe fn read_list(list: *const sys::rd_kafka_topic_partition_list_t) -> (Offsets, Code) {
+    // SAFETY: a list has `cnt` elements, each with a name.
+    unsafe {
+        let elements = list.as_ref().map_or(&[][..], |list| items(list.elems, list.cnt as usize));
+        let offsets = elements.iter().map(|element| {
+            (
+                Partition { topic: text(element.topic), number: element.partition as u32 },
+                element.offset,
+            )
+        });
+        let error = elements.iter().map(|element| element.err).find(|&code| code != OK);
+        (offsets.collect(), error.unwrap_or(OK))
+    }
+}
+
+/// # Safety
+/// `first` is null, or starts `count` items that live for `'a`.
+pub unsafe fn items<'a, T>(first: *const T, count: usize) -> &'a [T] {
+    // SAFETY: the caller's promise.
+    unsafe { bytes_or_null(first, count) }.unwrap_or_default()
+}
+
+/// # Safety
+/// As for [`items`].
+#[inline]
+pub unsafe fn bytes_or_null<'a, T>(first: *const T, count: usize) -> Option<&'a [T]> {
+    // SAFETY: the caller's promise.
+    (!first.is_null()).then(|| unsafe { slice::from_raw_parts(first, count) })
+}
+
+/// # Safety
+/// `string` is null or a C string.
+pub unsafe fn text(string: *const c_char) -> String {
+    if string.is_null() {
+        return String::new();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { CStr::from_ptr(string) }.to_string_lossy().into_owned()
+}
+
+pub fn c_string(name: &str) -> Result<CString, Fault> {
+    CString::new(name).map_err(|_| Fault::Permanent(format!("{name:?} contains a zero byte")))
+}
+
+pub fn millis(duration: Duration) -> c_int {
+    c_int::try_from(duration.as_millis()).unwrap_or(c_int::MAX)
+}
+
+pub fn describe(code: Code) -> String {
+    // SAFETY: the result is a C string for any code.
+    unsafe { text(sys::rd_kafka_err2str(code)) }
+}
+
+pub fn check(code: Code, doing: &str) -> Result<(), Fault> {
+    if code == OK { Ok(()) } else { Err(fault(code, format!("{doing}: {}", describe(code)))) }
+}
+
+/// Takes over the error that a call returned, if any.
+///
+/// # Safety
+/// `error` is null or the caller's to destroy.
+pub unsafe fn check_error(error: *mut sys::rd_kafka_error_t, doing: &str) -> Result<(), Fault> {
+    // SAFETY: the caller's promise.
+    match unsafe { take_error(error) } {
+        Some((code, reason)) => Err(fault(code, format!("{doing}: {reason}"))),
+        None => Ok(()),
+    }
+}
+
+/// # Safety
+/// As for [`check_error`].
+#[inline]
+pub unsafe fn take_error(error: *mut sys::rd_kafka_error_t) -> Option<(Code, String)> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let error = Owned::new(error, sys::rd_kafka_error_destroy)?;
+        Some((sys::rd_kafka_error_code(error.get()), text(sys::rd_kafka_error_string(error.get()))))
+    }
+}
+
+pub fn fault(code: Code, message: String) -> Fault {
+    use RDKafkaErrorCode::*;
+    match code.into() {
+        TopicAuthorizationFailed
+        | GroupAuthorizationFailed
+        | ClusterAuthorizationFailed
+        | TransactionalIdAuthorizationFailed
+        | MessageSizeTooLarge
+        | MessageBatchTooLarge
+        | InvalidRecord
+        | InvalidTimestamp
+        | InvalidTopic
+        | InvalidConfig
+        | InvalidGroupId
+        | InvalidPartitions
+        | InvalidReplicationFactor
+        | InvalidSessionTimeout
+        | InvalidTransactionTimeout
+        | InconsistentGroupProtocol
+        | FencedInstanceId
+        | PolicyViolation
+        | UnsupportedCompressionType
+        | BadCompression
+        | NotImplemented
+        | BadMessage => Fault::Permanent(message),
+        _ => Fault::Transient(message),
+    }
+}

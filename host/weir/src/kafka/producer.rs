@@ -1,0 +1,285 @@
+//! Transactions. A connection that meets any fault is dropped, never aborted and used again.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use rdkafka::bindings as sys;
+use rdkafka::bindings::rd_kafka_vtype_t::*;
+use rdkafka::bindings::{
+    rd_kafka_vu_s__bindgen_ty_1 as Argument, rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 as Memory,
+};
+use rdkafka::types::RDKafkaType;
+use weir_engine::headers;
+
+use super::client::{Client, Reports, Topic};
+use super::group::live_generation;
+use super::native::{
+    Code, OK, check, check_error, describe, fault, millis, partition_list, take_error, text,
+};
+use super::properties::Properties;
+use crate::runtime::ports::{Fault, Offsets, Outgoing, Producer, ProducerSpec};
+
+const CONNECT_ATTEMPT: Duration = Duration::from_secs(2);
+/// A commit this slow may have sent its EndTxn twice, and the late copy could end the next
+/// transaction (KAFKA-17754). A new connection has a new epoch, which the copy does not fit.
+const SLOW_COMMIT: Duration = Duration::from_secs(1);
+
+pub struct KafkaProducer {
+    connection: Option<Connection>,
+    /// Made, but not yet accepted by the transaction coordinator.
+    connecting: Option<Connection>,
+    member: Arc<Client>,
+    properties: Properties,
+    spec: ProducerSpec,
+}
+
+/// Its fields drop in the order that librdkafka needs.
+struct Connection {
+    topics: Vec<Topic>,
+    client: Client,
+    timeout: Duration,
+}
+
+impl KafkaProducer {
+    pub fn new(properties: &Properties, spec: ProducerSpec, member: Arc<Client>) -> Self {
+        let properties = properties.producer(&spec);
+        Self { connection: None, connecting: None, member, properties, spec }
+    }
+
+    fn is_transactional(&self) -> bool {
+        self.spec.transactional_id.is_some()
+    }
+
+    /// If `step` fails or panics, the connection is gone before the caller goes on.
+    fn with_connection(
+        &mut self,
+        step: impl FnOnce(&Connection) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let connection = (self.connection.take())
+            .ok_or_else(|| Fault::Transient("the producer is not connected".into()))?;
+        step(&connection)?;
+        self.connection = Some(connection);
+        Ok(())
+    }
+}
+
+impl Producer for KafkaProducer {
+    fn connect(&mut self) -> Result<(), Fault> {
+        self.connection = None;
+        let connection = match self.connecting.take() {
+            Some(connection) => connection,
+            None => Connection::new(&self.properties, &self.spec.topics)?,
+        };
+        connection.client.serve();
+        if self.is_transactional()
+            && let Err(fault) = init_transactions(&connection.client, CONNECT_ATTEMPT)
+        {
+            // The next attempt resumes this one, unless the client is beyond repair.
+            self.connecting = connection.client.fatal_error().is_none().then_some(connection);
+            return Err(fault);
+        }
+        self.connection = Some(connection);
+        Ok(())
+    }
+
+    fn is_connected(&self) -> bool {
+        self.connection.is_some()
+    }
+
+    fn begin(&mut self) -> Result<(), Fault> {
+        if !self.is_transactional() {
+            return Ok(());
+        }
+        self.with_connection(|connection| {
+            let client = connection.client.get();
+            // SAFETY: the client is live.
+            unsafe { check_error(sys::rd_kafka_begin_transaction(client), "cannot begin") }
+        })
+    }
+
+    fn send(&mut self, records: &mut dyn Iterator<Item = Outgoing<'_>>) -> Result<(), Fault> {
+        self.with_connection(|connection| {
+            for record in records {
+                // SAFETY: the records outlive this call, and by its end each has been reported
+                // on, or the connection has been destroyed.
+                unsafe { connection.enqueue(&record) }?;
+            }
+            connection.flush()
+        })
+    }
+
+    fn send_offsets(&mut self, offsets: &Offsets, member: &str) -> Result<(), Fault> {
+        let (group, transactional) = (Arc::clone(&self.member), self.is_transactional());
+        self.with_connection(|connection| {
+            let (offsets, generation) =
+                (partition_list(offsets)?, live_generation(&group, member)?);
+            let (client, timeout) = (connection.client.get(), millis(connection.timeout));
+            let doing = "cannot commit offsets";
+            // SAFETY: both clients, the list and the metadata are live during the call.
+            unsafe {
+                if !transactional {
+                    return check(sys::rd_kafka_commit(group.get(), offsets.get(), 0), doing);
+                }
+                let (offsets, generation) = (offsets.get(), generation.get());
+                let sent =
+                    sys::rd_kafka_send_offsets_to_transaction(client, offsets, generation, timeout);
+                check_error(sent, doing)
+            }
+        })
+    }
+
+    fn commit(&mut self) -> Result<(), Fault> {
+        if !self.is_transactional() {
+            return Ok(());
+        }
+        let mut suspect = false;
+        self.with_connection(|connection| {
+            let disruptions = || connection.client.reports.disruptions.load(Ordering::Relaxed);
+            let (started, disruptions_before) = (Instant::now(), disruptions());
+            let (client, timeout) = (connection.client.get(), millis(connection.timeout));
+            // SAFETY: the client is live.
+            unsafe {
+                check_error(sys::rd_kafka_commit_transaction(client, timeout), "cannot commit")
+            }?;
+            suspect = started.elapsed() >= SLOW_COMMIT || disruptions() != disruptions_before;
+            Ok(())
+        })?;
+        if suspect {
+            tracing::info!("replacing the producer after a slow or disrupted commit");
+            self.connection = None;
+        }
+        Ok(())
+    }
+}
+
+pub fn init_transactions(client: &Client, timeout: Duration) -> Result<(), Fault> {
+    // SAFETY: the client is live.
+    unsafe {
+        let error = sys::rd_kafka_init_transactions(client.get(), millis(timeout));
+        check_error(error, "cannot start transactions")
+    }
+}
+
+impl Connection {
+    fn new(properties: &Properties, topics: &[String]) -> Result<Self, Fault> {
+        let client = Client::new(RDKafkaType::RD_KAFKA_PRODUCER, properties, |conf| {
+            // SAFETY: the configuration is live during this call.
+            unsafe { sys::rd_kafka_conf_set_dr_msg_cb(conf, Some(on_delivery)) }
+        })?;
+        let topics = topics.iter().map(|name| client.topic(name)).collect::<Result<_, _>>()?;
+        Ok(Self { topics, client, timeout: properties.transaction_timeout() })
+    }
+
+    /// # Safety
+    /// The record's value and receipt are not copied. They must live until [`Self::flush`] has
+    /// succeeded on this thread, or the connection is dropped.
+    #[inline]
+    unsafe fn enqueue(&self, outgoing: &Outgoing<'_>) -> Result<(), Fault> {
+        let Outgoing { topic, partition, record, receipt } = *outgoing;
+        let topic = self.topics[topic].get();
+        let receipt = receipt.map_or(ptr::null(), ptr::from_ref).cast_mut().cast();
+        // librdkafka reads 0 as "now". That suits a record without a time, but not the epoch.
+        let timestamp = if record.timestamp < 0 { 0 } else { record.timestamp.max(1) };
+        let headers = header_list(record.headers);
+        let arguments = [
+            (RD_KAFKA_VTYPE_RKT, Argument { rkt: topic }),
+            (RD_KAFKA_VTYPE_PARTITION, Argument { i32_: partition as i32 }),
+            (RD_KAFKA_VTYPE_KEY, Argument { mem: memory(record.key) }),
+            (RD_KAFKA_VTYPE_VALUE, Argument { mem: memory(record.value) }),
+            (RD_KAFKA_VTYPE_TIMESTAMP, Argument { i64_: timestamp }),
+            (RD_KAFKA_VTYPE_OPAQUE, Argument { ptr: receipt }),
+            (RD_KAFKA_VTYPE_HEADERS, Argument { headers }),
+        ]
+        .map(|(vtype, u)| sys::rd_kafka_vu_t { vtype, u });
+        // SAFETY: each argument has its type, and the caller keeps the value alive. librdkafka
+        // takes over the headers only on success.
+        unsafe {
+            let produced =
+                sys::rd_kafka_produceva(self.client.get(), arguments.as_ptr(), arguments.len());
+            let Some((code, reason)) = take_error(produced) else { return Ok(()) };
+            if !headers.is_null() {
+                sys::rd_kafka_headers_destroy(headers);
+            }
+            if code == Code::RD_KAFKA_RESP_ERR__QUEUE_FULL
+                && sys::rd_kafka_outq_len(self.client.get()) > 0
+            {
+                self.flush()?;
+                return self.enqueue(outgoing);
+            }
+            // An earlier record's failure explains this one's.
+            self.client.serve();
+            self.check_deliveries()?;
+            let name = text(sys::rd_kafka_topic_name(topic));
+            Err(fault(code, format!("cannot write to topic `{name}`: {reason}")))
+        }
+    }
+
+    fn flush(&self) -> Result<(), Fault> {
+        // SAFETY: the client is live. Delivery reports run inside this call.
+        let code = unsafe { sys::rd_kafka_flush(self.client.get(), millis(self.timeout)) };
+        self.check_deliveries()?;
+        check(code, "cannot write to Kafka")
+    }
+
+    fn check_deliveries(&self) -> Result<(), Fault> {
+        self.client.reports.undelivered.lock().take().map_or(Ok(()), Err)
+    }
+}
+
+#[inline]
+fn memory(bytes: Option<&[u8]>) -> Memory {
+    let start = bytes.map_or(ptr::null(), <[u8]>::as_ptr);
+    Memory { ptr: start.cast_mut().cast(), size: bytes.map_or(0, <[u8]>::len) }
+}
+
+/// Null if there are no headers, and else the caller's to destroy.
+#[inline]
+fn header_list(cell: &[u8]) -> *mut sys::rd_kafka_headers_t {
+    if cell.is_empty() {
+        return ptr::null_mut();
+    }
+    // SAFETY: the list is new, and copies the given lengths of each name and value.
+    unsafe {
+        let list = sys::rd_kafka_headers_new(2);
+        for (name, value) in headers::iter(cell) {
+            let Memory { ptr: value, size } = memory(value);
+            let name_size = name.len() as isize;
+            sys::rd_kafka_header_add(list, name.as_ptr().cast(), name_size, value, size as isize);
+        }
+        list
+    }
+}
+
+unsafe extern "C" fn on_delivery(
+    _: *mut sys::rd_kafka_t,
+    message: *const sys::rd_kafka_message_t,
+    reports: *mut c_void,
+) {
+    // SAFETY: the message is live, its opaque is the receipt that `enqueue` was promised to
+    // outlive this report on this thread, and `reports` is the client's.
+    unsafe {
+        let message = &*message;
+        if message.err == OK {
+            if let Some(receipt) = message._private.cast::<Cell<i64>>().as_ref() {
+                receipt.set(receipt.get().max(message.offset + 1));
+            }
+            return;
+        }
+        let mut undelivered = (*reports.cast::<Reports>()).undelivered.lock();
+        let purged = matches!(
+            message.err,
+            Code::RD_KAFKA_RESP_ERR__PURGE_QUEUE | Code::RD_KAFKA_RESP_ERR__PURGE_INFLIGHT
+        );
+        // The records behind a failed one are purged, and may be reported first.
+        if undelivered.is_none() || !purged && matches!(*undelivered, Some(Fault::Transient(_))) {
+            let (name, reason) =
+                (text(sys::rd_kafka_topic_name(message.rkt)), describe(message.err));
+            *undelivered =
+                Some(fault(message.err, format!("cannot write to topic `{name}`: {reason}")));
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The properties of each kind of client: weir's defaults, under the user's, under weir's rules.
+
+use std::collections::BTreeMap;
+use std::ffi::CString;
+use std::time::Duration;
+
+use rdkafka::bindings as sys;
+use rdkafka::types::RDKafkaConfRes;
+
+use super::native::{Owned, text};
+use crate::runtime::ports::ProducerSpec;
+
+/// librdkafka's bookkeeping for one fetched message, roughly.
+const MESSAGE_OVERHEAD_BYTES: usize = 512;
+
+#[derive(Clone)]
+pub struct Properties(BTreeMap<String, String>);
+
+impl Properties {
+    /// Checks the pipeline's `kafka` section. An error never shows a value, which may be a secret.
+    pub fn new(application: &str, user: &BTreeMap<String, String>) -> Result<Self, String> {
+        if !user.contains_key("bootstrap.servers") && !user.contains_key("metadata.broker.list") {
+            return Err("`kafka` needs `bootstrap.servers`, such as 127.0.0.1:9092".into());
+        }
+        let properties = Self(user.clone())
+            .suggest("client.id", format_args!("weir-{application}"))
+            .suggest("reconnect.backoff.max.ms", 1000)
+            .suggest("retry.backoff.ms", 10)
+            .suggest("topic.metadata.refresh.fast.interval.ms", 20)
+            .suggest("enable.metrics.push", false)
+            .require("allow.auto.create.topics", false);
+        properties.native()?;
+        Ok(properties)
+    }
+
+    pub fn number(&self, name: &str) -> Option<u64> {
+        self.0.get(name)?.parse().ok()
+    }
+
+    pub fn admin(&self) -> Self {
+        // Watermarks follow the isolation level, and restores need the true end.
+        self.consumer().require("isolation.level", "read_uncommitted")
+    }
+
+    pub fn fetcher(&self, queue_bytes: usize) -> Self {
+        // One fetch may overshoot the queue, and it swells when decompressed.
+        let fetch_bytes = (queue_bytes / 8).clamp(16 << 10, 1 << 20);
+        let largest = self.number("message.max.bytes").unwrap_or(0).max(8 << 20);
+        self.consumer()
+            .suggest("queued.max.messages.kbytes", (queue_bytes / 2048).max(1))
+            .suggest("queued.min.messages", (queue_bytes / 2 / MESSAGE_OVERHEAD_BYTES).max(1))
+            .suggest_unless("fetch.message.max.bytes", "max.partition.fetch.bytes", fetch_bytes)
+            .suggest("fetch.max.bytes", largest)
+            .suggest("fetch.queue.backoff.ms", 5)
+            .suggest("fetch.error.backoff.ms", 100)
+            // A broker serves one fetch at a time, so waiting on a quiet partition starves the rest.
+            .suggest("fetch.wait.max.ms", 25)
+            .require("isolation.level", "read_committed")
+            .require("enable.partition.eof", true)
+    }
+
+    pub fn member(&self, group: &str, session: Duration, static_id: Option<&str>) -> Self {
+        let session_ms = session.as_millis();
+        let member = self
+            .consumer()
+            .suggest("heartbeat.interval.ms", (session_ms / 3).clamp(1, 300))
+            .suggest("max.poll.interval.ms", session_ms.max(300_000))
+            .require("group.id", group)
+            .require("group.protocol", "classic")
+            .require("partition.assignment.strategy", "cooperative-sticky")
+            .require("session.timeout.ms", session_ms);
+        static_id.into_iter().fold(member, |member, id| member.require("group.instance.id", id))
+    }
+
+    pub fn producer(&self, spec: &ProducerSpec) -> Self {
+        let producer = (self.clone())
+            .suggest_unless("compression.codec", "compression.type", "lz4")
+            // Every commit flushes, so lingering only makes batches fuller.
+            .suggest_unless("queue.buffering.max.ms", "linger.ms", 100)
+            .suggest("queue.buffering.max.messages", 32_768)
+            .require("message.max.bytes", spec.max_message_bytes)
+            .require("enable.idempotence", true);
+        match &spec.transactional_id {
+            Some(id) => producer.transactional(id),
+            None => producer,
+        }
+    }
+
+    pub fn transactional(&self, id: &str) -> Self {
+        let timeout_ms = self.transaction_timeout().as_millis();
+        self.clone().require("transactional.id", id).require("transaction.timeout.ms", timeout_ms)
+    }
+
+    pub fn transaction_timeout(&self) -> Duration {
+        Duration::from_millis(self.number("transaction.timeout.ms").unwrap_or(10_000))
+    }
+
+    pub fn native(&self) -> Result<Owned<sys::rd_kafka_conf_t>, String> {
+        // SAFETY: the configuration is new.
+        let conf = unsafe {
+            Owned::required(sys::rd_kafka_conf_new(), sys::rd_kafka_conf_destroy, "its properties")
+        };
+        let conf = conf.map_err(|fault| fault.to_string())?;
+        for (name, value) in &self.0 {
+            set(&conf, name, value).map_err(|reason| {
+                let reason = reason.replace(&format!("\"{value}\" "), "");
+                format!("the Kafka property `{name}` is refused: {reason}")
+            })?;
+        }
+        Ok(conf)
+    }
+
+    fn consumer(&self) -> Self {
+        (self.clone())
+            .require("enable.auto.commit", false)
+            .require("auto.commit.enable", false)
+            .require("enable.auto.offset.store", false)
+            .require("auto.offset.reset", "error")
+    }
+
+    fn suggest(mut self, name: &str, value: impl ToString) -> Self {
+        self.0.entry(name.to_owned()).or_insert_with(|| value.to_string());
+        self
+    }
+
+    fn suggest_unless(self, alias: &str, name: &str, value: impl ToString) -> Self {
+        if self.0.contains_key(alias) { self } else { self.suggest(name, value) }
+    }
+
+    fn require(mut self, name: &str, value: impl ToString) -> Self {
+        self.0.insert(name.to_owned(), value.to_string());
+        self
+    }
+}
+
+fn set(conf: &Owned<sys::rd_kafka_conf_t>, name: &str, value: &str) -> Result<(), String> {
+    let (Ok(name), Ok(value)) = (CString::new(name), CString::new(value)) else {
+        return Err("it contains a zero byte".into());
+    };
+    let mut reason = [0; 512];
+    // SAFETY: both strings are copied, and the buffer stays terminated.
+    unsafe {
+        let (buffer, size) = (reason.as_mut_ptr(), reason.len());
+        match sys::rd_kafka_conf_set(conf.get(), name.as_ptr(), value.as_ptr(), buffer, size) {
+            RDKafkaConfRes::RD_KAFKA_CONF_OK => Ok(()),
+            _ => Err(text(buffer)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(name: &str, value: &str) -> Result<Properties, String> {
+        let user = [("bootstrap.servers", "never-contacted"), (name, value)];
+        Properties::new("app", &user.map(|(name, value)| (name.into(), value.into())).into())
+    }
+
+    #[test]
+    fn compression_is_lz4_unless_the_pipeline_says_otherwise() {
+        let spec = ProducerSpec { transactional_id: None, topics: vec![], max_message_bytes: 1000 };
+        let codecs = |name, value| {
+            let all = with(name, value).unwrap().producer(&spec).0;
+            let codecs = all.into_iter().filter(|(name, _)| name.starts_with("compression."));
+            codecs.map(|(_, codec)| codec).collect::<Vec<_>>()
+        };
+        assert_eq!(codecs("client.id", "x"), ["lz4"]);
+        assert_eq!(codecs("compression.type", "zstd"), ["zstd"]);
+        assert_eq!(codecs("compression.codec", "none"), ["none"]);
+    }
+
+    #[test]
+    fn a_refused_property_is_named_without_its_value() {
+        for name in ["security.protocol", "no.such.property"] {
+            let error = with(name, "s3cret").err().unwrap();
+            assert!(error.contains(name) && !error.contains("s3cret"), "{error}");
+        }
+    }
+}

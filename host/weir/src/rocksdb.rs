@@ -1,0 +1,239 @@
+//! The default [`Store`]: one RocksDB database for each task.
+//!
+//! All spaces share one column family, each under a two-byte prefix, so a task has one memtable
+//! however many stores the pipeline has. Prefix 0 is the catalog of the others.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use rocksdb::{
+    BlockBasedOptions, Cache, ColumnFamilyDescriptor, DB, DBCompressionType, DBRecoveryMode,
+    DEFAULT_COLUMN_FAMILY_NAME, LogLevel, LruCacheOptions, Options, ReadOptions, WriteBatch,
+    WriteBufferManager,
+};
+
+use crate::store::{Column, KeyRange, Store, StoreError, StoreFactory, Visitor, Write};
+
+type Prefix = u16;
+const CATALOG: Prefix = 0;
+
+/// Opens databases that share one block cache and one budget for write buffers.
+pub(crate) struct RocksDb {
+    options: Options,
+}
+
+impl RocksDb {
+    /// `databases` is the most that will be open at once.
+    pub fn new(
+        cache_bytes: usize,
+        write_bytes: usize,
+        databases: usize,
+    ) -> Result<Self, StoreError> {
+        let mut cache = LruCacheOptions::default();
+        cache.set_capacity(cache_bytes);
+        // A shard must be able to hold whole filter blocks.
+        cache.set_num_shard_bits(2);
+        let mut tables = BlockBasedOptions::default();
+        tables.set_block_cache(&Cache::new_lru_cache_opts(&cache));
+        tables.set_bloom_filter(10.0, false);
+        tables.set_cache_index_and_filter_blocks(true);
+        tables.set_pin_l0_filter_and_index_blocks_in_cache(true);
+
+        // Every read sorts the memtable's range deletions, so they must not pile up there.
+        let mut options = Options::default()
+            .get_options_from_string("memtable_max_range_deletions=256;allow_fallocate=false")
+            .map_err(failed)?;
+        options.create_if_missing(true);
+        options.set_block_based_table_factory(&tables);
+        options.set_write_buffer_manager(&WriteBufferManager::new_write_buffer_manager(
+            write_bytes,
+            false,
+        ));
+        options.set_write_buffer_size((write_bytes / databases.max(1)).clamp(256 << 10, 32 << 20));
+        options.set_arena_block_size(64 << 10);
+        options.set_memtable_prefix_bloom_ratio(0.02);
+        options.set_memtable_whole_key_filtering(true);
+        options.set_allow_concurrent_memtable_write(false);
+        options.set_compression_type(DBCompressionType::Lz4);
+        options.set_target_file_size_base(32 << 20);
+        options.set_max_file_opening_threads(1);
+        // The log is never synced: a lost tail only means a longer replay from Kafka.
+        options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);
+        options.set_log_level(LogLevel::Warn);
+        options.set_keep_log_file_num(2);
+        options.set_stats_dump_period_sec(0);
+        options.set_stats_persist_period_sec(0);
+        Ok(Self { options })
+    }
+}
+
+impl StoreFactory for RocksDb {
+    fn open(&self, directory: &Path) -> Result<Arc<dyn Store>, StoreError> {
+        let family = ColumnFamilyDescriptor::new(DEFAULT_COLUMN_FAMILY_NAME, self.options.clone());
+        let db = DB::open_cf_descriptors(&self.options, directory, [family]).map_err(failed)?;
+        let mut store = RocksStore { db, prefixes: RwLock::default() };
+        store.prefixes = RwLock::new(store.read_catalog()?);
+        Ok(Arc::new(store))
+    }
+}
+
+struct RocksStore {
+    db: DB,
+    prefixes: RwLock<HashMap<Vec<u8>, Prefix>>,
+}
+
+impl RocksStore {
+    fn read_catalog(&self) -> Result<HashMap<Vec<u8>, Prefix>, StoreError> {
+        let mut entries = Vec::new();
+        self.scan_under(CATALOG, KeyRange::default(), &mut |name, prefix| {
+            let prefix = prefix.try_into().ok().map(Prefix::from_be_bytes);
+            entries.push(prefix.map(|prefix| (name.to_vec(), prefix)));
+            ControlFlow::Continue(())
+        })?;
+        let catalog: Option<_> = entries.into_iter().collect();
+        catalog.ok_or_else(|| StoreError("RocksDB: the catalog of stores is damaged".into()))
+    }
+
+    fn prefix(&self, space: &str) -> Option<Prefix> {
+        self.prefixes.read().get(space.as_bytes()).copied()
+    }
+
+    fn prefix_or_new(&self, space: &str) -> Result<Prefix, StoreError> {
+        if let Some(prefix) = self.prefix(space) {
+            return Ok(prefix);
+        }
+        let mut prefixes = self.prefixes.write();
+        let prefix = Prefix::try_from(prefixes.len() + 1)
+            .ok()
+            .filter(|&prefix| prefix < Prefix::MAX)
+            .ok_or_else(|| StoreError("RocksDB: a task has too many stores".into()))?;
+        self.db.put(prefixed(CATALOG, space.as_bytes()), prefix.to_be_bytes()).map_err(failed)?;
+        prefixes.insert(space.into(), prefix);
+        Ok(prefix)
+    }
+
+    fn scan_under(
+        &self,
+        prefix: Prefix,
+        range: KeyRange<'_>,
+        visit: &mut Visitor<'_>,
+    ) -> Result<(), StoreError> {
+        let mut bounds = ReadOptions::default();
+        bounds.set_iterate_lower_bound(prefixed(prefix, range.start));
+        bounds.set_iterate_upper_bound(match range.end {
+            Some(end) => prefixed(prefix, end),
+            None => prefixed(prefix + 1, &[]),
+        });
+        let mut entries = self.db.raw_iterator_opt(bounds);
+        if range.reverse {
+            entries.seek_to_last();
+        } else {
+            entries.seek_to_first();
+        }
+        while let Some((key, value)) = entries.item() {
+            if visit(&key[size_of::<Prefix>()..], value).is_break() {
+                break;
+            }
+            if range.reverse {
+                entries.prev();
+            } else {
+                entries.next();
+            }
+        }
+        entries.status().map_err(failed)
+    }
+}
+
+impl Store for RocksStore {
+    fn get(&self, space: &str, keys: &Column) -> Result<Column, StoreError> {
+        let Some(prefix) = self.prefix(space) else {
+            return Ok(Column::nulls(keys.len()));
+        };
+        let family = (self.db.cf_handle(DEFAULT_COLUMN_FAMILY_NAME))
+            .ok_or_else(|| StoreError("RocksDB: the column family is missing".into()))?;
+        let mut full_keys = Column::with_capacity(keys.len(), keys.data().len() + 2 * keys.len());
+        for key in keys.iter() {
+            full_keys.push_with(|cell| append_key(cell, prefix, key.unwrap_or_default()));
+        }
+        let mut values = Column::with_capacity(keys.len(), 0);
+        for found in self.db.batched_multi_get_cf(family, full_keys.iter().flatten(), false) {
+            values.push(found.map_err(failed)?.as_deref());
+        }
+        Ok(values)
+    }
+
+    fn scan(
+        &self,
+        space: &str,
+        range: KeyRange<'_>,
+        visit: &mut Visitor<'_>,
+    ) -> Result<(), StoreError> {
+        match self.prefix(space) {
+            Some(prefix) if !range.is_empty() => self.scan_under(prefix, range, visit),
+            _ => Ok(()),
+        }
+    }
+
+    fn write(&self, writes: &[Write<'_>]) -> Result<(), StoreError> {
+        let mut batch = WriteBatch::default();
+        for write in writes {
+            match *write {
+                Write::Put { space, keys, values } => {
+                    put_sorted(&mut batch, self.prefix_or_new(space)?, keys, values);
+                }
+                Write::DeleteRange { space, start, end } => {
+                    if let Some(prefix) = self.prefix(space).filter(|_| start < end) {
+                        batch.delete_range(prefixed(prefix, start), prefixed(prefix, end));
+                    }
+                }
+            }
+        }
+        self.db.write(batch).map_err(failed)
+    }
+}
+
+/// The memtable inserts ascending keys much faster. The sort is stable, so a key's last value wins.
+fn put_sorted(batch: &mut WriteBatch, prefix: Prefix, keys: &Column, values: &Column) {
+    let mut rows: Vec<_> = keys.iter().map(Option::unwrap_or_default).zip(0..).collect();
+    rows.sort_by_key(|&(key, _)| key);
+    let mut full_key = Vec::new();
+    for (key, row) in rows {
+        full_key.clear();
+        append_key(&mut full_key, prefix, key);
+        match values.get(row) {
+            Some(value) => batch.put(&full_key, value),
+            None => batch.delete(&full_key),
+        }
+    }
+}
+
+fn append_key(buffer: &mut Vec<u8>, prefix: Prefix, key: &[u8]) {
+    buffer.extend_from_slice(&prefix.to_be_bytes());
+    buffer.extend_from_slice(key);
+}
+
+fn prefixed(prefix: Prefix, key: &[u8]) -> Vec<u8> {
+    [&prefix.to_be_bytes(), key].concat()
+}
+
+fn failed(error: rocksdb::Error) -> StoreError {
+    StoreError(format!("RocksDB: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::suite;
+
+    #[test]
+    fn agrees_with_an_ordered_map_across_reopening() {
+        let rocksdb = RocksDb::new(1 << 20, 1 << 20, 4).unwrap();
+        for seed in 0..8 {
+            let directory = tempfile::tempdir().unwrap();
+            suite::check_durable(seed, || rocksdb.open(directory.path())).unwrap();
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! An open task: the engine's [`Task`], the feeds of its inputs, and its place in the commit cycle.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use weir_engine::guest::Guest;
+use weir_engine::store::Store;
+use weir_engine::{Position, Stores, Task};
+use weir_pipeline::topology::{StoreId, TopicId};
+
+use super::commit::{StoreLog, TaskCommit};
+use super::idle::IdleWatch;
+use super::lease::Lease;
+use super::local::LocalState;
+use super::open::Opened;
+use super::patience::Setback;
+use super::ports::{Fault, Feed, Fetcher, Partition};
+use super::sampler::RECORDS_PER_PARTITION;
+use super::session::Session;
+use super::tally::Tally;
+use super::task_record::Owner;
+use super::trim::TrimMarks;
+use super::view::Served;
+
+/// The engine is kept this short of input, so that what it reads is still in the CPU's cache.
+const READ_AHEAD_BYTES: usize = 64 << 10;
+/// A quiet task still commits, so that its offsets do not expire and its state counts as fresh.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(10 * 60);
+
+/// Its fields drop in order: the feeds must stop before the claim in `local` is given up.
+pub struct ActiveTask {
+    number: u32,
+    session: Arc<Session>,
+    task: Task,
+    inlets: Vec<Inlet>,
+    local: Arc<LocalState>,
+    logs: Arc<Mutex<BTreeMap<StoreId, StoreLog>>>,
+    owner: Owner,
+    tally: Tally,
+    /// Whether a step might do something, though nothing new has come.
+    restless: bool,
+    refresh_at: Option<Instant>,
+    pub phase: Phase,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Phase {
+    Running,
+    /// Stopped before a record that failed under `on_error: fail`. It still answers queries.
+    Halted {
+        report: String,
+        reported: bool,
+    },
+    /// Its next commit is its last.
+    Leaving,
+    /// Its last commit is under way.
+    Left,
+}
+
+struct Inlet {
+    topic: TopicId,
+    partition: Partition,
+    feed: Box<dyn Feed>,
+    told: Position,
+    idle: Option<IdleWatch>,
+    sampled: usize,
+}
+
+/// What a worker lends to each task that it opens.
+pub struct Fittings {
+    pub worker: usize,
+    pub fetcher: Arc<dyn Fetcher>,
+    pub global: Arc<dyn Store>,
+    pub waker: Waker,
+}
+
+impl ActiveTask {
+    pub fn start(
+        session: &Arc<Session>,
+        number: u32,
+        opened: Opened,
+        fittings: &Fittings,
+        lease: &Arc<Lease>,
+    ) -> Result<Self, Setback> {
+        let Opened { local, progress, checkpoints } = opened;
+        let (disk, memory) = (Arc::clone(&local.disk), Arc::clone(&local.memory));
+        let offsets = progress.offsets.clone();
+        let stores = Stores { disk, memory, global: Arc::clone(&fittings.global) };
+        let served =
+            Served { stores: stores.clone(), progress: progress.clone(), lease: Arc::clone(lease) };
+        let task = Task::open(session.task_config(Some(number)), stores, progress)?;
+
+        let mut inlets = Vec::new();
+        for (topic, spec) in session.topology().topics.iter().enumerate() {
+            let Some(&offset) = offsets.get(&spec.name) else { continue };
+            let partition = Partition::new(&spec.name, number);
+            let feed = fittings.fetcher.open(&partition, offset, fittings.waker.clone())?;
+            let watch = |after| session.probes.watch(partition.clone(), after, Instant::now());
+            let idle = session.pipeline().idle.map(watch);
+            inlets.push(Inlet {
+                topic,
+                partition,
+                feed,
+                told: Position::default(),
+                idle,
+                sampled: 0,
+            });
+        }
+        let changelogs = session.changelogs(number).map(|(_, changelog)| changelog);
+        let topics = offsets.keys().map(String::as_str).chain(changelogs);
+        let topics = topics.map(|name| (name.into(), session.plan.topic_id(name).into())).collect();
+        let logs = (checkpoints.into_iter()).map(|(store, checkpoint)| {
+            (store, StoreLog { checkpoint, marks: TrimMarks::default() })
+        });
+
+        *session.view.gate(number) = Some(served);
+        Ok(Self {
+            number,
+            session: Arc::clone(session),
+            task,
+            inlets,
+            local,
+            logs: Arc::new(Mutex::new(logs.collect())),
+            owner: Owner { producer: session.transactional_id(fittings.worker), topics },
+            tally: Tally::default(),
+            restless: true,
+            refresh_at: None,
+            phase: Phase::Running,
+        })
+    }
+
+    /// Reads and processes a little. Returns whether there may be more to do at once.
+    pub fn advance(
+        &mut self,
+        guest: &mut dyn Guest,
+        now: Instant,
+        now_ms: i64,
+    ) -> Result<bool, Setback> {
+        if self.phase != Phase::Running {
+            return Ok(false);
+        }
+        match self.read_and_step(guest, now, now_ms) {
+            Err(Setback::Halted(failure)) => {
+                self.phase = Phase::Halted { report: failure.to_string(), reported: false };
+                Ok(false)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn read_and_step(
+        &mut self,
+        guest: &mut dyn Guest,
+        now: Instant,
+        now_ms: i64,
+    ) -> Result<bool, Setback> {
+        for inlet in &mut self.inlets {
+            while self.task.queued_bytes(inlet.topic) < READ_AHEAD_BYTES {
+                let input =
+                    inlet.feed.read().map_err(|fault| inlet.explain(fault, &self.session))?;
+                let Some(input) = input else { break };
+                if inlet.sampled < RECORDS_PER_PARTITION {
+                    inlet.sampled += input.records().len();
+                    self.session.samplers.observe(inlet.topic, self.number, input.records());
+                }
+                self.task.push(inlet.topic, input, guest, now_ms)?;
+            }
+            if let Some(position) = inlet.new_position(now) {
+                self.task.set_position(inlet.topic, position);
+                self.restless = true;
+            }
+        }
+        if self.restless || self.deadline().is_some_and(|deadline| deadline <= now_ms) {
+            self.restless = self.task.step(guest, now_ms)?;
+        }
+        Ok(self.restless)
+    }
+
+    /// When a step is due though no record comes, in epoch milliseconds.
+    pub fn deadline(&self) -> Option<i64> {
+        self.task.next_deadline().filter(|_| self.phase == Phase::Running)
+    }
+
+    pub fn pending_bytes(&self) -> usize {
+        self.task.pending_bytes()
+    }
+
+    /// A task commits as soon as it opens, which pins `start: latest` and names its producer.
+    pub fn wants_commit(&self, now: Instant) -> bool {
+        self.phase == Phase::Leaving
+            || self.task.has_uncommitted()
+            || self.refresh_at.is_none_or(|at| at <= now)
+    }
+
+    pub fn prepare_commit(&mut self, now: Instant) -> TaskCommit {
+        if self.phase == Phase::Leaving {
+            (self.phase, self.owner.producer) = (Phase::Left, None);
+        }
+        let changelogs = self.session.changelogs(self.number);
+        let stale_after_ms = changelogs.map(|(_, topic)| self.session.plan.stale_after_ms(topic));
+        let refresh = stale_after_ms.map(|ms| Duration::from_millis(ms.max(4000) as u64 / 4));
+        self.refresh_at = Some(now + refresh.fold(REFRESH_INTERVAL, Duration::min));
+        self.restless = true;
+
+        let commit = self.task.prepare_commit();
+        let offsets = self.inlets.iter().filter_map(|inlet| {
+            Some((inlet.partition.clone(), *commit.progress.offsets.get(&inlet.partition.topic)?))
+        });
+        TaskCommit {
+            number: self.number,
+            offsets: offsets.collect(),
+            commit,
+            headers: self.owner.to_headers(),
+            local: Arc::clone(&self.local),
+            logs: Arc::clone(&self.logs),
+        }
+    }
+
+    pub fn committed(&mut self) {
+        self.task.committed();
+        self.restless = true;
+    }
+
+    pub fn report_counts(&mut self) {
+        self.tally.report(&mut self.task, &self.session.counters);
+    }
+
+    /// Forgets all that is uncommitted. The stores hold none of it.
+    pub fn into_local(self) -> Arc<LocalState> {
+        Arc::clone(&self.local)
+    }
+}
+
+impl Drop for ActiveTask {
+    fn drop(&mut self) {
+        self.report_counts();
+        *self.session.view.gate(self.number) = None;
+    }
+}
+
+impl Inlet {
+    fn new_position(&mut self, now: Instant) -> Option<Position> {
+        let (next_offset, caught_up) = (self.feed.position(), self.feed.is_caught_up());
+        let idle = self.idle.as_mut().is_some_and(|watch| watch.is_idle(next_offset, now));
+        let position = Position { next_offset: Some(next_offset), caught_up, idle };
+        (std::mem::replace(&mut self.told, position) != position).then_some(position)
+    }
+
+    fn explain(&self, fault: Fault, session: &Session) -> Setback {
+        let Fault::OutOfRange = fault else { return fault.into() };
+        let (partition, offset) = (&self.partition, self.feed.position());
+        let holds = (session.cluster.watermarks(partition))
+            .map(|held| format!(", which now runs from {} to {}", held.start, held.end));
+        Setback::Fatal(format!(
+            "offset {offset} is out of range in {partition}{}: records were deleted before they \
+             were processed, or the topic was truncated. To accept the gap, stop every instance \
+             and move the offset of group `{}`, for example with kafka-consumer-groups.sh \
+             --reset-offsets",
+            holds.unwrap_or_default(),
+            session.pipeline().application,
+        ))
+    }
+}

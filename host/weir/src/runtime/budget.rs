@@ -1,0 +1,49 @@
+//! Shares `cache_memory` out, so that memory stays flat however many partitions there are.
+
+const MIB: usize = 1 << 20;
+
+/// All in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// For the instance.
+    pub block_cache: usize,
+    /// For the instance.
+    pub write_buffers: usize,
+    pub cache_per_task: usize,
+    /// A worker commits early at this size, and waits at it if a commit is under way.
+    pub pending_per_worker: usize,
+    pub queue_per_partition: usize,
+}
+
+impl Budget {
+    /// Counts on one instance having all `tasks` and all `partitions`, as it may after failures.
+    pub fn new(total: u64, workers: usize, tasks: usize, partitions: usize) -> Self {
+        let percent = |share: u64| usize::try_from(total / 100 * share).unwrap_or(usize::MAX);
+        Self {
+            block_cache: percent(25),
+            write_buffers: percent(20),
+            cache_per_task: percent(25) / tasks.max(1),
+            // One commit is being sent while the next one grows. Larger ones are no faster.
+            pending_per_worker: (percent(15) / 2 / workers.max(1)).clamp(MIB / 4, 16 * MIB),
+            queue_per_partition: (percent(15) / partitions.max(1)).clamp(MIB / 16, 8 * MIB),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shares_stay_within_the_total_at_any_width() {
+        for (workers, tasks) in [(1, 1), (2, 4), (8, 64), (16, 256)] {
+            let budget = Budget::new(512 << 20, workers, tasks, 3 * tasks);
+            let sum = budget.block_cache
+                + budget.write_buffers
+                + budget.cache_per_task * tasks
+                + budget.pending_per_worker * 2 * workers
+                + budget.queue_per_partition * 3 * tasks;
+            assert!(sum <= 512 * MIB, "{budget:?}");
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! One transaction, and then its effect on local state. Each worker has a thread for this, so
+//! that it can process the next records meanwhile.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use weir_engine::Commit;
+use weir_engine::record::Record;
+use weir_engine::store::StoreError;
+use weir_pipeline::topology::{StoreId, TopicRole};
+
+use super::checkpoint::{Checkpoint, Checkpoints};
+use super::local::LocalState;
+use super::patience::{Patience, Setback, wall_ms};
+use super::ports::{Fault, Offsets, Outgoing, Partition, Producer};
+use super::session::Session;
+use super::task_record;
+use super::trim::TrimMarks;
+
+/// Keeps a fault that comes back at once from becoming a busy loop.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+
+pub struct Transaction {
+    /// The membership under which the worker was given the tasks.
+    pub member: String,
+    /// In ascending order of their numbers.
+    pub tasks: Vec<TaskCommit>,
+}
+
+pub struct TaskCommit {
+    pub number: u32,
+    pub commit: Commit,
+    /// Where the task stands in every one of its inputs.
+    pub offsets: Offsets,
+    /// Of the task record.
+    pub headers: Vec<u8>,
+    pub local: Arc<LocalState>,
+    pub logs: Arc<Mutex<BTreeMap<StoreId, StoreLog>>>,
+}
+
+/// What is known of one store's changelog.
+pub struct StoreLog {
+    pub checkpoint: Checkpoint,
+    pub marks: TrimMarks,
+}
+
+pub enum Outcome {
+    /// Kafka has it all, and so do the stores, except those of the tasks listed.
+    Committed { broken: Vec<(u32, StoreError)> },
+    /// Kafka may or may not have it. The stores do not.
+    Unknown(Fault),
+}
+
+/// For each task, the end of each changelog that it wrote.
+type Receipts = Vec<Vec<Cell<i64>>>;
+
+pub struct Committer {
+    pub session: Arc<Session>,
+    pub producer: Box<dyn Producer>,
+}
+
+impl Committer {
+    /// Makes sure of a producer, and so that none of this worker's earlier transactions is open.
+    pub fn connect(&mut self, patience: &Patience, after_failure: bool) -> Result<(), Setback> {
+        if after_failure {
+            patience.sleep(PAUSE_AFTER_FAILURE)?;
+        } else if self.producer.is_connected() {
+            return Ok(());
+        }
+        patience.retry(|| self.producer.connect())
+    }
+
+    pub fn commit(&mut self, transaction: &Transaction) -> Outcome {
+        let (session, tasks) = (Arc::clone(&self.session), &transaction.tasks);
+        let sent = self.send(transaction);
+        // Whoever has seen a result in Kafka must not then be told of an older state.
+        let mut gates: Vec<_> = tasks.iter().map(|task| session.view.gate(task.number)).collect();
+        let receipts = match sent.and_then(|receipts| self.producer.commit().map(|()| receipts)) {
+            Ok(receipts) => receipts,
+            Err(fault) => {
+                gates.iter_mut().for_each(|gate| **gate = None);
+                session.counters.commits.lock().failed += 1;
+                return Outcome::Unknown(fault);
+            }
+        };
+        let mut broken = Vec::new();
+        for ((task, receipts), mut gate) in tasks.iter().zip(&receipts).zip(gates) {
+            if let Err(error) = self.apply(task, receipts) {
+                *gate = None;
+                broken.push((task.number, error));
+            }
+            if let Some(served) = &mut *gate {
+                served.progress.clone_from(&task.commit.progress);
+            }
+        }
+        session.counters.commits.lock().succeeded += 1;
+        Outcome::Committed { broken }
+    }
+
+    fn send(&mut self, transaction: &Transaction) -> Result<Receipts, Fault> {
+        let (session, tasks, timestamp) = (&*self.session, &transaction.tasks, wall_ms());
+        let receipts: Receipts =
+            tasks.iter().map(|task| vec![Cell::new(0); task.commit.stores.len()]).collect();
+        let progress: Vec<_> = tasks.iter().map(|task| task.commit.progress.encode()).collect();
+
+        let outputs = tasks.iter().flat_map(|task| &task.commit.outputs).flat_map(|output| {
+            let records = output.iter();
+            records.map(|(topic, partition, record)| Outgoing {
+                topic,
+                partition,
+                record,
+                receipt: None,
+            })
+        });
+        let changelogs = tasks.iter().zip(&receipts).flat_map(|(task, receipts)| {
+            task.commit.stores.iter().zip(receipts).flat_map(move |(changes, receipt)| {
+                let (topic, partition) = (session.changelog_index(changes.store), task.number);
+                let receipt = Some(receipt);
+                changes.changelog().map(move |record| Outgoing {
+                    topic,
+                    partition,
+                    record,
+                    receipt,
+                })
+            })
+        });
+        let task_records = tasks.iter().zip(&progress).map(|(task, progress)| {
+            let (key, headers) = (Some(task_record::KEY), &*task.headers);
+            let record = Record { key, value: Some(progress), headers, timestamp };
+            let topic = session.task_records_index();
+            Outgoing { topic, partition: task.number, record, receipt: None }
+        });
+        // The token's offset fences a task whatever inputs the pipeline gives it.
+        let offsets = tasks.iter().flat_map(|task| {
+            let token = (Partition::new(&session.plan.tokens, task.number), 0);
+            task.offsets.clone().into_iter().chain([token])
+        });
+
+        self.producer.begin()?;
+        self.producer.send(&mut task_records.chain(changelogs).chain(outputs))?;
+        self.producer.send_offsets(&offsets.collect(), &transaction.member)?;
+        Ok(receipts)
+    }
+
+    fn apply(&self, task: &TaskCommit, receipts: &[Cell<i64>]) -> Result<(), StoreError> {
+        let (specs, now_ms) = (&self.session.topology().stores, wall_ms());
+        let mut logs = task.logs.lock();
+        for (changes, receipt) in task.commit.stores.iter().zip(receipts) {
+            if let Some(log) = logs.get_mut(&changes.store) {
+                log.checkpoint.offset = log.checkpoint.offset.max(receipt.get());
+            }
+        }
+        for (in_memory, store) in [(false, &task.local.disk), (true, &task.local.memory)] {
+            let is_here = |store: StoreId| specs[store].in_memory == in_memory;
+            let mut checkpoints = Checkpoints::default();
+            for (&id, log) in logs.iter_mut().filter(|&(&id, _)| is_here(id)) {
+                log.checkpoint.caught_up_at = now_ms;
+                checkpoints.push(&specs[id].name, &log.checkpoint);
+            }
+            let changes = task.commit.stores.iter().filter(|changes| is_here(changes.store));
+            let writes = changes.flat_map(|changes| changes.writes(&specs[changes.store].name));
+            checkpoints.write_with(writes.collect(), &**store)?;
+        }
+        self.note_obsolete(task, &mut logs);
+        Ok(())
+    }
+
+    fn note_obsolete(&self, task: &TaskCommit, logs: &mut BTreeMap<StoreId, StoreLog>) {
+        let topology = self.session.topology();
+        let repartitions = topology.topics.iter().filter(|topic| topic.role != TopicRole::External);
+        let consumed = repartitions.filter_map(|topic| {
+            let partition = Partition::new(&topic.name, task.number);
+            task.offsets.get(&partition).map(|&offset| (partition, offset))
+        });
+        let expired = task.commit.stores.iter().filter_map(|changes| {
+            let (trim, log) = (changes.trim.as_ref()?, logs.get_mut(&changes.store)?);
+            let offset =
+                log.marks.commit(log.checkpoint.offset, trim.written_until, trim.expired_before)?;
+            let changelog = topology.stores[changes.store].changelog.as_ref()?;
+            Some((Partition::new(changelog, task.number), offset))
+        });
+        self.session
+            .obsolete
+            .lock()
+            .extend(consumed.chain(expired).filter(|&(_, offset)| offset > 0));
+    }
+}

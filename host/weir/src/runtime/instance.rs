@@ -1,0 +1,270 @@
+//! Starts, watches and stops the threads of one instance.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use parking_lot::Mutex;
+use weir_engine::store::{MemoryStore, Store};
+
+use super::budget::Budget;
+use super::idle::{PROBE_INTERVAL, Probes};
+use super::patience::{Patience, Setback};
+use super::plan::Plan;
+use super::ports::{Cluster, Offsets};
+use super::sampler::Samplers;
+use super::session::Session;
+use super::state_dir::StateDirectory;
+use super::view::{Showcase, View};
+use super::{global, topics, worker};
+use crate::rocksdb::RocksDb;
+use crate::store::StoreFactory;
+use crate::throttle::Throttle;
+use crate::{Application, Error};
+
+const TEND_INTERVAL: Duration = Duration::from_secs(5);
+const SIGNAL_GLANCE: Duration = Duration::from_millis(100);
+/// Within the 30 seconds that most supervisors allow.
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
+/// With this much, calls into a guest need no stack of their own.
+const STACK_BYTES: usize = 4 << 20;
+
+pub struct Instance {
+    pub application: Application,
+    pub cluster: Arc<dyn Cluster>,
+    pub state: Arc<StateDirectory>,
+    /// RocksDB if absent.
+    pub stores: Option<Arc<dyn StoreFactory>>,
+    pub static_id: Option<String>,
+    pub workers: usize,
+    pub showcase: Arc<Showcase>,
+}
+
+enum Notice {
+    GlobalsLoaded(Arc<dyn Store>),
+    /// A record failed under `on_error: fail`, and all before it is committed.
+    Halted(String),
+    /// The plan must be made again.
+    Outdated(String),
+    Ended(Result<(), Setback>),
+}
+
+impl Instance {
+    /// Returns when `stop` is set, or something fails that a person must look at.
+    pub fn run(&self, stop: Arc<AtomicBool>) -> Result<(), Error> {
+        match self.run_sessions(&Patience::until(stop)) {
+            Ok(()) | Err(Setback::Cancelled) => Ok(()),
+            Err(Setback::Misfit(reason)) => Err(Error::Invalid(format!("error: {reason}"))),
+            Err(setback) => Err(Error::Failed(anyhow!("{setback}"))),
+        }
+    }
+
+    fn run_sessions(&self, stop: &Patience) -> Result<(), Setback> {
+        let mut first_partitions = None;
+        while !stop.is_cancelled() {
+            let plan = Plan::make(self.application.pipeline(), &*self.cluster, stop)?;
+            let first = first_partitions.get_or_insert_with(|| plan.layout.topics.clone());
+            let session = Arc::new(self.session(plan, first.clone())?);
+            tracing::info!(
+                tasks = session.plan.layout.tasks(),
+                workers = self.workers,
+                "starting application `{}`",
+                session.pipeline().application
+            );
+            *self.showcase.view.write() = Some(Arc::clone(&session.view));
+            let mut team = Team::new(session);
+            let ended = team.supervise(stop);
+            team.session.view.set_stopping();
+            let stopped = team.stop();
+            *self.showcase.view.write() = None;
+            ended.and(stopped)?;
+        }
+        Ok(())
+    }
+
+    fn session(&self, plan: Plan, first_partitions: Vec<u32>) -> Result<Session, Setback> {
+        let pipeline = self.application.pipeline();
+        let (topology, layout) = (&*pipeline.topology, &plan.layout);
+        let global_inputs = topics::readers(topology, true).count();
+        let tasks = layout.tasks() as usize + global_inputs.min(1);
+        let inputs = topics::readers(topology, false).chain(topics::readers(topology, true));
+        let partitions = inputs.map(|(_, topic)| layout.topics[topic] as usize).sum();
+        let budget = Budget::new(pipeline.cache_memory_bytes, self.workers, tasks, partitions);
+        let stores = match &self.stores {
+            Some(stores) => Arc::clone(stores),
+            None => Arc::new(RocksDb::new(budget.block_cache, budget.write_buffers, tasks)?),
+        };
+        Ok(Session {
+            application: self.application.clone(),
+            cluster: Arc::clone(&self.cluster),
+            budget,
+            state: Arc::clone(&self.state),
+            stores,
+            instance: self.static_id.clone().unwrap_or_else(|| self.state.instance().to_string()),
+            static_membership: self.static_id.is_some(),
+            workers: self.workers,
+            first_partitions,
+            view: Arc::new(View::new(Arc::clone(layout), self.workers)),
+            counters: Arc::clone(&self.showcase.counters),
+            probes: Probes::default(),
+            samplers: Samplers::new(topology, layout),
+            obsolete: Mutex::default(),
+            fenced: Mutex::default(),
+            plan,
+        })
+    }
+}
+
+/// The threads of one session.
+struct Team {
+    session: Arc<Session>,
+    patience: Patience,
+    threads: Vec<Thread>,
+    running: usize,
+    sender: Sender<Notice>,
+    notices: Receiver<Notice>,
+}
+
+impl Team {
+    fn new(session: Arc<Session>) -> Self {
+        let (sender, notices) = mpsc::channel();
+        Self {
+            session,
+            patience: Patience::default(),
+            threads: Vec::new(),
+            running: 0,
+            sender,
+            notices,
+        }
+    }
+
+    /// `Ok` means that the instance was told to stop, or needs a new plan.
+    fn supervise(&mut self, stop: &Patience) -> Result<(), Setback> {
+        self.spawn("weir-tend", tend)?;
+        if self.session.pipeline().idle.is_some() {
+            self.spawn("weir-idle", |session, patience, _| {
+                loop {
+                    patience.sleep(PROBE_INTERVAL)?;
+                    session.probes.ask(&*session.cluster);
+                }
+            })?;
+        }
+        if self.session.topology().stages.iter().any(|stage| stage.global) {
+            self.spawn("weir-global", |session, patience, notify| {
+                let reason =
+                    global::run(session, patience, &|store| notify(Notice::GlobalsLoaded(store)))?;
+                notify(Notice::Outdated(reason));
+                Ok(())
+            })?;
+        } else {
+            self.start_workers(&(Arc::new(MemoryStore::default()) as Arc<dyn Store>))?;
+        }
+        while !stop.is_cancelled() {
+            match self.notices.recv_timeout(SIGNAL_GLANCE) {
+                Ok(Notice::GlobalsLoaded(global)) => self.start_workers(&global)?,
+                Ok(Notice::Halted(report)) => return Err(Setback::Fatal(report)),
+                Ok(Notice::Outdated(reason)) => {
+                    tracing::warn!("{reason}; handing over all tasks and starting again");
+                    return Ok(());
+                }
+                Ok(Notice::Ended(result)) => self.note_end(result)?,
+                Err(_) => {}
+            }
+        }
+        tracing::info!("stopping");
+        Ok(())
+    }
+
+    fn start_workers(&mut self, global: &Arc<dyn Store>) -> Result<(), Setback> {
+        (0..self.session.workers).try_for_each(|index| {
+            let global = Arc::clone(global);
+            self.spawn("weir-worker", move |session, patience, notify| {
+                worker::run(session, index, global, patience, &|report| {
+                    notify(Notice::Halted(report))
+                })
+            })
+        })
+    }
+
+    fn spawn(
+        &mut self,
+        name: &'static str,
+        work: impl FnOnce(&Arc<Session>, &Patience, &dyn Fn(Notice)) -> Result<(), Setback>
+        + Send
+        + 'static,
+    ) -> Result<(), Setback> {
+        let (session, patience) = (Arc::clone(&self.session), self.patience.clone());
+        let sender = self.sender.clone();
+        let thread =
+            thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(move || {
+                let notify = |notice| drop(sender.send(notice));
+                let result =
+                    panic::catch_unwind(AssertUnwindSafe(|| work(&session, &patience, &notify)));
+                drop(session);
+                let panicked = |_| Err(Setback::Fatal(format!("thread {name} panicked")));
+                notify(Notice::Ended(result.unwrap_or_else(panicked)));
+            });
+        let thread =
+            thread.map_err(|error| Setback::Fatal(format!("cannot start a thread: {error}")))?;
+        self.threads.push(thread.thread().clone());
+        self.running += 1;
+        Ok(())
+    }
+
+    fn note_end(&mut self, result: Result<(), Setback>) -> Result<(), Setback> {
+        self.running -= 1;
+        result.or_else(
+            |setback| if matches!(setback, Setback::Cancelled) { Ok(()) } else { Err(setback) },
+        )
+    }
+
+    /// Lets each worker commit and leave the group.
+    fn stop(mut self) -> Result<(), Setback> {
+        self.patience.cancel();
+        self.threads.iter().for_each(Thread::unpark);
+        let (deadline, mut outcome) = (Instant::now() + STOP_TIMEOUT, Ok(()));
+        while self.running > 0 {
+            match self.notices.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(Notice::Ended(result)) => outcome = outcome.and(self.note_end(result)),
+                Ok(Notice::Halted(report)) => tracing::error!("{report}"),
+                Ok(_) => {}
+                Err(_) => {
+                    let message = "gave up waiting for the workers to stop; nothing is lost, as \
+                                   what they did not commit will be processed again";
+                    return outcome.and(Err(Setback::Fatal(message.into())));
+                }
+            }
+        }
+        outcome
+    }
+}
+
+/// Watches the topics for changes, and deletes what internal topics no longer need.
+fn tend(
+    session: &Arc<Session>,
+    patience: &Patience,
+    notify: &dyn Fn(Notice),
+) -> Result<(), Setback> {
+    let (warnings, mut deleted) = (Throttle::new(), Offsets::new());
+    loop {
+        patience.sleep(TEND_INTERVAL)?;
+        let tended = session.plan.change(&*session.cluster).and_then(|change| {
+            let mut obsolete = std::mem::take(&mut *session.obsolete.lock());
+            obsolete.retain(|partition, offset| deleted.get(partition) != Some(offset));
+            if change.is_none() && !obsolete.is_empty() {
+                session.cluster.delete_before(&obsolete)?;
+                deleted.extend(obsolete);
+            }
+            Ok(change)
+        });
+        match tended {
+            Ok(Some(change)) => notify(Notice::Outdated(change)),
+            Err(fault) if warnings.allows() => tracing::warn!("{fault}; still trying"),
+            _ => {}
+        }
+    }
+}

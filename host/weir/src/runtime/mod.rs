@@ -1,0 +1,34 @@
+//! Runs an application on Kafka.
+//!
+//! The group hands out the partitions of `APP.tokens`, and whoever holds token N runs task N.
+//! An [`instance`] fits the pipeline to the cluster and starts the [`worker`]s. A worker has a task
+//! [opened](open), feeds it while it is [`active`], and [`commit`]s what it yields.
+//! All reach Kafka through [`ports`].
+
+pub(crate) mod ports;
+pub(crate) mod view;
+
+mod active;
+mod budget;
+mod checkpoint;
+mod commit;
+mod global;
+mod idle;
+mod instance;
+mod lease;
+mod local;
+mod open;
+mod patience;
+mod plan;
+mod restore;
+mod sampler;
+mod session;
+mod state_dir;
+mod tally;
+mod task_record;
+mod topics;
+mod trim;
+mod worker;
+
+pub(crate) use instance::Instance;
+pub(crate) use state_dir::StateDirectory;

@@ -1,0 +1,132 @@
+//! Brings a task to where its last commit left it, whoever made that commit and however it ended.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use weir_engine::Progress;
+use weir_pipeline::config::Guarantee;
+use weir_pipeline::topology::{Op, OperatorId, StoreId, TopicId};
+
+use super::checkpoint::Checkpoint;
+use super::local::LocalState;
+use super::patience::Setback;
+use super::ports::{Fault, Offsets, Partition};
+use super::restore::{OpenTransactions, Restorer};
+use super::task_record::TaskRecord;
+use super::topics;
+
+pub struct Opened {
+    pub local: Arc<LocalState>,
+    pub progress: Progress,
+    pub checkpoints: BTreeMap<StoreId, Checkpoint>,
+}
+
+impl Restorer<'_> {
+    /// The order matters. A transaction can commit only after sending its offsets under a live
+    /// generation. So once the offsets are stable, no former owner can commit any more, and
+    /// the high watermarks read after that lie beyond everything committed.
+    pub fn open(&self, local: Arc<LocalState>) -> Result<Opened, Setback> {
+        let last_seen = self.last_task_record(OpenTransactions::StopAt)?;
+        if let Some(producer) = last_seen.and_then(|record| record.owner.producer) {
+            self.session.fence(&producer);
+        }
+        let inputs = topics::inputs(self.session.topology(), &self.session.plan.layout, self.task);
+        let group_offsets = self.stable_offsets(&inputs)?;
+        let record = self.last_task_record(OpenTransactions::WaitFor)?;
+
+        let mut offsets = BTreeMap::new();
+        for &(reader, topic) in &inputs {
+            let partition = self.partition(topic);
+            let group = group_offsets.get(&partition).copied();
+            let recorded = record.as_ref().map(|record| self.recorded_offset(record, &partition));
+            let offset = self.start(reader, topic, group, recorded.transpose()?.flatten())?;
+            offsets.insert(partition.topic, offset);
+        }
+        let mut checkpoints = BTreeMap::new();
+        for (store, changelog) in self.session.changelogs(self.task) {
+            record.iter().try_for_each(|record| self.check_same_topic(record, changelog))?;
+            let spec = &self.session.topology().stores[store];
+            checkpoints.insert(store, self.restore(spec, changelog, local.store(spec))?);
+        }
+        let mut progress = record.map(|record| record.progress).unwrap_or_default();
+        progress.offsets = offsets;
+        Ok(Opened { local, progress, checkpoints })
+    }
+
+    fn partition(&self, topic: TopicId) -> Partition {
+        Partition::new(&self.session.topology().topics[topic].name, self.task)
+    }
+
+    fn stable_offsets(&self, inputs: &[(OperatorId, TopicId)]) -> Result<Offsets, Setback> {
+        let token = Partition::new(&self.session.plan.tokens, self.task);
+        let inputs = inputs.iter().map(|&(_, topic)| self.partition(topic));
+        let partitions: Vec<_> = inputs.chain([token]).collect();
+        let waiting =
+            || format!("task {} waits for its last owner's transaction to end", self.task);
+        self.patience.retry(|| {
+            let offsets = self.session.cluster.stable_offsets(&partitions)?;
+            offsets.ok_or_else(|| Fault::Transient(waiting()))
+        })
+    }
+
+    fn was_replaced(&self, record: &TaskRecord, topic: &str) -> bool {
+        record.owner.topics.get(topic).is_some_and(|id| id != self.session.plan.topic_id(topic))
+    }
+
+    fn recorded_offset(
+        &self,
+        record: &TaskRecord,
+        partition: &Partition,
+    ) -> Result<Option<i64>, Setback> {
+        if !self.was_replaced(record, &partition.topic) {
+            return Ok(record.progress.offsets.get(&partition.topic).copied());
+        }
+        tracing::warn!("{partition} was deleted and made again, so all that it holds is new");
+        Ok(Some(self.watermarks(partition)?.start))
+    }
+
+    fn check_same_topic(&self, record: &TaskRecord, changelog: &str) -> Result<(), Setback> {
+        if !self.was_replaced(record, changelog) {
+            return Ok(());
+        }
+        Err(Setback::Fatal(format!(
+            "topic `{changelog}` was deleted, and with it state that committed results rest on. \
+             To go on without that state, also delete topic `{}`",
+            self.session.plan.task_records
+        )))
+    }
+
+    /// A commit writes the same offset to the group and to the task record. If they differ,
+    /// someone moved the group's, which is how Kafka's tools skip or repeat input.
+    fn start(
+        &self,
+        reader: OperatorId,
+        topic: TopicId,
+        group: Option<i64>,
+        recorded: Option<i64>,
+    ) -> Result<i64, Setback> {
+        let (session, partition) = (self.session, self.partition(topic));
+        let source = match &session.topology().operators[reader].op {
+            Op::Source(source) => Some(source),
+            _ => None,
+        };
+        let atomic = session.pipeline().guarantee == Guarantee::ExactlyOnce;
+        match (group, recorded) {
+            (Some(_), Some(recorded)) if atomic && source.is_none() => Ok(recorded),
+            (Some(group), Some(recorded)) if atomic && group != recorded => {
+                tracing::warn!(
+                    "the group's offset in {partition} was moved from {recorded} to {group}; \
+                     going on from there, with the state as it is"
+                );
+                Ok(group)
+            }
+            (Some(offset), _) | (None, Some(offset)) => Ok(offset),
+            (None, None) => {
+                let added_since_start = self.task >= session.first_partitions[topic];
+                let latest = source.is_some_and(|source| source.start_at_latest);
+                let offsets = self.watermarks(&partition)?;
+                Ok(if latest && !added_since_start { offsets.end } else { offsets.start })
+            }
+        }
+    }
+}

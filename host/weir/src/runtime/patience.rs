@@ -1,0 +1,130 @@
+//! Waiting for Kafka in a way that can be called off.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant, SystemTime};
+
+use weir_engine::store::StoreError;
+use weir_engine::{Failure, TaskError};
+
+use super::ports::Fault;
+use crate::throttle::Throttle;
+
+/// How soon a waiting thread notices that it is called off.
+const GLANCE: Duration = Duration::from_millis(100);
+const FIRST_RETRY: Duration = Duration::from_millis(20);
+const SLOWEST_RETRY: Duration = Duration::from_millis(500);
+
+/// Why some work ended early.
+#[derive(Debug, thiserror::Error)]
+pub enum Setback {
+    #[error("called off")]
+    Cancelled,
+    /// Local state must be discarded.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// A record failed under `on_error: fail`.
+    #[error("{0}")]
+    Halted(Box<Failure>),
+    /// The pipeline does not fit the cluster.
+    #[error("{0}")]
+    Misfit(String),
+    /// The instance must stop.
+    #[error("{0}")]
+    Fatal(String),
+}
+
+impl From<Fault> for Setback {
+    fn from(fault: Fault) -> Self {
+        Self::Fatal(fault.to_string())
+    }
+}
+
+impl From<TaskError> for Setback {
+    fn from(error: TaskError) -> Self {
+        match error {
+            TaskError::Store(error) => Self::Store(error),
+            TaskError::Halted(failure) => Self::Halted(failure),
+            TaskError::Guest(reason) => Self::Fatal(reason),
+        }
+    }
+}
+
+impl Setback {
+    pub fn stale(reason: impl Into<String>) -> Self {
+        Self::Store(StoreError(reason.into()))
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Patience {
+    cancelled: Arc<AtomicBool>,
+}
+
+impl Patience {
+    pub fn until(cancelled: Arc<AtomicBool>) -> Self {
+        Self { cancelled }
+    }
+
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Release);
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Acquire)
+    }
+
+    pub fn check(&self) -> Result<(), Setback> {
+        if self.is_cancelled() { Err(Setback::Cancelled) } else { Ok(()) }
+    }
+
+    /// Waits until [`this_thread`]'s waker is woken, or for a moment.
+    pub fn doze(&self) -> Result<(), Setback> {
+        thread::park_timeout(GLANCE);
+        self.check()
+    }
+
+    pub fn sleep(&self, duration: Duration) -> Result<(), Setback> {
+        let end = Instant::now() + duration;
+        while let Some(left) = end.checked_duration_since(Instant::now()) {
+            self.check()?;
+            thread::park_timeout(left.min(GLANCE));
+        }
+        self.check()
+    }
+
+    /// Repeats `attempt` through transient faults, and reports those that last.
+    pub fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Setback> {
+        let (started, warnings, mut pause) = (Instant::now(), Throttle::new(), FIRST_RETRY);
+        loop {
+            self.check()?;
+            match attempt() {
+                Err(Fault::Transient(problem)) => {
+                    if started.elapsed() >= SLOWEST_RETRY && warnings.allows() {
+                        tracing::warn!("{problem}; still trying");
+                    }
+                }
+                outcome => return Ok(outcome?),
+            }
+            self.sleep(pause)?;
+            pause = (pause * 2).min(SLOWEST_RETRY);
+        }
+    }
+}
+
+/// Unparks the calling thread.
+pub fn this_thread() -> Waker {
+    struct Unpark(Thread);
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    Arc::new(Unpark(thread::current())).into()
+}
+
+pub fn wall_ms() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+}

@@ -1,0 +1,172 @@
+//! The threads that wait for Kafka on a worker's behalf, so that the worker never does.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::task::Waker;
+use std::thread::{self, JoinHandle};
+
+use crate::runtime::commit::{Committer, Outcome, Transaction};
+use crate::runtime::local::LocalState;
+use crate::runtime::open::Opened;
+use crate::runtime::patience::{Patience, Setback};
+use crate::runtime::ports::{Fetcher, Producer};
+use crate::runtime::restore::Restorer;
+use crate::runtime::session::Session;
+
+pub enum Report {
+    /// The producer is ready, and none of its earlier transactions is open.
+    Connected,
+    Ended(Outcome),
+    Opened {
+        task: u32,
+        attempt: u64,
+        result: Box<Result<Opened, Setback>>,
+    },
+    Failed(Setback),
+}
+
+/// Where a task's stores come from when it opens.
+pub enum Source {
+    Kept(Arc<LocalState>),
+    Disk,
+    Nothing,
+}
+
+/// Each order is answered by a [`Report`], later.
+pub trait Crew {
+    /// Answered by [`Report::Ended`] and then [`Report::Connected`].
+    fn commit(&mut self, transaction: Transaction);
+    fn open(&mut self, task: u32, attempt: u64, source: Source, patience: Patience);
+    fn report(&mut self) -> Option<Report>;
+}
+
+pub struct Threads {
+    session: Arc<Session>,
+    fetcher: Arc<dyn Fetcher>,
+    transactions: Option<Sender<Transaction>>,
+    reporter: Reporter,
+    reports: Receiver<Report>,
+    threads: Vec<JoinHandle<()>>,
+    connecting: Patience,
+}
+
+#[derive(Clone)]
+struct Reporter {
+    reports: Sender<Report>,
+    waker: Waker,
+}
+
+impl Reporter {
+    fn send(&self, report: Report) {
+        // A worker that has gone needs no reports.
+        let _ = self.reports.send(report);
+        self.waker.wake_by_ref();
+    }
+}
+
+impl Threads {
+    pub fn start(
+        session: &Arc<Session>,
+        producer: Box<dyn Producer>,
+        fetcher: Arc<dyn Fetcher>,
+        waker: Waker,
+    ) -> Self {
+        let ((transactions, orders), (sender, reports)) = (mpsc::channel(), mpsc::channel());
+        let mut crew = Self {
+            session: Arc::clone(session),
+            fetcher,
+            transactions: Some(transactions),
+            reporter: Reporter { reports: sender, waker },
+            reports,
+            threads: Vec::new(),
+            connecting: Patience::default(),
+        };
+        let committer = Committer { session: Arc::clone(session), producer };
+        let patience = crew.connecting.clone();
+        crew.spawn("weir-commit", move |reporter| {
+            if let Err(setback) = commit_all(committer, &orders, reporter, &patience) {
+                reporter.send(Report::Failed(setback));
+            }
+        });
+        crew
+    }
+
+    fn spawn(&mut self, name: &'static str, work: impl FnOnce(&Reporter) + Send + 'static) {
+        let reporter = self.reporter.clone();
+        let thread = thread::Builder::new().name(name.into()).spawn(move || {
+            if panic::catch_unwind(AssertUnwindSafe(|| work(&reporter))).is_err() {
+                reporter.send(Report::Failed(Setback::Fatal(format!("thread {name} panicked"))));
+            }
+        });
+        self.threads.retain(|thread| !thread.is_finished());
+        match thread {
+            Ok(thread) => self.threads.push(thread),
+            Err(error) => {
+                let setback = Setback::Fatal(format!("cannot start a thread: {error}"));
+                self.reporter.send(Report::Failed(setback));
+            }
+        }
+    }
+}
+
+fn commit_all(
+    mut committer: Committer,
+    orders: &Receiver<Transaction>,
+    reporter: &Reporter,
+    patience: &Patience,
+) -> Result<(), Setback> {
+    let mut failed = false;
+    loop {
+        committer.connect(patience, failed)?;
+        reporter.send(Report::Connected);
+        let Ok(transaction) = orders.recv() else { return Ok(()) };
+        let outcome = committer.commit(&transaction);
+        failed = matches!(outcome, Outcome::Unknown(_));
+        // It shares the tasks' stores, which the worker may close as soon as it hears.
+        drop(transaction);
+        reporter.send(Report::Ended(outcome));
+    }
+}
+
+impl Crew for Threads {
+    fn commit(&mut self, transaction: Transaction) {
+        if let Some(transactions) = &self.transactions {
+            // If the committer has gone, it has reported why.
+            let _ = transactions.send(transaction);
+        }
+    }
+
+    fn open(&mut self, task: u32, attempt: u64, source: Source, patience: Patience) {
+        let (session, fetcher) = (Arc::clone(&self.session), Arc::clone(&self.fetcher));
+        self.spawn("weir-restore", move |reporter| {
+            let fresh =
+                |discard| LocalState::open(&session, Some(task), discard, &patience).map(Arc::new);
+            let local = match source {
+                Source::Kept(local) => Ok(local),
+                Source::Disk => fresh(false),
+                Source::Nothing => fresh(true),
+            };
+            let restorer =
+                Restorer { session: &session, fetcher: &*fetcher, patience: &patience, task };
+            let result = Box::new(local.and_then(|local| restorer.open(local)));
+            reporter.send(Report::Opened { task, attempt, result });
+        });
+    }
+
+    fn report(&mut self) -> Option<Report> {
+        self.reports.try_recv().ok()
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.connecting.cancel();
+        self.transactions = None;
+        for thread in self.threads.drain(..) {
+            thread.thread().unpark();
+            // Panics are caught inside.
+            let _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,374 @@
+//! A member of the group, and the tasks whose tokens it holds.
+//!
+//! [`Worker::tick`] decides and never waits. It hears of the world through a [`Group`] and a
+//! [`Crew`], and is told the time. Two rules keep results exactly once:
+//!
+//! - The group hears that a token is free only when no commit of its task can be under way.
+//! - A task whose commit may have failed is dropped, and opened again from what Kafka holds.
+
+mod crew;
+mod slots;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use weir_engine::guest::Guest;
+use weir_engine::store::{Store, StoreError};
+
+use self::crew::{Crew, Report, Threads};
+use self::slots::Slots;
+use super::active::{ActiveTask, Fittings, Phase};
+use super::commit::{Outcome, Transaction};
+use super::idle::PROBE_INTERVAL;
+use super::lease::Renewal;
+use super::open::Opened;
+use super::patience::{Patience, Setback, this_thread, wall_ms};
+use super::ports::{Fault, Group, GroupEvent};
+use super::session::Session;
+
+const CHORE_INTERVAL: Duration = Duration::from_millis(500);
+/// How long a handover waits for a producer to make its last commit with.
+const HANDOVER_WAIT: Duration = Duration::from_secs(3);
+
+/// Runs a worker on this thread until `patience` ends and its tasks are handed over.
+/// `on_halt` is told of a record that failed, once all before it is committed.
+pub fn run(
+    session: &Arc<Session>,
+    index: usize,
+    global: Arc<dyn Store>,
+    patience: &Patience,
+    on_halt: &dyn Fn(String),
+) -> Result<(), Setback> {
+    let guest = session.guest()?;
+    let (cluster, waker) = (&session.cluster, this_thread());
+    let static_id = session.static_membership.then(|| session.member_name(index));
+    let group = cluster.join(&session.plan.tokens, static_id.as_deref(), waker.clone())?;
+    let fetcher = cluster.fetcher(session.budget.queue_per_partition)?;
+    let producer = group.producer(session.producer_spec(index));
+    let crew = Threads::start(session, producer, Arc::clone(&fetcher), waker.clone());
+    let fittings = Fittings { worker: index, fetcher, global, waker };
+    let mut worker =
+        Worker::new(session, fittings, group, Box::new(crew), Box::new(guest), Instant::now());
+    loop {
+        worker.stopping = patience.is_cancelled();
+        let next = worker.tick(Instant::now(), wall_ms())?;
+        worker.halts.drain(..).for_each(on_halt);
+        match next {
+            Next::Now => {}
+            Next::At(time) => thread::park_timeout(time.saturating_duration_since(Instant::now())),
+            Next::Finished => return Ok(()),
+        }
+    }
+}
+
+enum Next {
+    Now,
+    /// Or sooner, if the waker is woken.
+    At(Instant),
+    Finished,
+}
+
+#[derive(PartialEq, Eq)]
+enum Producer {
+    Connecting { since: Instant },
+    Ready,
+    Committing(Vec<u32>),
+}
+
+/// Its fields drop in order: the group is left only when nothing can commit any more.
+struct Worker {
+    slots: Slots,
+    crew: Box<dyn Crew>,
+    group: Box<dyn Group>,
+    guest: Box<dyn Guest>,
+    fittings: Fittings,
+    session: Arc<Session>,
+    member: String,
+    /// May include tokens that have no task in this layout.
+    tokens: BTreeSet<u32>,
+    /// The event that the group is waiting on.
+    rebalance: Option<GroupEvent>,
+    /// How many assignments must come before the group has settled.
+    unsettled: u8,
+    renewal: Renewal,
+    producer: Producer,
+    commit_due: Instant,
+    chores_due: Instant,
+    /// Tasks whose stores failed while they may have had a commit under way.
+    broken: Vec<(u32, StoreError)>,
+    halts: Vec<String>,
+    stopping: bool,
+}
+
+impl Worker {
+    fn new(
+        session: &Arc<Session>,
+        fittings: Fittings,
+        group: Box<dyn Group>,
+        crew: Box<dyn Crew>,
+        guest: Box<dyn Guest>,
+        now: Instant,
+    ) -> Self {
+        Self {
+            slots: Slots::default(),
+            crew,
+            group,
+            guest,
+            fittings,
+            session: Arc::clone(session),
+            member: String::new(),
+            tokens: BTreeSet::new(),
+            rebalance: None,
+            unsettled: 1,
+            renewal: Renewal::new(session.pipeline().failover_timeout, now),
+            producer: Producer::Connecting { since: now },
+            commit_due: now,
+            chores_due: now,
+            broken: Vec::new(),
+            halts: Vec::new(),
+            stopping: false,
+        }
+    }
+
+    fn tick(&mut self, now: Instant, now_ms: i64) -> Result<Next, Setback> {
+        while let Some(report) = self.crew.report() {
+            self.hear(report, now)?;
+        }
+        if !self.is_committing() {
+            for (task, error) in std::mem::take(&mut self.broken) {
+                self.slots.discard(task, &error, now)?;
+            }
+        }
+        if matches!(self.producer, Producer::Connecting { since } if now - since > HANDOVER_WAIT) {
+            self.slots.abandon_leaving();
+        }
+        self.follow_group(now)?;
+        if self.stopping {
+            self.slots.hand_over(|_| true);
+            if self.slots.is_empty() {
+                return Ok(Next::Finished);
+            }
+        }
+        self.renew_lease(now);
+        self.do_chores(now);
+        if self.is_losing_tasks() {
+            return Ok(Next::At(self.chores_due));
+        }
+        // Opening fences the task's last owner, which an evicted worker has no right to do.
+        if !matches!(self.producer, Producer::Connecting { .. })
+            && self.renewal.lease().holds_at(now)
+        {
+            self.slots.open_waiting(&mut *self.crew);
+        }
+        self.show_readiness();
+        let worked = self.process(now, now_ms)?;
+        let commit_at = self.commit(now);
+        if worked {
+            return Ok(Next::Now);
+        }
+        Ok(Next::At(commit_at.into_iter().fold(self.next_duty(now, now_ms), Instant::min)))
+    }
+
+    fn is_committing(&self) -> bool {
+        matches!(self.producer, Producer::Committing(_))
+    }
+
+    /// Whether the worker waits for a commit to end, in order to drop its tasks.
+    fn is_losing_tasks(&self) -> bool {
+        !self.broken.is_empty()
+            || matches!(self.rebalance, Some(GroupEvent::Lost | GroupEvent::Assigned { .. }))
+    }
+
+    fn hear(&mut self, report: Report, now: Instant) -> Result<(), Setback> {
+        match report {
+            Report::Connected => self.producer = Producer::Ready,
+            Report::Ended(outcome) => self.end_commit(outcome, now)?,
+            Report::Opened { task, attempt, result } if self.slots.awaits(task, attempt) => {
+                match result.and_then(|opened| self.activate(task, opened)) {
+                    Err(Setback::Store(error)) => self.slots.discard(task, &error, now)?,
+                    other => other?,
+                }
+            }
+            Report::Opened { .. } => {}
+            Report::Failed(setback) => return Err(setback),
+        }
+        Ok(())
+    }
+
+    fn activate(&mut self, number: u32, opened: Opened) -> Result<(), Setback> {
+        let offsets = opened.progress.offsets.clone();
+        let lease = self.renewal.lease();
+        let task = ActiveTask::start(&self.session, number, opened, &self.fittings, lease)?;
+        self.slots.activate(number, task);
+        tracing::info!(task = number, ?offsets, "running");
+        Ok(())
+    }
+
+    fn end_commit(&mut self, outcome: Outcome, now: Instant) -> Result<(), Setback> {
+        let Producer::Committing(tasks) =
+            std::mem::replace(&mut self.producer, Producer::Connecting { since: now })
+        else {
+            return Ok(());
+        };
+        match outcome {
+            Outcome::Committed { broken } => {
+                tasks.iter().for_each(|&task| self.slots.committed(task));
+                self.broken.retain(|(task, _)| broken.iter().all(|(other, _)| other != task));
+                self.broken.extend(broken);
+            }
+            Outcome::Unknown(Fault::Transient(reason)) => {
+                tracing::warn!(?tasks, "a commit failed, so its tasks open again: {reason}");
+                self.slots.reopen(|task| tasks.contains(&task));
+            }
+            Outcome::Unknown(lasting) => return Err(lasting.into()),
+        }
+        Ok(())
+    }
+
+    fn follow_group(&mut self, now: Instant) -> Result<(), Setback> {
+        loop {
+            if let Some(event) = self.rebalance.take() {
+                if self.try_rebalance(&event, now) {
+                    self.group.acknowledge()?;
+                } else {
+                    self.rebalance = Some(event);
+                }
+            }
+            match self.group.poll()? {
+                Some(GroupEvent::Renewed { accepted }) => self.renewal.answered(accepted, now),
+                Some(rebalance) => self.rebalance = Some(rebalance),
+                None => return Ok(()),
+            }
+        }
+    }
+
+    /// Returns whether the group may go on. Until then it is called again at each tick.
+    fn try_rebalance(&mut self, event: &GroupEvent, now: Instant) -> bool {
+        match event {
+            GroupEvent::Assigned { tokens, member } => {
+                if *member != self.member {
+                    // Out of the group for a while, so others may have run any task meanwhile.
+                    if !self.forfeit(now) {
+                        return false;
+                    }
+                    self.slots.reopen(|_| true);
+                    self.member.clone_from(member);
+                }
+                self.tokens.extend(tokens);
+                let tasks = self.session.plan.layout.tasks();
+                tokens.iter().filter(|&&task| task < tasks).for_each(|&task| self.slots.add(task));
+                self.unsettled = self.unsettled.saturating_sub(1);
+            }
+            GroupEvent::Revoked(tokens) => {
+                // The rest of this rebalance, and the one that places the tokens.
+                self.unsettled = 2;
+                self.slots.hand_over(|task| tokens.contains(&task));
+                if tokens.iter().any(|&task| self.slots.contains(task)) {
+                    return false;
+                }
+                self.tokens.retain(|token| !tokens.contains(token));
+            }
+            GroupEvent::Lost => {
+                if !self.forfeit(now) {
+                    return false;
+                }
+                tracing::warn!(tasks = ?self.tokens, "the group evicted this worker; joining again");
+                self.slots.clear();
+                self.tokens.clear();
+                self.unsettled = 1;
+            }
+            GroupEvent::Renewed { .. } => {}
+        }
+        true
+    }
+
+    /// Stops answering queries at once. Returns whether the tasks can be dropped yet.
+    fn forfeit(&mut self, now: Instant) -> bool {
+        self.renewal.forfeit(now);
+        !self.is_committing()
+    }
+
+    fn renew_lease(&mut self, now: Instant) {
+        if !self.member.is_empty() && self.renewal.due().is_some_and(|due| due <= now) {
+            self.renewal.asked(now);
+            // The coordinator checks the member, and not whose token it is.
+            if !self.group.renew(&self.member, self.tokens.first().copied().unwrap_or(0)) {
+                self.renewal.answered(false, now);
+            }
+        }
+    }
+
+    fn do_chores(&mut self, now: Instant) {
+        if self.chores_due <= now {
+            self.fittings.fetcher.serve();
+            self.slots.active().for_each(|(_, task)| task.report_counts());
+            let watches_idleness = self.session.pipeline().idle.is_some();
+            self.chores_due =
+                now + if watches_idleness { PROBE_INTERVAL / 2 } else { CHORE_INTERVAL };
+        }
+    }
+
+    fn show_readiness(&self) {
+        let ready = self.unsettled == 0 && self.slots.are_all_active();
+        let lease = ready.then(|| Arc::clone(self.renewal.lease()));
+        self.session.view.set_ready(self.fittings.worker, lease);
+    }
+
+    /// Gives each task one turn, unless too much waits to be committed.
+    fn process(&mut self, now: Instant, now_ms: i64) -> Result<bool, Setback> {
+        if self.is_full() {
+            return Ok(false);
+        }
+        let mut worked = false;
+        for (number, task) in self.slots.active() {
+            match task.advance(&mut *self.guest, now, now_ms) {
+                Err(Setback::Store(error)) => self.broken.push((number, error)),
+                other => worked |= other?,
+            }
+        }
+        Ok(worked || !self.broken.is_empty())
+    }
+
+    fn is_full(&mut self) -> bool {
+        let pending: usize = self.slots.active().map(|(_, task)| task.pending_bytes()).sum();
+        pending >= self.session.budget.pending_per_worker
+    }
+
+    /// Starts a commit if one is due, or returns when one will be.
+    fn commit(&mut self, now: Instant) -> Option<Instant> {
+        if self.producer != Producer::Ready || !self.broken.is_empty() {
+            return None;
+        }
+        let (mut wanted, mut urgent) = (false, self.is_full());
+        for (_, task) in self.slots.active() {
+            if task.wants_commit(now) {
+                wanted = true;
+                urgent |= task.phase != Phase::Running;
+            } else if let Phase::Halted { report, reported: reported @ false } = &mut task.phase {
+                *reported = true;
+                self.halts.push(report.clone());
+            }
+        }
+        if !wanted || (now < self.commit_due && !urgent) {
+            return wanted.then_some(self.commit_due);
+        }
+        let tasks = self.slots.active().filter(|(_, task)| task.wants_commit(now));
+        let tasks: Vec<_> = tasks.map(|(_, task)| task.prepare_commit(now)).collect();
+        self.producer = Producer::Committing(tasks.iter().map(|task| task.number).collect());
+        self.crew.commit(Transaction { member: self.member.clone(), tasks });
+        self.commit_due = now + self.session.pipeline().commit_interval;
+        Some(now)
+    }
+
+    fn next_duty(&mut self, now: Instant, now_ms: i64) -> Instant {
+        let can_step = !self.is_full();
+        let deadline = self.slots.active().filter_map(|(_, task)| task.deadline()).min();
+        let wait_ms =
+            deadline.filter(|_| can_step).map(|at| at.saturating_sub(now_ms).clamp(1, 60_000));
+        let timer = wait_ms.map(|ms| now + Duration::from_millis(ms as u64));
+        let renewal = self.renewal.due().filter(|&due| due > now);
+        timer.into_iter().chain(renewal).fold(self.chores_due, Instant::min)
+    }
+}

@@ -1,0 +1,151 @@
+//! The tasks that a worker owns, each in one of three states.
+//!
+//! ```text
+//! assigned -> Waiting -> Opening -> Active -> handed over
+//!                ^----------+---------+        after a failed commit or a broken store
+//! ```
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use weir_engine::store::StoreError;
+
+use super::crew::{Crew, Source};
+use crate::runtime::active::{ActiveTask, Phase};
+use crate::runtime::patience::{Patience, Setback};
+
+/// A store that breaks again this soon after a restore has a cause that restoring does not cure.
+const RELAPSE: Duration = Duration::from_secs(10 * 60);
+
+enum Slot {
+    Waiting(Source),
+    Opening(Opening),
+    Active(Box<ActiveTask>),
+}
+
+struct Opening {
+    attempt: u64,
+    patience: Patience,
+}
+
+impl Drop for Opening {
+    fn drop(&mut self) {
+        self.patience.cancel();
+    }
+}
+
+#[derive(Default)]
+pub struct Slots {
+    slots: BTreeMap<u32, Slot>,
+    attempts: u64,
+    discarded: BTreeMap<u32, Instant>,
+}
+
+impl Slots {
+    pub fn add(&mut self, task: u32) {
+        self.slots.entry(task).or_insert(Slot::Waiting(Source::Disk));
+    }
+
+    pub fn contains(&self, task: u32) -> bool {
+        self.slots.contains_key(&task)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    pub fn are_all_active(&self) -> bool {
+        self.slots.values().all(|slot| matches!(slot, Slot::Active(_)))
+    }
+
+    pub fn active(&mut self) -> impl Iterator<Item = (u32, &mut ActiveTask)> {
+        self.slots.iter_mut().filter_map(|(&number, slot)| match slot {
+            Slot::Active(task) => Some((number, &mut **task)),
+            _ => None,
+        })
+    }
+
+    pub fn open_waiting(&mut self, crew: &mut dyn Crew) {
+        for (&task, slot) in
+            self.slots.iter_mut().filter(|(_, slot)| matches!(slot, Slot::Waiting(_)))
+        {
+            self.attempts += 1;
+            let (attempt, patience) = (self.attempts, Patience::default());
+            let opening = Slot::Opening(Opening { attempt, patience: patience.clone() });
+            if let Slot::Waiting(source) = std::mem::replace(slot, opening) {
+                crew.open(task, attempt, source, patience);
+            }
+        }
+    }
+
+    /// False if the task was revoked, or has started to open afresh.
+    pub fn awaits(&self, task: u32, attempt: u64) -> bool {
+        matches!(self.slots.get(&task), Some(Slot::Opening(opening)) if opening.attempt == attempt)
+    }
+
+    pub fn activate(&mut self, number: u32, task: ActiveTask) {
+        self.slots.insert(number, Slot::Active(Box::new(task)));
+    }
+
+    /// Starts to hand over the chosen tasks. Those that are not open have nothing to commit.
+    pub fn hand_over(&mut self, chosen: impl Fn(u32) -> bool) {
+        self.slots.retain(|&number, slot| match slot {
+            _ if !chosen(number) => true,
+            Slot::Active(task) => {
+                if task.phase != Phase::Left {
+                    task.phase = Phase::Leaving;
+                }
+                true
+            }
+            _ => false,
+        });
+    }
+
+    /// Their next owners will process again what they have not committed.
+    pub fn abandon_leaving(&mut self) {
+        self.slots
+            .retain(|_, slot| !matches!(slot, Slot::Active(task) if task.phase == Phase::Leaving));
+    }
+
+    pub fn committed(&mut self, number: u32) {
+        if let Some(Slot::Active(task)) = self.slots.get_mut(&number) {
+            task.committed();
+            if task.phase == Phase::Left {
+                self.slots.remove(&number);
+                tracing::info!(task = number, "handed over");
+            }
+        }
+    }
+
+    /// Drops what the chosen tasks have not committed, and has them open again.
+    pub fn reopen(&mut self, chosen: impl Fn(u32) -> bool) {
+        for (number, slot) in
+            self.slots.extract_if(.., |&number, _| chosen(number)).collect::<Vec<_>>()
+        {
+            let source = match slot {
+                Slot::Active(task) => Source::Kept(task.into_local()),
+                Slot::Opening(_) => Source::Disk,
+                Slot::Waiting(source) => source,
+            };
+            self.slots.insert(number, Slot::Waiting(source));
+        }
+    }
+
+    /// Has the task restore from nothing.
+    pub fn discard(&mut self, task: u32, error: &StoreError, now: Instant) -> Result<(), Setback> {
+        if self.discarded.insert(task, now).is_some_and(|last| now - last < RELAPSE) {
+            let message =
+                format!("the state of task {task} failed again after it was discarded: {error}");
+            return Err(Setback::Fatal(message));
+        }
+        tracing::warn!(task, "discarding local state: {error}");
+        if let Some(slot) = self.slots.get_mut(&task) {
+            *slot = Slot::Waiting(Source::Nothing);
+        }
+        Ok(())
+    }
+
+    pub fn clear(&mut self) {
+        self.slots.clear();
+    }
+}
