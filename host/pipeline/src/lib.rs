@@ -17,6 +17,7 @@
 //! # Ok::<(), weir_pipeline::Diagnostics>(())
 //! ```
 
+pub mod cases;
 pub mod config;
 pub mod manifest;
 pub mod suggest;

@@ -20,6 +20,10 @@ mod throttle;
 
 mod error;
 
+mod files;
+
+mod testing;
+
 mod tooling;
 
 pub use application::Application;

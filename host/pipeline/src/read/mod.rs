@@ -1,5 +1,6 @@
 //! From the YAML tree to settings and [`crate::spec`] nodes.
 
+pub(crate) mod cases;
 mod item;
 mod kafka;
 mod names;

@@ -43,7 +43,7 @@ fn limits(item: Item<'_>) -> Option<Limits> {
     })
 }
 
-fn object(entries: Vec<Item<'_>>) -> Option<Json> {
+pub(super) fn object(entries: Vec<Item<'_>>) -> Option<Json> {
     let members = every(entries.into_iter().map(|item| Some((item.key.to_owned(), json(item)?))))?;
     Some(Json::Object(members.into_iter().collect()))
 }

@@ -30,7 +30,7 @@ pub(crate) fn parse(text: &str, report: &Report) -> Option<Value> {
             (event, span) if event.is_node() => {
                 let value = builder.value(event, span, 1)?;
                 if !value.is_null() && document.replace(value).is_some() {
-                    let help = "a pipeline is one document: remove the `---` before this";
+                    let help = "expected one document: remove the `---` before this";
                     return report.fail(span, "the file has a second YAML document", help);
                 }
             }
@@ -38,7 +38,11 @@ pub(crate) fn parse(text: &str, report: &Report) -> Option<Value> {
         }
     }
     document.or_else(|| {
-        report.fail(Span::default(), "the file is empty", "expected `application` and `nodes`")
+        report.fail(
+            Span::default(),
+            "the file is empty",
+            "a pipeline needs `application` and `nodes`, and a test file `cases`",
+        )
     })
 }
 

@@ -9,7 +9,7 @@ pub const MAX_FILE_BYTES: usize = 1 << 20;
 /// After a mistake, the text is what came before it.
 pub(crate) fn decode(bytes: &[u8], report: &Report) -> String {
     if bytes.len() > MAX_FILE_BYTES {
-        let help = "a pipeline file may have at most 1 MiB; is this the right file?";
+        let help = "a YAML file may have at most 1 MiB; is this the right file?";
         report.add(Span::default(), "the file is too large", help);
         return String::new();
     }

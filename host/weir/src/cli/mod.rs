@@ -4,7 +4,9 @@ mod broker;
 mod build;
 mod check;
 mod logging;
+mod new;
 mod run;
+mod test;
 
 use std::process::ExitCode;
 
@@ -22,11 +24,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start a project: a plugin, a pipeline, sample events and a test
+    New(new::Args),
     /// Compile plugins to WebAssembly components
     Build(build::Args),
     /// Validate a pipeline and its plugins without a broker, and print the topology
     Check(check::Args),
-    /// Run an instance of a pipeline
+    /// Run the cases in *.test.yaml files, without a broker
+    Test(test::Args),
+    /// Run an instance of a pipeline on Kafka, or over files with --input
     Run(run::Args),
     /// Run a single-node Apache Kafka on loopback, in the foreground
     Broker(broker::Args),
@@ -48,6 +54,8 @@ fn run(command: Command) -> Result<(), Error> {
     match command {
         Command::Build(args) => build::run(args),
         Command::Check(args) => check::run(args),
+        Command::New(args) => new::run(args),
+        Command::Test(args) => test::run(args),
         Command::Run(args) => run::run(args),
         Command::Broker(args) => broker::run(args),
     }

@@ -4,12 +4,20 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::ArgGroup;
+
 use crate::run::DEFAULT_STATE_DIR;
-use crate::{Application, Error, RunOptions};
+use crate::{Application, Error, RunOptions, files};
 
 const MOST_WORKERS: usize = 1024;
 
 #[derive(clap::Args)]
+#[command(group(
+    ArgGroup::new("on_kafka")
+        .args(["listen", "insecure", "state_dir", "workers", "instance_id"])
+        .multiple(true)
+        .conflicts_with("input")
+))]
 pub struct Args {
     /// The pipeline file
     file: PathBuf,
@@ -28,10 +36,15 @@ pub struct Args {
     /// A name for this instance, under which it keeps its tasks through a short restart
     #[arg(long, value_name = "ID")]
     instance_id: Option<String>,
+    #[command(flatten)]
+    files: files::Options,
 }
 
 pub fn run(args: Args) -> Result<(), Error> {
     let application = Application::load(&args.file)?;
+    if !args.files.input.is_empty() {
+        return files::run(&application, args.files);
+    }
     let options = RunOptions::default()
         .listen(args.listen)
         .insecure(args.insecure)

@@ -1,3 +1,4 @@
 //! What plugin authors use before a pipeline meets Kafka.
 
 pub mod build;
+pub mod new;

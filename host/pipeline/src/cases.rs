@@ -1,0 +1,112 @@
+//! A `*.test.yaml` file: what to feed a pipeline, and what to expect of it.
+//!
+//! Only its form is checked here. Whoever loads the pipeline checks topics, stores and records
+//! against it, and reports through [`CaseFile::refuse`].
+
+use std::path::{Path, PathBuf};
+
+use crate::diagnostic::{Diagnostics, Report, Span};
+use crate::environment::Environment;
+use crate::read::{self, Reader};
+use crate::yaml;
+
+pub struct CaseFile {
+    /// Already joined to this file's directory.
+    pub pipeline: Placed<PathBuf>,
+    pub cases: Vec<Case>,
+    path: PathBuf,
+    text: String,
+}
+
+/// Where something stands in the file.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Place(pub(crate) Span);
+
+#[derive(Clone, Debug)]
+pub struct Placed<T> {
+    pub value: T,
+    pub place: Place,
+}
+
+pub struct Case {
+    pub name: Placed<String>,
+    /// By plugin: the settings that replace the pipeline's of the same name.
+    pub settings: Vec<(Placed<String>, serde_json::Value)>,
+    pub partitions: u32,
+    /// Where the wall clock starts.
+    pub clock: Option<Json>,
+    pub steps: Vec<Step>,
+}
+
+/// Its parts happen in this order.
+#[derive(Default)]
+pub struct Step {
+    pub input: Vec<Input>,
+    pub advance_to: Option<Json>,
+    pub wait_ms: i64,
+    pub drain: bool,
+    pub error: Option<Placed<String>>,
+    /// By topic.
+    pub output: Vec<(Placed<String>, Vec<Object>)>,
+    pub stores: Vec<(Placed<String>, Contents)>,
+}
+
+pub enum Input {
+    Event(Object),
+    /// `FILE` or `TOPIC=FILE`.
+    File(Placed<String>),
+}
+
+pub enum Contents {
+    Entries(Vec<Object>),
+    /// The short form, `KEY: VALUE`. The store's format decides whether a key is text.
+    ByKey(Vec<(Placed<String>, Json)>),
+}
+
+/// JSON text, with its numbers as they were written.
+pub type Json = Placed<String>;
+
+/// Names and values.
+pub type Object = Placed<Vec<(String, Json)>>;
+
+pub struct Mistake {
+    pub place: Place,
+    pub message: String,
+    pub help: String,
+}
+
+impl CaseFile {
+    pub fn parse(
+        path: &Path,
+        bytes: &[u8],
+        environment: &dyn Environment,
+    ) -> Result<Self, Diagnostics> {
+        let report = Report::default();
+        let text = yaml::decode(bytes, &report);
+        let reader = Reader {
+            report: &report,
+            environment,
+            directory: path.parent().unwrap_or(Path::new("")),
+            substitutions: Default::default(),
+            resolved_bytes: Default::default(),
+        };
+        let read = || read::cases::file(&reader, &yaml::parse(&text, &report)?);
+        match (report.count() == 0).then(|| report.unless_faulty(read)).flatten() {
+            Some((pipeline, cases)) => Ok(Self { pipeline, cases, path: path.into(), text }),
+            None => Err(report.into_diagnostics(path, &text)),
+        }
+    }
+
+    /// From 1.
+    pub fn line(&self, place: Place) -> u64 {
+        self.text.bytes().take(place.0.start).filter(|&byte| byte == b'\n').count() as u64 + 1
+    }
+
+    pub fn refuse(&self, mistakes: Vec<Mistake>) -> Diagnostics {
+        let report = Report::default();
+        for Mistake { place, message, help } in mistakes {
+            report.add(place.0, message, help);
+        }
+        report.into_diagnostics(&self.path, &self.text)
+    }
+}

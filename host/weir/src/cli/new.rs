@@ -1,0 +1,33 @@
+//! `weir new`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+
+use crate::Error;
+use crate::tooling::new;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to write the project. It also names the application
+    #[arg(value_name = "DIR")]
+    directory: PathBuf,
+
+    /// The plugin's language
+    #[arg(long, default_value = "rust", value_parser = PossibleValuesParser::new(new::languages()))]
+    lang: String,
+}
+
+pub fn run(args: Args) -> Result<(), Error> {
+    let files = new::create(&args.directory, &args.lang)?;
+    let files: String = files.iter().map(|file| format!("  {}\n", file.display())).collect();
+    let directory = args.directory.display();
+    // The project is there, whether or not anybody reads this.
+    let _ = writeln!(
+        io::stdout(),
+        "Created:\n{files}\nNext, in {directory}:\n  weir build\n  weir test\n  \
+         weir run pipeline.yaml --input events.jsonl"
+    );
+    Ok(())
+}

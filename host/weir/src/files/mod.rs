@@ -1,0 +1,164 @@
+//! `weir run --input`: the engine over files of events, with no broker.
+//!
+//! One thread reads and parses while another runs the pipeline and prints. The queue between
+//! them is short, so memory does not grow with the input.
+
+pub(crate) mod input;
+pub(crate) mod json;
+pub(crate) mod output;
+pub(crate) mod session;
+pub(crate) mod timestamp;
+pub(crate) mod topics;
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anyhow::Context;
+use crossbeam_channel::{Receiver, RecvTimeoutError};
+use weir_engine::record::Record;
+use weir_pipeline::topology::TopicId;
+
+use crate::{Application, Error};
+use input::{Batch, EventFile, EventParser};
+use session::Session;
+use topics::Topics;
+
+const QUEUED_BATCHES: usize = 2;
+const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
+/// How often wall-clock timers are looked at while no input arrives.
+const TICK: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Running over files")]
+#[group(id = "files")]
+pub struct Options {
+    /// Read events from FILE (`-` for stdin) and print the results, with no broker.
+    /// TOPIC=FILE holds bare values. Repeat it to read several files in turn
+    #[arg(long, value_name = "[TOPIC=]FILE")]
+    pub input: Vec<String>,
+
+    /// Shard the events over N partitions, which exposes keying mistakes
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "input")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1024))]
+    pub partitions: u32,
+
+    /// Close every window after the last event
+    #[arg(long, requires = "input")]
+    pub drain: bool,
+}
+
+pub fn run(application: &Application, options: Options) -> Result<(), Error> {
+    let topics = Arc::new(Topics::of(&application.pipeline().topology));
+    let files = find_files(&options.input, &topics).map_err(invalid)?;
+    let mut session = Session::start(application, options.partitions, session::LARGE_BATCH)?;
+    let (batches, reader) = start_reading(files, topics.clone())?;
+    let mut printer = Printer { topics, buffer: Vec::new(), records: 0, error: None };
+
+    loop {
+        let result = match batches.recv_timeout(TICK) {
+            Ok(batch) => {
+                session.feed(&batch, now_ms(), &mut |topic, record| printer.print(topic, record))
+            }
+            Err(RecvTimeoutError::Timeout) => {
+                session.tick(now_ms(), &mut |topic, record| printer.print(topic, record))
+            }
+            Err(RecvTimeoutError::Disconnected) => break,
+        };
+        if !printer.finish_step(result)? {
+            return Ok(());
+        }
+    }
+    reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(invalid)?;
+    if options.drain {
+        let result = session.drain(now_ms(), &mut |topic, record| printer.print(topic, record));
+        if !printer.finish_step(result)? {
+            return Ok(());
+        }
+    }
+    tracing::info!("read {}, wrote {}", records(session.records_fed()), records(printer.records));
+    for drop in session.drops() {
+        tracing::info!("{drop}");
+    }
+    if !options.drain && session.holds_results_back() {
+        tracing::info!("some results may be waiting for time to pass; --drain releases them");
+    }
+    Ok(())
+}
+
+fn invalid(message: String) -> Error {
+    Error::Invalid(format!("error: {message}"))
+}
+
+fn records(count: u64) -> String {
+    format!("{count} record{}", if count == 1 { "" } else { "s" })
+}
+
+fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+fn find_files(arguments: &[String], topics: &Topics) -> Result<Vec<EventFile>, String> {
+    let find = |argument: &String| EventFile::find(argument, Path::new(""), topics);
+    let files = arguments.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+    if files.iter().filter(|file| file.is_stdin()).count() > 1 {
+        return Err("only one --input can be `-`".into());
+    }
+    Ok(files)
+}
+
+type Reader = JoinHandle<Result<(), String>>;
+
+/// The thread may be blocked on stdin, so wait for it only once the channel has closed.
+fn start_reading(
+    files: Vec<EventFile>,
+    topics: Arc<Topics>,
+) -> anyhow::Result<(Receiver<Batch>, Reader)> {
+    let (sender, batches) = crossbeam_channel::bounded(QUEUED_BATCHES);
+    let read = move || {
+        let mut parser = EventParser::new(topics);
+        let mut deliver = |batch| sender.send(batch).is_ok();
+        files.iter().try_for_each(|file| file.read(&mut parser, &mut deliver))
+    };
+    let reader = thread::Builder::new().name("input".into()).spawn(read);
+    Ok((batches, reader.context("cannot start a thread to read the input")?))
+}
+
+struct Printer {
+    topics: Arc<Topics>,
+    /// Whole lines only.
+    buffer: Vec<u8>,
+    records: u64,
+    error: Option<io::Error>,
+}
+
+impl Printer {
+    fn print(&mut self, topic: TopicId, record: Record<'_>) {
+        output::push_record(&mut self.buffer, &self.topics, topic, record);
+        self.buffer.push(b'\n');
+        self.records += 1;
+        if self.buffer.len() >= OUTPUT_BUFFER_BYTES {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        if self.error.is_none() {
+            self.error = io::stdout().write_all(&self.buffer).err();
+        }
+        self.buffer.clear();
+    }
+
+    /// Prints what came before any failure. False once nobody reads the output.
+    fn finish_step(&mut self, result: anyhow::Result<()>) -> anyhow::Result<bool> {
+        self.flush();
+        result?;
+        match self.error.take() {
+            None => Ok(true),
+            Some(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+            Some(error) => Err(error).context("cannot write the results"),
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! The commands that need no broker, through the real binary.
+
+mod cases;
+mod event_files;
+mod examples;
+mod project;
+mod run;
+mod starter;

@@ -1,0 +1,43 @@
+//! `weir new`
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::project::Project;
+
+#[test]
+fn the_rust_starter_builds_passes_its_test_and_runs() {
+    let project = Project::empty();
+    project.weir(&["new", "My shop", "--lang", "rust"]).exited(0).printed(&["weir build"]);
+    let build = || {
+        // Every run has a new directory, but need not compile the same dependencies again.
+        let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/starter");
+        let mut command = project.command(&["build", "My shop"]);
+        let output = command.env("CARGO_BUILD_BUILD_DIR", cache).output().unwrap();
+        let log = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() && !log.contains("warning"), "{log}");
+    };
+    build();
+    project.weir(&["test"]).exited(0).printed(&["2 passed, 0 failed"]);
+    let run = ["run", "My shop/pipeline.yaml", "--input", "My shop/events.jsonl"];
+    let result = project.weir(&run).exited(0);
+    assert_eq!(result.column("key"), json!(["alice", "bob", "alice"]));
+    assert_eq!(result.column("value")[2], json!({"orders": 2, "amount": 300}));
+
+    // An accumulator that forgets a field when it is stored is right only within one batch.
+    let source = fs::read_to_string(project.path().join("My shop/src/lib.rs")).unwrap();
+    let lossy = source.replace("orders: u64", "#[serde(skip_deserializing)] orders: u64");
+    project.write("My shop/src/lib.rs", lossy);
+    build();
+    project.weir(&["test"]).exited(1).printed(&["depend on the batch size", "1 passed, 1 failed"]);
+}
+
+#[test]
+fn new_overwrites_nothing() {
+    let project = Project::empty();
+    project.write("src/lib.rs", "mine");
+    project.weir(&["new", "."]).exited(2).logged(&["src/lib.rs exists already"]);
+    assert_eq!(fs::read_to_string(project.path().join("src/lib.rs")).unwrap(), "mine");
+    assert!(!project.path().join("pipeline.yaml").exists());
+}
