@@ -63,6 +63,11 @@ impl WasmGuest {
         Ok(guest)
     }
 
+    /// The size of the running instances' memories and tables.
+    pub fn memory_bytes(&self) -> u64 {
+        self.instances.iter().flatten().map(Instance::memory_bytes).sum()
+    }
+
     /// The instance that runs `function`: the last one, or else a new one with its functions bound.
     fn take_instance(&mut self, function: FunctionId) -> Result<Instance, BindError> {
         let topology = &self.topology;

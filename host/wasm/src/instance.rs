@@ -55,6 +55,11 @@ impl Instance {
         Ok(Self { store, exports })
     }
 
+    pub fn memory_bytes(&self) -> u64 {
+        let sandbox = self.store.data();
+        sandbox.plugin.config.limits.memory_bytes - sandbox.memory.remaining_bytes
+    }
+
     pub fn describe(&mut self) -> Result<Manifest, String> {
         let describe = self.exports.describe;
         Ok(set_up(&mut self.store, None, |store| describe.call(store, ()))?.0.into())

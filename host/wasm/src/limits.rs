@@ -60,7 +60,7 @@ pub fn with_stack<T>(call: impl FnOnce() -> T) -> T {
 
 /// Holds all of an instance's memories and tables to one budget.
 pub struct MemoryBudget {
-    remaining_bytes: u64,
+    pub remaining_bytes: u64,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -1,0 +1,34 @@
+//! One suite for every guest language, run on the ports of one plugin in `plugins/suite`.
+//!
+//! Each test states the results that the rules call for, so languages that pass also agree.
+//! To run one language, filter by its module: `cargo checked-test --test languages python::`.
+
+use language::Language;
+
+static RUST: Language = Language::new("rust", "src/lib.rs");
+
+static LANGUAGES: &[&Language] = &[&RUST];
+
+/// Makes a test of each function for each language.
+macro_rules! in_every_language {
+    ($($test:ident),+ $(,)?) => {
+        in_every_language!(@ rust RUST $($test)+);
+    };
+    (@ $module:ident $language:ident $($test:ident)+) => {
+        mod $module {
+            $(#[test]
+            fn $test() {
+                super::$test(&crate::$language);
+            })+
+        }
+    };
+}
+
+mod aggregators;
+mod endurance;
+mod faults;
+mod language;
+mod processors;
+mod run;
+mod stateless;
+mod together;
