@@ -21,11 +21,22 @@ pub(super) fn run(
     let (mut passed, mut outdated, mut store_key) =
         (Vec::with_capacity(rows.len()), Vec::new(), Vec::new());
     for (index, row) in rows.rows().enumerate() {
+        let row =
+            Row { window: row.window.filter(|_| matches!(kind, StoreKind::Windowed(_))), ..row };
         if let Err(message) = ctx.check_size("row", Row { headers: &[], ..row }.bytes()) {
             ctx.fail(row, None, message)?;
             continue;
         }
         let passes = match kind {
+            StoreKind::Windowed(_) if closing::is_late(ctx, row) => {
+                ctx.count_drop(DropReason::Late);
+                false
+            }
+            _ if spec.omit_idle_tombstones
+                && is_idle_tombstone(ctx, spec, row, &mut store_key)? =>
+            {
+                false
+            }
             StoreKind::Versioned { history } => {
                 let key = row.key.unwrap_or_default();
                 let version = table::put_version(
@@ -42,12 +53,10 @@ pub(super) fn run(
                 }
                 version != Version::BeyondHistory
             }
-            StoreKind::Windowed(_) if closing::is_late(ctx, row) => {
-                ctx.count_drop(DropReason::Late);
-                false
+            _ => {
+                put(ctx, spec, row, &mut store_key);
+                true
             }
-            StoreKind::Windowed(_) => put(ctx, spec, row, &mut store_key)?,
-            _ => put(ctx, spec, Row { window: None, ..row }, &mut store_key)?,
         };
         passed.push((index, passes));
     }
@@ -63,22 +72,25 @@ pub(super) fn run(
     Ok(Batch { outdated, ..if passed.len() == rows.len() { rows } else { rows.gather(&passed) } })
 }
 
-/// Returns whether to pass the update on.
-fn put(
+/// Whether `row` deletes a row that the table does not have.
+fn is_idle_tombstone(
     ctx: &mut Context<'_, '_>,
     spec: &Materialize,
     row: Row<'_>,
     store_key: &mut Vec<u8>,
 ) -> Result<bool, Interrupt> {
+    if row.value.is_some() {
+        return Ok(false);
+    }
+    let (table, stream_time) = (ctx.store_spec(spec.store), ctx.step.stream_time(row.place.input));
+    windows::write_key(store_key, row.window, &table::row_key(table, row.key.unwrap_or_default()));
+    Ok(table::live(table, ctx.stores[spec.store].get(store_key)?, stream_time).is_none())
+}
+
+fn put(ctx: &mut Context<'_, '_>, spec: &Materialize, row: Row<'_>, store_key: &mut Vec<u8>) {
     let (table, stream_time) = (ctx.store_spec(spec.store), ctx.step.stream_time(row.place.input));
     let store = &mut ctx.stores[spec.store];
     windows::write_key(store_key, row.window, row.key.unwrap_or_default());
-    if spec.omit_idle_tombstones
-        && row.value.is_none()
-        && table::live(table, store.get(store_key)?, stream_time).is_none()
-    {
-        return Ok(false);
-    }
     store.put(
         store_key,
         row.value.map(|value| table::new_row(table, value, row.timestamp, stream_time)),
@@ -87,5 +99,4 @@ fn put(
     if let Some(window) = row.window {
         store.keep_until(window.end);
     }
-    Ok(true)
 }
