@@ -1,7 +1,7 @@
 # Recipes run with the toolchain on their path, and each target installs what it needs.
 SHELL := scripts/shell
 .NOTPARALLEL:
-.PHONY: build setup env lint test demo bench plugins
+.PHONY: build setup env lint test demo bench plugins conformance
 
 RUST_GUESTS := guest-sdk/rust/Cargo.toml plugins/Cargo.toml plugins/suite/rust/Cargo.toml
 
@@ -33,6 +33,11 @@ lint: setup
 test: lint plugins
 	for guest in $(RUST_GUESTS); do cargo test --manifest-path $$guest --workspace --locked; done
 	cargo checked-test --locked
+
+# The long comparison with Kafka Streams. CONFORMANCE_SEED is its first seed.
+CONFORMANCE_CASES ?= 50000
+conformance: plugins
+	CONFORMANCE_CASES=$(CONFORMANCE_CASES) cargo checked-test --locked --test conformance generated_cases_match -- --nocapture
 
 # `target/release/weir-bench --help` lists the settings.
 bench: build

@@ -107,7 +107,7 @@ mod functions {
 
     #[key]
     fn pick(value: Option<Value>, context: &Context, settings: &Settings) -> Result<Option<char>> {
-        Ok(settings.row(value, context)?.pick())
+        Ok(settings.row(value, context)?.pick(context))
     }
 
     #[map]
@@ -116,7 +116,7 @@ mod functions {
         context: &Context,
         settings: &Settings,
     ) -> Result<(Option<char>, Option<String>)> {
-        Ok(settings.row(value, context)?.rekeyed())
+        Ok(settings.row(value, context)?.rekeyed(context))
     }
 
     #[flat_map]
@@ -128,7 +128,7 @@ mod functions {
         let row = settings.row(value, context)?;
         let copy =
             |copy| Row { key: row.key.clone(), value: format!("{}.{copy}", row.value).into() };
-        Ok((0..row.roll("spread", 4)).map(|number| copy(number).rekeyed()).collect())
+        Ok((0..row.roll("spread", 4)).map(|number| copy(number).rekeyed(context)).collect())
     }
 
     #[timestamp]

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde_json::Value;
+use weir::Context;
 
 const LONGEST: usize = 48;
 const KEPT: usize = 24;
@@ -47,12 +48,14 @@ impl Row {
         hash(&format!("{}/{}/{purpose}", self.key, self.value)) % sides
     }
 
-    pub fn pick(&self) -> Option<char> {
-        "abcabcabc".chars().nth(self.roll("pick", 10) as usize)
+    /// In Kafka Streams the window is part of the key, so a row with a window always gets one.
+    pub fn pick(&self, context: &Context) -> Option<char> {
+        let sides = if context.window().is_some() { 9 } else { 10 };
+        "abcabcabc".chars().nth(self.roll("pick", sides) as usize)
     }
 
-    pub fn rekeyed(&self) -> (Option<char>, Option<String>) {
-        (self.pick(), sometimes(format!("{}:{}", self.key, self.value)))
+    pub fn rekeyed(&self, context: &Context) -> (Option<char>, Option<String>) {
+        (self.pick(context), sometimes(format!("{}:{}", self.key, self.value)))
     }
 }
 

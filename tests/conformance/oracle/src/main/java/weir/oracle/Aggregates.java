@@ -5,7 +5,6 @@ import java.util.Map;
 import org.apache.kafka.streams.KeyValue;
 import org.apache.kafka.streams.kstream.Aggregator;
 import org.apache.kafka.streams.kstream.CogroupedKStream;
-import org.apache.kafka.streams.kstream.EmitStrategy;
 import org.apache.kafka.streams.kstream.KGroupedStream;
 import org.apache.kafka.streams.kstream.KGroupedTable;
 import org.apache.kafka.streams.kstream.KTable;
@@ -58,13 +57,12 @@ record Aggregates(Node node, Storage storage) {
     private KTable<?, ?> ofStream(Stream input) {
         KGroupedStream<Object, String> group =
             node.has("group_by") ? input.rows().groupBy(Functions::group) : input.byKey().groupByKey();
-        EmitStrategy emit = node.emitsFinal() ? EmitStrategy.onWindowClose() : EmitStrategy.onWindowUpdate();
         if (node.has("window/session")) {
-            return ofSessions(group.windowedBy(sessions()).emitStrategy(emit));
+            return ofSessions(group.windowedBy(sessions()).emitStrategy(node.emit()));
         } else if (node.has("window/sliding")) {
-            return ofWindows(group.windowedBy(sliding()).emitStrategy(emit));
+            return ofWindows(group.windowedBy(sliding()).emitStrategy(node.emit()));
         } else if (node.has("window")) {
-            return ofWindows(group.windowedBy(hopping()).emitStrategy(emit));
+            return ofWindows(group.windowedBy(hopping()).emitStrategy(node.emit()));
         } else if (node.has("count")) {
             return group.count(storage.counts(node));
         } else if (node.has("reduce")) {

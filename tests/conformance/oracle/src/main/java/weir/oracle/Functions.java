@@ -50,7 +50,7 @@ final class Functions {
     }
 
     static String pick(Object key, String value) {
-        int roll = roll("pick", key, value, 10);
+        int roll = roll("pick", key, value, key instanceof Windowed<?> ? 9 : 10);
         return roll == 9 ? null : String.valueOf((char) ('a' + roll % 3));
     }
 

@@ -23,7 +23,7 @@ public final class Keys implements Serde<Object>, Serializer<Object>, Deserializ
 
     /** Another key in the same window, if there is one. */
     static Object renamed(Object key, String name) {
-        return name != null && key instanceof Windowed<?> windowed ? new Windowed<>(name, windowed.window()) : name;
+        return key instanceof Windowed<?> windowed ? new Windowed<>(name, windowed.window()) : name;
     }
 
     @Override

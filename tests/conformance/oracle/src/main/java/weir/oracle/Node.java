@@ -4,6 +4,7 @@ import com.fasterxml.jackson.databind.JsonNode;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import org.apache.kafka.streams.kstream.EmitStrategy;
 
 /** A node as the pipeline file has it. Paths are JSON pointers without their first slash. */
 record Node(String name, JsonNode spec) {
@@ -32,6 +33,10 @@ record Node(String name, JsonNode spec) {
 
     Duration duration(String path) {
         return Duration.ofMillis(Long.parseLong(text(path).replace("ms", "")));
+    }
+
+    EmitStrategy emit() {
+        return emitsFinal() ? EmitStrategy.onWindowClose() : EmitStrategy.onWindowUpdate();
     }
 
     boolean emitsFinal() {

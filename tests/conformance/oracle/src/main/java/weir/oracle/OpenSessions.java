@@ -4,14 +4,16 @@ import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Method;
 import java.lang.reflect.Proxy;
 import java.time.Duration;
+import java.util.HashMap;
+import java.util.Map;
 import org.apache.kafka.common.utils.Bytes;
-import org.apache.kafka.streams.kstream.Windowed;
+import org.apache.kafka.streams.processor.internals.InternalProcessorContext;
 import org.apache.kafka.streams.state.SessionBytesStoreSupplier;
 import org.apache.kafka.streams.state.SessionStore;
 
 /**
- * A session store for final results. Retention must be long, or a jump in time would lose them. That would also let
- * a record merge with a closed session and emit it again, so a search by key finds only open ones.
+ * A session store that hides exactly the closed sessions. Retention cannot do that: the default also hides open
+ * ones and loses final results, and a longer one lets a record merge with a session that has been emitted as final.
  *
  * @param open how long after its end a session stays open
  */
@@ -26,7 +28,9 @@ record OpenSessions(SessionBytesStoreSupplier lasting, Duration open) implements
     private static final class Filter implements InvocationHandler {
         private final SessionStore<Bytes, byte[]> store;
         private final Duration open;
-        private long latestEnd;
+        /** By processor, since each input of a cogroup has its own time. */
+        private final Map<String, Long> times = new HashMap<>();
+        private InternalProcessorContext<?, ?> context;
 
         Filter(SessionStore<Bytes, byte[]> store, Duration open) {
             this.store = store;
@@ -35,10 +39,11 @@ record OpenSessions(SessionBytesStoreSupplier lasting, Duration open) implements
 
         @Override
         public Object invoke(Object proxy, Method method, Object[] arguments) throws ReflectiveOperationException {
-            if (method.getName().equals("put")) {
-                latestEnd = Math.max(latestEnd, ((Windowed<?>) arguments[0]).window().end());
+            if (method.getName().equals("init")) {
+                context = (InternalProcessorContext<?, ?>) arguments[0];
             } else if (method.getName().equals("findSessions") && arguments.length == 3) {
-                arguments[1] = Math.max((long) arguments[1], latestEnd - open.toMillis());
+                long time = times.merge(context.currentNode().name(), context.recordContext().timestamp(), Math::max);
+                arguments[1] = Math.max((long) arguments[1], time - open.toMillis());
             }
             return method.invoke(store, arguments);
         }

@@ -4,7 +4,6 @@ import java.time.Duration;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.common.utils.Bytes;
 import org.apache.kafka.streams.DslStoreFormat;
-import org.apache.kafka.streams.kstream.EmitStrategy;
 import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.Materialized;
 import org.apache.kafka.streams.kstream.ValueMapper;
@@ -28,7 +27,7 @@ record Storage(boolean rocksdb, boolean stock) {
     private static final Duration FOREVER = Duration.ofDays(1);
 
     DslStoreSuppliers suppliers() {
-        return rocksdb ? BuiltInDslStoreSuppliers.ROCKS_DB : BuiltInDslStoreSuppliers.IN_MEMORY;
+        return rocksdb ? BuiltInDslStoreSuppliers.ROCKS_DB : new MemoryStores();
     }
 
     Materialized<Object, String, KeyValueStore<Bytes, byte[]>> table(Node node) {
@@ -56,14 +55,11 @@ record Storage(boolean rocksdb, boolean stock) {
     <V> Materialized<Object, V, SessionStore<Bytes, byte[]>> sessions(Node node) {
         Duration open = node.duration("window/session").plus(node.duration("window/grace"));
         Materialized<Object, V, SessionStore<Bytes, byte[]>> store = Materialized.as(node.name());
-        if (!stock && node.emitsFinal()) {
+        if (!stock) {
             // The memory store would emit sessions that end together in another order than RocksDB.
-            DslSessionParams lasting =
-                new DslSessionParams(node.name(), FOREVER, EmitStrategy.onWindowClose(), DslStoreFormat.PLAIN);
-            store = Materialized.as(new OpenSessions(BuiltInDslStoreSuppliers.ROCKS_DB.sessionStore(lasting), open));
-        } else if (!stock) {
-            // The default is one millisecond short of a session's life.
-            store.withRetention(open.plusMillis(1));
+            DslStoreSuppliers kind = node.emitsFinal() ? BuiltInDslStoreSuppliers.ROCKS_DB : suppliers();
+            DslSessionParams lasting = new DslSessionParams(node.name(), FOREVER, node.emit(), DslStoreFormat.PLAIN);
+            store = Materialized.as(new OpenSessions(kind.sessionStore(lasting), open));
         }
         return store.withKeySerde(new Keys()).withLoggingDisabled();
     }

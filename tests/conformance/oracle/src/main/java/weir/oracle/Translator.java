@@ -12,6 +12,7 @@ import org.apache.kafka.streams.kstream.BranchedKStream;
 import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.kstream.KTable;
+import org.apache.kafka.streams.kstream.Produced;
 import org.apache.kafka.streams.kstream.Suppressed;
 import org.apache.kafka.streams.kstream.Windowed;
 import weir.oracle.Flow.Global;
@@ -46,7 +47,7 @@ final class Translator {
         if (node.has("to/topic/using")) {
             rows.to((key, value, context) -> Functions.shard(key, value));
         } else {
-            node.list("to").forEach(rows::to);
+            node.list("to").forEach(topic -> rows.to(topic, Produced.keySerde(new Keys())));
         }
     }
 
@@ -132,7 +133,8 @@ final class Translator {
         } else if (node.has("process")) {
             return process(node, input);
         }
-        return input;
+        // A node of its own, so that its readers take their turn where the file has it.
+        return input.then(rows.mapValues(value -> value));
     }
 
     private Flow branch(Node node, Stream input) {
