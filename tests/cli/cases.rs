@@ -1,6 +1,7 @@
 //! `weir test`
 
 use serde_json::{Value, json};
+use weir_test_support::plugin;
 
 use crate::project::{Finished, Project};
 
@@ -174,4 +175,34 @@ fn finds_test_files_below_a_directory() {
     project.weir(&["test"]).exited(2).logged(&["no pipeline at tests/pipeline.yaml"]);
     project.write("tests/b.test.yaml", format!("pipeline: ../pipeline.yaml\n{cases}"));
     project.weir(&["test"]).exited(0).printed(&["ok      tests/b.test.yaml: quiet"]);
+}
+
+#[test]
+fn only_waiting_moves_the_wall_clock() {
+    let project = Project::new(&format!(
+        "plugins: {{ kinds: {{ path: {:?} }} }}\nnodes:
+           price_list: {{ table: prices }}
+           commands: {{ stream: commands }}
+           script:
+             from: commands
+             process: {{ using: kinds.script, stores: {{ notes: {{}} }}, reads: [price_list] }}
+             to: out",
+        plugin("kinds")
+    ));
+    let cases = "
+cases:
+  - name: timers
+    clock: 10000
+    steps:
+      - input:
+          topic: commands
+          key: k
+          value: [{ set_wall_clock: [wall, 15000] }, { set: [stream, 500] }, { put: [a, 1] }]
+        stores: { script.notes: { a: 1 } }
+      - { wait: 4999ms, output: { out: [] } }
+      - { wait: 1ms, output: { out: [{ key: k, value: wall at 15000 }] } }
+      - { advance_to: 500, output: { out: [{ key: k, value: stream at 500 }] } }
+      - { wait: 59m55s, output: { out: [{ key: report, value: 3610000 }] } }
+";
+    test(&project, cases, &[]).exited(0);
 }

@@ -163,3 +163,14 @@ fn a_wrong_input_is_refused_before_anything_runs() {
         assert_eq!(result.stdout, "");
     }
 }
+
+#[test]
+fn a_bare_array_on_one_line_is_one_value_with_a_warning() {
+    let project = Project::new(COPY);
+    let run = |values: &str| {
+        project.write("values.json", values);
+        project.weir(&["run", "pipeline.yaml", "--input", "in=values.json"]).exited(0)
+    };
+    assert_eq!(run("[1,2]").logged(&["this array is one value"]).column("value"), json!([[1, 2]]));
+    assert_eq!(run("[\n1,\n2\n]").column("value"), json!([1, 2]));
+}

@@ -54,3 +54,15 @@ fn the_shop_prints_what_the_rules_say() {
     assert_eq!(run_shop(&[]), expected[..6]);
     assert_eq!(run_shop(&["--drain"]), expected);
 }
+
+#[test]
+fn the_cases_in_the_manual_pass() {
+    let manual = fs::read_to_string(repository().join("docs/testing.md")).unwrap();
+    let cases = manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    let project = Project::empty();
+    project.write("manual.test.yaml", cases);
+    for name in ["pipeline.yaml", "rules.wasm"] {
+        project.write(name, fs::read(repository().join("plugins/shop").join(name)).unwrap());
+    }
+    project.weir(&["test"]).exited(0).printed(&["2 passed"]);
+}

@@ -6,30 +6,37 @@ use serde_json::json;
 
 use crate::project::Project;
 
-#[test]
-fn the_rust_starter_builds_passes_its_test_and_runs() {
+fn build(project: &Project) {
+    // Every run has a new directory, but need not compile the same dependencies again.
+    let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/starter");
+    let mut command = project.command(&["build", "My shop"]);
+    let output = command.env("CARGO_BUILD_BUILD_DIR", cache).output().unwrap();
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && !log.contains("warning"), "{log}");
+}
+
+/// Runs new, build, test and run, and leaves the starter in `My shop`.
+fn check_starter(language: &str) -> Project {
     let project = Project::empty();
-    project.weir(&["new", "My shop", "--lang", "rust"]).exited(0).printed(&["weir build"]);
-    let build = || {
-        // Every run has a new directory, but need not compile the same dependencies again.
-        let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/starter");
-        let mut command = project.command(&["build", "My shop"]);
-        let output = command.env("CARGO_BUILD_BUILD_DIR", cache).output().unwrap();
-        let log = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success() && !log.contains("warning"), "{log}");
-    };
-    build();
+    project.weir(&["new", "My shop", "--lang", language]).exited(0).printed(&["weir build"]);
+    build(&project);
     project.weir(&["test"]).exited(0).printed(&["2 passed, 0 failed"]);
     let run = ["run", "My shop/pipeline.yaml", "--input", "My shop/events.jsonl"];
     let result = project.weir(&run).exited(0);
     assert_eq!(result.column("key"), json!(["alice", "bob", "alice"]));
     assert_eq!(result.column("value")[2], json!({"orders": 2, "amount": 300}));
+    project
+}
+
+#[test]
+fn the_rust_starter_works_until_it_depends_on_batch_size() {
+    let project = check_starter("rust");
 
     // An accumulator that forgets a field when it is stored is right only within one batch.
     let source = fs::read_to_string(project.path().join("My shop/src/lib.rs")).unwrap();
     let lossy = source.replace("orders: u64", "#[serde(skip_deserializing)] orders: u64");
     project.write("My shop/src/lib.rs", lossy);
-    build();
+    build(&project);
     project.weir(&["test"]).exited(1).printed(&["depend on the batch size", "1 passed, 1 failed"]);
 }
 

@@ -1,7 +1,8 @@
-//! Writes a starter project: `templates/common`, and the directory of one language.
+//! Writes a starter project: `templates/common`, overlaid by the directory of one language.
 //!
 //! A template's `.in` suffix, which hides it from this repository's own tools, is left off.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -20,11 +21,11 @@ pub fn languages() -> impl Iterator<Item = &'static str> {
 
 /// Returns the files that it wrote. It writes none if any of them exists.
 pub fn create(directory: &Path, language: &str) -> Result<Vec<PathBuf>, Error> {
-    let mut files = Vec::new();
+    let mut files = BTreeMap::new();
     for template in [COMMON, language].iter().filter_map(|name| TEMPLATES.get_dir(name)) {
         collect(template, directory, &mut files);
     }
-    if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
+    if let Some(path) = files.keys().find(|path| path.symlink_metadata().is_ok()) {
         let path = path.display();
         return Err(Error::Invalid(format!("error: {path} exists already; name a new directory")));
     }
@@ -35,20 +36,18 @@ pub fn create(directory: &Path, language: &str) -> Result<Vec<PathBuf>, Error> {
         fs::write(path, text.replace("{{application}}", &application))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    if language == "rust" {
-        super::build::unpack_sdk(directory)?;
-    }
-    Ok(files.into_iter().map(|(path, _)| path).collect())
+    super::build::unpack_sdk(directory)?;
+    Ok(files.into_keys().collect())
 }
 
-fn collect(template: &Dir<'_>, directory: &Path, files: &mut Vec<(PathBuf, String)>) {
+fn collect(template: &Dir<'_>, directory: &Path, files: &mut BTreeMap<PathBuf, String>) {
     for entry in template.entries() {
         let name = entry.path().file_name().unwrap_or_default().to_string_lossy();
         let path = directory.join(name.strip_suffix(".in").unwrap_or(&name));
         match entry {
             DirEntry::Dir(inner) => collect(inner, &path, files),
             DirEntry::File(file) => {
-                files.push((path, String::from_utf8_lossy(file.contents()).into()));
+                files.insert(path, String::from_utf8_lossy(file.contents()).into());
             }
         }
     }

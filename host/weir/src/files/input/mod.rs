@@ -146,6 +146,10 @@ impl EventFile {
                 Next::Starved => return Ok(Stop::Starved),
                 Next::End => return Ok(Stop::End),
             };
+            if line == 1 && text.starts_with(b"[") && self.framing() == Framing::Values {
+                let name = &self.name;
+                tracing::warn!("{name}:1: this array is one value; `jq -c '.[]'` would split it");
+            }
             let parsed = match self.topic {
                 None => parser.event(text, members),
                 Some(topic) => parser.bare_value(topic, text),
