@@ -5,6 +5,7 @@ mod build;
 mod faults;
 mod harness;
 mod loading;
+mod pipelines;
 mod processors;
 mod stateless;
 mod system;
