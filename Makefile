@@ -29,9 +29,11 @@ lint: setup
 	for guest in $(RUST_GUESTS); do cargo clippy --manifest-path $$guest --workspace --all-targets --locked -- -D warnings; done
 	shellcheck --external-sources .ci/run scripts/*
 	mvn --batch-mode --quiet --file tests/pom.xml compile
+	scripts/guest-go lint
 
 test: lint plugins
 	for guest in $(RUST_GUESTS); do cargo test --manifest-path $$guest --workspace --locked; done
+	scripts/guest-go test
 	cargo checked-test --locked
 
 # The long comparison with Kafka Streams. CONFORMANCE_SEED is its first seed.

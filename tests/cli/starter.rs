@@ -41,6 +41,11 @@ fn the_rust_starter_works_until_it_depends_on_batch_size() {
 }
 
 #[test]
+fn the_go_starter_works() {
+    check_starter("go");
+}
+
+#[test]
 fn new_overwrites_nothing() {
     let project = Project::empty();
     project.write("src/lib.rs", "mine");

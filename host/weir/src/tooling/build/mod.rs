@@ -1,5 +1,6 @@
 //! Turns a plugin's source into a component, with one builder for each language.
 
+mod go;
 mod rust;
 mod sdk;
 
@@ -22,7 +23,7 @@ struct Builder {
     build: fn(&Path) -> Result<Component, Error>,
 }
 
-const BUILDERS: &[Builder] = &[rust::BUILDER];
+const BUILDERS: &[Builder] = &[rust::BUILDER, go::BUILDER];
 
 struct Component {
     name: String,
@@ -59,6 +60,12 @@ fn builder(directory: &Path) -> Result<&'static Builder, Error> {
         };
         Error::Invalid(format!("error: {} {problem}", directory.display()))
     })
+}
+
+/// Whether a core module was linked with an SDK.
+fn exports_the_contract(module: &[u8]) -> bool {
+    const EXPORT: &[u8] = b"weir:plugin/setup@";
+    module.windows(EXPORT.len()).any(|bytes| bytes == EXPORT)
 }
 
 /// An unchanged file keeps its time, so nothing is rebuilt. A reader never sees half of one.

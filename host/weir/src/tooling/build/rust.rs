@@ -105,9 +105,8 @@ fn compile(directory: &Path) -> anyhow::Result<PathBuf> {
 }
 
 fn wrap(module: &[u8]) -> anyhow::Result<Vec<u8>> {
-    const EXPORT: &[u8] = b"weir:plugin/setup@";
     anyhow::ensure!(
-        module.windows(EXPORT.len()).any(|bytes| bytes == EXPORT),
+        super::exports_the_contract(module),
         "the crate is not a plugin: it has no module marked `#[weir::plugin]`"
     );
     ComponentEncoder::default()

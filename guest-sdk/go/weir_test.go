@@ -1,0 +1,81 @@
+package weir
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+)
+
+func expect(t *testing.T, got, want any) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %#v, want %#v", got, want)
+	}
+}
+
+func TestLargeIntegersAndTextPassThroughAny(t *testing.T) {
+	text := `{"a":[9223372036854775807],"b":"<é>"}`
+	value := decode[map[string]any]("value", []byte(text), asJSON)
+	expect(t, value["a"], []any{json.Number("9223372036854775807")})
+	expect(t, string(encode("value", value, asJSON)), text)
+}
+
+func TestNullsAreNotEmptyCells(t *testing.T) {
+	var cells column
+	cells.push(encode("value", "", asString))
+	cells.push(encode("value", (*string)(nil), asString))
+	cells.push(encode("value", []int(nil), asJSON))
+	expect(t, cells.cells(), [][]byte{{}, nil, nil})
+	expect(t, decode[*string]("value", []byte{}, asString), new(""))
+}
+
+func TestACellThatDoesNotFitFailsWithItsCause(t *testing.T) {
+	for cell, cause := range map[string]string{"1 2": "more after", "\"\xff\"": "not UTF-8"} {
+		err := guard(func() error { decode[any]("value", []byte(cell), asJSON); return nil })
+		if err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%q gave %v", cell, err)
+		}
+	}
+}
+
+func TestAnEventGivesAContext(t *testing.T) {
+	c := Event{Key: "a", Headers: []Header{{"h", []byte("1")}, {"h", nil}, {"i", []byte{}}}, Window: &Window{1, 2}}.Context()
+	window, _ := c.Window()
+	expect(t, []any{Key[string](c), c.Header("h"), c.Header("i"), window}, []any{"a", []byte(nil), []byte{}, Window{1, 2}})
+}
+
+func TestScansPageAndSeeTheEventsOwnWrites(t *testing.T) {
+	const numbers = Store[string, int]("numbers")
+	node := NewTestNode([]string{"numbers"}, []string{"sums"})
+	emitted, err := node.Process(Event{}, func(r *Run) error {
+		for number := range 100 {
+			numbers.Put(r, fmt.Sprintf("%02d", number), number)
+		}
+		for _, scan := range []Scan[string, int]{numbers.Scan(r), numbers.Scan(r).From("50").Descending(), numbers.Scan(r).Prefix("1")} {
+			sum := 0
+			for _, number := range scan.All() {
+				sum += number
+			}
+			r.EmitTo("sums", Value(sum))
+		}
+		return nil
+	})
+	expect(t, err, nil)
+	expect(t, emitted, []Emitted{{"sums", "", "4950"}, {"sums", "", "3725"}, {"sums", "", "145"}})
+}
+
+func TestAFailedEventLeavesNothingInATestNode(t *testing.T) {
+	const notes = Store[string, string]("notes")
+	node, refused := NewTestNode([]string{"notes"}, nil), errors.New("refused")
+	_, err := node.Process(Event{}, func(r *Run) error {
+		notes.Put(r, "a", "note")
+		for range notes.Scan(r).All() {
+		}
+		return refused
+	})
+	expect(t, err, refused)
+	expect(t, node.stores[0], map[string][]byte{})
+}
