@@ -4,5 +4,6 @@ mod cases;
 mod event_files;
 mod examples;
 mod project;
+mod python;
 mod run;
 mod starter;

@@ -41,6 +41,16 @@ fn the_rust_starter_works_until_it_depends_on_batch_size() {
 }
 
 #[test]
+fn the_python_starter_works_and_is_built_only_once() {
+    let project = check_starter("python");
+    let component = || fs::read(project.path().join("My shop/rules.wasm")).unwrap();
+    let before = component();
+    project.write("My shop/test_rules.py", "# Tests are no part of the component.");
+    assert_eq!(project.weir(&["build", "My shop"]).exited(0).stderr, "");
+    assert!(component() == before);
+}
+
+#[test]
 fn the_go_starter_works() {
     check_starter("go");
 }

@@ -6,13 +6,15 @@
 use language::Language;
 
 static RUST: Language = Language::new("rust", "src/lib.rs");
+static PYTHON: Language = Language::new("python", "suite.py");
 
-static LANGUAGES: &[&Language] = &[&RUST];
+static LANGUAGES: &[&Language] = &[&RUST, &PYTHON];
 
 /// Makes a test of each function for each language.
 macro_rules! in_every_language {
     ($($test:ident),+ $(,)?) => {
         in_every_language!(@ rust RUST $($test)+);
+        in_every_language!(@ python PYTHON $($test)+);
     };
     (@ $module:ident $language:ident $($test:ident)+) => {
         mod $module {

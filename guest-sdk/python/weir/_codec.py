@@ -1,0 +1,110 @@
+"""The three encodings that weir hands to guests: `json`, `string` and `bytes`."""
+
+import json
+from collections.abc import Callable
+from datetime import date, datetime, time
+from decimal import Decimal
+from enum import Enum
+from json.encoder import c_make_encoder, encode_basestring  # type: ignore[attr-defined]
+from typing import Any, Literal, NoReturn, get_args, get_origin
+from uuid import UUID
+
+from ._column import Cell
+from ._convert import converter, to_json
+from ._errors import WeirError
+from ._hints import without_none
+
+Decode = Callable[[Cell], Any]
+Encode = Callable[[Any], Cell]
+
+_WRITTEN_AS_TEXT = (Any, object, str, Decimal, UUID, datetime, date, time)
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
+
+
+# `json.loads` and `json.dumps` spend longer getting to these than a small record spends in them.
+_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
+_scan = _decoder.scan_once  # type: ignore[attr-defined]
+_write = c_make_encoder(None, to_json, encode_basestring, None, ":", ",", False, False, False)
+
+
+def decoder(encoding: str, hint: Any, role: str) -> Decode:
+    """Reads cells as the type `hint`. `role` is what an error calls them."""
+    wanted = without_none(hint)
+    if encoding == "bytes" and all(member in (Any, object) for member in wanted):
+        return lambda cell: cell
+    if encoding != "json" and wanted == [bytes]:
+        return lambda cell: cell
+    as_text = encoding != "json" and any(map(_is_text, wanted))
+    convert = converter(hint)
+
+    def decode(cell: Cell) -> Any:
+        if cell is None:
+            return None
+        try:
+            value = text = cell.decode()
+            if not as_text:
+                try:
+                    value, end = _scan(text, 0)
+                except StopIteration:
+                    end = -1
+                if end != len(text):  # there is white space to skip, or an error to explain
+                    value = _decoder.decode(text)
+            return value if convert is None else convert(value)
+        except (ValueError, TypeError, ArithmeticError) as error:
+            raise WeirError(f"cannot read the {role}: {error}") from error
+
+    return decode
+
+
+def _is_text(hint: Any) -> bool:
+    if get_origin(hint) is Literal:
+        return all(isinstance(choice, str) for choice in get_args(hint))
+    if isinstance(hint, type) and issubclass(hint, Enum):
+        return all(isinstance(choice.value, str) for choice in hint)
+    return hint in _WRITTEN_AS_TEXT
+
+
+def _encode_json(value: Any) -> Cell:
+    if value is None:
+        return None
+    try:
+        return "".join(_write(value, 0)).encode()
+    except (ValueError, TypeError) as error:
+        raise WeirError(f"cannot write JSON: {error}") from error
+
+
+def _encode_string(value: Any) -> Cell:
+    if isinstance(value, str):
+        return value.encode()
+    if isinstance(value, bytes):
+        return value.decode().encode()
+    cell = _encode_json(value)
+    return _encode_string(json.loads(cell)) if cell and cell.startswith(b'"') else cell
+
+
+def _encode_bytes(value: Any) -> Cell:
+    if value is None:
+        return None
+    if isinstance(value, str):
+        return value.encode()
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    raise WeirError(f"the `bytes` format takes bytes or text, not {type(value).__name__}")
+
+
+ENCODERS: dict[str, Encode] = {
+    "json": _encode_json,
+    "string": _encode_string,
+    "bytes": _encode_bytes,
+}
+
+
+def encode_key(encoding: str, key: Any) -> bytes:
+    """For a key that names something, and so cannot be null."""
+    cell = ENCODERS[encoding](key)
+    if cell is None:
+        raise WeirError("a key cannot be None here")
+    return cell

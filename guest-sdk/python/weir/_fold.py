@@ -1,0 +1,229 @@
+"""Runs weir's plan for a batch over accumulators that are decoded once and encoded on demand."""
+
+import copy
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from ._call import NO_ROW, Call, Failures
+from ._codec import ENCODERS, Decode, decoder
+from ._column import Cell
+from ._context import Context
+from ._errors import WeirError, describe
+from ._functions import Definition
+from ._hints import is_optional
+from ._node import Node
+from ._signature import Function, Invoke, Signature
+
+ADD, SUBTRACT, MERGE, COPY, ENCODE, FINISH = range(6)
+
+_SCALARS = frozenset({int, float, str, bool, bytes})
+
+
+class _Update(NamedTuple):
+    """`add`, `subtract` or `merge`."""
+
+    name: str
+    invoke: Invoke
+    decode_operand: Decode
+    may_delete: bool
+
+    def apply(self, context: Context, accumulator: Any, operand: Any) -> Any:
+        updated = self.invoke(context, accumulator, operand)
+        # A forgotten `return` must not wipe out a key's state.
+        if updated is None and not self.may_delete:
+            raise WeirError(
+                f"`{self.name}` returned None; return the accumulator, "
+                "or annotate the result with `| None` if None should delete the row"
+            )
+        return updated
+
+
+class Aggregator:
+    """One aggregator or reducer at one node."""
+
+    def __init__(self, definition: Definition, node: Node) -> None:
+        self.node, self._definition = node, definition
+        parts = definition.parts
+        self._encoding = "json" if "finish" in parts else node.output.value
+        self._initial, initial_type = _initial(definition.initial, node)
+        annotated = Signature(definition.function, "accumulator", "value").hint(0)
+        self.hint = initial_type if annotated is Any else annotated
+        self.decode = decoder(self._encoding, self.hint, "accumulator")
+        self._first = decoder(node.input.value, self.hint, "value")
+        self._add = self._update(definition.function)
+        self._subtract = self._update(parts["subtract"]) if "subtract" in parts else None
+        self._merge = self._update(parts["merge"]) if "merge" in parts else None
+        finish = parts.get("finish")
+        self._finish = Signature(finish, "accumulator").bind(node) if finish else None
+
+    @staticmethod
+    def traits(definition: Definition) -> list[str]:
+        needs_value = Signature(definition.function, "accumulator", "value").needs(1)
+        merges = definition.kind == "reducer" and "merge" not in definition.parts
+        return [*definition.parts, *["merge"] * merges, *["needs-value"] * needs_value]
+
+    def _update(self, function: Function) -> _Update:
+        signature = Signature(function, "accumulator", "value")
+        decode = signature.decoder(1, self.node.input.value, "value")
+        may_delete = signature.returns is not type(None) and is_optional(signature.returns)
+        return _Update(signature.name, signature.bind(self.node), decode, may_delete)
+
+    def add(self, context: Context, accumulator: Any, row: Cell) -> Any:
+        if accumulator is None:
+            if self._initial is None:
+                return self._first(row)
+            accumulator = self._initial(context)
+        return self._add.apply(context, accumulator, self._add.decode_operand(row))
+
+    def subtract(self, context: Context, accumulator: Any, row: Cell) -> Any:
+        if self._subtract is None:
+            raise WeirError("the function has no `subtract`")
+        return self._subtract.apply(context, accumulator, self._subtract.decode_operand(row))
+
+    def merge(self, context: Context, accumulator: Any, other: Any) -> Any:
+        if self._initial is None:
+            if accumulator is None:
+                return other
+            if self._merge is None:  # a reducer takes the other session as it would a row
+                row = ENCODERS[self.node.input.value](other)
+                return self.add(context, accumulator, row)
+        elif accumulator is None:
+            accumulator = self._initial(context)
+        if self._merge is None:
+            raise WeirError("the function has no `merge`")
+        return self._merge.apply(context, accumulator, other)
+
+    def finish(self, context: Context, accumulator: Any) -> Cell:
+        if self._finish is not None and accumulator is not None:
+            accumulator = self._finish(context, accumulator)
+        return self.node.encode_value(accumulator)
+
+    def encode(self, accumulator: Any) -> Cell:
+        """Refuses what would come back changed, since results would then depend on batch size."""
+        cell = ENCODERS[self._encoding](accumulator)
+        if type(accumulator) not in _SCALARS or self._encoding != "json":
+            restored = self.decode(cell)
+            if restored != accumulator and not _alike(accumulator, restored):
+                raise WeirError(
+                    f"storing the accumulator of `{self._definition.name}` would change it from "
+                    f"{accumulator!r:.200} to {restored!r:.200}; annotate it with its exact type"
+                )
+        return cell
+
+    def migrate(self, call: Call, version: int) -> tuple[list[Cell], Failures]:
+        # These rows are the aggregator's slots, which are its second input.
+        node = copy.copy(self.node)
+        node.input, node.decode_key = node.second_input, node.decode_group_key
+        context = Context(call, node)
+        signature = Signature(self._definition.parts["migrate"], "version", "stored")
+        invoke = signature.bind(node)
+        decode = signature.decoder(1, self._encoding, "stored accumulator")
+        migrated: list[Cell] = [None] * len(call.values)
+        failures: Failures = []
+        for context._row, cell in enumerate(call.values):
+            try:
+                if cell is not None:
+                    current = invoke(context, version, decode(cell))
+                    migrated[context._row] = ENCODERS[self._encoding](current)
+            except BaseException as error:
+                failures.append((context._row, describe(error)))
+        return migrated, failures
+
+
+def _initial(initial: Any, node: Node) -> tuple[Callable[[Context], Any] | None, Any]:
+    """What makes an initial value, and its type if that is known."""
+    if initial is None:
+        return None, Any
+    if inspect.isfunction(initial):
+        signature = Signature(initial)
+        return signature.bind(node), signature.returns
+    if callable(initial):
+        return lambda _context: initial(), initial if isinstance(initial, type) else Any
+    flat = type(initial) is dict and all(type(item) in _SCALARS for item in initial.values())
+    duplicate: Callable[[Any], Any] = dict.copy if flat else copy.deepcopy
+    return lambda _context: duplicate(initial), type(initial)
+
+
+def _alike(written: Any, restored: Any) -> bool:
+    """Equality, except that a plain tuple may come back as a list."""
+    if type(written) in (list, tuple) and isinstance(restored, list | tuple):
+        return len(written) == len(restored) and all(map(_alike, written, restored))
+    if isinstance(written, dict) and isinstance(restored, dict):
+        same_keys = written.keys() == restored.keys()
+        return same_keys and all(_alike(item, restored[key]) for key, item in written.items())
+    if dataclasses.is_dataclass(written) and type(written) is type(restored):
+        names = [field.name for field in dataclasses.fields(written)]
+        return all(_alike(getattr(written, name), getattr(restored, name)) for name in names)
+    return bool(written == restored)
+
+
+class Folded(NamedTuple):
+    states: list[Cell]
+    results: list[Cell]
+    emptied: list[int]
+    failure: tuple[int, str] | None
+
+
+class _Slots:
+    def __init__(self, stored: list[Cell]) -> None:
+        self.held: list[Any] = stored
+        # The function whose type each slot is decoded to, or None while it is still bytes.
+        self._owners: list[Aggregator | None] = [None] * len(stored)
+
+    def decoded(self, slot: int, function: Aggregator) -> Any:
+        owner = self._owners[slot]
+        if owner is not function:
+            # A cogroup's functions may each have their own type for the same accumulator.
+            if owner is None or owner.hint != function.hint:
+                self.held[slot] = function.decode(self.encoded(slot))
+            self._owners[slot] = function
+        return self.held[slot]
+
+    def encoded(self, slot: int) -> Cell:
+        owner = self._owners[slot]
+        cell: Cell = self.held[slot] if owner is None else owner.encode(self.held[slot])
+        return cell
+
+    def copy(self, slot: int, source: int) -> None:
+        self.held[slot], self._owners[slot] = self.encoded(source), None
+
+
+def fold(
+    call: Call, stored: list[Cell], plan: Iterable[tuple[Aggregator, int, int, int]]
+) -> Folded:
+    """Each step of the plan is a function, an operation, a slot and an operand."""
+    slots, folded = _Slots(stored), Folded([], [], [], None)
+    context = None
+    for step, (function, op, slot, operand) in enumerate(plan):
+        if context is None or context._node is not function.node:
+            context = Context(call, function.node)
+        context._step, context._row = step, operand if op <= SUBTRACT else NO_ROW
+        try:
+            if op == ADD:
+                updated = function.add(context, slots.decoded(slot, function), call.values[operand])
+            elif op == SUBTRACT:
+                if (current := slots.decoded(slot, function)) is None:
+                    continue
+                updated = function.subtract(context, current, call.values[operand])
+            elif op == MERGE:
+                if (other := slots.decoded(operand, function)) is None:
+                    continue
+                updated = function.merge(context, slots.decoded(slot, function), other)
+            else:
+                if op == COPY:
+                    slots.copy(slot, operand)
+                elif op == ENCODE:
+                    folded.states.append(slots.encoded(slot))
+                elif op == FINISH:
+                    folded.results.append(function.finish(context, slots.decoded(slot, function)))
+                else:
+                    raise WeirError(f"this SDK does not know the aggregation step {op}")
+                continue
+        except BaseException as error:
+            return folded._replace(failure=(step, describe(error)))
+        slots.held[slot] = updated
+        if updated is None:
+            folded.emptied.append(step)
+    return folded

@@ -1,0 +1,1 @@
+"""The part of the SDK that exists only inside a component."""
