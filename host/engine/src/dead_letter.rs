@@ -1,6 +1,6 @@
 //! Makes the record that `on_error: { dead_letter }` writes.
 
-use weir_pipeline::topology::{OperatorId, Partitioner, TopicId};
+use weir_pipeline::topology::{Op, OperatorId, Partitioner, TopicId, Topology};
 
 use crate::batch::Row;
 use crate::failure::Failure;
@@ -22,10 +22,10 @@ pub(crate) fn send(
     failure: &Failure,
 ) {
     let source = match step.inputs.source(row.place) {
-        Some((arrival, source)) => {
+        Some((arrival, source)) if !is_packed(&step.config.topology, arrival.topic) => {
             Row { value: arrival.source_values.get(source), ..arrival.rows.row(source) }
         }
-        None => row,
+        _ => row,
     };
     let (mut all_headers, own) = (Vec::new(), error_headers(failure));
     // A replayed dead letter that fails again tells only of the new failure.
@@ -54,6 +54,15 @@ pub(crate) fn send(
         .entry((operator, topic))
         .or_insert_with(|| Produced::new(topic))
         .push(record, partition, row.place);
+}
+
+/// Whether a topic's records are in a form of weir's own, which would mean nothing to a reader.
+fn is_packed(topology: &Topology, topic: TopicId) -> bool {
+    let packs = |op: &Op| matches!(op, Op::Regroup { .. } | Op::Subscribe(_) | Op::Answer(_));
+    topology.operators.iter().any(|operator| {
+        matches!(&operator.op, Op::Send(send) if send.topic == topic)
+            && packs(&topology.operators[operator.inputs[0].from].op)
+    })
 }
 
 fn error_headers(failure: &Failure) -> Vec<u8> {

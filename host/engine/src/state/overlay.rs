@@ -119,6 +119,11 @@ impl Overlay {
         self.complete_from.as_deref().is_none_or(|from| key < from)
     }
 
+    /// True only of a store without entries, though not of every such store.
+    pub fn is_known_empty(&self) -> bool {
+        self.slots.len() == 0 && !self.may_be_uncached(&[])
+    }
+
     /// Reads the keys that are not cached, all at once.
     pub fn prefetch<'k>(&mut self, keys: impl Iterator<Item = &'k [u8]>) -> Result<(), StoreError> {
         let missing: Column = keys

@@ -11,7 +11,7 @@ use weir_engine::{Position, Progress, Stores, Task, TaskConfig, TaskError, heade
 use weir_pipeline::FixedEnvironment;
 use weir_pipeline::topology::{Partitioner, Topology};
 
-use crate::guests::Alarms;
+use crate::guests::Native;
 
 pub const NOW: i64 = 1_000_000_000;
 
@@ -82,7 +82,7 @@ impl Cluster {
         Self {
             topology,
             members,
-            guest: Box::<Alarms>::default(),
+            guest: Box::<Native>::default(),
             now: NOW,
             idle: Vec::new(),
             topics: BTreeMap::new(),

@@ -8,7 +8,7 @@ use weir_engine::record::Record;
 use weir_engine::{Driver, DriverConfig};
 
 use crate::cluster::{NOW, topology};
-use crate::guests::Alarms;
+use crate::guests::Native;
 
 thread_local! {
     static HEAP: Cell<isize> = const { Cell::new(0) };
@@ -62,7 +62,7 @@ fn growth(node: &str, key_lifetime: i64) -> f64 {
             },
         );
         if record % 100 == 99 {
-            driver.run(&mut Alarms::default(), NOW, &mut |_, _, _| {}).unwrap();
+            driver.run(&mut Native::default(), NOW, &mut |_, _, _| {}).unwrap();
             let peak = &mut peaks[(record / ROUND) as usize];
             *peak = (HEAP.get() - before).max(*peak);
         }

@@ -1,21 +1,22 @@
 //! A guest without Wasm, for the tests that need user code but are not about it.
 
+use serde_json::Value;
 use weir_engine::column::Column;
 use weir_engine::guest::*;
 
-/// A processor that sets a timer ten milliseconds after each record, and emits when it fires.
 #[derive(Default)]
-pub struct Alarms(FunctionInfo);
+pub struct Native(FunctionInfo);
 
 fn absent<T>() -> Result<T, Trap> {
-    Err(Trap { kind: TrapKind::Unavailable, message: "this guest is only a processor".into() })
+    Err(Trap { kind: TrapKind::Unavailable, message: "this guest has no such function".into() })
 }
 
-impl Guest for Alarms {
+impl Guest for Native {
     fn info(&self, _: usize) -> &FunctionInfo {
         &self.0
     }
 
+    /// Sets a timer ten milliseconds after each record, and emits when it fires.
     /// It never stops at a fence, which leaves that to the host.
     fn process(&mut self, call: Call<'_>, events: Events<'_>) -> Result<Effects, Trap> {
         let mut effects = Effects { done: events.kinds.len() as u32, ..Effects::default() };
@@ -59,9 +60,30 @@ impl Guest for Alarms {
     fn join(&mut self, _: Call<'_>, _: Pairs<'_>) -> Result<Checked<Column>, Trap> {
         absent()
     }
-    fn fold(&mut self, _: Call<'_>, _: &Column, _: &FoldPlan) -> Result<Folded, Trap> {
-        absent()
+    /// A sum of the field `n`, whose `add` refuses 13 and whose `subtract` refuses 66.
+    fn fold(&mut self, call: Call<'_>, slots: &Column, plan: &FoldPlan) -> Result<Folded, Trap> {
+        let json =
+            |cell: Option<&[u8]>| serde_json::from_slice::<Value>(cell.unwrap_or(b"0")).unwrap();
+        let mut sums: Vec<_> = slots.iter().map(|cell| json(cell).as_i64().unwrap()).collect();
+        let mut folded = Folded::default();
+        for (step, &op) in plan.ops.iter().enumerate() {
+            let sum = &mut sums[plan.slots[step] as usize];
+            if op == FoldOp::Encode as u8 {
+                folded.states.push(Some(sum.to_string().as_bytes()));
+                continue;
+            }
+            let number = json(call.values.get(plan.operands[step] as usize))["n"].as_i64().unwrap();
+            let (sign, refused) = if op == FoldOp::Add as u8 { (1, 13) } else { (-1, 66) };
+            if number == refused {
+                folded.failure =
+                    Some(RowFailure { row: step as u32, message: format!("not {number}") });
+                break;
+            }
+            *sum += sign * number;
+        }
+        Ok(folded)
     }
+
     fn migrate(&mut self, _: Call<'_>, _: u32) -> Result<Checked<Column>, Trap> {
         absent()
     }

@@ -8,3 +8,4 @@ mod guests;
 mod hostile;
 mod ordering;
 mod quiet;
+mod retractions;

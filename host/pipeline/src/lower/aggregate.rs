@@ -10,6 +10,11 @@ use crate::topology::{
 };
 use crate::usage::Need;
 
+/// Of a store that has an entry for some of a table's rows, and must expire with them.
+fn kind_by_row(table: Shape) -> StoreKind {
+    table.window.map_or(StoreKind::Private, |origin| StoreKind::Windowed(origin.windowing))
+}
+
 impl Lowering<'_> {
     pub(super) fn aggregation(&mut self, aggregation: &Aggregation) -> Option<Outputs> {
         let input = self.input()?;
@@ -21,7 +26,9 @@ impl Lowering<'_> {
             let grouped = self.regroup(&input, aggregation)?;
             let on_subtract_error =
                 if self.node.on_error.is_some() { self.on_error } else { OnError::Fail };
-            (grouped, Some(Regrouped { row_key: input.shape.key, on_subtract_error }))
+            let refused = (!matches!(aggregation.folding, Folding::Count))
+                .then(|| self.private_store("refused", kind_by_row(input.shape), input.shape.key));
+            (grouped, Some(Regrouped { row_key: input.shape.key, on_subtract_error, refused }))
         } else if let Some(selection) = &aggregation.group_by {
             let keyed = self.key_by("key", &input, selection);
             (self.shuffle(&keyed, None), None)
@@ -98,8 +105,7 @@ impl Lowering<'_> {
         let selection = self.table_grouping(table, aggregation)?;
         let shape = Shape { table: false, key: self.key_format(), ..table.shape };
         let selector = self.selector(selection, row(table.shape), shape.key);
-        let kind = shape.window.map_or(StoreKind::Private, |w| StoreKind::Windowed(w.windowing));
-        let store = self.private_store("rows", kind, table.shape.key);
+        let store = self.private_store("rows", kind_by_row(table.shape), table.shape.key);
         let changes = self.add("regroup", Op::Regroup { selector, store }, &[table], shape);
         Some(self.shuffle(&changes, None))
     }

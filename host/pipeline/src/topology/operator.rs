@@ -253,6 +253,8 @@ pub struct Regrouped {
     pub row_key: Format,
     /// `Fail`, unless the node has an `on_error` of its own.
     pub on_subtract_error: OnError,
+    /// The rows whose values `on_error` kept out. A count has none, since it cannot fail.
+    pub refused: Option<StoreId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

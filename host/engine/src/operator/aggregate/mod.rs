@@ -7,14 +7,15 @@
 mod fold;
 mod index;
 mod plan;
+mod refused;
 mod sliding;
 mod windowing;
 
 use std::ops::Range;
 
-use fold::{Fault, Outcome};
+use fold::Outcome;
 use plan::{Emit, Planner};
-use weir_pipeline::topology::{Aggregate, Fold, Format, LATE_PORT, Op, StoreKind};
+use weir_pipeline::topology::{Aggregate, Fold, Format, FunctionId, LATE_PORT, Op, StoreKind};
 
 use super::Emission;
 use super::closing::{self, Closing};
@@ -58,9 +59,9 @@ pub(super) fn run(
     rows: Batch,
     sides: Vec<usize>,
 ) -> Result<Emission, Interrupt> {
-    let input = accept(ctx, spec, rows, sides)?;
+    let mut input = accept(ctx, spec, rows, sides)?;
     let mut results = Results::default();
-    fold_all(ctx, spec, &input, &mut results)?;
+    fold_all(ctx, spec, &mut input, &mut results)?;
     let Results { updates, late, mut closings } = results;
     let mut rows = updates.finish();
     if let StoreKind::Windowed(windows) = ctx.store_spec(spec.store).kind {
@@ -69,6 +70,10 @@ pub(super) fn run(
             None => closings = closing::inherited(ctx),
         }
         let finals = closing::close(ctx, spec.store, windows, closings, spec.emit_final)?;
+        if let Some(notes) = spec.regrouped.and_then(|regrouped| regrouped.refused) {
+            let expired_before = ctx.stores[spec.store].trim().expired_before;
+            ctx.stores[notes].expire_before(expired_before);
+        }
         rows = if spec.emit_final { finals } else { rows };
     }
     ctx.counts.count_drops(DropReason::Late, late.len());
@@ -88,9 +93,9 @@ fn accept(
     mut sides: Vec<usize>,
 ) -> Result<Input, Interrupt> {
     let aggregates_nulls = spec.window.is_some_and(windowing::aggregates_nulls);
-    let takes_nulls: Vec<bool> = (spec.folds.iter())
-        .map(|fold| aggregates_nulls && !matches!(*fold, Fold::Function(function) if ctx.caller.guest.info(function).traits.needs_value))
-        .collect();
+    let needs_value = |function| ctx.caller.guest.info(function).traits.needs_value;
+    let takes_nulls = |side| aggregates_nulls && !function(spec, side).is_some_and(needs_value);
+    let takes_nulls: Vec<bool> = (0..spec.folds.len()).map(takes_nulls).collect();
     let mut dropped = Failed::default();
     for (row, &side) in sides.iter().enumerate() {
         if rows.keys.is_null(row) || (rows.values.is_null(row) && !takes_nulls[side]) {
@@ -144,7 +149,7 @@ fn emit_mode(ctx: &Context<'_, '_>, spec: &Aggregate) -> Emit {
 fn fold_all(
     ctx: &mut Context<'_, '_>,
     spec: &Aggregate,
-    input: &Input,
+    input: &mut Input,
     results: &mut Results,
 ) -> Result<(), Interrupt> {
     let (emit, count) = (emit_mode(ctx, spec), input.rows.len());
@@ -154,7 +159,10 @@ fn fold_all(
     // Rows before `singly_until` go one to a run, since one of them traps.
     let (mut next, mut span, mut singly_until, mut is_retry) = (0, count, 0, false);
     while next < count {
-        let end = if next < singly_until { next + 1 } else { count.min(next + span) };
+        let mut end = if next < singly_until { next + 1 } else { count.min(next + span) };
+        if let Some(notes) = spec.regrouped.and_then(|regrouped| regrouped.refused) {
+            end = refused::screen(ctx, notes, input, next..end)?;
+        }
         let plan = Planner::new(ctx, spec, input, emit).plan(next..end)?;
         let run = plan.rows.clone();
         match fold::execute(ctx, spec, input, plan, results)? {
@@ -167,7 +175,16 @@ fn fold_all(
             }
             Outcome::Failed(fault) if fault.row > next => span = fault.row - next,
             Outcome::Failed(fault) | Outcome::Trapped(fault) => {
-                fail(ctx, spec, input, fault)?;
+                match spec.regrouped {
+                    Some(regrouped) => {
+                        refused::fail(ctx, spec, regrouped, input, emit, fault, results)?
+                    }
+                    None => ctx.fail(
+                        input.rows.row(next),
+                        function(spec, input.sides[next]),
+                        fault.message,
+                    )?,
+                }
                 (next, span, is_retry) = (next + 1, span.div_ceil(2), false);
             }
         }
@@ -176,23 +193,9 @@ fn fold_all(
     Ok(())
 }
 
-fn fail(
-    ctx: &mut Context<'_, '_>,
-    spec: &Aggregate,
-    input: &Input,
-    fault: Fault,
-) -> Result<(), Interrupt> {
-    let on_error = match spec.regrouped {
-        // The row's retraction is lost with it, whichever half failed.
-        Some(regrouped) if !input.operands.values.is_null(2 * fault.row) => {
-            regrouped.on_subtract_error
-        }
-        _ => ctx.operator.on_error,
-    };
-    let function = if let Fold::Function(function) = spec.folds[input.sides[fault.row]] {
-        Some(function)
-    } else {
-        None
-    };
-    ctx.fail_with(on_error, input.rows.row(fault.row), function, fault.message)
+fn function(spec: &Aggregate, side: usize) -> Option<FunctionId> {
+    match spec.folds[side] {
+        Fold::Function(function) => Some(function),
+        Fold::Count => None,
+    }
 }

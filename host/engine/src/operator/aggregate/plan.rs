@@ -150,14 +150,11 @@ impl<'p, 'a, 's> Planner<'p, 'a, 's> {
             return Ok(());
         }
         let (timestamp, subtracted) = (self.timestamp_after_add(slot), self.operand() - 1);
-        let has = |operand| {
-            !self
-                .input
-                .operands
-                .values
-                .is_null(self.input.operand_range(&self.plan.rows).start + operand)
-        };
-        let (has_removed, has_added) = (has(subtracted), has(subtracted + 1));
+        let has = |half| !self.input.operands.values.is_null(2 * self.row + half);
+        let (has_removed, has_added) = (has(0), has(1));
+        if !has_removed && !has_added {
+            return Ok(());
+        }
         if has_removed && self.plan.slots[slot].exists {
             self.step(FoldOp::Subtract, slot, subtracted);
         }
