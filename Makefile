@@ -18,6 +18,7 @@ plugins: setup
 setup:
 	@scripts/setup
 	@scripts/guest-python setup >&2
+	@scripts/guest-js setup >&2
 
 # For `eval "$(make -s env)"`.
 env: setup
@@ -29,6 +30,7 @@ lint: setup
 	for guest in $(RUST_GUESTS); do cargo fmt --manifest-path $$guest --all --check; done
 	for guest in $(RUST_GUESTS); do cargo clippy --manifest-path $$guest --workspace --all-targets --locked -- -D warnings; done
 	scripts/guest-python lint
+	scripts/guest-js lint
 	shellcheck --external-sources .ci/run scripts/*
 	mvn --batch-mode --quiet --file tests/pom.xml compile
 	scripts/guest-go lint
@@ -37,6 +39,7 @@ test: lint plugins
 	for guest in $(RUST_GUESTS); do cargo test --manifest-path $$guest --workspace --locked; done
 	scripts/guest-go test
 	scripts/guest-python test
+	scripts/guest-js test
 	cargo checked-test --locked
 
 # The long comparison with Kafka Streams. CONFORMANCE_SEED is its first seed.

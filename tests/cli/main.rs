@@ -3,6 +3,7 @@
 mod cases;
 mod event_files;
 mod examples;
+mod js;
 mod project;
 mod python;
 mod run;

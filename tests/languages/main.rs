@@ -7,14 +7,16 @@ use language::Language;
 
 static RUST: Language = Language::new("rust", "src/lib.rs");
 static PYTHON: Language = Language::new("python", "suite.py");
+static JS: Language = Language::new("js", "src/index.ts");
 
-static LANGUAGES: &[&Language] = &[&RUST, &PYTHON];
+static LANGUAGES: &[&Language] = &[&RUST, &PYTHON, &JS];
 
 /// Makes a test of each function for each language.
 macro_rules! in_every_language {
     ($($test:ident),+ $(,)?) => {
         in_every_language!(@ rust RUST $($test)+);
         in_every_language!(@ python PYTHON $($test)+);
+        in_every_language!(@ js JS $($test)+);
     };
     (@ $module:ident $language:ident $($test:ident)+) => {
         mod $module {

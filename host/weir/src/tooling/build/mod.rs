@@ -1,6 +1,7 @@
 //! Turns a plugin's source into a component, with one builder for each language.
 
 mod go;
+mod js;
 mod python;
 mod rust;
 mod sdk;
@@ -24,7 +25,7 @@ struct Builder {
     build: fn(&Path) -> Result<Component, Error>,
 }
 
-const BUILDERS: &[Builder] = &[rust::BUILDER, python::BUILDER, go::BUILDER];
+const BUILDERS: &[Builder] = &[rust::BUILDER, python::BUILDER, js::BUILDER, go::BUILDER];
 
 struct Component {
     name: String,

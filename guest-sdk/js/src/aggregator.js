@@ -1,0 +1,162 @@
+// Runs weir's plan for a batch over accumulators that are decoded once and encoded on demand.
+
+/** @import * as wit from "../types/wit.js" */
+/** @import { Binding } from "./binding.js" */
+/** @import { Codec } from "./codec.js" */
+/** @import { Cell } from "./column.js" */
+/** @import { Call } from "./context.js" */
+import { decode, reader } from "./codec.js";
+import { EMPTY, pack } from "./column.js";
+import { Context, NO_ROW } from "./context.js";
+import { explain } from "./explain.js";
+import { cells } from "./stateless.js";
+
+const [ADD, SUBTRACT, MERGE, COPY, ENCODE, FINISH] = [0, 1, 2, 3, 4, 5];
+
+/** A slot's accumulator is null if absent, and undefined while it is only encoded. */
+class Slots {
+  /** @type {unknown[]} */
+  accumulators;
+
+  /** @param {Codec} codec @param {wit.Column} stored */
+  constructor(codec, stored) {
+    this.codec = codec;
+    this.cells = codec.split(stored);
+    this.accumulators = new Array(this.cells.length).fill(undefined);
+  }
+
+  /** @param {number} slot */
+  get(slot) {
+    const accumulator = this.accumulators[slot];
+    if (accumulator !== undefined) return accumulator;
+    return (this.accumulators[slot] = decode(this.codec, this.cells[slot], "accumulator"));
+  }
+
+  /** @param {number} slot */
+  encode(slot) {
+    const accumulator = this.accumulators[slot];
+    return accumulator === undefined ? this.cells[slot] : this.codec.encodeState(accumulator);
+  }
+
+  /** @param {number} slot @param {number} source */
+  copy(slot, source) {
+    this.cells[slot] = this.encode(source);
+    this.accumulators[slot] = undefined;
+  }
+}
+
+/** The accumulator after a function returned `result`. @param {unknown} accumulator @param {unknown} result */
+function updated(accumulator, result) {
+  if (typeof accumulator !== "object") {
+    if (result === undefined) throw new TypeError("the function must return the next accumulator, or null");
+    return result;
+  }
+  if (result === undefined) return accumulator;
+  // Such as `(list, item) => list.push(item)`, which would replace the list with its length.
+  if (typeof result !== "object") {
+    throw new TypeError(`the function returned a ${typeof result}; after changing an accumulator, return nothing`);
+  }
+  return result;
+}
+
+class Fold {
+  /** @type {Cell[]} */ states = [];
+  /** @type {Cell[]} */ results = [];
+  /** @type {number[]} */ emptied = [];
+  /** @type {Map<Codec, (row: number) => unknown>} */
+  #readers = new Map();
+
+  /** @param {Call} call @param {wit.Column} stored */
+  constructor(call, stored) {
+    this.call = call;
+    this.slots = new Slots(call.binding.state, stored);
+    this.context = new Context(call);
+    this.value = this.#values();
+  }
+
+  #values() {
+    const codec = this.call.binding.input.value;
+    const values = this.#readers.get(codec) ?? this.call.values();
+    this.#readers.set(codec, values);
+    return values;
+  }
+
+  /** @param {Binding} binding */
+  rebind(binding) {
+    this.call.rebind(binding);
+    this.value = this.#values();
+  }
+
+  /** @param {number} op @param {number} slot @param {number} operand */
+  step(op, slot, operand) {
+    const { call, slots } = this;
+    call.row = op <= SUBTRACT ? operand : NO_ROW;
+    if (op === ADD) this.update("add", slot, this.value(operand));
+    else if (op === ENCODE) this.states.push(slots.encode(slot));
+    else if (op === FINISH) this.results.push(this.finish(slot));
+    else if (op === COPY) slots.copy(slot, operand);
+    else if (op === SUBTRACT) {
+      if (slots.get(slot) !== null) this.update("subtract", slot, this.value(operand));
+    } else if (op === MERGE) {
+      if (slots.get(operand) !== null) this.update("merge", slot, slots.get(operand));
+    } else throw new Error(`this SDK does not know the aggregation step ${op}`);
+  }
+
+  /** @param {"add" | "subtract" | "merge"} part @param {number} slot @param {unknown} operand */
+  update(part, slot, operand) {
+    const { call, slots, context } = this;
+    const { code } = call.binding;
+    const current = slots.get(slot) ?? (code.initial && this.initial());
+    const next = current === undefined ? operand : updated(current, code[part](current, operand, context));
+    slots.accumulators[slot] = next;
+    if (next === null) this.emptied.push(call.step);
+  }
+
+  /** A copy, in case `initial` gives every key the same object. */
+  initial() {
+    const { code, state } = this.call.binding;
+    const initial = code.initial(this.context) ?? null;
+    if (initial === null) throw new TypeError("`initial` must return an accumulator");
+    return typeof initial === "object" ? state.decode(state.encodeState(initial)) : initial;
+  }
+
+  /** @param {number} slot */
+  finish(slot) {
+    const { code, output } = this.call.binding;
+    if (!code.finish) return this.slots.encode(slot);
+    const accumulator = this.slots.get(slot);
+    return accumulator === null ? null : output.value.encode(code.finish(accumulator, this.context));
+  }
+}
+
+/**
+ * @param {Call} call @param {Binding[]} bindings @param {wit.Column} stored @param {wit.Plan} plan
+ * @returns {wit.Folded}
+ */
+export function fold(call, bindings, stored, { handles, ops, slots, operands }) {
+  const run = new Fold(call, stored);
+  try {
+    for (let step = 0, steps = ops.length; step < steps; step++) {
+      call.step = step;
+      if (bindings[handles[step]] !== call.binding) run.rebind(bindings[handles[step]]);
+      run.step(ops[step], slots[step], operands[step]);
+    }
+  } catch (error) {
+    const failure = { row: call.step, message: explain(error) };
+    return { states: EMPTY, results: EMPTY, emptied: new Uint32Array(run.emptied), failure };
+  }
+  return { states: pack(run.states), results: pack(run.results), emptied: new Uint32Array(run.emptied) };
+}
+
+/** @param {Call} call Its values are the stored accumulators. @param {number} version */
+export function migrate(call, version) {
+  const { code, state } = call.binding;
+  const stored = reader(state, call.batch.values, "stored accumulator");
+  const context = new Context(call);
+  // The keys are the slots'.
+  call.keyCodec = call.binding.second.key;
+  return cells(call, call.rows, (row) => {
+    const accumulator = stored(row);
+    return accumulator === null ? null : state.encodeState(code.migrate(accumulator, version, context));
+  });
+}

@@ -1,0 +1,115 @@
+// Calls the WIT's exports as weir does. tests/languages covers the same through WebAssembly.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { pack, splitText } from "../src/column.js";
+import * as weir from "../src/index.js";
+import { createPlugin } from "../src/plugin.js";
+
+const JSON_ONLY = { key: "json", value: "json" };
+
+function bind(module, { output = JSON_ONLY, host = {} } = {}) {
+  const plugin = createPlugin(module, { report() {}, ...host });
+  const node = { name: "it", inputs: [JSON_ONLY], output, stores: [{ name: "seen", ...JSON_ONLY }] };
+  return { ...plugin, bound: plugin.setup.bind("it", "null", JSON.stringify(node)).val };
+}
+
+const batch = (values) => ({ keys: pack(values), values: pack(values), timestamps: new BigInt64Array(values.length) });
+
+/** Adds row N to slot N, and encodes the slots. */
+function fold(it, values, options) {
+  const rows = [...values.keys()];
+  const ops = [...rows.map(() => 0), ...rows.map(() => 4)];
+  const plan = { handles: ops.map(() => 0), ops, slots: [...rows, ...rows], operands: [...rows, ...rows] };
+  return bind({ it }, options).aggregator.fold(batch(values), pack(rows.map(() => null)), plan);
+}
+
+test("columns keep their cells apart", () => {
+  for (const cells of [
+    ["a", null, "", "bc"],
+    ["é", "\ufeff😀", null, ""],
+    [Uint8Array.of(0xc3), Uint8Array.of(0xa9)],
+  ]) {
+    assert.deepEqual(splitText(pack(cells)), cells);
+  }
+  assert.deepEqual(splitText(pack(["\ud83d", "\ude00"])), ["\ufffd", "\ufffd"]);
+});
+
+test("a forgotten return is a failure, not a tombstone", () => {
+  const it = weir.mapValues((number) => (number === 1 ? undefined : null));
+  const { failures } = bind({ it }).stateless.mapValues(0, batch(["0", "1"]));
+  assert.deepEqual(failures, [{ row: 1, message: "got undefined; for a tombstone or no key, use null" }]);
+});
+
+test("a row that fails takes back its records", () => {
+  const it = weir.flatMap(function* (value) {
+    yield { value };
+    if (value === 2) yield { amount: value };
+  });
+  const { output, failures } = bind({ it }).stateless.flatMap(0, batch(["1", "2", "3"]));
+  assert.deepEqual(splitText(output.rows.values), ["1", "3"]);
+  assert.match(failures[0].message, /but not `amount`/);
+});
+
+test("keys never share an initial value", () => {
+  const shared = [];
+  const it = weir.aggregator({ initial: () => shared, add: (list, item) => void list.push(item) });
+  assert.deepEqual(splitText(fold(it, ["1", "2"]).states), ["[1]", "[2]"]);
+});
+
+test("an accumulator cannot be lost by accident", () => {
+  const failure = (initial, add, options) => fold(weir.aggregator({ initial, add }), ["1"], options).failure.message;
+  assert.match(
+    failure(
+      () => [],
+      (list, item) => list.push(item),
+    ),
+    /returned a number/,
+  );
+  assert.match(
+    failure(
+      () => 0,
+      () => {},
+    ),
+    /must return the next accumulator/,
+  );
+  const output = { key: "json", value: "string" };
+  assert.match(
+    failure(
+      () => 0,
+      (sum, number) => sum + number,
+      { output },
+    ),
+    /must be a string/,
+  );
+});
+
+test("mistakes in a definition are found at start", () => {
+  assert.throws(() => weir.aggregator({ initial: () => 0, add() {}, substract() {} }), /has no `substract`/);
+  assert.throws(() => weir.joiner(() => 1, { nulls: true }), /"left", "right" or "both"/);
+  assert.throws(() => bind({ it: () => true }), /exports no function/);
+  const it = weir.processor({ process() {}, schedules: { tick: { every: "soon", run() {} } } });
+  assert.match(bind({ it }).bound, /`tick` cannot run every soon/);
+  const settings = weir.settings(() => assert.fail("no minimum"));
+  assert.equal(bind({ it, settings }).bound, "the plugin's settings are wrong: no minimum");
+});
+
+test("weir is called per batch, not per record", () => {
+  const calls = [];
+  const host = {
+    fetch: () => void calls.push("fetch"),
+    report: () => calls.push("report"),
+    get(_store, { lengths }) {
+      calls.push("get");
+      return { values: pack(Array.from(lengths, () => null)), versions: new Uint32Array(lengths.length) };
+    },
+  };
+  const it = weir.processor((_value, { key, header, store }) => {
+    weir.count("seen");
+    store("seen").put(key, [header("trace"), store("seen").get(key)]);
+  });
+  const rows = batch(Array.from({ length: 500 }, (_, row) => String(row)));
+  const events = { kinds: new Uint8Array(500), rows, streamTimes: rows.timestamps, fences: rows.timestamps };
+  assert.equal(bind({ it }, { host }).processor.process(0, events).unsent.events.length, 500);
+  assert.deepEqual(calls, ["fetch", "get", "get", "get", "report"]);
+});
