@@ -1,7 +1,7 @@
 # Recipes run with the toolchain on their path, and each target installs what it needs.
 SHELL := scripts/shell
 .NOTPARALLEL:
-.PHONY: build setup env lint test demo bench plugins conformance
+.PHONY: build setup env lint test demo bench bench-languages plugins conformance
 
 RUST_GUESTS := guest-sdk/rust/Cargo.toml plugins/Cargo.toml plugins/suite/rust/Cargo.toml
 
@@ -51,3 +51,7 @@ conformance: plugins
 bench: build
 	mvn --batch-mode --quiet --file tests/bench/peer/pom.xml compile
 	target/release/weir-bench
+	target/release/weir-bench-languages
+
+bench-languages: build
+	target/release/weir-bench-languages

@@ -33,6 +33,7 @@ mod endurance;
 mod faults;
 mod language;
 mod processors;
+mod reports;
 mod run;
 mod stateless;
 mod together;

@@ -1,16 +1,15 @@
 //! Medians and spreads, as JSON and as a table.
 
 use std::path::Path;
-use std::process::Command;
 use std::{fs, thread};
 
 use serde_json::{Map, Value, json};
-use weir_test_support::repository;
+use weir_bench::{commit, processor_name};
 
 use crate::run::Run;
 use crate::settings::Settings;
+use crate::side;
 use crate::workload::Workload;
-use crate::{side, usage};
 
 /// Part of the JVM's CPU time. Above its limit, the peer is not at its best.
 struct Overhead {
@@ -115,7 +114,7 @@ pub fn write_json(path: &Path, comparisons: &[Comparison], settings: &Settings) 
     let results = json!({
         "commit": commit(),
         "machine": {
-            "processor": usage::processor_name(),
+            "processor": processor_name(),
             "cores": thread::available_parallelism().ok(),
             "java": side::java_version(),
         },
@@ -135,13 +134,6 @@ fn figures(runs: &[Run]) -> Map<String, Value> {
     }
     medians.insert("spread".into(), spreads.into());
     medians
-}
-
-fn commit() -> Option<String> {
-    let mut git = Command::new("git");
-    git.current_dir(repository()).args(["describe", "--always", "--dirty", "--abbrev=40"]);
-    let output = git.arg("--exclude=*").output().ok().filter(|output| output.status.success())?;
-    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 #[cfg(test)]

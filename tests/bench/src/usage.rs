@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use weir_bench::field;
+
 /// User and system time.
 #[derive(Clone, Copy, Debug)]
 pub struct Cpu {
@@ -44,16 +46,6 @@ fn ticks(stat: &str) -> u64 {
 pub fn peak_rss_mb(process: u32) -> f64 {
     let kib = field(&format!("/proc/{process}/status"), "VmHWM").expect("a peak resident size");
     kib.trim_end_matches(" kB").parse::<f64>().expect("a size in kB") * 1024.0 / 1e6
-}
-
-pub fn processor_name() -> Option<String> {
-    field("/proc/cpuinfo", "model name")
-}
-
-fn field(path: &str, name: &str) -> Option<String> {
-    let text = fs::read_to_string(path).ok()?;
-    let (_, value) = text.lines().find(|line| line.starts_with(name))?.split_once(':')?;
-    Some(value.trim().to_owned())
 }
 
 #[cfg(test)]
