@@ -8,6 +8,8 @@ use std::hint::black_box;
 use std::path::Path;
 use std::time::Instant;
 
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
 use serde::Serialize;
 use serde_json::json;
 use weir_bench::{commit, processor_name};
@@ -26,8 +28,17 @@ const ROUNDS: usize = 15;
 const LOADS: usize = 5;
 
 /// Each language, and how many times native Rust's cost it may have.
-const TARGET_RATIOS: &[(&str, f64)] = &[("rust", 2.85)];
+const TARGET_RATIOS: &[(&str, f64)] =
+    &[("rust", 2.85), ("python", 60.8), ("js", 62.2), ("go", 87.6)];
 const TARGET_LOAD_MS: f64 = 200.0;
+
+/// Measures a record's cost in each guest language, against native Rust.
+#[derive(Parser)]
+struct Arguments {
+    /// The languages to measure; by default, all
+    #[arg(value_parser = PossibleValuesParser::new(TARGET_RATIOS.iter().map(|target| target.0)))]
+    languages: Vec<String>,
+}
 
 #[derive(Serialize)]
 struct Figures {
@@ -40,23 +51,26 @@ struct Figures {
 }
 
 fn main() {
+    let Arguments { languages } = Arguments::parse();
+    let mut targets = TARGET_RATIOS.to_vec();
+    targets.retain(|(name, _)| languages.is_empty() || languages.contains(&name.to_string()));
+
     let directory = repository().join("target/bench");
     let (path, cache) = (directory.join("languages.json"), directory.join("components"));
     fs::create_dir_all(&directory).expect("a writable target directory");
     // A failed benchmark must not leave older figures in its place.
     fs::remove_file(&path).ok();
 
-    let mut guests: Vec<_> = TARGET_RATIOS.iter().map(|(name, _)| load(name, &cache)).collect();
+    let mut guests: Vec<_> = targets.iter().map(|(name, _)| load(name, &cache)).collect();
     let (native_ns, guest_ns) = measure_records(&mut guests);
-    let figures =
-        TARGET_RATIOS.iter().zip(guest_ns).map(|(&(language, target_ratio), ns)| Figures {
-            language,
-            ns_per_record: ns,
-            ratio_to_native: ns / native_ns,
-            target_ratio,
-            cached_load_ms: measure_load(language, &cache),
-            target_load_ms: TARGET_LOAD_MS,
-        });
+    let figures = targets.iter().zip(guest_ns).map(|(&(language, target_ratio), ns)| Figures {
+        language,
+        ns_per_record: ns,
+        ratio_to_native: ns / native_ns,
+        target_ratio,
+        cached_load_ms: measure_load(language, &cache),
+        target_load_ms: TARGET_LOAD_MS,
+    });
     let figures: Vec<_> = figures.collect();
 
     print_table(native_ns, &figures);
