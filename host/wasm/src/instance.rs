@@ -18,13 +18,14 @@ use crate::{limits, trap};
 const MIN_START_TIMEOUT: Duration = Duration::from_secs(10);
 
 type OverRows<'a, T> = TypedFunc<(u32, BatchRef<'a>), (T,)>;
+type BindArguments<'a> = (&'a str, &'a str, &'a str);
 type JoinArguments<'a> = (u32, BatchRef<'a>, ColumnRef<'a>, &'a [i32], &'a [i32]);
 
 /// The lifetime is that of the arguments. `Exports<'static>` serves for any.
 #[derive(Clone, Copy)]
 pub struct Exports<'a> {
     describe: TypedFunc<(), (abi::Manifest,)>,
-    bind: TypedFunc<(&'a str, &'a str, &'a str), (Result<abi::Bound, String>,)>,
+    bind: TypedFunc<BindArguments<'a>, (Result<abi::Bound, String>,)>,
     pub filter: OverRows<'a, abi::Selection>,
     pub map_values: OverRows<'a, abi::Cells>,
     pub flat_map: OverRows<'a, abi::Emitted>,
