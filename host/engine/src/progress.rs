@@ -40,6 +40,9 @@ pub(crate) struct Clock {
     /// Windows that end before this are closed, and emitted if they wait for that.
     #[serde(skip_serializing_if = "is_default")]
     pub closed_before: i64,
+    /// From first record to last. It bounds the search for the sessions near a record.
+    #[serde(skip_serializing_if = "is_default")]
+    pub longest_session: i64,
     /// Orders entries that are otherwise equal.
     #[serde(skip_serializing_if = "is_default")]
     pub sequence: u64,

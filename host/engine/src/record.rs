@@ -68,6 +68,7 @@ pub struct Input {
     pub(crate) records: Records,
     pub(crate) offsets: Vec<i64>,
     pub(crate) ranks: Vec<u64>,
+    pub(crate) unreadable_headers: Vec<usize>,
 }
 
 impl Input {
@@ -87,7 +88,7 @@ impl Input {
             headers: Column::with_capacity(rows, 0),
             timestamps: Vec::with_capacity(rows),
         };
-        Self { partition, records, offsets: Vec::with_capacity(rows), ranks: Vec::new() }
+        Self { partition, records, offsets: Vec::with_capacity(rows), ..Self::default() }
     }
 
     /// For replaying a given order: a stage reads ranked inputs by rank, then by timestamp.
@@ -101,6 +102,12 @@ impl Input {
     pub fn push(&mut self, offset: i64, record: Record<'_>) {
         self.records.push(record);
         self.offsets.push(offset);
+    }
+
+    /// For a record that has lost its headers on the way here. It goes to `on_error`.
+    pub fn push_without_headers(&mut self, offset: i64, record: Record<'_>) {
+        self.unreadable_headers.push(self.offsets.len());
+        self.push(offset, Record { headers: &[], ..record });
     }
 
     pub fn records(&self) -> &Records {

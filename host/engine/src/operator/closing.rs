@@ -12,6 +12,9 @@ use crate::state::windows;
 use crate::step::{Closed, Context, WORK_LIMIT};
 use crate::store::KeyRange;
 
+/// Any key of a store with `emit: final` may become the cursor, which the task record has as JSON.
+pub(super) const CURSOR_BYTES_PER_KEY_BYTE: usize = 5;
+
 /// At `place`, the windows that end before `before` close.
 #[derive(Clone, Copy)]
 pub(super) struct Closing {

@@ -18,12 +18,19 @@ pub(super) fn run(
     let rows = ctx.drop_null_keys(rows);
     let rows = source::check_table_rows(ctx, rows)?;
     let kind = ctx.store_spec(spec.store).kind;
+    let key_weight = match kind {
+        _ if spec.emit_final => closing::CURSOR_BYTES_PER_KEY_BYTE,
+        // Escaping can double the key of an older version.
+        StoreKind::Versioned { .. } => 2,
+        _ => 1,
+    };
     let (mut passed, mut outdated, mut store_key) =
         (Vec::with_capacity(rows.len()), Vec::new(), Vec::new());
     for (index, row) in rows.rows().enumerate() {
         let row =
             Row { window: row.window.filter(|_| matches!(kind, StoreKind::Windowed(_))), ..row };
-        if let Err(message) = ctx.check_size("row", Row { headers: &[], ..row }.bytes()) {
+        let size = key_weight * row.key.map_or(0, <[u8]>::len) + row.value.map_or(0, <[u8]>::len);
+        if let Err(message) = ctx.check_size("row", size) {
             ctx.fail(row, None, message)?;
             continue;
         }

@@ -57,7 +57,7 @@ pub(crate) fn run(ctx: &mut Context<'_, '_>, inputs: Vec<Batch>) -> Result<Emiss
     let (rows, sides) = Batch::merge(inputs, &ctx.step.lineage);
     let rows = match &ctx.operator.op {
         Op::Source(_) => source::read(ctx)?,
-        Op::Receive { .. } => repartition::receive(ctx),
+        Op::Receive { .. } => repartition::receive(ctx)?,
         Op::Send(send) => repartition::send(ctx, send, rows).map(|()| Batch::default())?,
         Op::Sink(sink) => sink::write(ctx, sink, rows).map(|()| Batch::default())?,
         Op::Merge => rows,

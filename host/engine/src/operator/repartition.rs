@@ -75,12 +75,18 @@ fn position(kind: MarkKind, writer: Option<u32>) -> usize {
     2 * writer.map_or(0, |writer| writer as usize + 1) + usize::from(kind == MarkKind::Idle)
 }
 
-pub(super) fn receive(ctx: &mut Context<'_, '_>) -> Batch {
+pub(super) fn receive(ctx: &mut Context<'_, '_>) -> Result<Batch, Interrupt> {
     let (rows, notes) = ctx.step.inputs.for_reader(ctx.id);
     let mut marks = Failed::default();
     for (row, note) in notes {
-        let &Note::Mark(Mark { kind, writer, writers, time }) = note else { continue };
         marks.add(row);
+        let Mark { kind, writer, writers, time } = match note {
+            Note::Mark(mark) => *mark,
+            Note::Fault { function, message } => {
+                ctx.fail(rows.row(row), *function, message.clone())?;
+                continue;
+            }
+        };
         ctx.clock.observe(position(kind, Some(writer)), time);
         let least = (0..writers)
             .map(|writer| ctx.clock.time(position(kind, Some(writer))))
@@ -93,7 +99,7 @@ pub(super) fn receive(ctx: &mut Context<'_, '_>) -> Batch {
             }
         }
     }
-    marks.remove_from(rows)
+    Ok(marks.remove_from(rows))
 }
 
 /// How far all of a topic's writers have followed the clock; `None` if they do not say.

@@ -18,7 +18,6 @@ use crate::lineage::Place;
 use crate::partition::murmur2;
 use crate::progress::NO_TIME;
 use crate::record::{Input, Records};
-use crate::store::StoreError;
 
 pub(crate) struct Arrival {
     pub topic: TopicId,
@@ -68,7 +67,7 @@ impl Arrival {
         guest: &mut dyn Guest,
         now: i64,
     ) -> Result<Self, TaskError> {
-        let Input { partition, records, offsets, ranks } = input;
+        let Input { partition, records, offsets, ranks, unreadable_headers } = input;
         let bytes = records.bytes();
         let Records { keys, values, headers, timestamps } = records;
         let rows = Batch {
@@ -82,6 +81,9 @@ impl Arrival {
         let (source_values, origins, notes) = (rows.values.clone(), Vec::new(), BTreeMap::new());
         let mut arrival =
             Self { topic, partition, offsets, ranks, rows, source_values, origins, notes, bytes };
+        for row in unreadable_headers {
+            arrival.fault(row, None, "its headers are corrupt, or too many to read".into());
+        }
         match &reader.op {
             Op::Source(source) => {
                 arrival.decode(reader.shape);
@@ -208,7 +210,7 @@ impl Arrival {
         }
     }
 
-    fn unwrap_envelopes(&mut self, topology: &Topology) -> Result<(), StoreError> {
+    fn unwrap_envelopes(&mut self, topology: &Topology) -> Result<(), TaskError> {
         let hashes: Vec<_> =
             topology.topics.iter().map(|topic| murmur2(topic.name.as_bytes())).collect();
         let mut values = Column::with_capacity(self.len(), self.source_values.data().len());
@@ -233,7 +235,7 @@ impl Arrival {
                     self.notes.insert(row, Note::Mark(mark));
                 }
                 Err(_) => {
-                    return Err(StoreError(format!(
+                    return Err(TaskError::Guest(format!(
                         "topic `{}`, partition {}, offset {} was not written by this weir: is a newer version, or another producer, writing to it?",
                         topology.topics[self.topic].name, self.partition, self.offsets[row]
                     )));

@@ -63,6 +63,35 @@ fn a_regrouped_window_waits_for_all_the_shares() {
 }
 
 #[test]
+fn a_very_late_record_searches_no_more_sessions_than_another() {
+    let nodes = "max_clock_skew: 36500d
+nodes:
+      in: { stream: in }
+      visits: { from: in, count: {}, window: { session: 1s, grace: 36500d }, to: out }";
+    let mut cluster = Cluster::new(nodes, 1);
+    // Without a bound, each of the later two would read an index entry for every minute between.
+    for time in [3_000_000_000_000, 900, 100] {
+        cluster.send("in", "k", "0", time);
+    }
+    cluster.settle();
+    assert_eq!(cluster.read("out"), ["k[3000000000000=1@3000000000000", "k[100=2@900"]);
+}
+
+#[test]
+fn many_lookups_of_a_large_row_do_not_share_a_step() {
+    let nodes = "nodes:
+      in: { stream: in }
+      rows: { table: rows }
+      joined: { from: in, join: { with: rows }, to: out }";
+    let mut cluster = Cluster::new(nodes, 1);
+    cluster.send("rows", "k", &"7".repeat(90_000), 0);
+    cluster.settle();
+    (0..1000).for_each(|_| cluster.send("in", "k", "0", 1));
+    cluster.step().unwrap();
+    assert_eq!(cluster.commit(), 250);
+}
+
+#[test]
 fn timers_fire_in_shares() {
     let nodes = "nodes:
       in: { stream: in }

@@ -45,6 +45,19 @@ fn a_stage_waits_for_an_empty_input_until_it_has_caught_up() {
 }
 
 #[test]
+fn a_record_that_lost_its_headers_goes_to_on_error_in_its_turn() {
+    let mut cluster =
+        Cluster::new("on_error: { dead_letter: dead }\nnodes: { in: { stream: in, to: out } }", 1);
+    let (mut input, topic) = (Input::new(0), cluster.topic("in"));
+    let record = |key| Record { key: Some(key), value: Some(b"0"), headers: &[], timestamp: 5 };
+    input.push_without_headers(0, record(b"a"));
+    input.push(1, record(b"b"));
+    cluster.members[0].task.push(topic, input, &mut *cluster.guest, NOW).unwrap();
+    cluster.settle();
+    assert_eq!([cluster.read("dead"), cluster.read("out")], [["a=0@5"], ["b=0@5"]]);
+}
+
+#[test]
 fn a_halted_task_has_done_all_before_the_record_and_nothing_of_it() {
     let mut cluster = Cluster::new(
         "nodes:

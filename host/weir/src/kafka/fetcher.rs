@@ -144,7 +144,7 @@ impl Feed for KafkaFeed {
             match self.taken.pop_front_if(|message| !message.is_record()) {
                 Some(event) => self.note_event(&event)?,
                 None if self.taken.is_empty() => {}
-                None => return self.read_records().map(Some),
+                None => return Ok(Some(self.read_records())),
             }
         }
     }
@@ -159,7 +159,7 @@ impl Feed for KafkaFeed {
 }
 
 impl KafkaFeed {
-    fn read_records(&mut self) -> Result<Input, Fault> {
+    fn read_records(&mut self) -> Input {
         let (mut rows, mut key_bytes, mut value_bytes) = (0, 0, 0);
         for message in self.taken.iter().take_while(|message| message.is_record()) {
             rows += 1;
@@ -173,15 +173,14 @@ impl KafkaFeed {
         let mut header_cell = Vec::new();
         for message in self.taken.drain(..rows) {
             let offset = message.fields().offset;
-            let record = message.record(&mut header_cell).ok_or_else(|| {
-                let place = &self.partition;
-                Fault::Permanent(format!("the headers at offset {offset} of {place} are corrupt"))
-            })?;
-            input.push(offset, record);
+            match message.record(&mut header_cell) {
+                Ok(record) => input.push(offset, record),
+                Err(record) => input.push_without_headers(offset, record),
+            }
             self.position = offset + 1;
         }
         self.caught_up = self.taken.is_empty() && self.is_at_last_known_end();
-        Ok(input)
+        input
     }
 }
 
@@ -216,24 +215,28 @@ impl Message {
         unsafe { bytes_or_null(self.fields().payload.cast(), self.fields().len) }
     }
 
-    /// `None` if its headers cannot be parsed.
+    /// `Err`, without headers, if those cannot be parsed.
     #[inline]
-    fn record<'a>(&'a self, header_cell: &'a mut Vec<u8>) -> Option<Record<'a>> {
+    fn record<'a>(&'a self, header_cell: &'a mut Vec<u8>) -> Result<Record<'a>, Record<'a>> {
         header_cell.clear();
         let mut list = ptr::null_mut();
         // SAFETY: the key and the header list live as long as their message.
         unsafe {
-            match sys::rd_kafka_message_headers(self.0.as_ptr(), &mut list) {
-                Code::RD_KAFKA_RESP_ERR__NOENT => {}
-                OK => append_headers(header_cell, list),
-                _ => return None,
+            let outcome = sys::rd_kafka_message_headers(self.0.as_ptr(), &mut list);
+            if outcome == OK {
+                append_headers(header_cell, list);
             }
-            Some(Record {
+            let record = Record {
                 key: bytes_or_null(self.fields().key.cast(), self.fields().key_len),
                 value: self.value(),
                 headers: header_cell,
                 timestamp: sys::rd_kafka_message_timestamp(self.0.as_ptr(), ptr::null_mut()),
-            })
+            };
+            if matches!(outcome, OK | Code::RD_KAFKA_RESP_ERR__NOENT) {
+                Ok(record)
+            } else {
+                Err(record)
+            }
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::column::Column;
 use crate::failure::Interrupt;
 use crate::format;
 use crate::guest::{Call, FoldOp, Folded, Host, Trap, TrapKind};
+use crate::operator::closing::CURSOR_BYTES_PER_KEY_BYTE;
 use crate::pack::Malformed;
 use crate::state::{Stored, table};
 use crate::step::Context;
@@ -60,7 +61,7 @@ pub(super) fn execute(
             }
         }
     };
-    if let Some(outcome) = objection(ctx, &plan, &folded) {
+    if let Some(outcome) = objection(ctx, spec, &plan, &folded) {
         return Ok(outcome);
     }
     let version = function.map_or(0, |function| ctx.caller.guest.info(function).state_version);
@@ -68,6 +69,7 @@ pub(super) fn execute(
     results.late.extend(plan.late);
     results.closings.extend(plan.closings);
     if spec.window.is_some() {
+        ctx.clock.longest_session = plan.longest_session;
         plan.observed
             .into_iter()
             .enumerate()
@@ -190,7 +192,12 @@ fn count(plan: &Plan) -> Result<Folded, Malformed> {
 }
 
 /// Why the fold cannot stand, if it cannot.
-fn objection(ctx: &Context<'_, '_>, plan: &Plan, folded: &Folded) -> Option<Outcome> {
+fn objection(
+    ctx: &Context<'_, '_>,
+    spec: &Aggregate,
+    plan: &Plan,
+    folded: &Folded,
+) -> Option<Outcome> {
     let is_single = plan.rows.len() == 1;
     // The plan took it that these still exist, so it is wrong for later rows that looked at them.
     let deleted_early = folded.emptied.iter().map(|&step| step as usize).find_map(|step| {
@@ -211,11 +218,9 @@ fn objection(ctx: &Context<'_, '_>, plan: &Plan, folded: &Folded) -> Option<Outc
         return Some(Outcome::Shorten(end));
     }
     let states = plan.updates.iter().filter(|update| update.is_stored).filter_map(|update| {
-        Some((
-            "accumulator",
-            plan.keys.key(plan.slots[update.slot].key).len()
-                + folded.states.get(update.state?)?.len(),
-        ))
+        let key = plan.keys.key(plan.slots[update.slot].key).len();
+        let key = if spec.emit_final { CURSOR_BYTES_PER_KEY_BYTE * key } else { key };
+        Some(("accumulator", key + folded.states.get(update.state?)?.len()))
     });
     let lists = plan.index_entries().map(|entry| {
         (

@@ -78,6 +78,7 @@ pub(super) struct Plan {
     pub index: Index,
     /// The largest timestamp of each input, after the run.
     pub observed: Vec<i64>,
+    pub longest_session: i64,
     pub late: Vec<u32>,
     pub closings: Vec<Closing>,
 }
@@ -105,7 +106,8 @@ impl<'p, 'a, 's> Planner<'p, 'a, 's> {
     ) -> Self {
         let has_finish = matches!(spec.folds[0], Fold::Function(function) if ctx.caller.guest.info(function).traits.finish);
         let observed = (0..spec.folds.len()).map(|side| ctx.clock.time(side)).collect();
-        let plan = Plan { has_finish, observed, ..Plan::default() };
+        let longest_session = ctx.clock.longest_session;
+        let plan = Plan { has_finish, observed, longest_session, ..Plan::default() };
         Self {
             ctx,
             spec,

@@ -108,6 +108,7 @@ impl Planner<'_, '_, '_> {
     ) -> Result<bool, Interrupt> {
         let time = self.time();
         let latest = self.plan.observed.iter().copied().max().unwrap_or(time);
+        let latest = latest.min(time + gap + self.plan.longest_session);
         let (mut merged, mut parts) = (Window { start: time, end: time }, Vec::new());
         for session in self.windows_ending(segments, (time - gap).max(closed_before), latest)? {
             if session.start <= time + gap {
@@ -131,6 +132,7 @@ impl Planner<'_, '_, '_> {
                 self.set_listed(segments, session, false)?;
             }
         }
+        self.plan.longest_session = self.plan.longest_session.max(merged.end - merged.start);
         let slot = self.fresh_slot(Some(merged));
         for (_, part) in parts {
             self.step(FoldOp::Merge, slot, part);

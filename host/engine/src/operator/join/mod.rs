@@ -142,13 +142,14 @@ fn look_up(
     keys: &Column,
     version: Version,
 ) -> Result<(Batch, Failed), Interrupt> {
-    let (spec, store) = (ctx.store_spec(table), &mut ctx.stores[table]);
+    let spec = ctx.store_spec(table);
     if !matches!(spec.kind, StoreKind::Versioned { .. }) {
-        store.prefetch(keys.iter().flatten())?;
+        ctx.stores[table].prefetch(keys.iter().flatten())?;
     }
     let (mut found, mut versions) = (BatchBuilder::default(), Vec::with_capacity(rows.len()));
     for (row, key) in rows.rows().zip(keys.iter()) {
         let as_of = Some(AsOf { place: row.place, lineage: &ctx.step.lineage });
+        let store = &mut ctx.stores[table];
         let older;
         let stored = match (key, spec.kind) {
             (None, _) => None,
@@ -165,6 +166,7 @@ fn look_up(
             stored.map_or((None, 0), |stored| (stored.value, stored.timestamp));
         found.push(Row { key, value, timestamp, headers: &[], window: None, place: row.place });
         versions.push(stored.map(|stored| stored.version));
+        ctx.bound_output(0, found.bytes())?;
     }
     let presented = ctx.caller.present(table, found.finish(), &versions)?;
     let failed = ctx.fail_all(rows, accumulator::owner(ctx.topology, table), presented.failures)?;
