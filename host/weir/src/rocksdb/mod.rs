@@ -224,6 +224,9 @@ fn failed(error: rocksdb::Error) -> StoreError {
 }
 
 #[cfg(test)]
+mod freeing;
+
+#[cfg(test)]
 mod tests {
     use super::*;
     use crate::store::suite;
