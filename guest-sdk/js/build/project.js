@@ -23,7 +23,7 @@ export function findEntry(directory, { main }) {
 }
 
 /**
- * Runs npm if a dependency is missing, or its lock file has changed. It leaves that file as it is.
+ * Runs npm if a dependency is missing, or the package has changed. It leaves the lock file as it is.
  * @param {string} directory @param {Manifest} manifest
  */
 export function installPackages(directory, { dependencies = {} }) {
@@ -34,7 +34,9 @@ export function installPackages(directory, { dependencies = {} }) {
   const { resolve } = createRequire(path.join(directory, "package.json"));
   const isInstalled = (/** @type {string} */ name) =>
     resolve.paths(`${name}/`)?.some((modules) => fs.existsSync(path.join(modules, name)));
-  const isStale = (changed("package-lock.json") ?? 0) > (changed("node_modules/.package-lock.json") ?? Infinity);
+  const isStale =
+    Math.max(changed("package.json") ?? 0, changed("package-lock.json") ?? 0) >
+    (changed("node_modules/.package-lock.json") ?? Infinity);
   if (!isStale && Object.keys(dependencies).every(isInstalled)) return;
 
   const command = ["install", "--no-save", "--no-audit", "--no-fund", "--loglevel=error"];

@@ -44,3 +44,8 @@ test("scans page in both directions", () => {
   assert.deepEqual(scan({ prefix: "k" }), keys);
   assert.deepEqual(scan({ from: "k110", to: "k190", reverse: true }), keys.slice(10, 90).reverse());
 });
+
+test("a processor cannot put its work off", () => {
+  const late = weir.processor((value, { emit }) => Promise.resolve({ value }).then(emit));
+  assert.throws(() => new TestNode(late).process({ value: 1 }), /cannot return a Promise/);
+});

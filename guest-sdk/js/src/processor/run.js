@@ -124,11 +124,11 @@ function fire(run, code, kind, context) {
   const name = run.name();
   if (kind === SCHEDULE) {
     if (!code.schedules?.[name]) throw new Error(`the processor has no schedule \`${name}\``);
-    code.schedules[name].run(context);
-  } else if (!run.timers.wasChanged(run.key(), name)) {
-    if (!code.timer) throw new Error(`the timer \`${name}\` fired, but the processor has no \`timer\``);
-    code.timer(name, context);
+    return code.schedules[name].run(context);
   }
+  if (run.timers.wasChanged(run.key(), name)) return undefined;
+  if (!code.timer) throw new Error(`the timer \`${name}\` fired, but the processor has no \`timer\``);
+  return code.timer(name, context);
 }
 
 /** @param {Call} call @param {wit.Events} events @param {(thrown: unknown) => string} onFailure */
@@ -143,8 +143,10 @@ export function runEvents(call, events, onFailure = explain) {
     if (timers.earliest !== undefined && timers.earliest <= fences[event]) return run.finish(event);
     call.row = event;
     try {
-      if (kinds[event] === RECORD) code.process(value(event), context);
-      else fire(run, code, kinds[event], context);
+      const kind = kinds[event];
+      const result = kind === RECORD ? code.process(value(event), context) : fire(run, code, kind, context);
+      // What it went on to emit or store would be lost.
+      if (result instanceof Promise) throw new TypeError("a processor cannot return a Promise");
     } catch (error) {
       return run.finish(event, onFailure(error));
     }
