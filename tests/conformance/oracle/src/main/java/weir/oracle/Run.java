@@ -10,9 +10,6 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Properties;
-import org.apache.kafka.common.serialization.Serdes;
-import org.apache.kafka.common.serialization.StringDeserializer;
-import org.apache.kafka.common.serialization.StringSerializer;
 import org.apache.kafka.streams.KeyValue;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.StreamsConfig;
@@ -42,7 +39,7 @@ final class Run implements AutoCloseable {
         properties.put(StreamsConfig.STATE_DIR_CONFIG, stateDirectory);
         properties.put(StreamsConfig.STATESTORE_CACHE_MAX_BYTES_CONFIG, 0);
         properties.put(StreamsConfig.DEFAULT_KEY_SERDE_CLASS_CONFIG, Keys.class);
-        properties.put(StreamsConfig.DEFAULT_VALUE_SERDE_CLASS_CONFIG, Serdes.StringSerde.class);
+        properties.put(StreamsConfig.DEFAULT_VALUE_SERDE_CLASS_CONFIG, Values.class);
         properties.put(StreamsConfig.DSL_STORE_SUPPLIERS_CLASS_CONFIG, storage.suppliers().getClass());
         if (!storage.stock()) {
             properties.put(StreamsConfig.PROCESSOR_WRAPPER_CLASS_CONFIG, PromptScans.class);
@@ -60,7 +57,7 @@ final class Run implements AutoCloseable {
     void apply(JsonNode event) {
         if (event.has("record")) {
             JsonNode record = event.get("record");
-            driver.createInputTopic(record.get("topic").asText(), new StringSerializer(), new StringSerializer())
+            driver.createInputTopic(record.get("topic").asText(), new Keys(), new Values().serializer())
                 .pipeInput(record.get("key").textValue(), record.get("value").textValue(),
                     record.get("timestamp").asLong());
         } else if (event.has("sleep")) {
@@ -91,7 +88,7 @@ final class Run implements AutoCloseable {
     ObjectNode outputs() {
         for (String topic : driver.producedTopicNames()) {
             if (!topic.startsWith(APPLICATION + "-")) {
-                driver.createOutputTopic(topic, new Keys(), new StringDeserializer()).readRecordsToList()
+                driver.createOutputTopic(topic, new Keys(), new Values().deserializer()).readRecordsToList()
                     .forEach(record -> describe(record, outputs.withArray(topic).addObject()));
             }
         }

@@ -14,7 +14,6 @@ import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.Produced;
 import org.apache.kafka.streams.kstream.Suppressed;
-import org.apache.kafka.streams.kstream.Windowed;
 import weir.oracle.Flow.Global;
 import weir.oracle.Flow.Stream;
 import weir.oracle.Flow.Table;
@@ -96,18 +95,9 @@ final class Translator {
         if (node.has("to_stream")) {
             return new Stream(rows.toStream(), false);
         }
-        KTable<Object, String> result = node.has("filter")
+        return new Table(node.has("filter")
             ? rows.filter(Functions::keep, storage.table(node))
-            : rows.mapValues(Functions::tag, storage.table(node));
-        return new Table(node.emitsFinal() ? untilClosed(result) : result);
-    }
-
-    /** Only windowed tables may say {@code emit: final}, so the keys are windowed. */
-    @SuppressWarnings("unchecked")
-    private static KTable<Object, String> untilClosed(KTable<?, String> rows) {
-        KTable<?, String> closed =
-            ((KTable<Windowed<?>, String>) rows).suppress(Suppressed.untilWindowCloses(unbounded()));
-        return (KTable<Object, String>) closed;
+            : rows.mapValues(Functions::tag, storage.table(node)));
     }
 
     private Flow onStream(Node node, Stream input) {
