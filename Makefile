@@ -47,6 +47,9 @@ CONFORMANCE_CASES ?= 50000
 conformance: plugins
 	CONFORMANCE_CASES=$(CONFORMANCE_CASES) cargo checked-test --locked --test conformance generated_cases_match -- --nocapture
 
+demo: build
+	@target/release/weir-demo
+
 # `target/release/weir-bench --help` lists the settings.
 bench: build
 	mvn --batch-mode --quiet --file tests/bench/peer/pom.xml compile
