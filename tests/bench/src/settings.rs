@@ -8,6 +8,9 @@ use crate::workload::{Size, WORKLOADS, Workload};
 
 pub const COMPRESSION: &str = "lz4";
 
+/// The collector that costs the least CPU, and thresholds that let the JIT settle sooner.
+const JVM_OPTIONS: &str = "-XX:+UseParallelGC -XX:CompileThresholdScaling=0.2";
+
 /// Runs each workload in weir and in Kafka Streams, and compares their results and their costs.
 #[derive(Parser, Serialize)]
 pub struct Settings {
@@ -40,7 +43,7 @@ pub struct Settings {
     #[arg(long, env = "BENCH_CACHE_MIB", default_value_t = 128)]
     pub cache_mib: u32,
     /// Options for Kafka Streams' JVM, separated by spaces
-    #[arg(long, env = "BENCH_JVM_OPTIONS", default_value = "-XX:+UseParallelGC")]
+    #[arg(long, env = "BENCH_JVM_OPTIONS", default_value = JVM_OPTIONS)]
     #[arg(allow_hyphen_values = true)]
     pub jvm_options: String,
 }
