@@ -1,15 +1,15 @@
 //! Runs the demo with the `weir` binary that was built beside it.
 
-use std::fs;
 use std::net::TcpStream;
 use std::process::Command;
+use std::{env, fs};
 
 use tempfile::TempDir;
 use weir_test_support::Process;
 
 fn start_demo() -> (Process, TempDir) {
     let temporary = TempDir::new().unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_weir-demo"));
+    let mut command = Command::new(env::var_os("CARGO_BIN_EXE_weir-demo").unwrap());
     (Process::spawn(command.env("TMPDIR", temporary.path())), temporary)
 }
 
@@ -32,8 +32,8 @@ fn shows_enriched_orders_windowed_spend_and_a_query() {
     assert!(demo.wait_exit().success());
     let output = demo.output().split_whitespace().collect::<Vec<_>>().join(" ");
     for expected in [
-        r#"alice {"amount":168,"customer":{"id":"alice","tier":"gold"},"#,
-        r#"bob {"amount":323,"customer":{"id":"bob","tier":"silver"},"#,
+        r#"alice {"customer":{"id":"alice","tier":"gold"},"amount":168,"#,
+        r#"bob {"customer":{"id":"bob","tier":"silver"},"amount":323,"#,
         "... and 44 more",
         concat!(
             r#"closes 10:00 to 10:05 alice {"amount":1579,"orders":8} "#,
@@ -43,8 +43,7 @@ fn shows_enriched_orders_windowed_spend_and_a_query() {
             r#"10:05 to 10:10 bob {"amount":1050,"orders":6} "#,
             r#"10:05 to 10:10 carol {"amount":633,"orders":3} The last window"#,
         ),
-        r#""key":"alice""#,
-        r#""value":22"#,
+        r#"/keys/alice {"key":"alice","value":22,"#,
     ] {
         assert!(output.contains(expected), "expected {expected} in:\n{}", demo.output());
     }
