@@ -1,14 +1,16 @@
 # Recipes run with the toolchain on their path, and each target installs what it needs.
 SHELL := scripts/shell
 .NOTPARALLEL:
-.PHONY: build setup env lint test demo bench bench-languages plugins conformance
+.PHONY: build binaries setup env lint test demo bench bench-languages plugins conformance
 
 RUST_GUESTS := guest-sdk/rust/Cargo.toml plugins/Cargo.toml plugins/suite/rust/Cargo.toml
 
 # Leaves target/release/weir and target/plugins/NAME.wasm.
-build: setup
-	cargo build --release --workspace --locked
+build: binaries
 	scripts/build-plugins target/release/weir
+
+binaries: setup
+	cargo build --release --workspace --locked
 
 # The same plugins, without waiting for an optimized weir.
 plugins: setup
@@ -47,7 +49,8 @@ CONFORMANCE_CASES ?= 50000
 conformance: plugins
 	CONFORMANCE_CASES=$(CONFORMANCE_CASES) cargo checked-test --locked --test conformance generated_cases_match -- --nocapture
 
-demo: build
+demo: binaries
+	scripts/build-plugins target/release/weir shop
 	@target/release/weir-demo
 
 # `target/release/weir-bench --help` lists the settings.
