@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import BuildError, tools
+from . import BuildError, leak, tools
 from .project import Project
 
 _KEPT_COMPONENTS = 16
@@ -43,7 +43,7 @@ def build(project: Project, sdk: Path, wit: Path, cache: Path, scratch: Path) ->
 
 
 def _digest(directories: list[Path]) -> str:
-    digest = hashlib.sha256(tools.COMPONENTIZE_PY.encode())
+    digest = hashlib.sha256(tools.COMPONENTIZE_PY.encode() + Path(leak.__file__).read_bytes())
     for number, directory in enumerate(directories):
         for file in sorted(filter(Path.is_file, directory.rglob("*"))):
             contents = file.read_bytes()
@@ -72,6 +72,7 @@ def _componentize(
         raise BuildError(
             f"cannot build {project.name}:\n{reason.decode(errors='replace').rstrip()}"
         )
+    output.write_bytes(leak.mend(output.read_bytes()))
     return output
 
 

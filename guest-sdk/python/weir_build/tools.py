@@ -12,6 +12,7 @@ from pathlib import Path
 from . import BuildError
 from .project import Project
 
+# Before changing the version, see whether it still needs `leak.mend`.
 COMPONENTIZE_PY = "componentize-py==0.25.1"
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"

@@ -45,7 +45,7 @@ fn sdk() -> Vec<File> {
 fn builder() -> Vec<File> {
     embed! {
         "weir_build/__init__.py" "weir_build/__main__.py" "weir_build/component.py"
-        "weir_build/project.py" "weir_build/tools.py"
+        "weir_build/leak.py" "weir_build/project.py" "weir_build/tools.py"
     }
 }
 
