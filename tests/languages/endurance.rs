@@ -44,7 +44,10 @@ fn memory_is_flat_over_a_million_records(language: &Language) {
     let round: usize = SHARES.iter().sum();
     assert!(round <= WHOLE_BATCHES);
     let mut sizes = Vec::new();
-    for _ in 0..RECORDS / round {
+    // JavaScript's engine first collects its whole heap after about 200,000 of these records, and
+    // is still growing until then. It gets a longer warm-up, and is then measured for as long.
+    let extra = if language.name == "js" { WARM_UP_RECORDS } else { 0 };
+    for _ in 0..(RECORDS + extra) / round {
         for ((topic, value, destination), share) in WORK.into_iter().zip(SHARES) {
             for row in 0..share {
                 run.push(topic, &Record::new(format!("k{row}"), value).header("trace", "abc"));
@@ -56,7 +59,7 @@ fn memory_is_flat_over_a_million_records(language: &Language) {
 
     // An instance's memory never shrinks, so a fall would be a new instance after a trap.
     assert!(sizes[0] > 0 && sizes.is_sorted(), "the instance was replaced");
-    let (warm, last) = (sizes[WARM_UP_RECORDS / round], sizes[sizes.len() - 1]);
+    let (warm, last) = (sizes[(WARM_UP_RECORDS + extra) / round], sizes[sizes.len() - 1]);
     println!("{}: {warm} bytes after the warm-up, and {last} at the end", language.name);
     assert!(last - warm <= ALLOWED_GROWTH_BYTES, "memory grew from {warm} to {last} bytes");
 }
