@@ -1,12 +1,16 @@
 //! Compiled components on disk, since compiling a large one takes seconds.
 //!
-//! An entry is native code after a checksum of that code and the entry's name. The name is a
-//! digest of the component and the compiler's settings.
+//! An entry is native code, followed by a checksum of that code and the entry's name. The name is
+//! a digest of the component and the compiler's settings.
+//!
+//! Python and JavaScript components have tens of megabytes, and filling fresh memory with those
+//! costs more than hashing them. So files are hashed in pieces, and the code is mapped.
 
 use std::fs::{self, DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -16,6 +20,9 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 const EXTENSION: &str = "cwasm";
+/// Of an entry's layout.
+const VERSION: u32 = 2;
+const CHECKSUM_BYTES: usize = 32;
 /// Beyond this, the entries that were used longest ago are deleted.
 const MAX_CACHE_BYTES: u64 = 1 << 30;
 
@@ -25,34 +32,44 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(directory: &Path, engine: &Engine, component: &[u8]) -> Self {
+    pub fn new(directory: &Path, engine: &Engine, component: impl Read) -> io::Result<Self> {
         let mut settings = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut settings);
-        let digest: String = Sha256::digest(component).iter().map(|b| format!("{b:02x}")).collect();
-        let name = format!("{digest}-{:016x}.{EXTENSION}", settings.finish());
-        Self { directory: directory.into(), name }
+        let digest: String = sha256(component)?.iter().map(|b| format!("{b:02x}")).collect();
+        let name = format!("{digest}-{:016x}-{VERSION}.{EXTENSION}", settings.finish());
+        Ok(Self { directory: directory.into(), name })
     }
 
     /// `None` if the entry is absent, damaged, or could have been written by another user.
     pub fn load(&self, engine: &Engine) -> Option<Component> {
-        let mut file = File::open(self.directory.join(&self.name)).ok()?;
+        let file = File::open(self.directory.join(&self.name)).ok()?;
         let metadata = file.metadata().ok()?;
         // SAFETY: `geteuid` has no preconditions.
         let trusted_owners = [unsafe { libc::geteuid() }, 0];
         if !trusted_owners.contains(&metadata.uid()) || metadata.mode() & 0o022 != 0 {
             return None;
         }
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).ok()?;
-        let (checksum, code) = bytes.split_first_chunk()?;
-        if *checksum != self.checksum(code) {
+        let code_bytes = metadata.len().checked_sub(CHECKSUM_BYTES as u64)?;
+        let mut checksum = [0; CHECKSUM_BYTES];
+        file.read_exact_at(&mut checksum, code_bytes).ok()?;
+        if checksum != self.checksum((&file).take(code_bytes)).ok()? {
             return None;
         }
         // Marks it as used. A read-only cache still serves.
         file.set_modified(SystemTime::now()).ok();
         // SAFETY: only this user or root could write the file, and the checksum shows that it
         // holds what `store` wrote for this component: the output of `Component::serialize`.
-        unsafe { Component::deserialize(engine, code) }.ok()
+        // `/dev/fd` names the very file that was checked. Entries are replaced or deleted but
+        // never changed, so the mapping stays as it is.
+        let mapped =
+            unsafe { Component::deserialize_file(engine, format!("/dev/fd/{}", file.as_raw_fd())) };
+        mapped.ok().or_else(|| {
+            // Code cannot be mapped from a file system that is mounted `noexec`.
+            let mut code = vec![0; usize::try_from(code_bytes).ok()?];
+            file.read_exact_at(&mut code, 0).ok()?;
+            // SAFETY: these are the bytes that were checked.
+            unsafe { Component::deserialize(engine, code) }.ok()
+        })
     }
 
     /// Readers see the old entry or the whole new one. One torn by a crash fails its checksum.
@@ -63,16 +80,29 @@ impl Entry {
             evict(&self.directory, MAX_CACHE_BYTES.saturating_sub(code.len() as u64))?;
             let suffix = format!(".partial.{EXTENSION}");
             let mut file = tempfile::Builder::new().suffix(&suffix).tempfile_in(&self.directory)?;
-            file.write_all(&self.checksum(&code))?;
             file.write_all(&code)?;
+            file.write_all(&self.checksum(&code[..])?)?;
             file.persist(self.directory.join(&self.name))?;
             io::Result::Ok(())
         };
         write().with_context(|| format!("cannot write to {}", self.directory.display()))
     }
 
-    fn checksum(&self, code: &[u8]) -> [u8; 32] {
-        Sha256::new().chain_update(&self.name).chain_update(code).finalize().into()
+    fn checksum(&self, code: impl Read) -> io::Result<[u8; CHECKSUM_BYTES]> {
+        sha256(self.name.as_bytes().chain(code))
+    }
+}
+
+fn sha256(source: impl Read) -> io::Result<[u8; CHECKSUM_BYTES]> {
+    let (mut source, mut hasher) = (BufReader::with_capacity(128 << 10, source), Sha256::new());
+    loop {
+        let piece = source.fill_buf()?;
+        if piece.is_empty() {
+            return Ok(hasher.finalize().into());
+        }
+        hasher.update(piece);
+        let length = piece.len();
+        source.consume(length);
     }
 }
 

@@ -1,7 +1,7 @@
 //! From a file to a compiled component whose imports are all satisfied.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::path::Path;
 
 use bytesize::ByteSize;
@@ -17,10 +17,14 @@ const BUILD_IT: &str = "build the plugin with `weir build`";
 
 /// An error is a clause that can follow the file's name.
 pub fn load(path: &Path, cache_dir: Option<&Path>) -> Result<InstancePre<Sandbox>, String> {
-    let bytes = read(path)?;
-    check_header(&bytes)?;
+    let file = open(path)?;
     let engine = limits::engine()?;
-    let component = compile(engine, &bytes, cache_dir)?;
+    let entry =
+        cache_dir.and_then(|cache| Entry::new(cache, engine, (&file).take(MAX_FILE_BYTES)).ok());
+    let component = match entry.and_then(|entry| entry.load(engine)) {
+        Some(component) => component,
+        None => compile(engine, &read(file)?, cache_dir)?,
+    };
     check_world(engine, &component)?;
     imports::linker(engine)
         .and_then(|linker| linker.instantiate_pre(&component))
@@ -31,11 +35,14 @@ pub fn wrong_contract(problem: &str) -> String {
     format!("was not built for this weir's plugin contract: {problem}; {BUILD_IT}")
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let unreadable = |error: io::Error| match error.kind() {
+fn unreadable(error: io::Error) -> String {
+    match error.kind() {
         io::ErrorKind::NotFound => format!("does not exist; {BUILD_IT}"),
         _ => format!("cannot be read: {error}"),
-    };
+    }
+}
+
+fn open(path: &Path) -> Result<File, String> {
     // Opening a pipe would block.
     let metadata = path.metadata().map_err(unreadable)?;
     if !metadata.is_file() {
@@ -45,8 +52,12 @@ fn read(path: &Path) -> Result<Vec<u8>, String> {
         let (size, limit) = (ByteSize(metadata.len()), ByteSize(MAX_FILE_BYTES));
         return Err(format!("is too large: it has {size}, and a plugin may have {limit}"));
     }
-    let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    let file = File::open(path).map_err(unreadable)?;
+    File::open(path).map_err(unreadable)
+}
+
+fn read(mut file: File) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    file.rewind().map_err(unreadable)?;
     file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
     Ok(bytes)
 }
@@ -62,14 +73,12 @@ fn check_header(bytes: &[u8]) -> Result<(), String> {
 }
 
 fn compile(engine: &Engine, bytes: &[u8], cache_dir: Option<&Path>) -> Result<Component, String> {
-    let entry = cache_dir.map(|directory| Entry::new(directory, engine, bytes));
-    if let Some(component) = entry.as_ref().and_then(|entry| entry.load(engine)) {
-        return Ok(component);
-    }
+    check_header(bytes)?;
     let component = Component::from_binary(engine, bytes).map_err(|error| {
         format!("is truncated or is not a valid component ({}); {BUILD_IT}", error.root_cause())
     })?;
-    if let Some(entry) = entry
+    // Named after the bytes that were compiled, since the file may have changed since the look-up.
+    if let Some(entry) = cache_dir.and_then(|cache| Entry::new(cache, engine, bytes).ok())
         && let Err(error) = entry.store(&component)
     {
         tracing::warn!("cannot keep the compiled plugin for next time: {error:#}");
