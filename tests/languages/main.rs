@@ -8,8 +8,9 @@ use language::Language;
 static RUST: Language = Language::new("rust", "src/lib.rs");
 static PYTHON: Language = Language::new("python", "suite.py");
 static JS: Language = Language::new("js", "src/index.ts");
+static GO: Language = Language::new("go", "main.go");
 
-static LANGUAGES: &[&Language] = &[&RUST, &PYTHON, &JS];
+static LANGUAGES: &[&Language] = &[&RUST, &PYTHON, &JS, &GO];
 
 /// Makes a test of each function for each language.
 macro_rules! in_every_language {
@@ -17,6 +18,7 @@ macro_rules! in_every_language {
         in_every_language!(@ rust RUST $($test)+);
         in_every_language!(@ python PYTHON $($test)+);
         in_every_language!(@ js JS $($test)+);
+        in_every_language!(@ go GO $($test)+);
     };
     (@ $module:ident $language:ident $($test:ident)+) => {
         mod $module {
