@@ -4,6 +4,7 @@
 
 mod batching;
 mod case;
+mod cluster;
 mod comparable;
 mod coverage;
 mod differences;
