@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -27,12 +28,17 @@ type Answers = *mut sys::rd_kafka_queue_t;
 
 pub struct Admin {
     client: Arc<Client>,
+    timed_out: AtomicBool,
 }
 
 impl Admin {
     pub fn new(properties: &Properties) -> Result<Self, Fault> {
         let client = Client::new(RDKafkaType::RD_KAFKA_CONSUMER, properties, |_| {})?;
-        Ok(Self { client: Arc::new(client) })
+        Ok(Self { client: Arc::new(client), timed_out: AtomicBool::new(false) })
+    }
+
+    pub fn has_timed_out(&self) -> bool {
+        self.timed_out.load(Ordering::Relaxed)
     }
 
     pub fn cluster_id(&self) -> Result<String, Fault> {
@@ -180,6 +186,9 @@ impl Admin {
                 timeout,
             )
         };
+        if code == Code::RD_KAFKA_RESP_ERR__TIMED_OUT {
+            return Err(self.unreachable());
+        }
         check(code, &format!("cannot find the end of {partition}")).map(|()| low..high)
     }
 
@@ -256,6 +265,7 @@ impl Admin {
     }
 
     fn unreachable(&self) -> Fault {
+        self.timed_out.store(true, Ordering::Relaxed);
         let failure = self.client.reports.last_failure.lock().clone();
         let failure = failure.unwrap_or_else(|| "no broker answered in time".into());
         Fault::Transient(format!("cannot reach Kafka: {failure}"))

@@ -81,7 +81,8 @@ impl KafkaGroup {
                 let message = format!("the group refuses this instance: {reason}{}", advice(code));
                 match fault(code, message) {
                     Fault::Transient(_) if self.client.fatal_error().is_none() => {
-                        if WARNINGS.allows() {
+                        // The client has logged a broken connection already.
+                        if code != Code::RD_KAFKA_RESP_ERR__TRANSPORT && WARNINGS.allows() {
                             tracing::warn!("Kafka: {reason}; still trying");
                         }
                         Ok(None)

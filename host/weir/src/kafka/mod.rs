@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rdkafka::types::RDKafkaType;
 use weir_pipeline::config::Pipeline;
 
@@ -33,7 +34,7 @@ const FENCE_TIMEOUT: Duration = Duration::from_secs(3);
 const DEFAULT_MAX_MESSAGE_BYTES: u64 = 1_000_000;
 
 pub struct Kafka {
-    admin: Admin,
+    admin: Mutex<Arc<Admin>>,
     properties: Properties,
     group: String,
     session_timeout: Duration,
@@ -43,46 +44,57 @@ impl Kafka {
     /// Fails only if the pipeline's properties are wrong: it does not wait for a broker.
     pub fn new(pipeline: &Pipeline) -> Result<Self, String> {
         let properties = Properties::new(&pipeline.application, &pipeline.kafka)?;
+        let admin = Admin::new(&properties.admin()).map_err(|fault| fault.to_string())?;
         Ok(Self {
-            admin: Admin::new(&properties.admin()).map_err(|fault| fault.to_string())?,
+            admin: Mutex::new(Arc::new(admin)),
             properties,
             group: pipeline.application.clone(),
             session_timeout: pipeline.failover_timeout,
         })
     }
+
+    /// After an outage a client can go on waiting for a coordinator whose connection it has
+    /// retired, so one that has timed out is not used again.
+    fn admin(&self) -> Result<Arc<Admin>, Fault> {
+        let mut admin = self.admin.lock();
+        if admin.has_timed_out() {
+            *admin = Arc::new(Admin::new(&self.properties.admin())?);
+        }
+        Ok(Arc::clone(&admin))
+    }
 }
 
 impl Cluster for Kafka {
     fn id(&self) -> Result<String, Fault> {
-        self.admin.cluster_id()
+        self.admin()?.cluster_id()
     }
 
     fn describe(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>, Fault> {
-        self.admin.describe(topics)
+        self.admin()?.describe(topics)
     }
 
     fn settings(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicSettings>, Fault> {
-        self.admin.settings(topics)
+        self.admin()?.settings(topics)
     }
 
     fn create(&self, topic: &NewTopic) -> Result<(), Fault> {
-        self.admin.create(topic)
+        self.admin()?.create(topic)
     }
 
     fn grow(&self, topic: &str, partitions: u32) -> Result<(), Fault> {
-        self.admin.grow(topic, partitions)
+        self.admin()?.grow(topic, partitions)
     }
 
     fn delete_before(&self, offsets: &Offsets) -> Result<(), Fault> {
-        self.admin.delete_before(offsets)
+        self.admin()?.delete_before(offsets)
     }
 
     fn watermarks(&self, partition: &Partition) -> Result<Range<i64>, Fault> {
-        self.admin.watermarks(partition)
+        self.admin()?.watermarks(partition)
     }
 
     fn stable_offsets(&self, partitions: &[Partition]) -> Result<Option<Offsets>, Fault> {
-        self.admin.stable_offsets(&self.group, partitions)
+        self.admin()?.stable_offsets(&self.group, partitions)
     }
 
     fn fence(&self, transactional_id: &str) -> Result<(), Fault> {

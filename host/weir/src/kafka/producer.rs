@@ -24,14 +24,15 @@ use super::properties::Properties;
 use crate::runtime::ports::{Fault, Offsets, Outgoing, Producer, ProducerSpec};
 
 const CONNECT_ATTEMPT: Duration = Duration::from_secs(2);
+const RESUMED_ATTEMPTS: u32 = 3;
 /// A commit this slow may have sent its EndTxn twice, and the late copy could end the next
 /// transaction (KAFKA-17754). A new connection has a new epoch, which the copy does not fit.
 const SLOW_COMMIT: Duration = Duration::from_secs(1);
 
 pub struct KafkaProducer {
     connection: Option<Connection>,
-    /// Made, but not yet accepted by the transaction coordinator.
-    connecting: Option<Connection>,
+    /// Made, but not accepted by the transaction coordinator in so many attempts.
+    connecting: Option<(Connection, u32)>,
     member: Arc<Client>,
     properties: Properties,
     spec: ProducerSpec,
@@ -70,16 +71,17 @@ impl KafkaProducer {
 impl Producer for KafkaProducer {
     fn connect(&mut self) -> Result<(), Fault> {
         self.connection = None;
-        let connection = match self.connecting.take() {
-            Some(connection) => connection,
-            None => Connection::new(&self.properties, &self.spec.topics)?,
+        let (connection, attempts) = match self.connecting.take() {
+            Some(unfinished) => unfinished,
+            None => (Connection::new(&self.properties, &self.spec.topics)?, 0),
         };
         connection.client.serve();
         if self.is_transactional()
             && let Err(fault) = init_transactions(&connection.client, CONNECT_ATTEMPT)
         {
-            // The next attempt resumes this one, unless the client is beyond repair.
-            self.connecting = connection.client.fatal_error().is_none().then_some(connection);
+            // The next attempt resumes this one, unless the client is broken or may be stuck.
+            let resume = attempts < RESUMED_ATTEMPTS && connection.client.fatal_error().is_none();
+            self.connecting = resume.then_some((connection, attempts + 1));
             return Err(fault);
         }
         self.connection = Some(connection);
@@ -160,7 +162,15 @@ pub fn init_transactions(client: &Client, timeout: Duration) -> Result<(), Fault
     // SAFETY: the client is live.
     unsafe {
         let error = sys::rd_kafka_init_transactions(client.get(), millis(timeout));
-        check_error(error, "cannot start transactions")
+        match take_error(error) {
+            None => Ok(()),
+            Some((Code::RD_KAFKA_RESP_ERR__TIMED_OUT, _)) => {
+                Err(Fault::Transient("the transaction coordinator has not answered".into()))
+            }
+            Some((code, reason)) => {
+                Err(fault(code, format!("cannot start transactions: {reason}")))
+            }
+        }
     }
 }
 

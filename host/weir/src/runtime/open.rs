@@ -26,7 +26,7 @@ impl Restorer<'_> {
     /// generation. So once the offsets are stable, no former owner can commit any more, and
     /// the high watermarks read after that lie beyond everything committed.
     pub fn open(&self, local: Arc<LocalState>) -> Result<Opened, Setback> {
-        let last_seen = self.last_task_record(OpenTransactions::StopAt)?;
+        let last_seen = self.last_task_record(OpenTransactions::StopAtStuck)?;
         if let Some(producer) = last_seen.and_then(|record| record.owner.producer) {
             self.session.fence(&producer);
         }

@@ -1,7 +1,7 @@
 //! Reads a task's internal topics to their ends.
 
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use weir_engine::changelog;
 use weir_engine::column::Column;
@@ -18,6 +18,8 @@ use crate::throttle::Throttle;
 
 /// Enough to reach the last task record, unless many aborted commits follow it.
 const TAIL_OFFSETS: i64 = 32;
+const STUCK_AFTER: Duration = Duration::from_secs(1);
+const HANGING_AFTER: Duration = Duration::from_secs(10);
 
 pub struct Restorer<'a> {
     pub session: &'a Session,
@@ -30,7 +32,9 @@ pub struct Restorer<'a> {
 pub enum OpenTransactions {
     /// They may hide committed records behind them.
     WaitFor,
-    StopAt,
+    /// Stop at one that does not end in a moment. A commit returns before its markers are
+    /// written, so the last one of a handover may still look open.
+    StopAtStuck,
 }
 
 /// Whether the offsets asked for were still there.
@@ -159,12 +163,25 @@ impl Restorer<'_> {
             return Ok(Read::Complete);
         }
         let mut feed = self.fetcher.open(partition, offsets.start, this_thread())?;
+        let (mut blocked_since, warnings) = (None, Throttle::new());
         while feed.position() < offsets.end {
             self.patience.check()?;
             match feed.read() {
-                Ok(Some(input)) => take(input, feed.position())?,
+                Ok(Some(input)) => {
+                    blocked_since = None;
+                    take(input, feed.position())?;
+                }
                 Ok(None) if feed.position() >= offsets.end => {}
-                Ok(None) if feed.is_caught_up() && open == OpenTransactions::StopAt => break,
+                Ok(None) if feed.is_caught_up() => {
+                    let blocked = blocked_since.get_or_insert_with(Instant::now).elapsed();
+                    if open == OpenTransactions::StopAtStuck && blocked >= STUCK_AFTER {
+                        break;
+                    }
+                    if blocked >= HANGING_AFTER && warnings.allows() {
+                        warn_of_hanging(partition, feed.position());
+                    }
+                    self.patience.doze()?;
+                }
                 Ok(None) => self.patience.doze()?,
                 Err(Fault::OutOfRange) => return Ok(Read::OutOfRange),
                 Err(fault) => return Err(fault.into()),
@@ -172,4 +189,11 @@ impl Restorer<'_> {
         }
         Ok(Read::Complete)
     }
+}
+
+fn warn_of_hanging(partition: &Partition, offset: i64) {
+    tracing::warn!(
+        "waiting for the transaction that is open at offset {offset} of {partition}. If it \
+         outlasts its timeout, the broker has lost it: see kafka-transactions.sh find-hanging"
+    );
 }

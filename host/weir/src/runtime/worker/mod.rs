@@ -7,6 +7,7 @@
 //! - A task whose commit may have failed is dropped, and opened again from what Kafka holds.
 
 mod crew;
+mod membership;
 mod slots;
 
 use std::collections::BTreeSet;
@@ -94,6 +95,8 @@ struct Worker {
     unsettled: u8,
     renewal: Renewal,
     producer: Producer,
+    /// The task at which the last round broke off.
+    turn: u32,
     commit_due: Instant,
     chores_due: Instant,
     /// Tasks whose stores failed while they may have had a commit under way.
@@ -124,6 +127,7 @@ impl Worker {
             unsettled: 1,
             renewal: Renewal::new(session.pipeline().failover_timeout, now),
             producer: Producer::Connecting { since: now },
+            turn: 0,
             commit_due: now,
             chores_due: now,
             broken: Vec::new(),
@@ -227,79 +231,6 @@ impl Worker {
         Ok(())
     }
 
-    fn follow_group(&mut self, now: Instant) -> Result<(), Setback> {
-        loop {
-            if let Some(event) = self.rebalance.take() {
-                if self.try_rebalance(&event, now) {
-                    self.group.acknowledge()?;
-                } else {
-                    self.rebalance = Some(event);
-                }
-            }
-            match self.group.poll()? {
-                Some(GroupEvent::Renewed { accepted }) => self.renewal.answered(accepted, now),
-                Some(rebalance) => self.rebalance = Some(rebalance),
-                None => return Ok(()),
-            }
-        }
-    }
-
-    /// Returns whether the group may go on. Until then it is called again at each tick.
-    fn try_rebalance(&mut self, event: &GroupEvent, now: Instant) -> bool {
-        match event {
-            GroupEvent::Assigned { tokens, member } => {
-                if *member != self.member {
-                    // Out of the group for a while, so others may have run any task meanwhile.
-                    if !self.forfeit(now) {
-                        return false;
-                    }
-                    self.slots.reopen(|_| true);
-                    self.member.clone_from(member);
-                }
-                self.tokens.extend(tokens);
-                let tasks = self.session.plan.layout.tasks();
-                tokens.iter().filter(|&&task| task < tasks).for_each(|&task| self.slots.add(task));
-                self.unsettled = self.unsettled.saturating_sub(1);
-            }
-            GroupEvent::Revoked(tokens) => {
-                // The rest of this rebalance, and the one that places the tokens.
-                self.unsettled = 2;
-                self.slots.hand_over(|task| tokens.contains(&task));
-                if tokens.iter().any(|&task| self.slots.contains(task)) {
-                    return false;
-                }
-                self.tokens.retain(|token| !tokens.contains(token));
-            }
-            GroupEvent::Lost => {
-                if !self.forfeit(now) {
-                    return false;
-                }
-                tracing::warn!(tasks = ?self.tokens, "the group evicted this worker; joining again");
-                self.slots.clear();
-                self.tokens.clear();
-                self.unsettled = 1;
-            }
-            GroupEvent::Renewed { .. } => {}
-        }
-        true
-    }
-
-    /// Stops answering queries at once. Returns whether the tasks can be dropped yet.
-    fn forfeit(&mut self, now: Instant) -> bool {
-        self.renewal.forfeit(now);
-        !self.is_committing()
-    }
-
-    fn renew_lease(&mut self, now: Instant) {
-        if !self.member.is_empty() && self.renewal.due().is_some_and(|due| due <= now) {
-            self.renewal.asked(now);
-            // The coordinator checks the member, and not whose token it is.
-            if !self.group.renew(&self.member, self.tokens.first().copied().unwrap_or(0)) {
-                self.renewal.answered(false, now);
-            }
-        }
-    }
-
     fn do_chores(&mut self, now: Instant) {
         if self.chores_due <= now {
             self.fittings.fetcher.serve();
@@ -316,24 +247,29 @@ impl Worker {
         self.session.view.set_ready(self.fittings.worker, lease);
     }
 
-    /// Gives each task one turn, unless too much waits to be committed.
+    /// Gives each task one turn. The round breaks off while too much waits to be committed.
     fn process(&mut self, now: Instant, now_ms: i64) -> Result<bool, Setback> {
-        if self.is_full() {
-            return Ok(false);
-        }
-        let mut worked = false;
-        for (number, task) in self.slots.active() {
+        let (limit, mut pending) =
+            (self.session.budget.pending_per_worker, self.slots.pending_bytes());
+        let first = std::mem::take(&mut self.turn);
+        let mut worked = first > 0 && pending < limit;
+        for (number, task) in self.slots.active().filter(|&(number, _)| number >= first) {
+            if pending >= limit {
+                self.turn = number;
+                break;
+            }
+            pending -= task.pending_bytes();
             match task.advance(&mut *self.guest, now, now_ms) {
                 Err(Setback::Store(error)) => self.broken.push((number, error)),
                 other => worked |= other?,
             }
+            pending += task.pending_bytes();
         }
         Ok(worked || !self.broken.is_empty())
     }
 
     fn is_full(&mut self) -> bool {
-        let pending: usize = self.slots.active().map(|(_, task)| task.pending_bytes()).sum();
-        pending >= self.session.budget.pending_per_worker
+        self.slots.pending_bytes() >= self.session.budget.pending_per_worker
     }
 
     /// Starts a commit if one is due, or returns when one will be.

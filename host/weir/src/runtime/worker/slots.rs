@@ -65,6 +65,10 @@ impl Slots {
         })
     }
 
+    pub fn pending_bytes(&mut self) -> usize {
+        self.active().map(|(_, task)| task.pending_bytes()).sum()
+    }
+
     pub fn open_waiting(&mut self, crew: &mut dyn Crew) {
         for (&task, slot) in
             self.slots.iter_mut().filter(|(_, slot)| matches!(slot, Slot::Waiting(_)))

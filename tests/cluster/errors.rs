@@ -1,0 +1,91 @@
+//! `on_error` on Kafka.
+
+use serde_json::json;
+use weir_test_support::{Broker, Record};
+
+use crate::app::{App, COPY, numbered, stop};
+
+const MISBEHAVE: &str = "
+plugins: { probe: { path: PROBE } }
+nodes:
+  events: { stream: IN }
+  checked: { from: events, map_values: probe.misbehave, to: OUT }";
+
+fn bad(what: &str) -> Record {
+    Record::new("bad", json!({ "do": what }).to_string())
+}
+
+#[test]
+fn fail_commits_all_before_the_record_and_nothing_after() {
+    let app = App::new(1, MISBEHAVE);
+    app.send_to(
+        &app.input,
+        (0..1500).map(numbered).chain([bad("panic")]).chain((1500..1600).map(numbered)),
+    );
+    for _ in 0..2 {
+        let mut instance = app.launch("a").start();
+        assert_eq!(instance.wait_exit().code(), Some(1));
+        let log = instance.log();
+        let report = &log[log.rfind("error: ").unwrap()..];
+        for part in ["checked", "probe.misbehave", &app.input, "1500", "asked to panic"] {
+            assert!(report.contains(part), "{part} is not in {report}");
+        }
+        assert!(app.numbers(1500).into_iter().eq(0..1500));
+        assert_eq!(app.broker.committed_offsets(&app.name, &app.input), [Some(1500)]);
+    }
+}
+
+#[test]
+fn a_dead_letter_keeps_its_record_and_says_where_it_came_from() {
+    let app = App::new(1, &format!("on_error: {{ dead_letter: OTHER }}{MISBEHAVE}"));
+    app.send_to(&app.input, [numbered(0), bad("error"), numbered(1), bad("panic"), numbered(2)]);
+    let instance = app.start();
+    assert_eq!(app.numbers(3), [0, 1, 2]);
+    stop(instance);
+    let letters = app.broker.read_committed(&app.other);
+    assert_eq!(letters.len(), 2);
+    for (letter, (what, offset)) in letters.iter().zip([("error", "1"), ("panic", "3")]) {
+        assert_eq!((letter.key_text(), letter.json()), ("bad", json!({ "do": what })));
+        let header = |name| letter.header_text(&format!("weir.error.{name}")).unwrap();
+        let place = ["node", "topic", "partition", "offset"].map(header);
+        assert_eq!(place, ["checked", &app.input, "0", offset]);
+    }
+}
+
+#[test]
+fn a_value_too_large_for_its_topic_fails_alone() {
+    let app = App::without_topics(
+        Broker::shared(),
+        "on_error: { dead_letter: OTHER }\nnodes: { events: { stream: IN, to: OUT } }",
+    );
+    app.broker.create_topic(&app.input, 1);
+    app.broker.create_topic(&app.other, 1);
+    app.broker.create_topic_with(&app.output, 1, &[("max.message.bytes", "20000")]);
+    // Too irregular for compression to rescue.
+    let sized = |number: usize, words: u64| {
+        let noise: String = (1..=words)
+            .map(|at| format!("{:016x}", at.wrapping_mul(0x9e37_79b9_7f4a_7c15)))
+            .collect();
+        Record::new("k", json!({ "n": number, "noise": noise }).to_string())
+    };
+    app.send_to(&app.input, [sized(0, 1100), sized(99, 5000), sized(1, 1100), sized(2, 1100)]);
+    let instance = app.start();
+    assert_eq!(app.numbers(3), [0, 1, 2]);
+    stop(instance);
+    let [letter] = &app.broker.read_committed(&app.other)[..] else {
+        panic!("not one dead letter")
+    };
+    assert_eq!(letter.header_text("weir.error.offset"), Some("1"));
+}
+
+#[test]
+fn a_record_that_its_topic_refuses_stops_the_instance_and_commits_nothing() {
+    let app = App::without_topics(Broker::shared(), COPY);
+    app.broker.create_topic(&app.input, 1);
+    app.broker.create_topic_with(&app.output, 1, &[("cleanup.policy", "compact")]);
+    app.send_to(&app.input, [Record { key: None, ..numbered(0) }]);
+    let mut instance = app.launch("a").start();
+    assert_eq!(instance.wait_exit().code(), Some(1));
+    assert!(instance.log().contains(&format!("error: cannot write to topic `{}`", app.output)));
+    assert!(app.broker.read_committed(&app.output).is_empty());
+}

@@ -1,0 +1,11 @@
+//! `weir run` against a real broker, with real plugins.
+
+mod app;
+mod errors;
+mod group;
+mod offsets;
+mod queries;
+mod records;
+mod shop;
+mod state;
+mod topics;
