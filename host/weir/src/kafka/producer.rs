@@ -2,10 +2,10 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::ptr;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
+use std::{ptr, thread};
 
 use rdkafka::bindings as sys;
 use rdkafka::bindings::rd_kafka_vtype_t::*;
@@ -25,6 +25,8 @@ use crate::runtime::ports::{Fault, Offsets, Outgoing, Producer, ProducerSpec};
 
 const CONNECT_ATTEMPT: Duration = Duration::from_secs(2);
 const RESUMED_ATTEMPTS: u32 = 3;
+/// How long a call may outlast its own timeout.
+const GRACE: Duration = Duration::from_secs(1);
 /// A commit this slow may have sent its EndTxn twice, and the late copy could end the next
 /// transaction (KAFKA-17754). A new connection has a new epoch, which the copy does not fit.
 const SLOW_COMMIT: Duration = Duration::from_secs(1);
@@ -41,7 +43,8 @@ pub struct KafkaProducer {
 /// Its fields drop in the order that librdkafka needs.
 struct Connection {
     topics: Vec<Topic>,
-    client: Client,
+    /// Shared only with a call that [`within`] has given up, which ends the connection.
+    client: Arc<Client>,
     timeout: Duration,
 }
 
@@ -119,18 +122,19 @@ impl Producer for KafkaProducer {
         self.with_connection(|connection| {
             let (offsets, generation) =
                 (partition_list(offsets)?, live_generation(&group, member)?);
-            let (client, timeout) = (connection.client.get(), millis(connection.timeout));
+            let (client, timeout) = (Arc::clone(&connection.client), millis(connection.timeout));
             let doing = "cannot commit offsets";
-            // SAFETY: both clients, the list and the metadata are live during the call.
-            unsafe {
-                if !transactional {
-                    return check(sys::rd_kafka_commit(group.get(), offsets.get(), 0), doing);
-                }
+            within(connection.timeout + GRACE, doing, move || {
                 let (offsets, generation) = (offsets.get(), generation.get());
-                let sent =
-                    sys::rd_kafka_send_offsets_to_transaction(client, offsets, generation, timeout);
-                check_error(sent, doing)
-            }
+                // SAFETY: this closure owns both clients, the list and the metadata.
+                unsafe {
+                    if !transactional {
+                        return check(sys::rd_kafka_commit(group.get(), offsets, 0), doing);
+                    }
+                    let send = sys::rd_kafka_send_offsets_to_transaction;
+                    check_error(send(client.get(), offsets, generation, timeout), doing)
+                }
+            })
         })
     }
 
@@ -158,6 +162,20 @@ impl Producer for KafkaProducer {
     }
 }
 
+/// librdkafka ignores its timeout while it waits for a group coordinator that has left the
+/// cluster. So the call gets a thread, which is left behind if it does not return.
+fn within(
+    limit: Duration,
+    doing: &str,
+    call: impl FnOnce() -> Result<(), Fault> + Send + 'static,
+) -> Result<(), Fault> {
+    let failed = |reason: &dyn std::fmt::Display| Fault::Transient(format!("{doing}: {reason}"));
+    let (sender, result) = mpsc::sync_channel(1);
+    let caller = thread::Builder::new().spawn(move || sender.send(call()));
+    caller.map_err(|error| failed(&error))?;
+    result.recv_timeout(limit).map_err(|_| failed(&"the group's coordinator has not answered"))?
+}
+
 pub fn init_transactions(client: &Client, timeout: Duration) -> Result<(), Fault> {
     // SAFETY: the client is live.
     unsafe {
@@ -181,7 +199,7 @@ impl Connection {
             unsafe { sys::rd_kafka_conf_set_dr_msg_cb(conf, Some(on_delivery)) }
         })?;
         let topics = topics.iter().map(|name| client.topic(name)).collect::<Result<_, _>>()?;
-        Ok(Self { topics, client, timeout: properties.transaction_timeout() })
+        Ok(Self { topics, client: Arc::new(client), timeout: properties.transaction_timeout() })
     }
 
     /// # Safety
@@ -291,5 +309,18 @@ unsafe extern "C" fn on_delivery(
             *undelivered =
                 Some(fault(message.err, format!("cannot write to topic `{name}`: {reason}")));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_that_never_returns_is_given_up() {
+        let (_release, held) = mpsc::channel::<()>();
+        let stuck = move || held.recv().map_err(|error| Fault::Permanent(error.to_string()));
+        let outcome = within(Duration::from_millis(1), "waiting", stuck);
+        assert!(matches!(outcome, Err(Fault::Transient(_))));
     }
 }

@@ -39,7 +39,7 @@ impl Properties {
 
     pub fn admin(&self) -> Self {
         // Watermarks follow the isolation level, and restores need the true end.
-        self.consumer().require("isolation.level", "read_uncommitted")
+        self.consumer().require("isolation.level", "read_uncommitted").replaced_on_failure()
     }
 
     pub fn fetcher(&self, queue_bytes: usize) -> Self {
@@ -79,7 +79,8 @@ impl Properties {
             .suggest_unless("queue.buffering.max.ms", "linger.ms", 100)
             .suggest("queue.buffering.max.messages", 32_768)
             .require("message.max.bytes", spec.max_message_bytes)
-            .require("enable.idempotence", true);
+            .require("enable.idempotence", true)
+            .replaced_on_failure();
         match &spec.transactional_id {
             Some(id) => producer.transactional(id),
             None => producer,
@@ -108,6 +109,12 @@ impl Properties {
             })?;
         }
         Ok(conf)
+    }
+
+    /// When librdkafka 2.16 bootstraps again, it goes on waiting for the coordinator that it has
+    /// just retired. A new client does the same job without that.
+    fn replaced_on_failure(self) -> Self {
+        self.suggest("metadata.recovery.strategy", "none")
     }
 
     fn consumer(&self) -> Self {
