@@ -1,24 +1,28 @@
 # Recipes run with the toolchain on their path, and each target installs what it needs.
 SHELL := scripts/shell
 .NOTPARALLEL:
-.PHONY: build binaries setup env lint test demo bench bench-languages plugins conformance
+.PHONY: build binaries setup setup-all env lint test demo bench bench-languages plugins conformance
 
 RUST_GUESTS := guest-sdk/rust/Cargo.toml plugins/Cargo.toml plugins/suite/rust/Cargo.toml
 
 # Leaves target/release/weir and target/plugins/NAME.wasm.
-build: binaries
+build: setup-all binaries
 	scripts/build-plugins target/release/weir
 
 binaries: setup
 	cargo build --release --workspace --locked
 
 # The same plugins, without waiting for an optimized weir.
-plugins: setup
+plugins: setup-all
 	cargo checked-build --locked
 	scripts/build-plugins target/checked/release/weir
 
+# Enough for weir, its broker and Rust plugins.
 setup:
 	@scripts/setup
+
+setup-all:
+	@scripts/setup --all
 	@scripts/guest-python setup >&2
 	@scripts/guest-js setup >&2
 
@@ -26,7 +30,7 @@ setup:
 env: setup
 	@scripts/print-env
 
-lint: setup
+lint: setup-all
 	cargo fmt --all --check
 	cargo lint
 	for guest in $(RUST_GUESTS); do cargo fmt --manifest-path $$guest --all --check; done
