@@ -14,6 +14,7 @@ import org.apache.kafka.streams.state.KeyValueStore;
 import org.apache.kafka.streams.state.SessionStore;
 import org.apache.kafka.streams.state.StoreBuilder;
 import org.apache.kafka.streams.state.Stores;
+import org.apache.kafka.streams.state.VersionedBytesStoreSupplier;
 import org.apache.kafka.streams.state.WindowStore;
 
 /**
@@ -41,9 +42,14 @@ record Storage(boolean rocksdb, boolean stock) {
     private <V> Materialized<Object, V, KeyValueStore<Bytes, byte[]>> keyValue(Node node, String suffix) {
         String name = node.name() + suffix;
         Materialized<Object, V, KeyValueStore<Bytes, byte[]>> store = node.has("store/history")
-            ? Materialized.as(Stores.persistentVersionedKeyValueStore(name, node.duration("store/history")))
+            ? Materialized.as(versioned(name, node.duration("store/history")))
             : Materialized.<Object, V, KeyValueStore<Bytes, byte[]>>as(name).withStoreType(suppliers());
         return store.withKeySerde(new Keys()).withLoggingDisabled();
+    }
+
+    private VersionedBytesStoreSupplier versioned(String name, Duration history) {
+        VersionedBytesStoreSupplier store = Stores.persistentVersionedKeyValueStore(name, history);
+        return stock ? store : new LastingTombstones(store);
     }
 
     <V> Materialized<Object, V, WindowStore<Bytes, byte[]>> windows(Node node) {
