@@ -52,8 +52,7 @@ nodes:
   together:  { cogroup: { left: f.append, right: f.erratic }, to: table-together }
   peeked:    { from: right, process: { using: f.peek, reads: [rows] }, to: peeked }
 
-  # Left joins only: an inner one can lose a tombstone to a race (see docs/kafka-streams.md).
   children:  { table: children }
   parents:   { table: parents }
-  families:  { from: children, join: { with: parents, by: f.pick, type: left, using: f.pair }, to: table-families }
+  families:  { from: children, join: { with: parents, by: f.pick, using: f.pair }, to: table-families }
   orphans:   { from: children, join: { with: parents, by: f.pick, type: left }, to: table-orphans }

@@ -14,9 +14,10 @@ pub enum TaskError {
     /// Drop the task, and open it again from its last commit.
     #[error(transparent)]
     Store(#[from] StoreError),
-    /// A plugin could not be started. The step was taken back.
+    /// Neither `on_error` nor a restore can help: a plugin cannot be started, or an internal
+    /// topic holds foreign records. The step was taken back.
     #[error("{0}")]
-    Guest(String),
+    Fatal(String),
 }
 
 /// One record's failure at one node.
@@ -89,7 +90,7 @@ impl Interrupt {
         match self {
             Self::Error(error) => error,
             Self::Shorten(_) | Self::Singly => {
-                TaskError::Guest("a guest call was interrupted".into())
+                TaskError::Fatal("a guest call was interrupted".into())
             }
         }
     }

@@ -48,7 +48,7 @@ pub fn partition_of(
     placed
         .failures
         .pop()
-        .map_or(Ok(placed.result.pop()), |failure| Err(TaskError::Guest(failure.message)))
+        .map_or(Ok(placed.result.pop()), |failure| Err(TaskError::Fatal(failure.message)))
 }
 
 /// One store of one task. The caller keeps commits from being applied while it reads.
@@ -242,7 +242,7 @@ impl<'a> Reader<'a> {
             .present(self.id, found.rows.finish(), &found.versions)
             .map_err(Interrupt::into_error)?;
         if let Some(failure) = presented.failures.pop() {
-            return Err(TaskError::Guest(format!(
+            return Err(TaskError::Fatal(format!(
                 "a value in `{}` cannot be read: {}",
                 self.spec.name, failure.message
             )));

@@ -3,7 +3,7 @@
 use rand::RngExt;
 use serde_json::{Value, json};
 
-use super::{Generator, Kind, Outlet};
+use super::{Dialect, Generator, Kind, Outlet};
 
 impl Generator {
     pub(super) fn join(&mut self) {
@@ -123,7 +123,24 @@ impl Generator {
     }
 
     fn foreign_key_join(&mut self) {
-        let sides = self.sides(Kind::Table);
-        self.add_join("foreign-key", &["inner", "left"], &sides, json!({ "by": "f.pick" }));
+        let join_type = self.choose(&["inner", "left"]);
+        // An inner join in Kafka Streams loses a tombstone if its left row changes before the answer
+        // is back. Only where each input record changes one source row can that not happen.
+        let sides = if join_type == "inner" && self.dialect == Dialect::Shared {
+            let left = self.table_source();
+            [left.clone(), if self.chance(0.2) { left } else { self.table_source() }]
+        } else {
+            self.sides(Kind::Table)
+        };
+        self.add_join("foreign-key", &[join_type], &sides, json!({ "by": "f.pick" }));
+    }
+
+    fn table_source(&mut self) -> Outlet {
+        let (mut spec, versioned) = (json!({ "table": self.topic() }), self.chance(0.2));
+        if versioned {
+            spec["store"] = json!({ "history": self.millis(9, 20) });
+        }
+        let variant = if versioned { "store: history" } else { "table" };
+        self.add(variant, spec, Outlet { kind: Kind::Table, versioned, ..Outlet::default() })
     }
 }

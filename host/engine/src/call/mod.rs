@@ -100,7 +100,7 @@ impl<'a> Caller<'a> {
     pub fn screen<T>(&self, outcome: Result<T, Trap>) -> Result<Result<T, Trap>, Interrupt> {
         match outcome {
             Err(Trap { kind: TrapKind::Unavailable, message }) => {
-                Err(TaskError::Guest(message).into())
+                Err(TaskError::Fatal(message).into())
             }
             Err(Trap { kind: TrapKind::TimedOut, .. }) if self.can_split => Err(Interrupt::Singly),
             outcome => Ok(outcome),

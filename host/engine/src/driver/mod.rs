@@ -323,7 +323,7 @@ impl Driver {
             .partitions(source.partitioner, &rows, reader.shape.key, count, 0)
             .map_err(Interrupt::into_error)?;
         match placed.failures.pop() {
-            Some(failure) => Err(TaskError::Guest(format!(
+            Some(failure) => Err(TaskError::Fatal(format!(
                 "the partitioner of node `{}` failed: {}",
                 reader.node, failure.message
             ))),
@@ -367,7 +367,7 @@ impl Driver {
                 self.run_stage(partition as usize, stage, None, rank, guest, now)?;
             }
         }
-        Err(TaskError::Guest(format!(
+        Err(TaskError::Fatal(format!(
             "one record caused over {MAX_HOPS} more: does the pipeline feed itself without end?"
         )))
     }

@@ -235,7 +235,7 @@ impl Arrival {
                     self.notes.insert(row, Note::Mark(mark));
                 }
                 Err(_) => {
-                    return Err(TaskError::Guest(format!(
+                    return Err(TaskError::Fatal(format!(
                         "topic `{}`, partition {}, offset {} was not written by this weir: is a newer version, or another producer, writing to it?",
                         topology.topics[self.topic].name, self.partition, self.offsets[row]
                     )));

@@ -293,7 +293,7 @@ fn foreign_bytes_on_an_internal_topic_stop_the_task_cleanly() {
         let pushed = cluster.members[0].task.push(topic, input, &mut *cluster.guest, NOW);
         match pushed.and_then(|()| cluster.step()) {
             Ok(_) => {}
-            Err(TaskError::Store(_) | TaskError::Guest(_)) => refused += 1,
+            Err(TaskError::Store(_) | TaskError::Fatal(_)) => refused += 1,
             Err(other) => panic!("{other} for {value:?}"),
         }
     }

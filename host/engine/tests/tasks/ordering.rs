@@ -58,6 +58,32 @@ fn a_record_that_lost_its_headers_goes_to_on_error_in_its_turn() {
 }
 
 #[test]
+fn an_inner_foreign_key_join_keeps_no_result_whose_tombstone_was_overtaken() {
+    let nodes = "nodes:
+      in: { table: in }
+      owners: { table: owners }
+      joined: { from: in, join: { with: owners, by: { field: o } }, emit: every, to: out }";
+    let (missing, none) = (r#"{"o":"y"}"#, r#"{"o":null}"#);
+    for updates in [[missing, r#"{"o":"y","n":1}"#], [none, ""], ["", none], [none, missing]] {
+        let mut cluster = Cluster::new(nodes, 1);
+        cluster.send("owners", "x", "7", 1);
+        cluster.send("in", "k", r#"{"o":"x"}"#, 2);
+        cluster.settle();
+        // Both are processed before the first one's answer is back.
+        updates.into_iter().for_each(|value| cluster.send("in", "k", value, 3));
+        cluster.settle();
+        cluster.send("in", "k", r#"{"o":"y","n":2}"#, 4);
+        cluster.send("in", "never", missing, 4);
+        cluster.settle();
+        assert_eq!(
+            cluster.read("out"),
+            [r#"k={"left":{"o":"x"},"right":7}@2"#, "k=null@3"],
+            "{updates:?}"
+        );
+    }
+}
+
+#[test]
 fn a_halted_task_has_done_all_before_the_record_and_nothing_of_it() {
     let mut cluster = Cluster::new(
         "nodes:

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use weir_engine::Commit;
 use weir_engine::record::Record;
 use weir_engine::store::StoreError;
+use weir_pipeline::config::Guarantee;
 use weir_pipeline::topology::{StoreId, TopicRole};
 
 use super::checkpoint::{Checkpoint, Checkpoints};
@@ -140,7 +141,13 @@ impl Committer {
         });
 
         self.producer.begin()?;
-        self.producer.send(&mut task_records.chain(changelogs).chain(outputs))?;
+        if session.pipeline().guarantee == Guarantee::ExactlyOnce {
+            self.producer.send(&mut task_records.chain(changelogs).chain(outputs))?;
+        } else {
+            // A task record holds offsets too, so it must not land before the outputs have.
+            self.producer.send(&mut changelogs.chain(outputs))?;
+            self.producer.send(&mut { task_records })?;
+        }
         self.producer.send_offsets(&offsets.collect(), &transaction.member)?;
         Ok(receipts)
     }

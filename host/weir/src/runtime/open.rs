@@ -37,7 +37,15 @@ impl Restorer<'_> {
         let mut offsets = BTreeMap::new();
         for &(reader, topic) in &inputs {
             let partition = self.partition(topic);
-            let group = group_offsets.get(&partition).copied();
+            // A last commit may have brought back the group's offset in a topic that is gone.
+            let is_obsolete = |offset: &i64| {
+                record.as_ref().is_some_and(|record| {
+                    self.was_replaced(record, &partition.topic)
+                        && record.progress.offsets.get(&partition.topic) == Some(offset)
+                })
+            };
+            let group =
+                group_offsets.get(&partition).copied().filter(|offset| !is_obsolete(offset));
             let recorded = record.as_ref().map(|record| self.recorded_offset(record, &partition));
             let offset = self.start(reader, topic, group, recorded.transpose()?.flatten())?;
             offsets.insert(partition.topic, offset);

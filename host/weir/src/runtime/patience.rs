@@ -47,7 +47,7 @@ impl From<TaskError> for Setback {
         match error {
             TaskError::Store(error) => Self::Store(error),
             TaskError::Halted(failure) => Self::Halted(failure),
-            TaskError::Guest(reason) => Self::Fatal(reason),
+            TaskError::Fatal(reason) => Self::Fatal(reason),
         }
     }
 }

@@ -3,12 +3,17 @@
 //! A left row *subscribes* at the partition of its foreign key. That partition *answers* with the
 //! right row, now and whenever it changes. The left partition *resolves* each answer, unless the
 //! left row has changed meanwhile, which a hash of its value reveals.
+//!
+//! An inner join emits nothing for a row that has no match and had none. But the answer that took
+//! its match away may have been discarded as outdated. So such a row is still answered, *quietly*,
+//! and that becomes a tombstone if the row has a result.
 
 use sha2::{Digest, Sha256};
 use weir_pipeline::topology::{Answer, JoinType, Resolve, StoreId, Subscribe};
 
 use super::{LEFT, Pairs, Version, keys_of_side, look_up};
 use crate::batch::{Batch, BatchBuilder, Row};
+use crate::column::Column;
 use crate::counters::DropReason;
 use crate::failure::Interrupt;
 use crate::operator::select;
@@ -21,7 +26,14 @@ use crate::store::KeyRange;
 const UNSUBSCRIBE: u8 = 0;
 const UNSUBSCRIBE_AND_ANSWER: u8 = 1;
 const ANSWER_ALWAYS: u8 = 2;
-const ANSWER_IF_FOUND: u8 = 3;
+const ANSWER_MISS_QUIETLY: u8 = 3;
+
+/// Follows an answer's two cells.
+const QUIET: &[u8] = &[1];
+
+// Tags of keys in the left side's store.
+const SUBSCRIBED: u8 = 0;
+const HAS_RESULT: u8 = 1;
 
 // Tags of keys in the right side's store.
 const SUBSCRIBER: u8 = 0;
@@ -47,9 +59,12 @@ pub(in crate::operator) fn subscribe(
     let rows = ctx.drop_rows(rows, DropReason::Outdated, Batch::is_outdated);
     // A row whose selector failed is in the left table all the same: it has no foreign key.
     let (foreign_keys, _) = select::keys_of_updates(ctx, &spec.by, &rows, ctx.operator.shape.key)?;
-    ctx.stores[spec.store].prefetch(rows.keys.iter().flatten())?;
+    let store_keys = left_store_keys(SUBSCRIBED, &rows);
+    ctx.stores[spec.store].prefetch(store_keys.iter().flatten())?;
     let mut out = BatchBuilder::default();
-    for (row, mut new) in rows.rows().zip(foreign_keys.iter()) {
+    for ((row, mut new), store_key) in
+        rows.rows().zip(foreign_keys.iter()).zip(store_keys.iter().flatten())
+    {
         let key = row.key.unwrap_or_default();
         if let Err(message) =
             ctx.check_size("pair of keys", 2 * (key.len() + new.map_or(0, <[u8]>::len)))
@@ -57,7 +72,7 @@ pub(in crate::operator) fn subscribe(
             ctx.fail(row, None, message)?;
             new = None;
         }
-        let stored = ctx.stores[spec.store].get(key)?.map(|stored| stored.bytes().to_vec());
+        let stored = ctx.stores[spec.store].get(store_key)?.map(|stored| stored.bytes().to_vec());
         if stored.is_none() && row.value.is_none() {
             continue;
         }
@@ -75,10 +90,7 @@ pub(in crate::operator) fn subscribe(
         let has_moved = old.is_some() && old != new;
         match (spec.join_type, new) {
             (JoinType::Inner, None) if has_moved => send(old, UNSUBSCRIBE_AND_ANSWER),
-            (JoinType::Inner, None) => {
-                ctx.counts.count_drops(DropReason::NullKey, row.value.is_some().into())
-            }
-            (JoinType::Inner, _) if !has_moved => send(new, ANSWER_IF_FOUND),
+            (JoinType::Inner, _) if !has_moved => send(new, ANSWER_MISS_QUIETLY),
             _ if has_moved => [(old, UNSUBSCRIBE), (new, ANSWER_ALWAYS)]
                 .into_iter()
                 .for_each(|(key, request)| send(key, request)),
@@ -86,12 +98,20 @@ pub(in crate::operator) fn subscribe(
         }
         let entry = hash.map(|hash| two_cells(Some(hash), new));
         ctx.stores[spec.store].put(
-            key,
+            store_key,
             entry.as_ref().map(|entry| Stored::new(row.timestamp, entry)),
             row.place,
         );
     }
     Ok(out.finish())
+}
+
+fn left_store_keys(tag: u8, rows: &Batch) -> Column {
+    let mut keys = Column::default();
+    for key in rows.keys.iter() {
+        keys.push_with(|out| out.extend([tag].iter().chain(key.unwrap_or_default())));
+    }
+    keys
 }
 
 fn tagged(tag: u8, foreign_key: &[u8]) -> Vec<u8> {
@@ -136,7 +156,7 @@ fn take_subscription(
     let [hash, left_key] = read_two_cells(rest)?;
     let stays = match request {
         UNSUBSCRIBE | UNSUBSCRIBE_AND_ANSWER => false,
-        ANSWER_ALWAYS | ANSWER_IF_FOUND => true,
+        ANSWER_ALWAYS | ANSWER_MISS_QUIETLY => true,
         _ => return Err(Malformed.into()),
     };
     if let Some(foreign_key) = row.key {
@@ -147,10 +167,11 @@ fn take_subscription(
             row.place,
         );
     }
-    if request == ANSWER_IF_FOUND && right.value.is_none() {
-        ctx.count_drop(DropReason::JoinMiss);
-    } else if request != UNSUBSCRIBE {
-        let answer = two_cells(hash, right.value.filter(|_| stays));
+    if request != UNSUBSCRIBE {
+        let mut answer = two_cells(hash, right.value.filter(|_| stays));
+        if request == ANSWER_MISS_QUIETLY && right.value.is_none() {
+            answer.extend_from_slice(QUIET);
+        }
         out.push(Row {
             key: left_key,
             value: Some(&answer),
@@ -238,25 +259,35 @@ pub(in crate::operator) fn resolve(
     rows: Batch,
 ) -> Result<Batch, Interrupt> {
     let (lefts, failed) = look_up(ctx, spec.left, &rows, &rows.keys, Version::Latest)?;
-    ctx.stores[spec.subscribed].prefetch(rows.keys.iter().flatten())?;
+    let is_inner = spec.joiner.join_type == JoinType::Inner;
+    let [subscribed, results] = [SUBSCRIBED, HAS_RESULT].map(|tag| left_store_keys(tag, &rows));
+    let wanted = subscribed.iter().chain(results.iter().filter(|_| is_inner));
+    ctx.stores[spec.subscribed].prefetch(wanted.flatten())?;
     let mut pairs = Pairs::default();
     for (index, row) in rows.rows().enumerate().filter(|(index, _)| !failed.has(*index)) {
-        let [hash, right] = read_two_cells(row.value.unwrap_or_default())?;
-        let as_of = Some(AsOf { place: row.place, lineage: &ctx.step.lineage });
-        let current = ctx.stores[spec.subscribed].get_as_of(row.key.unwrap_or_default(), as_of)?;
-        if hash
-            != current
-                .map(|stored| read_two_cells(stored.bytes()))
-                .transpose()?
-                .and_then(|[hash, _]| hash)
-        {
+        let mut answer = Unpack(row.value.unwrap_or_default());
+        let (hash, right, is_quiet) = (answer.cell()?, answer.cell()?, answer.0 == QUIET);
+        let (store, as_of) = (
+            &mut ctx.stores[spec.subscribed],
+            AsOf { place: row.place, lineage: &ctx.step.lineage },
+        );
+        let current = store.get_as_of(subscribed.get(index).unwrap_or_default(), Some(as_of))?;
+        let current = current.map(|stored| read_two_cells(stored.bytes())).transpose()?;
+        if hash != current.and_then(|[hash, _]| hash) {
             ctx.count_drop(DropReason::Outdated);
             continue;
         }
-        let left = lefts
-            .values
-            .get(index)
-            .filter(|_| right.is_some() || spec.joiner.join_type != JoinType::Inner);
+        let left = lefts.values.get(index).filter(|_| right.is_some() || !is_inner);
+        if is_inner {
+            let key = results.get(index).unwrap_or_default();
+            let had_result = store.get(key)?.is_some();
+            if had_result != left.is_some() {
+                store.put(key, left.map(|_| Stored::new(row.timestamp, &[])), row.place);
+            } else if is_quiet {
+                ctx.counts.count_drops(DropReason::JoinMiss, hash.is_some().into());
+                continue;
+            }
+        }
         pairs.push(row, left, left.and(right));
     }
     pairs.join(ctx, spec.joiner)

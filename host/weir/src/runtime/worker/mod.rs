@@ -6,6 +6,7 @@
 //! - The group hears that a token is free only when no commit of its task can be under way.
 //! - A task whose commit may have failed is dropped, and opened again from what Kafka holds.
 
+mod commit_size;
 mod crew;
 mod membership;
 mod slots;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 use weir_engine::guest::Guest;
 use weir_engine::store::{Store, StoreError};
 
+use self::commit_size::CommitSize;
 use self::crew::{Crew, Report, Threads};
 use self::slots::Slots;
 use super::active::{ActiveTask, Fittings, Phase};
@@ -97,6 +99,7 @@ struct Worker {
     producer: Producer,
     /// The task at which the last round broke off.
     turn: u32,
+    commit_size: CommitSize,
     commit_due: Instant,
     chores_due: Instant,
     /// Tasks whose stores failed while they may have had a commit under way.
@@ -128,6 +131,7 @@ impl Worker {
             renewal: Renewal::new(session.pipeline().failover_timeout, now),
             producer: Producer::Connecting { since: now },
             turn: 0,
+            commit_size: CommitSize::new(session.budget.pending_per_worker),
             commit_due: now,
             chores_due: now,
             broken: Vec::new(),
@@ -218,11 +222,13 @@ impl Worker {
         };
         match outcome {
             Outcome::Committed { broken } => {
+                self.commit_size.succeeded();
                 tasks.iter().for_each(|&task| self.slots.committed(task));
                 self.broken.retain(|(task, _)| broken.iter().all(|(other, _)| other != task));
                 self.broken.extend(broken);
             }
             Outcome::Unknown(Fault::Transient(reason)) => {
+                self.commit_size.failed();
                 tracing::warn!(?tasks, "a commit failed, so its tasks open again: {reason}");
                 self.slots.reopen(|task| tasks.contains(&task));
             }
@@ -249,8 +255,7 @@ impl Worker {
 
     /// Gives each task one turn. The round breaks off while too much waits to be committed.
     fn process(&mut self, now: Instant, now_ms: i64) -> Result<bool, Setback> {
-        let (limit, mut pending) =
-            (self.session.budget.pending_per_worker, self.slots.pending_bytes());
+        let (limit, mut pending) = (self.commit_size.limit(), self.slots.pending_bytes());
         let first = std::mem::take(&mut self.turn);
         let mut worked = first > 0 && pending < limit;
         for (number, task) in self.slots.active().filter(|&(number, _)| number >= first) {
@@ -269,7 +274,7 @@ impl Worker {
     }
 
     fn is_full(&mut self) -> bool {
-        self.slots.pending_bytes() >= self.session.budget.pending_per_worker
+        self.slots.pending_bytes() >= self.commit_size.limit()
     }
 
     /// Starts a commit if one is due, or returns when one will be.
