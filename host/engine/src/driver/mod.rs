@@ -1,9 +1,9 @@
 //! Runs every task of a pipeline in one thread, over topics in memory.
 //!
 //! The result is as if each pushed record were processed to the end and committed before the
-//! next. Where stages form a chain or a tree, whole batches go through them in turn. Where paths
-//! through repartition topics meet again or loop, records go one at a time, earliest first.
+//! next.
 
+mod flow;
 mod member;
 mod topics;
 
@@ -12,24 +12,16 @@ use std::sync::Arc;
 
 use member::Member;
 use topics::Topics;
-use weir_pipeline::topology::{
-    Layout, Op, OperatorId, StageId, StoreId, TopicId, TopicRole, Topology,
-};
+use weir_pipeline::topology::{Layout, OperatorId, StageId, StoreId, TopicId, TopicRole, Topology};
 
-use crate::batch::Row;
-use crate::call::Caller;
 use crate::counters::Counters;
-use crate::failure::{Failure, Interrupt, TaskError};
+use crate::failure::{Failure, TaskError};
 use crate::guest::Guest;
-use crate::lineage::Place;
 use crate::progress::END_OF_TIME;
 use crate::query::{Entry, Reader};
 use crate::record::{Output, Record, Records};
 use crate::store::{MemoryStore, Store, StoreError};
 use crate::task::TaskConfig;
-
-/// A pipeline that reads what it writes may never come to rest.
-const MAX_HOPS: usize = 1_000_000;
 
 #[derive(Clone, Debug)]
 pub struct DriverConfig {
@@ -110,7 +102,7 @@ impl Driver {
             }
         }
         Ok(Self {
-            can_batch: can_batch(&topology, &readers),
+            can_batch: flow::can_batch(&topology, &readers),
             topology,
             layout,
             batch_rows: config.batch_rows.max(1),
@@ -266,181 +258,4 @@ impl Driver {
             .for_each(|(_, (topic, partition, record))| on_output(topic, partition, record));
         Ok(())
     }
-
-    fn tick(
-        &mut self,
-        advance_to: Option<i64>,
-        guest: &mut dyn Guest,
-        now: i64,
-        on_output: &mut OnOutput<'_>,
-    ) -> Result<(), TaskError> {
-        self.transaction(on_output, |driver| {
-            for stage in 0..driver.topology.stages.len() {
-                for member in driver.members_of(stage) {
-                    driver.run_stage(member, stage, advance_to, 0, guest, now)?;
-                }
-                driver.settle_singly(guest, now)?;
-            }
-            Ok(())
-        })
-    }
-
-    fn process(
-        &mut self,
-        records: &Records,
-        topics: &[TopicId],
-        rows: Range<usize>,
-        first_rank: u64,
-        guest: &mut dyn Guest,
-        now: i64,
-    ) -> Result<(), TaskError> {
-        for row in rows {
-            let (topic, record) = (topics[row], records.get(row));
-            if let Some(partition) = self.partition_of(topic, record.key, guest)? {
-                self.topics.write(topic, partition, first_rank + row as u64, record);
-            }
-            if !self.can_batch
-                || self.readers[topic].iter().any(|&(stage, _)| self.topology.stages[stage].global)
-            {
-                self.settle(guest, now)?;
-            }
-        }
-        self.settle(guest, now)
-    }
-
-    /// Where the topic's producers would put a key; `None` if no one reads the topic.
-    fn partition_of(
-        &self,
-        topic: TopicId,
-        key: Option<&[u8]>,
-        guest: &mut dyn Guest,
-    ) -> Result<Option<u32>, TaskError> {
-        let Some(&(_, reader)) = self.readers[topic].last() else { return Ok(None) };
-        let (reader, count) = (&self.topology.operators[reader], self.layout.topics[topic]);
-        let (Op::Source(source), 2..) = (&reader.op, count) else { return Ok(Some(0)) };
-        let rows = std::iter::once(Row::timed(key, None, 0, Place::default())).collect();
-        let mut placed = Caller::detached(guest, &self.topology)
-            .partitions(source.partitioner, &rows, reader.shape.key, count, 0)
-            .map_err(Interrupt::into_error)?;
-        match placed.failures.pop() {
-            Some(failure) => Err(TaskError::Fatal(format!(
-                "the partitioner of node `{}` failed: {}",
-                reader.node, failure.message
-            ))),
-            None => Ok(placed.result.pop()),
-        }
-    }
-
-    fn settle(&mut self, guest: &mut dyn Guest, now: i64) -> Result<(), TaskError> {
-        if !self.can_batch {
-            return self.settle_singly(guest, now);
-        }
-        let topology = self.topology.clone();
-        for (stage, spec) in topology.stages.iter().enumerate().filter(|(_, spec)| !spec.global) {
-            for topic in spec
-                .operators
-                .iter()
-                .filter_map(|&operator| topology.operators[operator].op.topic_read())
-            {
-                for partition in 0..self.layout.topics[topic] {
-                    self.feed(topic, partition, usize::MAX, guest, now)?;
-                }
-            }
-            for member in self.members_of(stage) {
-                self.run_stage(member, stage, None, 0, guest, now)?;
-            }
-        }
-        // What only global tables read.
-        self.settle_singly(guest, now)
-    }
-
-    fn settle_singly(&mut self, guest: &mut dyn Guest, now: i64) -> Result<(), TaskError> {
-        for _ in 0..MAX_HOPS {
-            let Some((topic, partition)) = self.topics.earliest() else { return Ok(()) };
-            let rank = self.feed(topic, partition, 1, guest, now)?;
-            for (stage, _) in self.readers[topic]
-                .clone()
-                .into_iter()
-                .filter(|&(stage, _)| !self.topology.stages[stage].global)
-                .collect::<Vec<_>>()
-            {
-                self.run_stage(partition as usize, stage, None, rank, guest, now)?;
-            }
-        }
-        Err(TaskError::Fatal(format!(
-            "one record caused over {MAX_HOPS} more: does the pipeline feed itself without end?"
-        )))
-    }
-
-    /// Hands a partition's waiting records to its readers, and returns the last one's rank.
-    /// Global tables take them at once, and for good.
-    fn feed(
-        &mut self,
-        topic: TopicId,
-        partition: u32,
-        limit: usize,
-        guest: &mut dyn Guest,
-        now: i64,
-    ) -> Result<u64, TaskError> {
-        let Some(input) = self.topics.read(topic, partition, limit) else { return Ok(0) };
-        let (rank, global) = (input.ranks.last().copied().unwrap_or(0), self.members.len() - 1);
-        let (global_stages, others): (Vec<_>, Vec<_>) = self.readers[topic]
-            .iter()
-            .map(|&(stage, _)| stage)
-            .partition(|&stage| self.topology.stages[stage].global);
-        if !global_stages.is_empty() {
-            self.members[global].task.push(topic, input.clone(), guest, now)?;
-            global_stages
-                .into_iter()
-                .try_for_each(|stage| self.run_stage(global, stage, None, rank, guest, now))?;
-            self.members[global].commit()?;
-        }
-        if !others.is_empty() {
-            self.members[partition as usize].task.push(topic, input, guest, now)?;
-        }
-        Ok(rank)
-    }
-
-    /// Runs a stage to rest, and writes what it produced. What no input caused takes the rank before it.
-    fn run_stage(
-        &mut self,
-        member: usize,
-        stage: StageId,
-        advance_to: Option<i64>,
-        mut rank: u64,
-        guest: &mut dyn Guest,
-        now: i64,
-    ) -> Result<(), TaskError> {
-        let task = &mut self.members[member].task;
-        task.finish_stage(stage, advance_to, guest, now)?;
-        for mut output in task.take_outputs() {
-            output.ranks.resize(output.len(), rank);
-            for (&own_rank, (topic, partition, record)) in output.ranks.iter().zip(output.iter()) {
-                rank = own_rank;
-                if !self.readers[topic].is_empty() {
-                    self.topics.write(topic, partition, rank, record);
-                }
-            }
-            self.outputs.push(output);
-        }
-        Ok(())
-    }
-}
-
-/// Whether each stage hears from at most one other, by one repartition topic, and comes after it.
-fn can_batch(topology: &Topology, readers: &[Vec<(StageId, OperatorId)>]) -> bool {
-    let mut is_fed = vec![false; topology.stages.len()];
-    topology.stages.iter().enumerate().all(|(writer, spec)| {
-        let mut written = spec
-            .operators
-            .iter()
-            .flat_map(|&operator| topology.operators[operator].topics_written());
-        written.all(|topic| {
-            readers[topic].iter().all(|&(reader, _)| {
-                topology.topics[topic].role != TopicRole::External
-                    && reader > writer
-                    && !std::mem::replace(&mut is_fed[reader], true)
-            })
-        })
-    })
 }

@@ -1,5 +1,7 @@
 //! Finds what the current node reads, and checks that its inputs go together.
 
+use std::collections::HashSet;
+
 use super::{Flow, Lowering};
 use crate::spec::{Operation, Reference};
 use crate::suggest;
@@ -48,6 +50,15 @@ impl Lowering<'_> {
     pub(super) fn input(&mut self) -> Option<Flow> {
         let flows: Vec<_> = self.node.from.iter().map(|input| self.read(input)).collect();
         let mut flows = flows.into_iter().collect::<Option<Vec<_>>>()?;
+        let mut names = HashSet::new();
+        if let Some(again) = flows.iter().find(|flow| !names.insert(&flow.name)) {
+            let message = format!("`from` lists `{}` twice", again.name);
+            return self.report.fail(
+                again.span,
+                message,
+                "remove one, or each record would count twice",
+            );
+        }
         if flows.len() == 1 { flows.pop() } else { self.merge(&flows) }
     }
 

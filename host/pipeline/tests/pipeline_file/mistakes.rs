@@ -50,6 +50,7 @@ fn keys_of_a_node() {
     refused("»n: { filter: p.f }", "needs `from`", "add `from: NODE`");
     refused("n: { from: s, filter: p.f, »map: p.g }", "both `filter` and `map`", "one operation");
     refused("n: { from: s, count: {}, »key_by: p.f }", "both", "`group_by`?");
+    refused("n: { from: [s, »s] }", "lists `s` twice", "remove one");
     refused("n: { stream: a, »from: s }", "does not take `from`", "its own input");
     refused("n: { table: a, »start: latest }", "does not take `start`", "`stream`");
     refused("n: { from: s, filter: p.f, »value_format: int }", "does not take", "`to: {");
