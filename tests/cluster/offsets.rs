@@ -12,6 +12,12 @@ fn at(app: &App, offset: i64) -> TopicPartitionList {
     offsets
 }
 
+fn set_group_offset(app: &App, offset: i64) {
+    let tool: BaseConsumer =
+        app.broker.client_config().set("group.id", &app.name).create().unwrap();
+    tool.commit(&at(app, offset), CommitMode::Sync).unwrap();
+}
+
 fn copied(count: usize) -> App<'static> {
     let app = App::new(1, COPY);
     app.send(0..count);
@@ -49,9 +55,7 @@ fn truncated_input_stops_the_instance_until_someone_accepts_the_gap() {
     assert!(instance.log().contains(&expected));
     assert!(app.numbers(10).into_iter().eq(0..10));
 
-    let tool: BaseConsumer =
-        app.broker.client_config().set("group.id", &app.name).create().unwrap();
-    tool.commit(&at(&app, 20), CommitMode::Sync).unwrap();
+    set_group_offset(&app, 20);
     let instance = app.start();
     assert!(app.numbers(20).into_iter().eq((0..10).chain(20..30)));
     assert!(stop(instance).contains("was moved from 10 to 20"));
@@ -59,12 +63,18 @@ fn truncated_input_stops_the_instance_until_someone_accepts_the_gap() {
 
 #[test]
 fn a_replaced_input_is_read_from_its_start() {
-    let app = copied(10);
-    app.broker.delete_topic(&app.input);
-    app.broker.create_topic(&app.input, 1);
-    app.send(10..40);
-    let _instance = app.start();
-    assert!(app.numbers(40).into_iter().eq(0..40));
+    for is_offset_back in [false, true] {
+        let app = copied(10);
+        app.broker.delete_topic(&app.input);
+        app.broker.create_topic(&app.input, 1);
+        app.send(10..40);
+        if is_offset_back {
+            // As the last commit of an instance that was running meanwhile would leave it.
+            set_group_offset(&app, 10);
+        }
+        let _instance = app.start();
+        assert!(app.numbers(40).into_iter().eq(0..40));
+    }
 }
 
 #[test]
