@@ -1,3 +1,5 @@
+//lint:file-ignore U1000 The host calls these functions.
+
 package weir
 
 // Up to 16 arguments come as numbers, and more as the address of a record that holds them.

@@ -19,6 +19,7 @@ var (
 
 func init() { hasStarted = true }
 
+//lint:ignore U1000 The host calls it.
 //go:wasmexport cabi_realloc
 //go:nosplit
 func realloc(old, oldSize, align, size uint32) uint32 {

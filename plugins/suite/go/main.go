@@ -42,7 +42,10 @@ func descend(depth int) int {
 	return descend(depth+1) + 1
 }
 
-var hoard [][]byte
+var (
+	hoard    [][]byte
+	progress int
+)
 
 // act does the harm that action names, if any. The tests find lines by their `fault:` comments.
 func act(action string) error {
@@ -52,15 +55,15 @@ func act(action string) error {
 	case "panic":
 		panic("asked to panic") // fault: panic
 	case "spin":
-		for len(hoard) == 0 {
-			descend(-1)
+		for progress >= 0 {
+			progress++
 		}
 	case "grow":
 		for {
 			hoard = append(hoard, make([]byte, 1<<20))
 		}
 	case "recurse":
-		descend(0)
+		progress = descend(0)
 	case "open":
 		_, err := os.ReadFile("/data/rates.csv")
 		return err
