@@ -35,9 +35,15 @@ fn the_rust_starter_works_until_it_depends_on_batch_size() {
     // An accumulator that forgets a field when it is stored is right only within one batch.
     let source = fs::read_to_string(project.path().join("My shop/src/lib.rs")).unwrap();
     let lossy = source.replace("orders: u64", "#[serde(skip_deserializing)] orders: u64");
-    project.write("My shop/src/lib.rs", lossy);
+    let namesake = Project::empty();
+    namesake.weir(&["new", "My shop"]).exited(0);
+    namesake.write("My shop/src/lib.rs", lossy);
+    build(&namesake);
+    namesake.weir(&["test"]).exited(1).printed(&["depend on the batch size", "1 passed, 1 failed"]);
+
+    // The two crates share a name and a build directory, and must still not be confused.
     build(&project);
-    project.weir(&["test"]).exited(1).printed(&["depend on the batch size", "1 passed, 1 failed"]);
+    project.weir(&["test"]).exited(0).printed(&["2 passed, 0 failed"]);
 }
 
 #[test]

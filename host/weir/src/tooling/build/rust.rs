@@ -6,13 +6,17 @@ use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, anyhow};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use include_dir::{Dir, include_dir};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
 use wit_component::ComponentEncoder;
 
 use super::sdk::{self, File};
 use super::{Builder, Component};
-use crate::Error;
+use crate::{Error, cache};
 
 pub const BUILDER: Builder = Builder { language: "Rust", manifest: "Cargo.toml", sdk, build };
 
@@ -49,10 +53,30 @@ fn sdk() -> Vec<File> {
 
 fn build(directory: &Path) -> Result<Component, Error> {
     check_target(directory)?;
-    let module = compile(directory)?;
-    let name = module.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let module = fs::read(&module).with_context(|| format!("cannot read {}", module.display()))?;
-    Ok(Component { name, bytes: wrap(&module)? })
+    let Module { name, bytes, .. } = own_module(directory)?;
+    Ok(Component { name, bytes: wrap(&bytes)? })
+}
+
+struct Module {
+    name: String,
+    bytes: Vec<u8>,
+    /// Cargo saw no need to compile it.
+    is_fresh: bool,
+}
+
+/// Cargo names a module after its crate alone. Where plugins of one name share a build directory,
+/// it may hand back another's as up to date. So weir remembers what each directory last compiled to.
+fn own_module(directory: &Path) -> anyhow::Result<Module> {
+    let place = Sha256::digest(directory.canonicalize()?.as_os_str().as_encoded_bytes());
+    let stamp = cache::directory().join("rust-modules").join(URL_SAFE_NO_PAD.encode(place));
+    let mut module = compile(directory, &[])?;
+    let last = fs::read(&stamp).unwrap_or_default();
+    if module.is_fresh && last != Sha256::digest(&module.bytes)[..] {
+        module = compile(directory, &["--", &format!("--cfg=weir_{}", Uuid::new_v4().simple())])?;
+    }
+    // Without the stamp, the next build only takes longer.
+    let _ = super::write_if_changed(&stamp, &Sha256::digest(&module.bytes));
+    Ok(module)
 }
 
 /// Runs a tool of the toolchain that applies in `directory`, and captures its stdout.
@@ -86,11 +110,11 @@ fn check_target(directory: &Path) -> anyhow::Result<()> {
     Err(anyhow!("Rust's WebAssembly target is not installed. Add it with\n  {install}"))
 }
 
-/// Returns the path of the core module.
-fn compile(directory: &Path) -> anyhow::Result<PathBuf> {
+fn compile(directory: &Path, last_arguments: &[&str]) -> anyhow::Result<Module> {
     let mut arguments = vec!["rustc", "--lib", "--crate-type=cdylib", "--profile=weir"];
     arguments.extend(["--target", TARGET, "--message-format=json-render-diagnostics"]);
     arguments.extend(CARGO_CONFIG.iter().flat_map(|setting| ["--config", setting]));
+    arguments.extend(last_arguments);
     let output = run("cargo", directory, &arguments)?;
     anyhow::ensure!(output.status.success(), "cannot compile {}", directory.display());
 
@@ -99,9 +123,16 @@ fn compile(directory: &Path) -> anyhow::Result<PathBuf> {
     let mut messages = messages.filter_map(|line| serde_json::from_slice::<Value>(line).ok());
     let module = messages.find_map(|message| {
         let files = message["filenames"].as_array()?.iter().filter_map(Value::as_str);
-        files.map(PathBuf::from).find(|file| file.extension().is_some_and(|end| end == "wasm"))
+        let is_module = |file: &PathBuf| file.extension().is_some_and(|end| end == "wasm");
+        Some((files.map(PathBuf::from).find(is_module)?, message["fresh"] != false))
     });
-    module.context("cargo made no WebAssembly module")
+    let (path, is_fresh) = module.context("cargo made no WebAssembly module")?;
+    let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(Module {
+        name: path.file_stem().unwrap_or_default().to_string_lossy().into(),
+        bytes,
+        is_fresh,
+    })
 }
 
 fn wrap(module: &[u8]) -> anyhow::Result<Vec<u8>> {
