@@ -13,6 +13,7 @@ mod cache;
 
 mod http;
 mod kafka;
+mod os;
 mod rocksdb;
 mod run;
 mod runtime;
