@@ -77,6 +77,7 @@ impl<'a> Lowering<'a> {
         StoreSpec {
             changelog: (!self.node.is_global())
                 .then(|| self.topics.changelog(&name, self.node.span)),
+            label: name.clone(),
             name,
             owner: self.topology.operators.len(),
             stage: 0,

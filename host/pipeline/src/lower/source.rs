@@ -50,7 +50,8 @@ impl Lowering<'_> {
             format: rule.format.clone(),
         });
         let partitioner = self.partitioner(&source.partitioner, shape.key);
-        let op = Source { topic, timestamp, start_at_latest: source.start_at_latest, partitioner };
+        let start_at_latest = source.start_at_latest;
+        let op = Source { topic, timestamp, start_at_latest, reload_in: 0, partitioner };
         let flow = self.add(role, Op::Source(op), &[], shape);
         if !is_global {
             self.sources.insert(topic, flow.clone());

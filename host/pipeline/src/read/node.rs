@@ -2,10 +2,11 @@
 
 use super::item::{Fields, Item};
 use super::names::Names;
+use super::scalar::{NAME_RULE, is_name};
 use crate::spec::{Located, Node, Operation};
 use crate::suggest;
 
-const COMMON: [&str; 4] = ["to", "on_error", "emit", "store"];
+const COMMON: [&str; 5] = ["to", "on_error", "emit", "store", "was"];
 const FORMATS: [&str; 2] = ["key_format", "value_format"];
 const SOURCE: &[&str] = &["key_format", "value_format", "timestamp", "partitioner"];
 const MAPPING: &[&str] = &["from", "key_format", "value_format", "keep_key"];
@@ -61,6 +62,7 @@ pub(super) fn node(item: Item<'_>, names: &Names<'_>) -> Option<Node> {
     });
 
     let fields = Fields::of(item, known);
+    fields.read("was", |was| check_former_name(was, item.key));
     let operation = match operation {
         Some(item) => names.operation(item, &fields).map(|value| Located {
             value,
@@ -83,6 +85,15 @@ pub(super) fn node(item: Item<'_>, names: &Names<'_>) -> Option<Node> {
         from: from.unwrap_or(Some(Vec::new()))?,
         operation: operation?,
     })
+}
+
+/// Only a deployment's plan has a use for it.
+fn check_former_name(was: Item<'_>, own: &str) -> Option<()> {
+    match was.literal("the node's old name")? {
+        name if name == own => was.fail("`was` gives the node's own name", "give its old name"),
+        name if !is_name(name) => was.fail(format!("`{name}` is no node's name"), NAME_RULE),
+        _ => Some(()),
+    }
 }
 
 /// Whether `key` is an option of nodes that have `operation`.
@@ -115,9 +126,6 @@ fn only_operation<'a>(entries: &[Item<'a>]) -> Option<Option<Item<'a>>> {
 
 fn refuse(entry: Item<'_>, operation: Option<Item<'_>>, options: &[&str], all: &[Item<'_>]) {
     let key = entry.key;
-    if key == "was" {
-        return entry.unsupported("`was`", "keep the node's old name, which names its state");
-    }
     let is_present = |parent: &str| all.iter().any(|entry| entry.key == parent);
     let home = NESTED
         .iter()

@@ -43,6 +43,11 @@ pub struct Topology {
     pub topics: Vec<Topic>,
     pub functions: Vec<Function>,
     pub max_clock_skew: i64,
+    /// The number of the deployment that this is, or 0 outside any.
+    pub deployment: u64,
+    /// The latest deployment, up to this one, that removed a repartition topic. A task must have
+    /// drained that topic before it may run this topology.
+    pub last_drain: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -87,6 +92,8 @@ impl Layout {
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoreSpec {
     /// `NODE`, `NODE.STORE` for a processor's, or `NODE._ROLE` for weir's own bookkeeping.
+    pub label: String,
+    /// What its rows are stored under: the label, unless it was renamed or once discarded.
     pub name: String,
     /// `APP.NAME.changelog`. A global table has none: its topic is its log.
     pub changelog: Option<String>,

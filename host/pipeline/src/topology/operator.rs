@@ -10,7 +10,7 @@ pub struct Operator {
     /// The node that this is part of, for metrics and errors.
     pub node: String,
     /// Unique, and unchanged by edits to other nodes: `NODE` or `NODE/ROLE`.
-    /// The operator's clock is saved under it.
+    /// The operator's clock is saved under it, so a deployment may replace it with a stored one.
     pub key: String,
     pub op: Op,
     pub inputs: Vec<Edge>,
@@ -151,6 +151,9 @@ pub struct Source {
     pub topic: TopicId,
     pub timestamp: Option<Timestamp>,
     pub start_at_latest: bool,
+    /// The deployment in which this table came back with an empty store, or 0. A task that
+    /// last committed under an earlier one reads the topic from its start.
+    pub reload_in: u64,
     /// What the topic's producers use.
     pub partitioner: Partitioner,
 }
