@@ -144,3 +144,23 @@ fn options_for_kafka_and_for_files_do_not_mix() {
     project.run("", &["--workers", "2"]).exited(2).logged(&["--workers", "cannot be used with"]);
     project.weir(&["run", "pipeline.yaml", "--drain"]).exited(2).logged(&["--input"]);
 }
+
+#[test]
+fn more_workers_give_the_same_output_and_stop_at_the_same_record() {
+    let project = Project::with_probe(
+        "nodes:
+  events: { stream: in }
+  checked: { from: events, map_values: probe.misbehave, to: checked }
+  counts: { from: checked, count: {}, group_by: { field: group }, to: counts }",
+    );
+    let event = |index: usize| {
+        let value = json!({ "group": index % 17, "do": (index == 5000).then_some("error") });
+        format!("{}\n", json!({ "key": index.to_string(), "value": value }))
+    };
+    let events: String = (0..6000).map(event).collect();
+    let [one, three] = ["--workers=1", "--workers=3"].map(|workers| {
+        project.run(&events, &["--partitions=4", workers]).exited(1).logged(&["events.jsonl:5001"])
+    });
+    assert_eq!(one.lines().len(), 10_000);
+    assert!(one.stdout == three.stdout, "the outputs differ");
+}

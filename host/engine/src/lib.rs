@@ -30,7 +30,7 @@ mod task;
 
 pub use batch::Window;
 pub use changelog::{StoreChanges, Trim};
-pub use driver::{Driver, DriverConfig, OnOutput};
+pub use driver::{Driver, DriverConfig, OnOutput, crowd};
 pub use failure::{Failure, SourcePosition, TaskError};
 pub use progress::Progress;
 pub use task::{Commit, Position, Stores, Task, TaskConfig};

@@ -7,13 +7,14 @@ use std::ops::Range;
 
 use weir_pipeline::topology::{Op, OperatorId, StageId, TopicId, TopicRole, Topology};
 
-use super::{Driver, OnOutput};
+use super::member::Member;
+use super::{Driver, OnOutput, crowd};
 use crate::batch::Row;
 use crate::call::Caller;
 use crate::failure::{Interrupt, TaskError};
 use crate::guest::Guest;
 use crate::lineage::Place;
-use crate::record::Records;
+use crate::record::{Input, Records};
 
 /// A pipeline that reads what it writes may never come to rest.
 const MAX_HOPS: usize = 1_000_000;
@@ -89,18 +90,16 @@ impl Driver {
         }
         let topology = self.topology.clone();
         for (stage, spec) in topology.stages.iter().enumerate().filter(|(_, spec)| !spec.global) {
-            for topic in spec
-                .operators
-                .iter()
-                .filter_map(|&operator| topology.operators[operator].op.topic_read())
-            {
+            let mut inputs = vec![Vec::new(); self.members.len()];
+            let read =
+                spec.operators.iter().filter_map(|&id| topology.operators[id].op.topic_read());
+            for topic in read {
                 for partition in 0..self.layout.topics[topic] {
-                    self.feed(topic, partition, usize::MAX, guest, now)?;
+                    let (_, input) = self.read(topic, partition, usize::MAX, guest, now)?;
+                    inputs[partition as usize].extend(input.map(|input| (topic, input)));
                 }
             }
-            for member in self.members_of(stage) {
-                self.run_stage(member, stage, None, 0, guest, now)?;
-            }
+            self.run_stage_everywhere(stage, inputs, guest, now)?;
         }
         // What only global tables read.
         self.settle_singly(guest, now)
@@ -109,7 +108,10 @@ impl Driver {
     fn settle_singly(&mut self, guest: &mut dyn Guest, now: i64) -> Result<(), TaskError> {
         for _ in 0..MAX_HOPS {
             let Some((topic, partition)) = self.topics.earliest() else { return Ok(()) };
-            let rank = self.feed(topic, partition, 1, guest, now)?;
+            let (rank, input) = self.read(topic, partition, 1, guest, now)?;
+            if let Some(input) = input {
+                self.members[partition as usize].task.push(topic, input, guest, now)?;
+            }
             for (stage, _) in self.readers[topic]
                 .clone()
                 .into_iter()
@@ -124,17 +126,17 @@ impl Driver {
         )))
     }
 
-    /// Hands a partition's waiting records to its readers, and returns the last one's rank.
-    /// Global tables take them at once, and for good.
-    fn feed(
+    /// Takes a partition's waiting records, and returns the last one's rank. Global tables get
+    /// them at once, and for good. They are returned if the partition's task reads them.
+    fn read(
         &mut self,
         topic: TopicId,
         partition: u32,
         limit: usize,
         guest: &mut dyn Guest,
         now: i64,
-    ) -> Result<u64, TaskError> {
-        let Some(input) = self.topics.read(topic, partition, limit) else { return Ok(0) };
+    ) -> Result<(u64, Option<Input>), TaskError> {
+        let Some(input) = self.topics.read(topic, partition, limit) else { return Ok((0, None)) };
         let (rank, global) = (input.ranks.last().copied().unwrap_or(0), self.members.len() - 1);
         let (global_stages, others): (Vec<_>, Vec<_>) = self.readers[topic]
             .iter()
@@ -147,25 +149,54 @@ impl Driver {
                 .try_for_each(|stage| self.run_stage(global, stage, None, rank, guest, now))?;
             self.members[global].commit()?;
         }
-        if !others.is_empty() {
-            self.members[partition as usize].task.push(topic, input, guest, now)?;
-        }
-        Ok(rank)
+        Ok((rank, (!others.is_empty()).then_some(input)))
     }
 
-    /// Runs a stage to rest, and writes what it produced. What no input caused takes the rank before it.
+    /// Runs every partition of a stage to rest on its inputs, side by side if there are helpers.
+    fn run_stage_everywhere(
+        &mut self,
+        stage: StageId,
+        inputs: Vec<Vec<(TopicId, Input)>>,
+        guest: &mut dyn Guest,
+        now: i64,
+    ) -> Result<(), TaskError> {
+        let rows = inputs.iter().flatten().map(|(_, input)| input.records().len()).sum();
+        let (members, helpers) = (self.members_of(stage), self.helpers_for(rows));
+        let run = |(member, inputs): (&mut Member, Vec<_>), guest: &mut dyn Guest| {
+            for (topic, input) in inputs {
+                member.task.push(topic, input, guest, now)?;
+            }
+            member.task.finish_stage(stage, None, guest, now)
+        };
+        let helpers = self.helpers[..helpers].iter_mut();
+        let outcomes = crowd::share(
+            self.members[members.clone()].iter_mut().zip(inputs).collect(),
+            |work| run(work, guest),
+            helpers.map(|guest| move |work| run(work, &mut **guest)),
+        );
+        outcomes.into_iter().collect::<Result<(), _>>()?;
+        members.for_each(|member| self.write_outputs(member, 0));
+        Ok(())
+    }
+
+    /// Runs a stage to rest, and writes what it produced.
     fn run_stage(
         &mut self,
         member: usize,
         stage: StageId,
         advance_to: Option<i64>,
-        mut rank: u64,
+        rank: u64,
         guest: &mut dyn Guest,
         now: i64,
     ) -> Result<(), TaskError> {
-        let task = &mut self.members[member].task;
-        task.finish_stage(stage, advance_to, guest, now)?;
-        for mut output in task.take_outputs() {
+        self.members[member].task.finish_stage(stage, advance_to, guest, now)?;
+        self.write_outputs(member, rank);
+        Ok(())
+    }
+
+    /// What no input caused takes the rank before it.
+    fn write_outputs(&mut self, member: usize, mut rank: u64) {
+        for mut output in self.members[member].task.take_outputs() {
             output.ranks.resize(output.len(), rank);
             for (&own_rank, (topic, partition, record)) in output.ranks.iter().zip(output.iter()) {
                 rank = own_rank;
@@ -175,7 +206,6 @@ impl Driver {
             }
             self.outputs.push(output);
         }
-        Ok(())
     }
 }
 

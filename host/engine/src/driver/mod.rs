@@ -1,8 +1,9 @@
-//! Runs every task of a pipeline in one thread, over topics in memory.
+//! Runs every task of a pipeline over topics in memory.
 //!
 //! The result is as if each pushed record were processed to the end and committed before the
 //! next.
 
+pub mod crowd;
 mod flow;
 mod member;
 mod topics;
@@ -22,6 +23,9 @@ use crate::query::{Entry, Reader};
 use crate::record::{Output, Record, Records};
 use crate::store::{MemoryStore, Store, StoreError};
 use crate::task::TaskConfig;
+
+/// Fewer are not worth a thread.
+const LEAST_SHARED_ROWS: usize = 256;
 
 #[derive(Clone, Debug)]
 pub struct DriverConfig {
@@ -56,6 +60,8 @@ pub struct Driver {
     batch_rows: usize,
     /// By partition, and last the one for global tables.
     members: Vec<Member>,
+    /// One for each thread besides the caller's.
+    helpers: Vec<Box<dyn Guest + Send>>,
     /// By topic: the stages that read it, and their source operators.
     readers: Vec<Vec<(StageId, OperatorId)>>,
     can_batch: bool,
@@ -107,6 +113,7 @@ impl Driver {
             layout,
             batch_rows: config.batch_rows.max(1),
             members,
+            helpers: Vec::new(),
             readers,
             topics: Topics::default(),
             pushed: Records::default(),
@@ -115,6 +122,11 @@ impl Driver {
             outputs: Vec::new(),
             failures: Vec::new(),
         })
+    }
+
+    /// Lets one more thread, which calls `guest`, run partitions. It changes no result.
+    pub fn add_helper(&mut self, guest: Box<dyn Guest + Send>) {
+        self.helpers.push(guest);
     }
 
     /// Queues a record for the next [`run`](Self::run). Its *rank*, by which a [`Failure`]
@@ -221,6 +233,10 @@ impl Driver {
         }
     }
 
+    fn helpers_for(&self, rows: usize) -> usize {
+        self.helpers.len().min(rows / LEAST_SHARED_ROWS)
+    }
+
     /// A global table's update must reach later records only, so it shares no batch with them.
     fn batch_length(&self, topics: &[TopicId]) -> usize {
         let is_global = |topic: &&TopicId| {
@@ -242,8 +258,11 @@ impl Driver {
             self.members.iter_mut().try_for_each(Member::reopen)?;
             return Err(error);
         }
+        let rows = self.outputs.iter().map(Output::len).sum();
+        let helpers = std::iter::repeat_n(Member::commit, self.helpers_for(rows));
+        let commits = crowd::share(self.members.iter_mut().collect(), Member::commit, helpers);
+        commits.into_iter().collect::<Result<(), _>>()?;
         for member in &mut self.members {
-            member.commit()?;
             let room = 100usize.saturating_sub(self.failures.len());
             self.failures.extend(member.task.take_failures().into_iter().take(room));
         }

@@ -14,7 +14,7 @@ const MOST_WORKERS: usize = 1024;
 #[derive(clap::Args)]
 #[command(group(
     ArgGroup::new("on_kafka")
-        .args(["listen", "insecure", "state_dir", "workers", "instance_id"])
+        .args(["listen", "insecure", "state_dir", "instance_id"])
         .multiple(true)
         .conflicts_with("input")
 ))]
@@ -43,7 +43,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<(), Error> {
     let application = Application::load(&args.file)?;
     if !args.files.input.is_empty() {
-        return files::run(&application, args.files);
+        return files::run(&application, args.files, args.workers.get());
     }
     let options = RunOptions::default()
         .listen(args.listen)

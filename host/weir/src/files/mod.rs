@@ -1,16 +1,16 @@
 //! `weir run --input`: the engine over files of events, with no broker.
 //!
-//! One thread reads and parses while another runs the pipeline and prints. The queue between
+//! One thread reads and parses while the workers run the pipeline and print. The queue between
 //! them is short, so memory does not grow with the input.
 
 pub(crate) mod input;
 pub(crate) mod json;
 pub(crate) mod output;
+mod printer;
 pub(crate) mod session;
 pub(crate) mod timestamp;
 pub(crate) mod topics;
 
-use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -18,16 +18,14 @@ use std::time::Duration;
 
 use anyhow::Context;
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use weir_engine::record::Record;
-use weir_pipeline::topology::TopicId;
 
 use crate::{Application, Error};
 use input::{Batch, EventFile, EventParser};
+use printer::Printer;
 use session::Session;
 use topics::Topics;
 
 const QUEUED_BATCHES: usize = 2;
-const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
 /// How often wall-clock timers are looked at while no input arrives.
 const TICK: Duration = Duration::from_millis(100);
 
@@ -50,12 +48,18 @@ pub struct Options {
     pub drain: bool,
 }
 
-pub fn run(application: &Application, options: Options) -> Result<(), Error> {
+pub fn run(application: &Application, options: Options, workers: usize) -> Result<(), Error> {
     let topics = Arc::new(Topics::of(&application.pipeline().topology));
     let files = find_files(&options.input, &topics).map_err(invalid)?;
-    let mut session = Session::start(application, options.partitions, session::LARGE_BATCH)?;
+    let batch_rows = session::LARGE_BATCH * options.partitions as usize;
+    let mut session = Session::start(application, options.partitions, batch_rows)?;
+    if workers > options.partitions as usize {
+        tracing::warn!("only as many workers are busy as there are --partitions");
+    }
+    (1..workers.min(options.partitions as usize))
+        .try_for_each(|_| session.add_worker(application))?;
     let (batches, reader) = start_reading(files, topics.clone())?;
-    let mut printer = Printer { topics, buffer: Vec::new(), records: 0, error: None };
+    let mut printer = Printer::new(topics, workers);
 
     loop {
         let result = match batches.recv_timeout(TICK) {
@@ -78,7 +82,7 @@ pub fn run(application: &Application, options: Options) -> Result<(), Error> {
             return Ok(());
         }
     }
-    tracing::info!("read {}, wrote {}", records(session.records_fed()), records(printer.records));
+    tracing::info!("read {}, wrote {}", records(session.records_fed()), records(printer.printed()));
     for drop in session.drops() {
         tracing::info!("{drop}");
     }
@@ -124,41 +128,4 @@ fn start_reading(
     };
     let reader = thread::Builder::new().name("input".into()).spawn(read);
     Ok((batches, reader.context("cannot start a thread to read the input")?))
-}
-
-struct Printer {
-    topics: Arc<Topics>,
-    /// Whole lines only.
-    buffer: Vec<u8>,
-    records: u64,
-    error: Option<io::Error>,
-}
-
-impl Printer {
-    fn print(&mut self, topic: TopicId, record: Record<'_>) {
-        output::push_record(&mut self.buffer, &self.topics, topic, record);
-        self.buffer.push(b'\n');
-        self.records += 1;
-        if self.buffer.len() >= OUTPUT_BUFFER_BYTES {
-            self.flush();
-        }
-    }
-
-    fn flush(&mut self) {
-        if self.error.is_none() {
-            self.error = io::stdout().write_all(&self.buffer).err();
-        }
-        self.buffer.clear();
-    }
-
-    /// Prints what came before any failure. False once nobody reads the output.
-    fn finish_step(&mut self, result: anyhow::Result<()>) -> anyhow::Result<bool> {
-        self.flush();
-        result?;
-        match self.error.take() {
-            None => Ok(true),
-            Some(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
-            Some(error) => Err(error).context("cannot write the results"),
-        }
-    }
 }

@@ -40,6 +40,11 @@ impl Session {
         Ok(Self { topology, driver, guest: application.guest()?, fed: 0, warnings: 0 })
     }
 
+    pub fn add_worker(&mut self, application: &Application) -> Result<(), Error> {
+        self.driver.add_helper(Box::new(application.guest()?));
+        Ok(())
+    }
+
     pub fn records_fed(&self) -> u64 {
         self.fed
     }
