@@ -1,3 +1,3 @@
 nodes:
-  bids: { stream: map-bids }
-  in_euros: { from: bids, map_values: bench.to_euros, to: OUTPUT }
+  bids: { stream: APP-bids }
+  in_euros: { from: bids, map_values: bench.to_euros, to: APP-output }

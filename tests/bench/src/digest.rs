@@ -1,13 +1,17 @@
 //! Reduces a run's committed output to something that two runs can be compared by.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 #[derive(Clone, Copy)]
 pub enum Compare {
     /// Every record, in order within its partition.
     EveryRecord,
+    /// Every record, since two inputs may interleave differently.
+    AnyOrder,
     /// The last record of each key, since the two sides may skip different updates before it.
+    FinalRecords,
+    /// The same without timestamps, which depend on a race between two repartition topics.
     FinalValues,
 }
 
@@ -27,34 +31,40 @@ pub struct Digest {
 pub struct Digester {
     compare: Compare,
     records: usize,
-    /// A running hash by partition, or the latest hash by partition and key.
-    hashes: BTreeMap<(i32, Option<Vec<u8>>), u64>,
+    /// A running hash by partition, or the latest hash by the hash of partition and key.
+    hashes: HashMap<u64, u64>,
 }
 
 impl Digester {
     pub fn new(compare: Compare) -> Self {
-        Self { compare, records: 0, hashes: BTreeMap::new() }
+        Self { compare, records: 0, hashes: HashMap::new() }
     }
 
     pub fn add(&mut self, OutputRecord { partition, key, value, timestamp }: OutputRecord<'_>) {
         self.records += 1;
         match self.compare {
             Compare::EveryRecord => {
-                let running = self.hashes.entry((partition, None)).or_default();
+                let running = self.hashes.entry(hash(partition)).or_default();
                 *running = hash((*running, key, value, timestamp));
             }
-            Compare::FinalValues => {
-                self.hashes.insert((partition, key.map(Vec::from)), hash((value, timestamp)));
+            Compare::AnyOrder => {
+                let sum = self.hashes.entry(hash(partition)).or_default();
+                *sum = sum.wrapping_add(hash((key, value, timestamp)));
             }
+            _ if value.is_none() => drop(self.hashes.remove(&hash((partition, key)))),
+            Compare::FinalRecords => {
+                self.hashes.insert(hash((partition, key)), hash((value, timestamp)));
+            }
+            Compare::FinalValues => drop(self.hashes.insert(hash((partition, key)), hash(value))),
         }
     }
 
     pub fn finish(self) -> Digest {
         let results = match self.compare {
-            Compare::EveryRecord => self.records,
-            Compare::FinalValues => self.hashes.len(),
+            Compare::EveryRecord | Compare::AnyOrder => self.records,
+            Compare::FinalRecords | Compare::FinalValues => self.hashes.len(),
         };
-        Digest { results, hash: hash(self.hashes) }
+        Digest { results, hash: self.hashes.into_iter().map(hash).fold(0, u64::wrapping_add) }
     }
 }
 
@@ -88,11 +98,22 @@ mod tests {
     }
 
     #[test]
-    fn final_values_allows_only_earlier_updates_to_differ() {
-        let expected = digest(Compare::FinalValues, "0a1 0a2 0b3");
-        assert_eq!(digest(Compare::FinalValues, "0b3 0a2"), expected);
-        for wrong in ["0a2 0a1 0b3", "0a2", "0a3 0b2", "0a2 0b3 0c4", "0a2 0b"] {
-            assert_ne!(digest(Compare::FinalValues, wrong), expected, "{wrong}");
+    fn any_order_allows_nothing_else() {
+        let expected = digest(Compare::AnyOrder, "0a1 0b2 1c3");
+        assert_eq!(digest(Compare::AnyOrder, "1c3 0b2 0a1"), expected);
+        for wrong in ["0a1 1c3", "0a1 0a1 0b2 1c3", "0a2 0b1 1c3", "0a1 1b2 1c3"] {
+            assert_ne!(digest(Compare::AnyOrder, wrong), expected, "{wrong}");
+        }
+    }
+
+    #[test]
+    fn final_records_allow_only_earlier_updates_to_differ() {
+        for compare in [Compare::FinalRecords, Compare::FinalValues] {
+            let expected = digest(compare, "0a1 0a2 0b3");
+            assert_eq!(digest(compare, "0b3 0c4 0a2 0c"), expected);
+            for wrong in ["0a2 0a1 0b3", "0a2", "0a3 0b2", "0a2 0b3 0c4", "0a2 0b"] {
+                assert_ne!(digest(compare, wrong), expected, "{wrong}");
+            }
         }
     }
 }

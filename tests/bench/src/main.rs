@@ -1,12 +1,20 @@
 //! weir against Kafka Streams. `docs/performance.md` gives the method.
 
+mod chart;
+mod checks;
 mod digest;
-mod input;
+mod events;
+mod feeder;
+mod latency;
+mod progress;
 mod report;
 mod run;
 mod settings;
 mod side;
+mod targets;
+mod trial;
 mod usage;
+mod workers;
 mod workload;
 
 use std::fs;
@@ -15,10 +23,12 @@ use std::process::ExitCode;
 use clap::Parser;
 use weir_test_support::{Broker, repository, run_interruptibly};
 
+use crate::checks::CHECKS;
 use crate::report::Comparison;
 use crate::settings::Settings;
 use crate::side::Side;
-use crate::workload::Workload;
+use crate::trial::Bench;
+use crate::workload::{WORKLOADS, Workload};
 
 /// `weir broker` favours a quick start; here it should take as little CPU as it can.
 const BROKER_ARGUMENTS: &[&str] = &[
@@ -48,43 +58,24 @@ fn benchmark(settings: &Settings) -> Result<(), String> {
     }
 
     let broker = Broker::start(BROKER_ARGUMENTS);
-    let comparisons = settings.workloads().map(|workload| compare(workload, &broker, settings));
+    let bench = Bench { broker: &broker, settings };
+    let workloads = WORKLOADS.iter().filter(|workload| settings.includes(workload.name));
+    let comparisons = workloads.map(|workload| compare(workload, &bench));
     let comparisons = comparisons.collect::<Result<Vec<_>, _>>()?;
+    let mut targets = targets::against_kafka_streams(&comparisons);
+    for check in CHECKS.iter().filter(|check| settings.includes(check.name)) {
+        targets.extend((check.run)(&bench)?);
+    }
     report::print_table(&comparisons);
+    targets::print_table(&targets);
     comparisons.iter().for_each(report::warn_of_overheads);
-    report::write_json(&path, &comparisons, settings);
-    eprintln!("Both sides' results agreed in every run. Wrote {}", path.display());
+    report::write_json(&path, &comparisons, &targets, settings);
+    fs::write(directory.join("chart.svg"), chart::draw(&comparisons)).expect("a writable chart");
+    eprintln!("The sides' results agreed in every run. Wrote {}", path.display());
     Ok(())
 }
 
-fn compare(
-    workload: &'static Workload,
-    broker: &Broker,
-    settings: &Settings,
-) -> Result<Comparison, String> {
-    for input in workload.inputs {
-        let records = settings.size(workload).total();
-        input.write(broker, &workload.topic(input), settings.partitions, records);
-    }
-    let mut comparison = Comparison { workload, weir: Vec::new(), kafka_streams: Vec::new() };
-    let name = workload.name;
-    for repeat in 1..=settings.repeats {
-        let [weir, peer] = [Side::Weir, Side::KafkaStreams].map(|side| {
-            let run = run::run(side, workload, broker, settings);
-            let (repeats, rate) = (settings.repeats, run.rates.records_per_cpu_s);
-            eprintln!(
-                "{name} {repeat}/{repeats}, {}: {rate:.0} records per CPU second",
-                side.name()
-            );
-            run
-        });
-        if weir.digest != peer.digest || weir.digest.results == 0 {
-            let (weir, peer) = (weir.digest, peer.digest);
-            return Err(format!("in `{name}`, weir gave {weir:?} and Kafka Streams {peer:?}"));
-        }
-        comparison.weir.push(weir);
-        comparison.kafka_streams.push(peer);
-    }
-    workload.inputs.iter().for_each(|input| broker.delete_topic(&workload.topic(input)));
-    Ok(comparison)
+fn compare(workload: &'static Workload, bench: &Bench<'_>) -> Result<Comparison, String> {
+    let [weir, kafka_streams] = bench.agreeing(workload, [Side::Weir, Side::KafkaStreams])?;
+    Ok(Comparison { workload, weir, kafka_streams })
 }

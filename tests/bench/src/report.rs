@@ -9,6 +9,7 @@ use weir_bench::{commit, processor_name};
 use crate::run::Run;
 use crate::settings::Settings;
 use crate::side;
+use crate::targets::Target;
 use crate::workload::Workload;
 
 /// Part of the JVM's CPU time. Above its limit, the peer is not at its best.
@@ -37,6 +38,8 @@ const METRICS: &[Metric] = &[
     Metric { key: "records_per_cpu_s", label: "records per CPU second", decimals: 0, of: |run| run.rates.records_per_cpu_s },
     Metric { key: "records_per_s", label: "records per second", decimals: 0, of: |run| run.rates.records_per_s },
     Metric { key: "peak_rss_mb", label: "peak memory, MB", decimals: 0, of: |run| run.peak_rss_mb },
+    Metric { key: "p50_ms", label: "p50 latency, ms", decimals: 0, of: |run| run.latency.p50_ms },
+    Metric { key: "p99_ms", label: "p99 latency, ms", decimals: 0, of: |run| run.latency.p99_ms },
     Metric { key: "first_record_s", label: "first record, seconds", decimals: 2, of: |run| run.first_record_s },
 ];
 
@@ -45,6 +48,17 @@ pub struct Comparison {
     pub workload: &'static Workload,
     pub weir: Vec<Run>,
     pub kafka_streams: Vec<Run>,
+}
+
+impl Comparison {
+    /// weir's median over Kafka Streams'.
+    pub fn ratio(&self, figure: fn(&Run) -> f64) -> f64 {
+        median(&self.weir, figure) / median(&self.kafka_streams, figure)
+    }
+}
+
+pub fn median<T>(runs: &[T], figure: fn(&T) -> f64) -> f64 {
+    Spread::of(runs, figure).median
 }
 
 #[derive(Debug, PartialEq)]
@@ -70,7 +84,7 @@ impl Spread {
 
 pub fn print_table(comparisons: &[Comparison]) {
     let row = |[workload, metric, weir, peer, ratio]: [&str; 5]| {
-        println!("| {workload:<10} | {metric:<22} | {weir:>28} | {peer:>28} | {ratio:>5} |");
+        println!("| {workload:<11} | {metric:<22} | {weir:>28} | {peer:>28} | {ratio:>5} |");
     };
     row(["Workload", "Median (range)", "weir", "Kafka Streams", "Ratio"]);
     row(["---", "---", "---:", "---:", "---:"]);
@@ -95,7 +109,12 @@ pub fn warn_of_overheads(Comparison { workload, kafka_streams, .. }: &Comparison
     }
 }
 
-pub fn write_json(path: &Path, comparisons: &[Comparison], settings: &Settings) {
+pub fn write_json(
+    path: &Path,
+    comparisons: &[Comparison],
+    targets: &[Target],
+    settings: &Settings,
+) {
     let workload = |comparison: &Comparison| {
         let mut peer = figures(&comparison.kafka_streams);
         peer.insert("heap_mib".into(), comparison.workload.heap_mib.into());
@@ -105,7 +124,7 @@ pub fn write_json(path: &Path, comparisons: &[Comparison], settings: &Settings) 
         json!({
             "name": comparison.workload.name,
             "stateful": comparison.workload.stateful,
-            "records": settings.size(comparison.workload),
+            "records": settings.shape(comparison.workload).size,
             "results_compared": comparison.weir[0].digest.results,
             "weir": figures(&comparison.weir),
             "kafka_streams": peer,
@@ -120,6 +139,7 @@ pub fn write_json(path: &Path, comparisons: &[Comparison], settings: &Settings) 
         },
         "settings": settings,
         "workloads": comparisons.iter().map(workload).collect::<Vec<_>>(),
+        "targets": targets,
     });
     fs::write(path, format!("{results:#}\n")).expect("a writable target directory");
 }

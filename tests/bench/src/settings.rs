@@ -4,6 +4,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Parser, value_parser};
 use serde::Serialize;
 
+use crate::checks::CHECKS;
 use crate::workload::{Size, WORKLOADS, Workload};
 
 pub const COMPRESSION: &str = "lz4";
@@ -14,9 +15,9 @@ const JVM_OPTIONS: &str = "-XX:+UseParallelGC -XX:CompileThresholdScaling=0.2";
 /// Runs each workload in weir and in Kafka Streams, and compares their results and their costs.
 #[derive(Parser, Serialize)]
 pub struct Settings {
-    /// Run only these workloads
+    /// Run only these workloads and checks
     #[arg(long = "workload", env = "BENCH_WORKLOAD", value_delimiter = ',')]
-    #[arg(value_parser = PossibleValuesParser::new(WORKLOADS.iter().map(|it| it.name)))]
+    #[arg(value_parser = PossibleValuesParser::new(names()))]
     #[serde(skip)]
     only: Vec<String>,
     /// Records to measure in each run [default: the workload's]
@@ -32,13 +33,19 @@ pub struct Settings {
     pub repeats: u16,
     /// Partitions of each topic
     #[arg(long, env = "BENCH_PARTITIONS", default_value_t = 4, value_parser = value_parser!(u16).range(1..))]
-    pub partitions: u16,
+    partitions: u16,
     /// weir's workers, and Kafka Streams' stream threads
     #[arg(long, env = "BENCH_THREADS", default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
     pub threads: u16,
     /// Time between commits
     #[arg(long, env = "BENCH_COMMIT_MS", default_value_t = 100)]
-    pub commit_ms: u32,
+    commit_ms: u32,
+    /// Records a second while latency is measured
+    #[arg(long, env = "BENCH_PACED_RATE", default_value_t = 2000, value_parser = value_parser!(u32).range(1..))]
+    pub paced_rate: u32,
+    /// Seconds for which latency is measured
+    #[arg(long, env = "BENCH_PACED_S", default_value_t = 5, value_parser = value_parser!(u16).range(1..))]
+    pub paced_s: u16,
     /// Budget for caches, write buffers and client queues
     #[arg(long, env = "BENCH_CACHE_MIB", default_value_t = 128)]
     pub cache_mib: u32,
@@ -48,16 +55,28 @@ pub struct Settings {
     pub jvm_options: String,
 }
 
+/// The settings that a check may vary.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub size: Size,
+    pub partitions: u16,
+    pub commit_ms: u32,
+}
+
 impl Settings {
-    pub fn workloads(&self) -> impl Iterator<Item = &'static Workload> {
-        let chosen = |name| self.only.is_empty() || self.only.iter().any(|only| only == name);
-        WORKLOADS.iter().filter(move |workload| chosen(workload.name))
+    pub fn includes(&self, name: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|only| only == name)
     }
 
-    pub fn size(&self, workload: &Workload) -> Size {
-        Size {
+    pub fn shape(&self, workload: &Workload) -> Shape {
+        let size = Size {
             warm_up: self.warm_up.unwrap_or(workload.size.warm_up),
             measured: self.records.unwrap_or(workload.size.measured),
-        }
+        };
+        Shape { size, partitions: self.partitions, commit_ms: self.commit_ms }
     }
+}
+
+fn names() -> impl Iterator<Item = &'static str> {
+    WORKLOADS.iter().map(|workload| workload.name).chain(CHECKS.iter().map(|check| check.name))
 }

@@ -1,4 +1,4 @@
-//! Starts weir or Kafka Streams on a workload.
+//! Starts weir, Kafka Streams or a bare copy loop on a workload.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -6,22 +6,41 @@ use std::{env, fs};
 
 use weir_test_support::{Process, free_port, plugin, repository, weir_binary};
 
-use crate::settings::{COMPRESSION, Settings};
+use crate::settings::{COMPRESSION, Settings, Shape};
 use crate::workload::Workload;
 
 #[derive(Clone, Copy)]
 pub enum Side {
     Weir,
     KafkaStreams,
+    CopyLoop,
 }
 
 /// What sets one run apart from the others on the same broker.
 pub struct Job<'a> {
     pub workload: &'a Workload,
+    pub shape: Shape,
     pub bootstrap: &'a str,
     pub application: &'a str,
-    pub output: &'a str,
     pub directory: &'a Path,
+}
+
+impl Job<'_> {
+    pub fn topic(&self, name: &str) -> String {
+        format!("{}-{name}", self.application)
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = String> {
+        self.workload.inputs.iter().map(|input| self.topic(input))
+    }
+
+    pub fn output(&self) -> String {
+        self.topic("output")
+    }
+
+    pub fn owns(&self, topic: &str) -> bool {
+        topic.strip_prefix(self.application).is_some_and(|rest| rest.starts_with(['-', '.']))
+    }
 }
 
 impl Side {
@@ -29,6 +48,7 @@ impl Side {
         match self {
             Self::Weir => "weir",
             Self::KafkaStreams => "Kafka Streams",
+            Self::CopyLoop => "the copy loop",
         }
     }
 
@@ -36,15 +56,17 @@ impl Side {
         Process::spawn(&mut match self {
             Self::Weir => weir(job, settings),
             Self::KafkaStreams => kafka_streams(job, settings),
+            Self::CopyLoop => copy_loop(job),
         })
     }
 }
 
-fn weir(job: &Job<'_>, settings: &Settings) -> Command {
-    let Job { workload, bootstrap, application, output, directory } = job;
-    let Settings { commit_ms, cache_mib, threads, .. } = settings;
+pub fn write_pipeline(job: &Job<'_>, settings: &Settings) -> PathBuf {
+    let Job { workload, shape: Shape { commit_ms, .. }, bootstrap, application, directory } = job;
+    let cache_mib = settings.cache_mib;
     let nodes = repository().join(format!("tests/bench/pipelines/{}.yaml", workload.name));
-    let nodes = fs::read_to_string(nodes).expect("the workload's nodes").replace("OUTPUT", output);
+    let nodes =
+        fs::read_to_string(nodes).expect("the workload's nodes").replace("APP", application);
     let plugin = serde_json::to_string(&plugin("bench")).expect("a UTF-8 path");
     // Java's consumer always pays for CRC checks; librdkafka's has to be told to.
     let pipeline = format!(
@@ -58,10 +80,15 @@ plugins: {{ bench: {{ path: {plugin} }} }}
     );
     let path = directory.join("pipeline.yaml");
     fs::write(&path, pipeline).expect("a writable directory");
+    path
+}
 
+fn weir(job: &Job<'_>, settings: &Settings) -> Command {
     let mut command = Command::new(weir_binary());
-    command.arg("run").arg(path).arg("--state-dir").arg(directory.join("state"));
-    command.arg(format!("--workers={threads}")).arg(format!("--listen=127.0.0.1:{}", free_port()));
+    command.arg("run").arg(write_pipeline(job, settings));
+    command.arg("--state-dir").arg(job.directory.join("state"));
+    command.arg(format!("--workers={}", settings.threads));
+    command.arg(format!("--listen=127.0.0.1:{}", free_port()));
     command
 }
 
@@ -80,7 +107,7 @@ fn kafka_streams(job: &Job<'_>, settings: &Settings) -> Command {
     command.args([
         "weir.bench.Peer",
         job.workload.name,
-        job.output,
+        job.application,
         &settings.cache_mib.to_string(),
     ]);
     command.args([
@@ -88,9 +115,16 @@ fn kafka_streams(job: &Job<'_>, settings: &Settings) -> Command {
         format!("bootstrap.servers={}", job.bootstrap),
         format!("state.dir={}", job.directory.join("state").display()),
         format!("num.stream.threads={}", settings.threads),
-        format!("commit.interval.ms={}", settings.commit_ms),
+        format!("commit.interval.ms={}", job.shape.commit_ms),
         format!("producer.compression.type={COMPRESSION}"),
     ]);
+    command
+}
+
+fn copy_loop(job: &Job<'_>) -> Command {
+    let mut command = Command::new(weir_binary().with_file_name("weir-bench-copy"));
+    command.args([job.bootstrap, job.application, COMPRESSION]);
+    command.arg(job.shape.commit_ms.to_string()).args(job.inputs()).arg(job.output());
     command
 }
 

@@ -6,7 +6,7 @@ import org.apache.kafka.clients.producer.ProducerConfig;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsConfig;
 
-/** Runs a workload until SIGTERM. Arguments: WORKLOAD OUTPUT_TOPIC CACHE_MIB PROPERTY=VALUE... */
+/** Runs a workload until SIGTERM. Arguments: WORKLOAD APPLICATION CACHE_MIB PROPERTY=VALUE... */
 public final class Peer {
     private Peer() {}
 

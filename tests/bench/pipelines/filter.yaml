@@ -1,0 +1,3 @@
+nodes:
+  bids: { stream: APP-bids }
+  watched: { from: bids, filter: bench.is_watched, to: APP-output }

@@ -1,0 +1,7 @@
+nodes:
+  bids: { stream: APP-bids }
+  auctions: { stream: APP-auctions }
+  offers:
+    from: bids
+    join: { with: auctions, within: 10s, grace: 10s, using: bench.offer }
+    to: APP-output

@@ -1,0 +1,107 @@
+//! Follows a running side through its group's committed offsets.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::{Offset, TopicPartitionList};
+use weir_test_support::{Broker, PATIENCE, Process, unwind_if_interrupted};
+
+use crate::feeder::Gate;
+use crate::side::Job;
+use crate::usage::{self, Cpu};
+
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
+/// Several commit intervals, so that no record is still on its way through a repartition.
+const SETTLED_AFTER: Duration = Duration::from_secs(1);
+/// How the two sides end the names of the topics that they both write and read.
+const REPARTITIONS: [&str; 4] = ["repartition", "-topic", ".subscriptions", ".answers"];
+
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub at: Instant,
+    pub cpu: Cpu,
+}
+
+impl Moment {
+    pub fn of(process: &Process) -> Self {
+        Self { at: Instant::now(), cpu: usage::cpu(process.id()) }
+    }
+}
+
+pub struct Progress<'a> {
+    broker: &'a Broker,
+    job: &'a Job<'a>,
+    consumer: BaseConsumer,
+    topics: Vec<String>,
+    partitions: TopicPartitionList,
+}
+
+impl<'a> Progress<'a> {
+    pub fn new(broker: &'a Broker, job: &'a Job<'a>) -> Self {
+        let mut config = broker.client_config();
+        // A `read_committed` client would back off whenever a transaction is being committed.
+        config.set("group.id", job.application).set("isolation.level", "read_uncommitted");
+        let consumer = config.create().expect("a consumer");
+        let partitions = TopicPartitionList::new();
+        let mut progress = Self { broker, job, consumer, topics: Vec::new(), partitions };
+        job.inputs().for_each(|topic| progress.follow(topic));
+        // Finds the coordinator before the clock starts.
+        assert_eq!(progress.committed().iter().sum::<i64>(), 0);
+        progress
+    }
+
+    /// When the first record was committed.
+    pub fn first_commit(&mut self, process: &mut Process) -> Instant {
+        let started = Instant::now();
+        while self.sample(process, started).iter().all(|&offset| offset == 0) {}
+        let at = Instant::now();
+        for topic in self.broker.topics().into_keys() {
+            if self.job.owns(&topic) && REPARTITIONS.iter().any(|end| topic.ends_with(end)) {
+                self.follow(topic);
+            }
+        }
+        at
+    }
+
+    /// Waits until every record is processed, in repartition topics too. Returns the last commit.
+    pub fn drain(&self, process: &mut Process) -> Moment {
+        let (mut offsets, mut last) = (self.committed(), Moment::of(process));
+        loop {
+            let now = self.sample(process, last.at);
+            if now != offsets {
+                (offsets, last) = (now, Moment::of(process));
+            } else if last.at.elapsed() > SETTLED_AFTER && self.are_at_ends(&offsets) {
+                return last;
+            }
+        }
+    }
+
+    fn follow(&mut self, topic: String) {
+        for element in self.broker.partition_list(&topic).elements() {
+            self.partitions.add_partition(&topic, element.partition());
+        }
+        self.topics.push(topic);
+    }
+
+    fn sample(&self, process: &mut Process, last_commit: Instant) -> Vec<i64> {
+        thread::sleep(SAMPLE_INTERVAL);
+        unwind_if_interrupted();
+        assert_eq!(process.exit_status(), None, "it ended before its input did");
+        assert!(last_commit.elapsed() < PATIENCE, "it stalled");
+        self.committed()
+    }
+
+    fn committed(&self) -> Vec<i64> {
+        let offsets = self.consumer.committed_offsets(self.partitions.clone(), PATIENCE);
+        let number = |offset| if let Offset::Offset(at) = offset { at } else { 0 };
+        let offsets = offsets.expect("committed offsets");
+        offsets.elements().iter().map(|element| number(element.offset())).collect()
+    }
+
+    /// A side need not commit past markers and aborted records.
+    fn are_at_ends(&self, offsets: &[i64]) -> bool {
+        let held = self.topics.iter().flat_map(|topic| self.broker.watermarks(topic));
+        held.zip(offsets).all(|(held, offset)| held.end - offset <= Gate::OFFSETS)
+    }
+}
