@@ -1,7 +1,7 @@
 # Recipes run with the toolchain on their path, and each target installs what it needs.
 SHELL := scripts/shell
 .NOTPARALLEL:
-.PHONY: build binaries setup setup-all env lint test demo bench bench-languages plugins conformance
+.PHONY: build binaries dist setup setup-all env lint test demo bench bench-languages plugins conformance
 
 RUST_GUESTS := guest-sdk/rust/Cargo.toml plugins/Cargo.toml plugins/suite/rust/Cargo.toml
 
@@ -11,6 +11,13 @@ build: setup-all binaries
 
 binaries: setup
 	cargo build --release --workspace --locked
+
+# Leaves target/dist/weir-VERSION-SYSTEM.tar.gz.
+dist: binaries
+	rm -rf target/dist && mkdir target/dist
+	name=$$(target/release/weir --version | tr ' ' -)-$$(uname -sm | tr 'A-Z ' a-z-) && \
+		scripts/dist target/release/weir target/dist/$$name && \
+		tar -czf target/dist/$$name.tar.gz -C target/dist $$name
 
 # The same plugins, without waiting for an optimized weir.
 plugins: setup-all

@@ -1,5 +1,6 @@
 //! The commands that need no broker, through the real binary.
 
+mod archive;
 mod cases;
 mod event_files;
 mod examples;
