@@ -1,7 +1,8 @@
-//! What both benchmarks record about where they ran.
+//! What the benchmarks have in common: the JVM, and what they record about where they ran.
 
-use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use weir_test_support::repository;
 
@@ -21,4 +22,26 @@ pub fn field(path: &str, name: &str) -> Option<String> {
     let text = fs::read_to_string(path).ok()?;
     let (_, value) = text.lines().find(|line| line.starts_with(name))?.split_once(':')?;
     Some(value.trim().to_owned())
+}
+
+/// A JVM with the Kafka Streams peer on its class path. Options and a class come next.
+pub fn peer_java(temporary_directory: &Path) -> Command {
+    let built = repository().join("tests/bench/peer/target");
+    let dependencies = fs::read_to_string(built.join("classpath.txt"));
+    let dependencies = dependencies.expect("the peer to be compiled, as `make bench` does");
+    let mut command = Command::new(java());
+    command.arg("-XX:+ExitOnOutOfMemoryError");
+    command.arg(format!("-Djava.io.tmpdir={}", temporary_directory.display()));
+    command.arg("-cp").arg(format!("{}:{dependencies}", built.join("classes").display()));
+    command
+}
+
+fn java() -> PathBuf {
+    let home = env::var_os("JAVA_HOME").filter(|home| !home.is_empty());
+    home.map_or("java".into(), |home| Path::new(&home).join("bin/java"))
+}
+
+pub fn java_version() -> Option<String> {
+    let output = Command::new(java()).arg("--version").output().ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).lines().next()?.to_owned())
 }

@@ -8,7 +8,6 @@ use weir_bench::{commit, processor_name};
 
 use crate::run::Run;
 use crate::settings::Settings;
-use crate::side;
 use crate::targets::Target;
 use crate::workload::Workload;
 
@@ -135,7 +134,7 @@ pub fn write_json(
         "machine": {
             "processor": processor_name(),
             "cores": thread::available_parallelism().ok(),
-            "java": side::java_version(),
+            "java": weir_bench::java_version(),
         },
         "settings": settings,
         "workloads": comparisons.iter().map(workload).collect::<Vec<_>>(),

@@ -1,8 +1,8 @@
 //! Starts weir, Kafka Streams or a bare copy loop on a workload.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 use weir_test_support::{Process, free_port, plugin, repository, weir_binary};
 
@@ -93,17 +93,11 @@ fn weir(job: &Job<'_>, settings: &Settings) -> Command {
 }
 
 fn kafka_streams(job: &Job<'_>, settings: &Settings) -> Command {
-    let built = repository().join("tests/bench/peer/target");
-    let dependencies = fs::read_to_string(built.join("classpath.txt"));
-    let dependencies = dependencies.expect("the peer to be compiled, as `make bench` does");
-    let mut command = Command::new(java());
+    let mut command = weir_bench::peer_java(job.directory);
     // A compiler thread that exited would take the record of its CPU time with it.
     command.arg("-XX:-UseDynamicNumberOfCompilerThreads");
-    command.arg("-XX:+ExitOnOutOfMemoryError");
-    command.arg(format!("-Djava.io.tmpdir={}", job.directory.display()));
     command.args(["-Xms", "-Xmx"].map(|bound| format!("{bound}{}m", job.workload.heap_mib)));
     command.args(settings.jvm_options.split_whitespace());
-    command.arg("-cp").arg(format!("{}:{dependencies}", built.join("classes").display()));
     command.args([
         "weir.bench.Peer",
         job.workload.name,
@@ -126,14 +120,4 @@ fn copy_loop(job: &Job<'_>) -> Command {
     command.args([job.bootstrap, job.application, COMPRESSION]);
     command.arg(job.shape.commit_ms.to_string()).args(job.inputs()).arg(job.output());
     command
-}
-
-fn java() -> PathBuf {
-    let home = env::var_os("JAVA_HOME").filter(|home| !home.is_empty());
-    home.map_or("java".into(), |home| Path::new(&home).join("bin/java"))
-}
-
-pub fn java_version() -> Option<String> {
-    let output = Command::new(java()).arg("--version").output().ok()?;
-    Some(String::from_utf8_lossy(&output.stdout).lines().next()?.to_owned())
 }
