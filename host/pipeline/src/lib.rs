@@ -20,6 +20,7 @@
 pub mod cases;
 pub mod config;
 pub mod manifest;
+pub mod plan;
 pub mod suggest;
 pub mod summary;
 pub mod topology;
@@ -31,6 +32,7 @@ mod lower;
 mod parsed;
 mod read;
 mod secrets;
+mod sections;
 mod spec;
 mod stages;
 mod usage;

@@ -8,9 +8,11 @@ use crate::config::Pipeline;
 use crate::diagnostic::{Diagnostics, Report};
 use crate::environment::{Environment, Substitution};
 use crate::manifest::Manifest;
+use crate::plan::{Ledger, LedgerError};
 use crate::read::{self, Places, Reader};
+use crate::sections::Sections;
 use crate::summary::Summary;
-use crate::topology::FunctionId;
+use crate::topology::{FunctionId, Topology};
 use crate::usage::{self, Usage};
 use crate::{lower, yaml};
 
@@ -21,6 +23,9 @@ pub struct Parsed {
     summary: Summary,
     path: PathBuf,
     text: String,
+    sections: Sections,
+    /// Before any ledger gave it stored names.
+    lowered: Arc<Topology>,
     places: Places,
     usages: Vec<Usage>,
     substitutions: Vec<Substitution>,
@@ -61,20 +66,25 @@ pub fn parse(
         resolved_bytes: Cell::new(0),
     };
     let checked = (report.count() == 0).then_some(()).and_then(|()| {
-        let file = read::file(&reader, &yaml::parse(&text, &report)?)?;
+        let tree = yaml::parse(&text, &report)?;
+        let file = read::file(&reader, &tree)?;
         let lowered = lower::lower(&file.graph, &report)?;
-        Some((file, lowered))
+        Some((file, lowered, Sections::of(&tree)))
     });
     let substitutions = reader.substitutions.into_inner();
-    let Some((file, lowered)) = checked else {
+    let Some((file, lowered, sections)) = checked else {
         yaml::invisible_characters(&text, &report);
         return Err(report.into_diagnostics(path, &text));
     };
+    let summary = Summary::new(&file.graph, &lowered);
+    let topology = Arc::new(lowered.topology);
     Ok(Parsed {
-        summary: Summary::new(&file.graph, &lowered),
-        pipeline: Pipeline { topology: Arc::new(lowered.topology), ..file.pipeline },
+        summary,
+        pipeline: Pipeline { topology: topology.clone(), ..file.pipeline },
         path: path.to_owned(),
         text,
+        sections,
+        lowered: topology,
         places: file.places,
         usages: lowered.usages,
         substitutions,
@@ -88,6 +98,34 @@ impl Parsed {
 
     pub fn summary(&self) -> &Summary {
         &self.summary
+    }
+
+    /// The file as a deployment carries it: without comments, plugins' paths and the sections that
+    /// stay local, and with `${..}` unresolved. Layout and anchors make no difference to it.
+    pub fn shipped(&self) -> &str {
+        &self.sections.shipped
+    }
+
+    /// What another file's [`Self::shipped`] gave, with this file's directory and local sections.
+    pub fn parse_shipped(
+        &self,
+        shipped: &str,
+        environment: &dyn Environment,
+    ) -> Result<Self, Diagnostics> {
+        let text = format!("{shipped}{}", self.sections.local);
+        parse(&self.path.with_file_name("(deployed file)"), text.as_bytes(), environment)
+    }
+
+    /// The same pipeline under a deployment's stored names. Ids and bindings stay as they are.
+    pub fn with_ledger(&self, ledger: &Ledger) -> Result<Self, LedgerError> {
+        let topology = Arc::new(ledger.apply(&self.pipeline.application, &self.lowered)?);
+        let mut named = self.clone();
+        named.pipeline.topology = topology;
+        Ok(named)
+    }
+
+    pub(crate) fn lowered(&self) -> &Topology {
+        &self.lowered
     }
 
     /// Replaces the settings of one of [`Pipeline::plugins`], by its index.

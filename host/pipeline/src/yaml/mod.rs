@@ -3,6 +3,7 @@
 mod build;
 mod decode;
 mod hints;
+mod write;
 
 use std::rc::Rc;
 
@@ -10,6 +11,7 @@ pub(crate) use build::parse;
 pub use decode::MAX_FILE_BYTES;
 pub(crate) use decode::decode;
 pub(crate) use hints::invisible_characters;
+pub(crate) use write::{document, line};
 
 use crate::diagnostic::Span;
 
@@ -40,6 +42,14 @@ pub(crate) struct Entry {
 }
 
 impl Value {
+    /// None unless it is a mapping.
+    pub fn entries(&self) -> &[Entry] {
+        match &self.kind {
+            Kind::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(&self.kind, Kind::Scalar { text, plain: true }
             if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))

@@ -1,5 +1,6 @@
 //! Pipeline files in, topologies and diagnostics out.
 
+mod deployments;
 mod generated;
 mod invariants;
 mod keys;
@@ -8,7 +9,10 @@ mod lowering;
 mod manual;
 mod mistakes;
 mod plugins;
+mod refusals;
 mod saved_files;
 mod settings;
+mod shipping;
+mod stored_names;
 mod support;
 mod variables;

@@ -1,0 +1,262 @@
+//! What a deployment would change, and whether state survives it.
+//!
+//! A plan compares a proposed pipeline with the running one's shipped text and [`Ledger`].
+//! Neither has resolved values, so a plan has none to show.
+
+mod discards;
+mod files;
+mod ledger;
+mod meaning;
+mod naming;
+mod renames;
+mod stores;
+mod text;
+mod topics;
+
+use std::collections::BTreeSet;
+
+use files::Outline;
+pub use ledger::{Ledger, LedgerError};
+use renames::Renames;
+use serde::Serialize;
+
+use crate::Parsed;
+use crate::manifest::Manifest;
+use crate::topology::Topology;
+
+/// Settings that an instance reads only when it joins the group.
+const READ_ON_JOINING: [&str; 3] = ["guarantee", "failover_timeout", "standbys"];
+
+/// The current deployment.
+#[derive(Clone, Copy)]
+pub struct Running<'a> {
+    /// What [`Parsed::shipped`] gave for it.
+    pub file: &'a str,
+    pub ledger: &'a Ledger,
+}
+
+#[derive(Clone, Copy)]
+pub struct Proposal<'a> {
+    /// With its plugins checked.
+    pub parsed: &'a Parsed,
+    /// These two follow [`crate::config::Pipeline::plugins`].
+    pub manifests: &'a [Manifest],
+    pub digests: &'a [String],
+    /// What `--discard-state` named: nodes, or single stores.
+    pub discard: &'a [String],
+    /// Larger than the number of any deployment before it.
+    pub deployment: u64,
+}
+
+/// Displays as a finished report. Lists other than `stores` have only what changes.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Plan {
+    pub deployment: u64,
+    /// The running deployment's number.
+    pub replaces: Option<u64>,
+    pub functions: Vec<FunctionChange>,
+    pub settings: Vec<Edit>,
+    pub nodes: Vec<NodeChange>,
+    pub stores: Vec<StoreChange>,
+    pub topics: Vec<TopicChange>,
+    /// The changed settings for which each instance must hand its tasks over and join again.
+    pub rejoin_for: Vec<String>,
+    pub refusals: Vec<Refusal>,
+    #[serde(skip)]
+    ledger: Ledger,
+    #[serde(skip)]
+    drains: Vec<Drain>,
+    #[serde(skip)]
+    is_same: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    Added,
+    Changed,
+    Removed,
+}
+
+/// A function counts as changed whenever its component does.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct FunctionChange {
+    /// `PLUGIN.FUNCTION`.
+    pub function: String,
+    pub change: Change,
+}
+
+/// One key of the file, with its values as they are written there.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Edit {
+    pub key: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct NodeChange {
+    pub node: String,
+    pub change: Change,
+    /// Its name in the running deployment, if that differs.
+    pub was: Option<String>,
+    pub edits: Vec<Edit>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct StoreChange {
+    pub store: String,
+    pub fate: Fate,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fate {
+    Kept,
+    /// Kept under another state version.
+    Migrated,
+    New,
+    /// Its rows are lost. If the store itself stays, it starts empty.
+    Discarded,
+    /// See the plan's refusals.
+    Refused,
+}
+
+/// A repartition topic. One that is changed or removed is drained first.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct TopicChange {
+    pub topic: String,
+    pub change: Change,
+}
+
+/// A repartition topic that must be empty at the switch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Drain {
+    /// As the running topology names it, so it may hold a resolved value.
+    pub topic: String,
+    pub node: String,
+    /// Its records may be dropped if they cannot be processed: all that they would reach is
+    /// removed or discarded, and `--discard-state` names some of it.
+    pub optional: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Refusal {
+    /// Absent if a setting is at fault.
+    pub node: Option<String>,
+    pub reason: String,
+    pub fix: String,
+}
+
+impl Plan {
+    /// What the deployment must carry, unless it is refused.
+    pub fn ledger(&self) -> Option<&Ledger> {
+        self.refusals.is_empty().then_some(&self.ledger)
+    }
+
+    pub fn drains(&self) -> &[Drain] {
+        &self.drains
+    }
+
+    /// Whether the same file and components run already, and no state is discarded.
+    pub fn changes_nothing(&self) -> bool {
+        self.is_same
+    }
+
+    fn refuse(&mut self, node: Option<&str>, reason: String, fix: impl Into<String>) {
+        let refusal = Refusal { node: node.map(str::to_owned), reason, fix: fix.into() };
+        if !self.refusals.contains(&refusal) {
+            self.refusals.push(refusal);
+        }
+    }
+}
+
+/// What each part of a plan starts from.
+struct Sides<'a> {
+    before: &'a Ledger,
+    old_file: &'a Outline,
+    new_file: &'a Outline,
+    proposal: Proposal<'a>,
+    topology: &'a Topology,
+    renames: &'a Renames,
+}
+
+pub fn plan(running: Option<Running<'_>>, proposal: Proposal<'_>) -> Plan {
+    let none = Ledger::default();
+    let before = running.map_or(&none, |running| running.ledger);
+    let old_file = running.map(|running| Outline::of(running.file)).unwrap_or_default();
+    let new_file = Outline::of(proposal.parsed.shipped());
+    let mut plan = Plan {
+        deployment: proposal.deployment,
+        replaces: running.map(|_| before.deployment),
+        ledger: before.successor(proposal.deployment),
+        ..Plan::default()
+    };
+    let renames = Renames::find(before, &old_file, &new_file, &mut plan);
+    let sides = Sides {
+        before,
+        old_file: &old_file,
+        new_file: &new_file,
+        proposal,
+        topology: proposal.parsed.lowered(),
+        renames: &renames,
+    };
+    sides.compare_functions(&mut plan);
+    sides.compare_nodes(&mut plan);
+    let discards = sides.discards(&mut plan);
+    sides.place_stores(&discards, &mut plan);
+    sides.place_clocks(&mut plan);
+    sides.place_topics(&discards, &mut plan);
+    if let Some(running) = running {
+        plan.settings = files::edits(&old_file.settings, &new_file.settings);
+        let is_changed = |setting: &&str| plan.settings.iter().any(|edit| edit.key == *setting);
+        plan.rejoin_for =
+            READ_ON_JOINING.into_iter().filter(is_changed).map(String::from).collect();
+        plan.is_same = running.file == proposal.parsed.shipped()
+            && plan.functions.is_empty()
+            && plan.topics.is_empty()
+            && plan.refusals.is_empty()
+            && plan.stores.iter().all(|store| store.fate == Fate::Kept);
+    }
+    plan
+}
+
+impl Sides<'_> {
+    fn compare_functions(&self, plan: &mut Plan) {
+        for function in &self.topology.functions {
+            let digest = self.proposal.digests.get(function.plugin).cloned().unwrap_or_default();
+            plan.ledger.functions.insert(function.label.clone(), digest);
+        }
+        let (old, new) = (&self.before.functions, &plan.ledger.functions);
+        for function in BTreeSet::from_iter(old.keys().chain(new.keys())) {
+            let change = match (old.get(function), new.get(function)) {
+                (None, _) => Change::Added,
+                (_, None) => Change::Removed,
+                (old, new) if old != new => Change::Changed,
+                _ => continue,
+            };
+            plan.functions.push(FunctionChange { function: function.clone(), change });
+        }
+    }
+
+    fn compare_nodes(&self, plan: &mut Plan) {
+        for (node, keys) in &self.new_file.nodes {
+            let old = self.renames.old_name(node);
+            let edits = (old.and_then(|old| self.old_file.node(old)))
+                .map(|old_keys| files::edits(old_keys, keys))
+                .unwrap_or_default();
+            let was = old.filter(|old| old != node).map(str::to_owned);
+            let change = if old.is_some() { Change::Changed } else { Change::Added };
+            if change == Change::Added || was.is_some() || !edits.is_empty() {
+                plan.nodes.push(NodeChange { node: node.clone(), change, was, edits });
+            }
+        }
+        for (node, _) in &self.old_file.nodes {
+            if self.renames.new_name(node).is_none() {
+                let (node, change) = (node.clone(), Change::Removed);
+                plan.nodes.push(NodeChange { node, change, was: None, edits: Vec::new() });
+            }
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Decides what becomes of each store.
+
+use std::collections::BTreeSet;
+
+use super::discards::Discards;
+use super::ledger::StoreRecord;
+use super::meaning::{self, Difference, Meaning};
+use super::naming::digest;
+use super::renames::node_of;
+use super::{Fate, Plan, Sides, StoreChange};
+use crate::manifest::Definition;
+use crate::topology::{Encoding, Fold, Function, Op, StoreId, StoreSpec};
+
+const STARTS_EMPTY: &str = "starts empty at the switch";
+const FILLED: &str = "filled from the start of its topic";
+
+/// One proposed store.
+struct Proposed<'a> {
+    spec: &'a StoreSpec,
+    meaning: Meaning,
+    /// The function that gives its values their state version.
+    guest: Option<(&'a Function, &'a Definition)>,
+}
+
+impl<'a> Sides<'a> {
+    pub(super) fn place_stores(&self, discards: &Discards, plan: &mut Plan) {
+        let sources = self.topology.stages.iter().filter(|stage| !stage.global);
+        let sources = sources.flat_map(|stage| self.topology.inputs(stage));
+        plan.ledger.sources = sources
+            .filter(|&(reader, _)| matches!(self.topology.operators[reader].op, Op::Source(_)))
+            .map(|(_, topic)| digest(&self.topology.topics[topic].name))
+            .collect();
+
+        let mut continued = BTreeSet::new();
+        for (id, meaning) in meaning::of_stores(self.topology).into_iter().enumerate() {
+            let store = self.proposed(id, meaning);
+            let old = (self.renames.old_label(&store.spec.label))
+                .and_then(|label| self.before.stores.get_key_value(&label));
+            continued.extend(old.map(|(label, _)| label));
+            let (mut record, fate, notes) = match old {
+                None => self.start(&store, Fate::New, plan),
+                Some((label, _)) if discards.cover(label) => {
+                    self.start(&store, Fate::Discarded, plan)
+                }
+                Some((_, old))
+                    if old.is_global && old.meaning.difference(&store.meaning).is_some() =>
+                {
+                    self.start(&store, Fate::New, plan)
+                }
+                Some((label, old)) => self.keep(&store, label, old, plan),
+            };
+            record.meaning = store.meaning;
+            record.version = store.guest.map(|(_, definition)| definition.state_version);
+            record.versions.extend(record.version);
+            plan.ledger.stores.insert(store.spec.label.clone(), record);
+            plan.stores.push(StoreChange { store: store.spec.label.clone(), fate, notes });
+        }
+        for (label, old) in self.before.stores.iter().filter(|old| !continued.contains(old.0)) {
+            let may_go = old.is_global || discards.cover(label);
+            if !may_go {
+                self.refuse_orphan(label, plan);
+            }
+            let fate = if may_go { Fate::Discarded } else { Fate::Refused };
+            plan.stores.push(StoreChange { store: label.clone(), fate, notes: Vec::new() });
+        }
+    }
+
+    fn proposed(&self, id: StoreId, mut meaning: Meaning) -> Proposed<'a> {
+        let spec = &self.topology.stores[id];
+        let (function, kinds) = match &self.topology.operators[spec.owner].op {
+            Op::Aggregate(aggregate) if aggregate.store == id => match aggregate.folds.first() {
+                Some(&Fold::Function(function)) => (Some(function), &["aggregator", "reducer"][..]),
+                _ => (None, &[][..]),
+            },
+            Op::Process(process) if process.timers != id => {
+                (Some(process.function), &["processor"][..])
+            }
+            _ => (None, &[][..]),
+        };
+        let guest = function.and_then(|function| {
+            let function = &self.topology.functions[function];
+            let mut offered = self.proposal.manifests.get(function.plugin)?.definitions.iter();
+            let is_it = |it: &&Definition| it.name == function.name && kinds.contains(&&*it.kind);
+            Some((function, offered.find(is_it)?))
+        });
+        meaning.accumulator = guest.map(|(_, definition)| {
+            let own = spec.value_format.encoding();
+            format!("`{}`", if definition.traits.finish { Encoding::Json } else { own }.name())
+        });
+        Proposed { spec, meaning, guest }
+    }
+
+    fn start(
+        &self,
+        store: &Proposed<'_>,
+        fate: Fate,
+        plan: &mut Plan,
+    ) -> (StoreRecord, Fate, Vec<String>) {
+        let is_global = store.spec.changelog.is_none();
+        let is_filled = is_global || self.can_read_from_start(store.spec);
+        let record = StoreRecord {
+            name: self.unused_stem(&store.spec.label, "changelog", plan),
+            is_global,
+            // On a first run, someone may have set the group's offsets on purpose.
+            filled_in: plan
+                .replaces
+                .filter(|_| is_filled && !is_global)
+                .map_or(0, |_| plan.deployment),
+            ..StoreRecord::default()
+        };
+        let note = plan.replaces.map(|_| if is_filled { FILLED } else { STARTS_EMPTY }.to_owned());
+        (record, fate, Vec::from_iter(note))
+    }
+
+    /// Only where no record would reach anything twice: the topic is new, and no stream's.
+    fn can_read_from_start(&self, spec: &StoreSpec) -> bool {
+        let writer = &self.topology.operators[spec.owner];
+        let Some(topic) = meaning::own_topic(self.topology, writer) else { return false };
+        let mut readers = (self.topology.operators.iter())
+            .filter(|other| other.inputs.iter().any(|edge| edge.from == writer.inputs[0].from));
+        !self.before.sources.contains(&digest(topic)) && readers.all(|reader| reader.shape.table)
+    }
+
+    fn keep(
+        &self,
+        store: &Proposed<'_>,
+        old_label: &str,
+        old: &StoreRecord,
+        plan: &mut Plan,
+    ) -> (StoreRecord, Fate, Vec<String>) {
+        let label = &store.spec.label;
+        let (node, old_node) = (node_of(label), node_of(old_label));
+        let is_alone = old_label != old_node && self.stands_alone(old_label);
+        let discard = format!("`--discard-state {}`", if is_alone { old_label } else { old_node });
+        let mut notes = Vec::from_iter((label != old_label).then(|| format!("was `{old_label}`")));
+        let mut fate = Fate::Kept;
+        if let Some(difference) = old.meaning.difference(&store.meaning) {
+            let fix = format!("{}, or start it empty with {discard}", undoing(&difference));
+            plan.refuse(Some(node), reinterpreted(difference), fix);
+            fate = Fate::Refused;
+        } else if let Some((function, definition)) = store.guest {
+            let version = definition.state_version;
+            let other = old.versions.iter().rev().find(|&&stored| stored != version);
+            match other {
+                Some(&stored) if !definition.traits.migrate => {
+                    let reason = format!(
+                        "its state may have version {stored}, but `{}` has {} version {version} \
+                         and no `migrate`",
+                        function.label,
+                        if stored > version { "the older" } else { "state" },
+                    );
+                    let fix = format!(
+                        "give it a `migrate` that reads version {stored}, or start it empty \
+                         with {discard}"
+                    );
+                    plan.refuse(Some(node), reason, fix);
+                    fate = Fate::Refused;
+                }
+                Some(&stored) if old.version != Some(version) => {
+                    let from = old.version.unwrap_or(stored);
+                    notes.push(format!("from version {from} to {version}, as each value is read"));
+                    notes
+                        .extend((stored > version).then(|| {
+                            format!("its `migrate` must know the newer version {stored}")
+                        }));
+                    fate = Fate::Migrated;
+                }
+                _ => {}
+            }
+        }
+        notes.extend(self.ttl_note(store.spec, old_label).map(String::from));
+        (old.clone(), fate, notes)
+    }
+
+    fn ttl_note(&self, spec: &StoreSpec, old_label: &str) -> Option<&'static str> {
+        let key = match old_label.split_once('.') {
+            Some((_, store)) if !store.starts_with('_') => format!("process.stores.{store}.ttl"),
+            _ => "store.ttl".to_owned(),
+        };
+        let had_ttl = self.old_file.node(node_of(old_label))?.contains_key(&key);
+        (spec.ttl.is_some() && !had_ttl).then_some("`ttl` applies to rows as they are next written")
+    }
+
+    fn refuse_orphan(&self, label: &str, plan: &mut Plan) {
+        let node = node_of(label);
+        if let Some(new_name) = self.renames.new_name(node) {
+            let fix = format!("undo that, or drop it with `--discard-state {label}`");
+            return plan.refuse(
+                Some(new_name),
+                format!("it no longer has the store `{label}`"),
+                fix,
+            );
+        }
+        let fix = format!(
+            "if it was renamed, add `was: {node}` to the new node; otherwise drop the state \
+             with `--discard-state {node}`"
+        );
+        plan.refuse(Some(node), "it is gone, which would orphan its state".into(), fix);
+    }
+}
+
+fn reinterpreted(Difference { aspect, values }: Difference) -> String {
+    let values = values.map_or(String::new(), |(old, new)| format!(" from {old} to {new}"));
+    let harm = match aspect {
+        "`emit`" => "the results that it holds back might never be emitted",
+        "store kind" => "its state would be left behind",
+        "partitioner" | "partition count" => "keys would no longer meet their state",
+        _ => "its state would be misread",
+    };
+    format!("its {aspect} changes{values}, so {harm}")
+}
+
+fn undoing(difference: &Difference) -> &'static str {
+    match difference.aspect {
+        "key" => "undo that (a function that leaves keys alone can say `keep_key: true`)",
+        "key format" | "partitioner" => {
+            "undo that (a computed key takes after its join partner, so give a new join a \
+             `key_by` of its own)"
+        }
+        _ => "undo that",
+    }
+}

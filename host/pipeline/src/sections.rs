@@ -1,0 +1,44 @@
+//! Splits a file into what a deployment ships and what each instance keeps to itself.
+
+use crate::yaml::{self, Entry, Kind, Value};
+
+/// They hold credentials, or describe one machine.
+const LOCAL: [&str; 4] = ["kafka", "schema_registry", "http", "cache_memory"];
+
+/// Two YAML texts with `${..}` unresolved, which make a file again when one follows the other.
+#[derive(Clone)]
+pub(crate) struct Sections {
+    pub shipped: String,
+    pub local: String,
+}
+
+impl Sections {
+    pub fn of(file: &Value) -> Self {
+        // An `x-` key may hold a password for a local section, and its aliases are written out.
+        let entries = file.entries().iter().filter(|entry| !entry.key.starts_with("x-"));
+        let (local, shipped): (Vec<_>, Vec<_>) =
+            entries.partition(|entry| LOCAL.contains(&&*entry.key));
+        let shipped = shipped.into_iter().map(|entry| match &*entry.key {
+            "plugins" => map_entries(entry, without_path),
+            _ => entry.clone(),
+        });
+        Self { shipped: yaml::document(&Vec::from_iter(shipped)), local: yaml::document(local) }
+    }
+}
+
+/// Components travel by digest, and their paths mean nothing on another machine.
+fn without_path(plugin: &Entry) -> Entry {
+    map_entries(plugin, |entry| {
+        let mut entry = entry.clone();
+        if &*entry.key == "path" {
+            let text = format!("{}.wasm", plugin.key).into();
+            entry.value.kind = Kind::Scalar { text, plain: false };
+        }
+        entry
+    })
+}
+
+fn map_entries(parent: &Entry, change: impl Fn(&Entry) -> Entry) -> Entry {
+    let kind = Kind::Map(parent.value.entries().iter().map(change).collect());
+    Entry { value: Value { kind, span: parent.value.span }, ..parent.clone() }
+}

@@ -1,0 +1,108 @@
+//! A series of deployments, for the tests of plans.
+
+use std::sync::Arc;
+
+use weir_pipeline::manifest::{Definition, Manifest, Traits};
+use weir_pipeline::plan::{self, Fate, Ledger, Plan, Proposal, Running};
+use weir_pipeline::topology::Topology;
+use weir_pipeline::{FixedEnvironment, Parsed};
+
+use crate::support::{file_with_sources, parse_in};
+
+#[derive(Clone, Default)]
+pub struct History {
+    pub environment: FixedEnvironment,
+    /// Of the next deployment's stateful functions.
+    pub version: u32,
+    pub traits: Traits,
+    pub digest: String,
+    running: Option<(Parsed, Ledger)>,
+}
+
+impl History {
+    #[track_caller]
+    pub fn new(lines: &str) -> Self {
+        let mut history = Self::default();
+        history.deploy(lines, &[]);
+        history
+    }
+
+    #[track_caller]
+    fn parse(&self, lines: &str) -> Parsed {
+        parse_in(file_with_sources(lines), &self.environment).unwrap()
+    }
+
+    #[track_caller]
+    pub fn plan(&self, lines: &str, discard: &[&str]) -> Plan {
+        let stateful = [("add", "aggregator"), ("max", "reducer"), ("run", "processor")];
+        let definitions = stateful.map(|(name, kind)| Definition {
+            name: name.into(),
+            kind: kind.into(),
+            traits: self.traits,
+            state_version: self.version,
+        });
+        let manifest = Manifest { definitions: definitions.into(), ..Manifest::default() };
+        let running = self.running.as_ref();
+        plan::plan(
+            running.map(|(parsed, ledger)| Running { file: parsed.shipped(), ledger }),
+            Proposal {
+                parsed: &self.parse(lines),
+                manifests: &[manifest.clone(), manifest],
+                digests: &[self.digest.clone(), "q".into()],
+                discard: &Vec::from_iter(discard.iter().map(|name| name.to_string())),
+                deployment: running.map_or(1, |(_, ledger)| ledger.deployment() + 1),
+            },
+        )
+    }
+
+    /// As an instance gets it: from the shipped text, and a ledger that has been through JSON.
+    #[track_caller]
+    pub fn deploy(&mut self, lines: &str, discard: &[&str]) -> Plan {
+        let plan = self.plan(lines, discard);
+        let Some(ledger) = plan.ledger() else { panic!("{plan}") };
+        let ledger = serde_json::from_str(&serde_json::to_string(ledger).unwrap()).unwrap();
+        let local = self.parse(lines);
+        let shipped = local.parse_shipped(local.shipped(), &self.environment).unwrap();
+        self.running = Some((shipped.with_ledger(&ledger).unwrap(), ledger));
+        plan
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.running.as_ref().unwrap().1
+    }
+
+    pub fn topology(&self) -> Arc<Topology> {
+        self.running.as_ref().unwrap().0.pipeline().topology.clone()
+    }
+
+    /// The spaces, changelogs, repartition topics and clocks.
+    pub fn stored_names(&self) -> Vec<String> {
+        let topology = self.topology();
+        let spaces = topology.stores.iter().map(|store| format!("space {}", store.name));
+        let changelogs = topology.stores.iter().filter_map(|store| store.changelog.as_ref());
+        let topics = topology.topics.iter().map(|topic| &topic.name);
+        let clocks = topology.operators.iter().map(|operator| format!("clock {}", operator.key));
+        changelogs.chain(topics).cloned().chain(spaces).chain(clocks).collect()
+    }
+
+    #[track_caller]
+    pub fn space(&self, label: &str) -> String {
+        self.topology().stores.iter().find(|store| store.label == label).unwrap().name.clone()
+    }
+}
+
+#[track_caller]
+pub fn fate(plan: &Plan, store: &str) -> Fate {
+    let found = plan.stores.iter().find(|change| change.store == store);
+    found.unwrap_or_else(|| panic!("no store `{store}` in:\n{plan}")).fate
+}
+
+#[track_caller]
+pub fn assert_refused(plan: &Plan, reason: &str, fix: &str) {
+    let mut refusals = plan.refusals.iter();
+    assert!(
+        refusals.any(|refusal| refusal.reason.contains(reason) && refusal.fix.contains(fix)),
+        "expected {reason:?} with {fix:?} in:\n{plan}"
+    );
+    assert!(plan.ledger().is_none());
+}
