@@ -95,6 +95,12 @@ struct Versioned<T> {
 }
 
 impl Progress {
+    /// The task has dropped every key of the store before this one.
+    pub fn expired_keys_end(&self, store: &str) -> Option<[u8; 8]> {
+        let time = self.trims.get(store)?.expired_before;
+        (time > 0).then(|| time.to_be_bytes())
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         // Maps with string keys always have a form in JSON.
         serde_json::to_vec(&Versioned { format: FORMAT, body: self }).unwrap_or_default()
