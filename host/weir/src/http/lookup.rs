@@ -71,7 +71,8 @@ impl<'a> Lookup<'a> {
         only: Option<u32>,
         guest: &mut dyn Guest,
     ) -> Result<Vec<Option<u32>>, Problem> {
-        let (name, count) = (&self.spec.name, view.layout.stages[self.spec.stage]);
+        let (name, count) =
+            (&self.spec.name, view.deployment().plan.layout.stages[self.spec.stage]);
         if only.is_some_and(|only| only >= count || self.spec.partitioner.is_some()) {
             return Err(Problem::bad_request(match self.spec.partitioner {
                 None if count > 0 => format!("`{name}` has {count} partitions, from 0"),

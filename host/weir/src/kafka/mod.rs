@@ -7,6 +7,7 @@ mod admin;
 mod client;
 mod fetcher;
 mod group;
+mod journal;
 mod native;
 mod producer;
 mod properties;
@@ -25,9 +26,10 @@ use self::admin::Admin;
 use self::client::Client;
 use self::fetcher::KafkaFetcher;
 use self::group::KafkaGroup;
+use self::journal::KafkaJournal;
 use self::properties::Properties;
 use crate::runtime::ports::{
-    Cluster, Fault, Fetcher, Group, NewTopic, Offsets, Partition, TopicInfo, TopicSettings,
+    Cluster, Fault, Fetcher, Group, Journal, NewTopic, Offsets, Partition, TopicInfo, TopicSettings,
 };
 
 const FENCE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -109,6 +111,10 @@ impl Cluster for Kafka {
 
     fn fetcher(&self, queue_bytes: usize) -> Result<Arc<dyn Fetcher>, Fault> {
         Ok(Arc::new(KafkaFetcher::new(&self.properties.fetcher(queue_bytes))?))
+    }
+
+    fn journal(&self) -> Box<dyn Journal> {
+        Box::new(KafkaJournal::new(&self.properties))
     }
 
     fn join(

@@ -1,6 +1,7 @@
 //! Transactions. A connection that meets any fault is dropped, never aborted and used again.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::ffi::c_void;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
@@ -41,8 +42,8 @@ pub struct KafkaProducer {
 }
 
 /// Its fields drop in the order that librdkafka needs.
-struct Connection {
-    topics: Vec<Topic>,
+pub struct Connection {
+    topics: HashMap<String, Topic>,
     /// Shared only with a call that [`within`] has given up, which ends the connection.
     client: Arc<Client>,
     timeout: Duration,
@@ -63,11 +64,15 @@ impl KafkaProducer {
         &mut self,
         step: impl FnOnce(&Connection) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let connection = (self.connection.take())
-            .ok_or_else(|| Fault::Transient("the producer is not connected".into()))?;
+        let connection = self.take_connection()?;
         step(&connection)?;
         self.connection = Some(connection);
         Ok(())
+    }
+
+    fn take_connection(&mut self) -> Result<Connection, Fault> {
+        (self.connection.take())
+            .ok_or_else(|| Fault::Transient("the producer is not connected".into()))
     }
 }
 
@@ -76,7 +81,7 @@ impl Producer for KafkaProducer {
         self.connection = None;
         let (connection, attempts) = match self.connecting.take() {
             Some(unfinished) => unfinished,
-            None => (Connection::new(&self.properties, &self.spec.topics)?, 0),
+            None => (Connection::new(&self.properties)?, 0),
         };
         connection.client.serve();
         if self.is_transactional()
@@ -107,14 +112,8 @@ impl Producer for KafkaProducer {
     }
 
     fn send(&mut self, records: &mut dyn Iterator<Item = Outgoing<'_>>) -> Result<(), Fault> {
-        self.with_connection(|connection| {
-            for record in records {
-                // SAFETY: the records outlive this call, and by its end each has been reported
-                // on, or the connection has been destroyed.
-                unsafe { connection.enqueue(&record) }?;
-            }
-            connection.flush()
-        })
+        self.connection = Some(self.take_connection()?.deliver(records)?);
+        Ok(())
     }
 
     fn send_offsets(&mut self, offsets: &Offsets, member: &str) -> Result<(), Fault> {
@@ -193,22 +192,55 @@ pub fn init_transactions(client: &Client, timeout: Duration) -> Result<(), Fault
 }
 
 impl Connection {
-    fn new(properties: &Properties, topics: &[String]) -> Result<Self, Fault> {
+    pub fn new(properties: &Properties) -> Result<Self, Fault> {
         let client = Client::new(RDKafkaType::RD_KAFKA_PRODUCER, properties, |conf| {
             // SAFETY: the configuration is live during this call.
             unsafe { sys::rd_kafka_conf_set_dr_msg_cb(conf, Some(on_delivery)) }
         })?;
-        let topics = topics.iter().map(|name| client.topic(name)).collect::<Result<_, _>>()?;
-        Ok(Self { topics, client: Arc::new(client), timeout: properties.transaction_timeout() })
+        let (topics, timeout) = (HashMap::new(), properties.transaction_timeout());
+        Ok(Self { topics, client: Arc::new(client), timeout })
+    }
+
+    /// Gives the connection back only if the brokers have every record.
+    pub fn deliver(
+        mut self,
+        records: &mut dyn Iterator<Item = Outgoing<'_>>,
+    ) -> Result<Self, Fault> {
+        // Comparing the names' addresses spares a hash for each record.
+        let mut seen: Vec<(&str, *mut sys::rd_kafka_topic_t)> = Vec::new();
+        for record in records {
+            let topic = match seen.iter().rfind(|(name, _)| ptr::eq(*name, record.topic)) {
+                Some(&(_, topic)) => topic,
+                None => {
+                    let topic = self.topic(record.topic)?;
+                    seen.push((record.topic, topic));
+                    topic
+                }
+            };
+            // SAFETY: the topic is this connection's. The records outlive this call, and by its
+            // end each has been reported on, or the connection has been destroyed.
+            unsafe { self.enqueue(topic, &record) }?;
+        }
+        self.flush().map(|()| self)
+    }
+
+    fn topic(&mut self, name: &str) -> Result<*mut sys::rd_kafka_topic_t, Fault> {
+        if !self.topics.contains_key(name) {
+            self.topics.insert(name.to_owned(), self.client.topic(name)?);
+        }
+        Ok(self.topics[name].get())
     }
 
     /// # Safety
     /// The record's value and receipt are not copied. They must live until [`Self::flush`] has
-    /// succeeded on this thread, or the connection is dropped.
+    /// succeeded on this thread, or the connection is dropped. `topic` must be one of its own.
     #[inline]
-    unsafe fn enqueue(&self, outgoing: &Outgoing<'_>) -> Result<(), Fault> {
-        let Outgoing { topic, partition, record, receipt } = *outgoing;
-        let topic = self.topics[topic].get();
+    unsafe fn enqueue(
+        &self,
+        topic: *mut sys::rd_kafka_topic_t,
+        outgoing: &Outgoing<'_>,
+    ) -> Result<(), Fault> {
+        let Outgoing { topic: name, partition, record, receipt } = *outgoing;
         let receipt = receipt.map_or(ptr::null(), ptr::from_ref).cast_mut().cast();
         // librdkafka reads 0 as "now". That suits a record without a time, but not the epoch.
         let timestamp = if record.timestamp < 0 { 0 } else { record.timestamp.max(1) };
@@ -236,12 +268,11 @@ impl Connection {
                 && sys::rd_kafka_outq_len(self.client.get()) > 0
             {
                 self.flush()?;
-                return self.enqueue(outgoing);
+                return self.enqueue(topic, outgoing);
             }
             // An earlier record's failure explains this one's.
             self.client.serve();
             self.check_deliveries()?;
-            let name = text(sys::rd_kafka_topic_name(topic));
             Err(fault(code, format!("cannot write to topic `{name}`: {reason}")))
         }
     }

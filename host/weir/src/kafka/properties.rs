@@ -87,6 +87,14 @@ impl Properties {
         }
     }
 
+    /// Its timeout is that of one append.
+    pub fn journal(&self) -> Self {
+        (self.clone())
+            .require("enable.idempotence", true)
+            .require("transaction.timeout.ms", 5000)
+            .replaced_on_failure()
+    }
+
     pub fn transactional(&self, id: &str) -> Self {
         let timeout_ms = self.transaction_timeout().as_millis();
         self.clone().require("transactional.id", id).require("transaction.timeout.ms", timeout_ms)
@@ -166,7 +174,7 @@ mod tests {
 
     #[test]
     fn compression_is_lz4_unless_the_pipeline_says_otherwise() {
-        let spec = ProducerSpec { transactional_id: None, topics: vec![], max_message_bytes: 1000 };
+        let spec = ProducerSpec { transactional_id: None, max_message_bytes: 1000 };
         let codecs = |name, value| {
             let all = with(name, value).unwrap().producer(&spec).0;
             let codecs = all.into_iter().filter(|(name, _)| name.starts_with("compression."));

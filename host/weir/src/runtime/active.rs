@@ -12,6 +12,7 @@ use weir_engine::{Position, Stores, Task};
 use weir_pipeline::topology::{StoreId, TopicId};
 
 use super::commit::{StoreLog, TaskCommit};
+use super::deployment::Deployment;
 use super::idle::IdleWatch;
 use super::lease::Lease;
 use super::local::LocalState;
@@ -34,6 +35,7 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(10 * 60);
 pub struct ActiveTask {
     number: u32,
     session: Arc<Session>,
+    deployment: Arc<Deployment>,
     task: Task,
     inlets: Vec<Inlet>,
     local: Arc<LocalState>,
@@ -85,21 +87,26 @@ impl ActiveTask {
         fittings: &Fittings,
         lease: &Arc<Lease>,
     ) -> Result<Self, Setback> {
-        let Opened { local, progress, checkpoints } = opened;
+        let Opened { deployment, local, progress, checkpoints } = opened;
         let (disk, memory) = (Arc::clone(&local.disk), Arc::clone(&local.memory));
         let offsets = progress.offsets.clone();
         let stores = Stores { disk, memory, global: Arc::clone(&fittings.global) };
-        let served =
-            Served { stores: stores.clone(), progress: progress.clone(), lease: Arc::clone(lease) };
-        let task = Task::open(session.task_config(Some(number)), stores, progress)?;
+        let served = Served {
+            deployment: Arc::clone(&deployment),
+            stores: stores.clone(),
+            progress: progress.clone(),
+            lease: Arc::clone(lease),
+        };
+        let task =
+            Task::open(deployment.task_config(Some(number), &session.budget), stores, progress)?;
 
         let mut inlets = Vec::new();
-        for (topic, spec) in session.topology().topics.iter().enumerate() {
+        for (topic, spec) in deployment.topology().topics.iter().enumerate() {
             let Some(&offset) = offsets.get(&spec.name) else { continue };
             let partition = Partition::new(&spec.name, number);
             let feed = fittings.fetcher.open(&partition, offset, fittings.waker.clone())?;
             let watch = |after| session.probes.watch(partition.clone(), after, Instant::now());
-            let idle = session.pipeline().idle.map(watch);
+            let idle = deployment.pipeline().idle.map(watch);
             inlets.push(Inlet {
                 topic,
                 partition,
@@ -109,9 +116,10 @@ impl ActiveTask {
                 sampled: 0,
             });
         }
-        let changelogs = session.changelogs(number).map(|(_, changelog)| changelog);
+        let changelogs = deployment.changelogs(number).map(|(_, changelog)| changelog);
         let topics = offsets.keys().map(String::as_str).chain(changelogs);
-        let topics = topics.map(|name| (name.into(), session.plan.topic_id(name).into())).collect();
+        let topics =
+            topics.map(|name| (name.into(), deployment.plan.topic_id(name).into())).collect();
         let logs = (checkpoints.into_iter()).map(|(store, checkpoint)| {
             (store, StoreLog { checkpoint, marks: TrimMarks::default() })
         });
@@ -120,6 +128,7 @@ impl ActiveTask {
         Ok(Self {
             number,
             session: Arc::clone(session),
+            deployment,
             task,
             inlets,
             local,
@@ -164,7 +173,7 @@ impl ActiveTask {
                 let Some(input) = input else { break };
                 if inlet.sampled < RECORDS_PER_PARTITION {
                     inlet.sampled += input.records().len();
-                    self.session.samplers.observe(inlet.topic, self.number, input.records());
+                    self.deployment.samplers.observe(inlet.topic, self.number, input.records());
                 }
                 self.task.push(inlet.topic, input, guest, now_ms)?;
             }
@@ -199,8 +208,9 @@ impl ActiveTask {
         if self.phase == Phase::Leaving {
             (self.phase, self.owner.producer) = (Phase::Left, None);
         }
-        let changelogs = self.session.changelogs(self.number);
-        let stale_after_ms = changelogs.map(|(_, topic)| self.session.plan.stale_after_ms(topic));
+        let changelogs = self.deployment.changelogs(self.number);
+        let stale_after_ms =
+            changelogs.map(|(_, topic)| self.deployment.plan.stale_after_ms(topic));
         let refresh = stale_after_ms.map(|ms| Duration::from_millis(ms.max(4000) as u64 / 4));
         self.refresh_at = Some(now + refresh.fold(REFRESH_INTERVAL, Duration::min));
         self.restless = true;
@@ -211,6 +221,7 @@ impl ActiveTask {
         });
         TaskCommit {
             number: self.number,
+            deployment: Arc::clone(&self.deployment),
             offsets: offsets.collect(),
             commit,
             headers: self.owner.to_headers(),
@@ -260,7 +271,7 @@ impl Inlet {
              and move the offset of group `{}`, for example with kafka-consumer-groups.sh \
              --reset-offsets",
             holds.unwrap_or_default(),
-            session.pipeline().application,
+            session.name,
         ))
     }
 }

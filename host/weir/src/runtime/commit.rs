@@ -14,6 +14,7 @@ use weir_pipeline::config::Guarantee;
 use weir_pipeline::topology::{StoreId, TopicRole};
 
 use super::checkpoint::{Checkpoint, Checkpoints};
+use super::deployment::Deployment;
 use super::local::LocalState;
 use super::patience::{Patience, Setback, wall_ms};
 use super::ports::{Fault, Offsets, Outgoing, Partition, Producer};
@@ -33,6 +34,8 @@ pub struct Transaction {
 
 pub struct TaskCommit {
     pub number: u32,
+    /// Gives the ids in `commit` their meaning.
+    pub deployment: Arc<Deployment>,
     pub commit: Commit,
     /// Where the task stands in every one of its inputs.
     pub offsets: Offsets,
@@ -94,6 +97,7 @@ impl Committer {
                 broken.push((task.number, error));
             }
             if let Some(served) = &mut *gate {
+                served.deployment.clone_from(&task.deployment);
                 served.progress.clone_from(&task.commit.progress);
             }
         }
@@ -107,10 +111,11 @@ impl Committer {
             tasks.iter().map(|task| vec![Cell::new(0); task.commit.stores.len()]).collect();
         let progress: Vec<_> = tasks.iter().map(|task| task.commit.progress.encode()).collect();
 
-        let outputs = tasks.iter().flat_map(|task| &task.commit.outputs).flat_map(|output| {
-            let records = output.iter();
+        let outputs = tasks.iter().flat_map(|task| {
+            let topics = &task.deployment.topology().topics;
+            let records = task.commit.outputs.iter().flat_map(|output| output.iter());
             records.map(|(topic, partition, record)| Outgoing {
-                topic,
+                topic: &topics[topic].name,
                 partition,
                 record,
                 receipt: None,
@@ -118,8 +123,10 @@ impl Committer {
         });
         let changelogs = tasks.iter().zip(&receipts).flat_map(|(task, receipts)| {
             task.commit.stores.iter().zip(receipts).flat_map(move |(changes, receipt)| {
-                let (topic, partition) = (session.changelog_index(changes.store), task.number);
-                let receipt = Some(receipt);
+                let store = &task.deployment.topology().stores[changes.store];
+                // Only global tables have no changelog, and they make no transactions.
+                let topic = store.changelog.as_deref().unwrap_or_default();
+                let (partition, receipt) = (task.number, Some(receipt));
                 changes.changelog().map(move |record| Outgoing {
                     topic,
                     partition,
@@ -131,17 +138,16 @@ impl Committer {
         let task_records = tasks.iter().zip(&progress).map(|(task, progress)| {
             let (key, headers) = (Some(task_record::KEY), &*task.headers);
             let record = Record { key, value: Some(progress), headers, timestamp };
-            let topic = session.task_records_index();
-            Outgoing { topic, partition: task.number, record, receipt: None }
+            Outgoing { topic: &session.task_records, partition: task.number, record, receipt: None }
         });
         // The token's offset fences a task whatever inputs the pipeline gives it.
         let offsets = tasks.iter().flat_map(|task| {
-            let token = (Partition::new(&session.plan.tokens, task.number), 0);
+            let token = (Partition::new(&session.tokens, task.number), 0);
             task.offsets.clone().into_iter().chain([token])
         });
 
         self.producer.begin()?;
-        if session.pipeline().guarantee == Guarantee::ExactlyOnce {
+        if session.guarantee == Guarantee::ExactlyOnce {
             self.producer.send(&mut task_records.chain(changelogs).chain(outputs))?;
         } else {
             // A task record holds offsets too, so it must not land before the outputs have.
@@ -153,7 +159,7 @@ impl Committer {
     }
 
     fn apply(&self, task: &TaskCommit, receipts: &[Cell<i64>]) -> Result<(), StoreError> {
-        let (specs, now_ms) = (&self.session.topology().stores, wall_ms());
+        let (specs, now_ms) = (&task.deployment.topology().stores, wall_ms());
         let mut logs = task.logs.lock();
         for (changes, receipt) in task.commit.stores.iter().zip(receipts) {
             if let Some(log) = logs.get_mut(&changes.store) {
@@ -176,7 +182,7 @@ impl Committer {
     }
 
     fn note_obsolete(&self, task: &TaskCommit, logs: &mut BTreeMap<StoreId, StoreLog>) {
-        let topology = self.session.topology();
+        let topology = task.deployment.topology();
         let repartitions = topology.topics.iter().filter(|topic| topic.role != TopicRole::External);
         let consumed = repartitions.filter_map(|topic| {
             let partition = Partition::new(&topic.name, task.number);

@@ -11,6 +11,7 @@ use weir_engine::{Position, Stores, Task};
 use weir_pipeline::topology::{Operator, TopicId};
 
 use super::checkpoint::{self, Checkpoint, Checkpoints, Log};
+use super::deployment::Deployment;
 use super::local::LocalState;
 use super::patience::{Patience, Setback, this_thread, wall_ms};
 use super::ports::{Fault, Feed, Fetcher, Partition};
@@ -25,9 +26,11 @@ pub fn run(
     patience: &Patience,
     on_loaded: &dyn Fn(Arc<dyn Store>),
 ) -> Result<String, Setback> {
-    let mut guest = session.guest()?;
+    let deployment = session.deployment();
+    let mut guest = deployment.guest()?;
     let fetcher = session.cluster.fetcher(session.budget.queue_per_partition)?;
-    let mut load = |discard| Tables::load(session, &*fetcher, &mut guest, discard, patience);
+    let mut load =
+        |discard| Tables::load(session, &deployment, &*fetcher, &mut guest, discard, patience);
     let mut tables = match load(false) {
         Err(Setback::Store(error)) => {
             tracing::warn!("discarding the global tables: {error}");
@@ -52,6 +55,7 @@ pub fn run(
 /// Its fields drop in order: the feeds stop before the claim is given up.
 struct Tables<'a> {
     session: &'a Session,
+    deployment: Arc<Deployment>,
     task: Task,
     sources: Vec<Source>,
     local: LocalState,
@@ -71,24 +75,27 @@ struct Source {
 impl<'a> Tables<'a> {
     fn load(
         session: &'a Session,
+        deployment: &Arc<Deployment>,
         fetcher: &dyn Fetcher,
         guest: &mut dyn Guest,
         discard: bool,
         patience: &Patience,
     ) -> Result<Self, Setback> {
         let (started, local) =
-            (Instant::now(), LocalState::open(session, None, discard, patience)?);
-        check_definition(session, &*local.disk)?;
+            (Instant::now(), LocalState::open(session, deployment, None, discard, patience)?);
+        check_definition(deployment, &*local.disk)?;
         let store = || Arc::clone(&local.disk);
         let stores = Stores { disk: store(), memory: store(), global: store() };
-        let mut task = Task::open(session.task_config(None), stores, Progress::default())?;
+        let mut task =
+            Task::open(deployment.task_config(None, &session.budget), stores, Progress::default())?;
         let mut sources = Vec::new();
         for topic in task.inputs() {
             // Partitions are not merged by time, so none is worth waiting for.
             task.set_position(topic, Position { caught_up: true, ..Position::default() });
-            for number in 0..session.plan.layout.topics[topic] {
+            for number in 0..deployment.plan.layout.topics[topic] {
                 sources.push(Source::open(
                     session,
+                    deployment,
                     fetcher,
                     &*local.disk,
                     topic,
@@ -97,8 +104,15 @@ impl<'a> Tables<'a> {
                 )?);
             }
         }
-        let mut tables =
-            Self { session, task, sources, local, tally: Tally::default(), records: 0 };
+        let mut tables = Self {
+            session,
+            deployment: Arc::clone(deployment),
+            task,
+            sources,
+            local,
+            tally: Tally::default(),
+            records: 0,
+        };
         while tables.sources.iter().any(|source| source.checkpoint.offset < source.loaded_at) {
             tables.follow(guest, patience)?;
         }
@@ -138,7 +152,7 @@ impl<'a> Tables<'a> {
         let mut checkpoints = Checkpoints::default();
         checkpoints.push(&checkpoint_name(&source.partition), &source.checkpoint);
         // Its only outputs are dead letters, which every instance would write at every load.
-        let (commit, specs) = (self.task.prepare_commit(), &self.session.topology().stores);
+        let (commit, specs) = (self.task.prepare_commit(), &self.deployment.topology().stores);
         let writes =
             commit.stores.iter().flat_map(|changes| changes.writes(&specs[changes.store].name));
         checkpoints.write_with(writes.collect(), &*self.local.disk)?;
@@ -149,9 +163,9 @@ impl<'a> Tables<'a> {
 }
 
 /// A table that is new, or read differently, needs the records that the others have passed.
-fn check_definition(session: &Session, store: &dyn Store) -> Result<(), Setback> {
+fn check_definition(deployment: &Deployment, store: &dyn Store) -> Result<(), Setback> {
     const NAME: &str = "global tables";
-    let topology = session.topology();
+    let topology = deployment.topology();
     let definitions = topics::readers(topology, true).map(|(id, topic)| {
         let Operator { node, shape, .. } = &topology.operators[id];
         format!(
@@ -175,14 +189,15 @@ fn check_definition(session: &Session, store: &dyn Store) -> Result<(), Setback>
 impl Source {
     fn open(
         session: &Session,
+        deployment: &Deployment,
         fetcher: &dyn Fetcher,
         store: &dyn Store,
         topic: TopicId,
         number: u32,
         patience: &Patience,
     ) -> Result<Self, Setback> {
-        let (plan, now_ms) = (&session.plan, wall_ms());
-        let partition = Partition::new(&session.topology().topics[topic].name, number);
+        let (plan, now_ms) = (&deployment.plan, wall_ms());
+        let partition = Partition::new(&deployment.topology().topics[topic].name, number);
         let log = Log {
             id: plan.log_id(&partition.topic),
             offsets: patience.retry(|| session.cluster.watermarks(&partition))?,

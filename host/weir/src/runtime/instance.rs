@@ -1,5 +1,6 @@
 //! Starts, watches and stops the threads of one instance.
 
+use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -12,11 +13,11 @@ use parking_lot::Mutex;
 use weir_engine::store::{MemoryStore, Store};
 
 use super::budget::Budget;
+use super::deployment::Deployment;
 use super::idle::{PROBE_INTERVAL, Probes};
 use super::patience::{Patience, Setback};
 use super::plan::Plan;
 use super::ports::{Cluster, Offsets};
-use super::sampler::Samplers;
 use super::session::Session;
 use super::state_dir::StateDirectory;
 use super::view::{Showcase, View};
@@ -64,16 +65,19 @@ impl Instance {
     }
 
     fn run_sessions(&self, stop: &Patience) -> Result<(), Setback> {
-        let mut first_partitions = None;
+        let mut first_partitions: Option<BTreeMap<String, u32>> = None;
         while !stop.is_cancelled() {
             let plan = Plan::make(self.application.pipeline(), &*self.cluster, stop)?;
-            let first = first_partitions.get_or_insert_with(|| plan.layout.topics.clone());
-            let session = Arc::new(self.session(plan, first.clone())?);
+            let first = first_partitions.get_or_insert_with(|| {
+                plan.topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect()
+            });
+            let deployment = Arc::new(Deployment::new(1, self.application.clone(), plan));
+            let session = Arc::new(self.session(deployment, first.clone())?);
             tracing::info!(
-                tasks = session.plan.layout.tasks(),
+                tasks = session.tasks,
                 workers = self.workers,
                 "starting application `{}`",
-                session.pipeline().application
+                session.name
             );
             *self.showcase.view.write() = Some(Arc::clone(&session.view));
             let mut team = Team::new(session);
@@ -86,8 +90,12 @@ impl Instance {
         Ok(())
     }
 
-    fn session(&self, plan: Plan, first_partitions: Vec<u32>) -> Result<Session, Setback> {
-        let pipeline = self.application.pipeline();
+    fn session(
+        &self,
+        deployment: Arc<Deployment>,
+        first_partitions: BTreeMap<String, u32>,
+    ) -> Result<Session, Setback> {
+        let (pipeline, plan) = (deployment.pipeline(), &deployment.plan);
         let (topology, layout) = (&*pipeline.topology, &plan.layout);
         let global_inputs = topics::readers(topology, true).count();
         let tasks = layout.tasks() as usize + global_inputs.min(1);
@@ -99,7 +107,12 @@ impl Instance {
             None => Arc::new(RocksDb::new(budget.block_cache, budget.write_buffers, tasks)?),
         };
         Ok(Session {
-            application: self.application.clone(),
+            name: pipeline.application.clone(),
+            guarantee: pipeline.guarantee,
+            failover_timeout: pipeline.failover_timeout,
+            tasks: layout.tasks(),
+            tokens: plan.tokens.clone(),
+            task_records: plan.task_records.clone(),
             cluster: Arc::clone(&self.cluster),
             budget,
             state: Arc::clone(&self.state),
@@ -108,13 +121,11 @@ impl Instance {
             static_membership: self.static_id.is_some(),
             workers: self.workers,
             first_partitions,
-            view: Arc::new(View::new(Arc::clone(layout), self.workers)),
+            view: Arc::new(View::new(Arc::clone(&deployment), self.workers)),
             counters: Arc::clone(&self.showcase.counters),
             probes: Probes::default(),
-            samplers: Samplers::new(topology, layout),
             obsolete: Mutex::default(),
             fenced: Mutex::default(),
-            plan,
         })
     }
 }
@@ -145,7 +156,7 @@ impl Team {
     /// `Ok` means that the instance was told to stop, or needs a new plan.
     fn supervise(&mut self, stop: &Patience) -> Result<(), Setback> {
         self.spawn("weir-tend", tend)?;
-        if self.session.pipeline().idle.is_some() {
+        if self.session.deployment().pipeline().idle.is_some() {
             self.spawn("weir-idle", |session, patience, _| {
                 loop {
                     patience.sleep(PROBE_INTERVAL)?;
@@ -153,7 +164,7 @@ impl Team {
                 }
             })?;
         }
-        if self.session.topology().stages.iter().any(|stage| stage.global) {
+        if self.session.deployment().topology().stages.iter().any(|stage| stage.global) {
             self.spawn("weir-global", |session, patience, notify| {
                 let reason =
                     global::run(session, patience, &|store| notify(Notice::GlobalsLoaded(store)))?;
@@ -252,7 +263,7 @@ fn tend(
     let (warnings, mut deleted) = (Throttle::new(), Offsets::new());
     loop {
         patience.sleep(TEND_INTERVAL)?;
-        let tended = session.plan.change(&*session.cluster).and_then(|change| {
+        let tended = session.deployment().plan.change(&*session.cluster).and_then(|change| {
             let mut obsolete = std::mem::take(&mut *session.obsolete.lock());
             obsolete.retain(|partition, offset| deleted.get(partition) != Some(offset));
             if change.is_none() && !obsolete.is_empty() {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use weir_engine::store::{MemoryStore, Store, StoreError};
 use weir_pipeline::topology::StoreSpec;
 
+use super::deployment::Deployment;
 use super::patience::{Patience, Setback};
 use super::session::Session;
 use super::state_dir::Claim;
@@ -23,6 +24,7 @@ impl LocalState {
     /// Waits for the task's last owner in this process. With `discard`, starts from nothing.
     pub fn open(
         session: &Session,
+        deployment: &Deployment,
         task: Option<u32>,
         discard: bool,
         patience: &Patience,
@@ -36,9 +38,9 @@ impl LocalState {
         if discard {
             claim.discard().map_err(unusable)?;
         }
-        let topology = session.topology();
+        let topology = deployment.topology();
         let is_here = |store: &StoreSpec| match task {
-            Some(task) => task < session.plan.layout.stages[store.stage],
+            Some(task) => task < deployment.plan.layout.stages[store.stage],
             None => topology.stages[store.stage].global,
         };
         let disk = if topology.stores.iter().any(|store| !store.in_memory && is_here(store)) {

@@ -5,6 +5,7 @@
 //! [opened](open), feeds it while it is [`active`], and [`commit`]s what it yields.
 //! All reach Kafka through [`ports`].
 
+pub(crate) mod deployment;
 pub(crate) mod ports;
 pub(crate) mod view;
 

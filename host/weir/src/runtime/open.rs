@@ -8,6 +8,7 @@ use weir_pipeline::config::Guarantee;
 use weir_pipeline::topology::{Op, OperatorId, StoreId, TopicId};
 
 use super::checkpoint::Checkpoint;
+use super::deployment::Deployment;
 use super::local::LocalState;
 use super::patience::Setback;
 use super::ports::{Fault, Offsets, Partition};
@@ -16,6 +17,7 @@ use super::task_record::TaskRecord;
 use super::topics;
 
 pub struct Opened {
+    pub deployment: Arc<Deployment>,
     pub local: Arc<LocalState>,
     pub progress: Progress,
     pub checkpoints: BTreeMap<StoreId, Checkpoint>,
@@ -30,7 +32,8 @@ impl Restorer<'_> {
         if let Some(producer) = last_seen.and_then(|record| record.owner.producer) {
             self.session.fence(&producer);
         }
-        let inputs = topics::inputs(self.session.topology(), &self.session.plan.layout, self.task);
+        let inputs =
+            topics::inputs(self.deployment.topology(), &self.deployment.plan.layout, self.task);
         let group_offsets = self.stable_offsets(&inputs)?;
         let record = self.last_task_record(OpenTransactions::WaitFor)?;
 
@@ -51,22 +54,22 @@ impl Restorer<'_> {
             offsets.insert(partition.topic, offset);
         }
         let mut checkpoints = BTreeMap::new();
-        for (store, changelog) in self.session.changelogs(self.task) {
+        for (store, changelog) in self.deployment.changelogs(self.task) {
             record.iter().try_for_each(|record| self.check_same_topic(record, changelog))?;
-            let spec = &self.session.topology().stores[store];
+            let spec = &self.deployment.topology().stores[store];
             checkpoints.insert(store, self.restore(spec, changelog, local.store(spec))?);
         }
         let mut progress = record.map(|record| record.progress).unwrap_or_default();
         progress.offsets = offsets;
-        Ok(Opened { local, progress, checkpoints })
+        Ok(Opened { deployment: Arc::clone(self.deployment), local, progress, checkpoints })
     }
 
     fn partition(&self, topic: TopicId) -> Partition {
-        Partition::new(&self.session.topology().topics[topic].name, self.task)
+        Partition::new(&self.deployment.topology().topics[topic].name, self.task)
     }
 
     fn stable_offsets(&self, inputs: &[(OperatorId, TopicId)]) -> Result<Offsets, Setback> {
-        let token = Partition::new(&self.session.plan.tokens, self.task);
+        let token = Partition::new(&self.session.tokens, self.task);
         let inputs = inputs.iter().map(|&(_, topic)| self.partition(topic));
         let partitions: Vec<_> = inputs.chain([token]).collect();
         let waiting =
@@ -78,7 +81,7 @@ impl Restorer<'_> {
     }
 
     fn was_replaced(&self, record: &TaskRecord, topic: &str) -> bool {
-        record.owner.topics.get(topic).is_some_and(|id| id != self.session.plan.topic_id(topic))
+        record.owner.topics.get(topic).is_some_and(|id| id != self.deployment.plan.topic_id(topic))
     }
 
     fn recorded_offset(
@@ -100,7 +103,7 @@ impl Restorer<'_> {
         Err(Setback::Fatal(format!(
             "topic `{changelog}` was deleted, and with it state that committed results rest on. \
              To go on without that state, also delete topic `{}`",
-            self.session.plan.task_records
+            self.session.task_records
         )))
     }
 
@@ -114,11 +117,11 @@ impl Restorer<'_> {
         recorded: Option<i64>,
     ) -> Result<i64, Setback> {
         let (session, partition) = (self.session, self.partition(topic));
-        let source = match &session.topology().operators[reader].op {
+        let source = match &self.deployment.topology().operators[reader].op {
             Op::Source(source) => Some(source),
             _ => None,
         };
-        let atomic = session.pipeline().guarantee == Guarantee::ExactlyOnce;
+        let atomic = session.guarantee == Guarantee::ExactlyOnce;
         match (group, recorded) {
             (Some(_), Some(recorded)) if atomic && source.is_none() => Ok(recorded),
             (Some(group), Some(recorded)) if atomic && group != recorded => {
@@ -130,7 +133,8 @@ impl Restorer<'_> {
             }
             (Some(offset), _) | (None, Some(offset)) => Ok(offset),
             (None, None) => {
-                let added_since_start = self.task >= session.first_partitions[topic];
+                let added_since_start = (session.first_partitions.get(&partition.topic))
+                    .is_some_and(|&count| self.task >= count);
                 let latest = source.is_some_and(|source| source.start_at_latest);
                 let offsets = self.watermarks(&partition)?;
                 Ok(if latest && !added_since_start { offsets.end } else { offsets.start })

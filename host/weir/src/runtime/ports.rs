@@ -82,6 +82,8 @@ pub trait Cluster: Send + Sync {
     fn max_message_bytes(&self) -> usize;
     /// `queue_bytes` bounds what waits in each partition's [`Feed`].
     fn fetcher(&self, queue_bytes: usize) -> Result<Arc<dyn Fetcher>, Fault>;
+    /// Connects when it is first used.
+    fn journal(&self) -> Box<dyn Journal>;
     /// `waker` is woken when the group has an event.
     fn join(
         &self,
@@ -89,6 +91,18 @@ pub trait Cluster: Send + Sync {
         static_id: Option<&str>,
         waker: Waker,
     ) -> Result<Box<dyn Group>, Fault>;
+}
+
+/// Writes single records, outside any transaction. It can be used again after a fault.
+pub trait Journal: Send {
+    /// Returns the record's offset once the brokers have it. No `value` makes a tombstone.
+    /// After a fault the record may be there, or may still land, even behind later ones.
+    fn append(
+        &mut self,
+        partition: &Partition,
+        key: &[u8],
+        value: Option<&[u8]>,
+    ) -> Result<i64, Fault>;
 }
 
 /// Reads committed records, from at most one place in each partition at a time.
@@ -139,13 +153,11 @@ pub trait Group: Send {
 pub struct ProducerSpec {
     /// Without it there are no transactions, and each step takes effect at once.
     pub transactional_id: Option<String>,
-    /// [`Outgoing::topic`] is an index into these.
-    pub topics: Vec<String>,
     pub max_message_bytes: usize,
 }
 
 pub struct Outgoing<'a> {
-    pub topic: usize,
+    pub topic: &'a str,
     pub partition: u32,
     pub record: Record<'a>,
     /// Is raised to the offset after the record, if the broker tells it.

@@ -1,6 +1,7 @@
 //! Reads a task's internal topics to their ends.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use weir_engine::changelog;
@@ -10,6 +11,7 @@ use weir_engine::store::{Store, Write};
 use weir_pipeline::topology::StoreSpec;
 
 use super::checkpoint::{self, Checkpoint, Checkpoints, Log};
+use super::deployment::Deployment;
 use super::patience::{Patience, Setback, this_thread, wall_ms};
 use super::ports::{Fault, Fetcher, Partition};
 use super::session::Session;
@@ -23,6 +25,7 @@ const HANGING_AFTER: Duration = Duration::from_secs(10);
 
 pub struct Restorer<'a> {
     pub session: &'a Session,
+    pub deployment: &'a Arc<Deployment>,
     pub fetcher: &'a dyn Fetcher,
     pub patience: &'a Patience,
     pub task: u32,
@@ -46,7 +49,7 @@ enum Read {
 
 impl Restorer<'_> {
     pub fn last_task_record(&self, open: OpenTransactions) -> Result<Option<TaskRecord>, Setback> {
-        let partition = Partition::new(&self.session.plan.task_records, self.task);
+        let partition = Partition::new(&self.session.task_records, self.task);
         let mut span = TAIL_OFFSETS;
         loop {
             let all = self.watermarks(&partition)?;
@@ -76,7 +79,7 @@ impl Restorer<'_> {
         changelog: &str,
         store: &dyn Store,
     ) -> Result<Checkpoint, Setback> {
-        let (partition, plan) = (Partition::new(changelog, self.task), &self.session.plan);
+        let (partition, plan) = (Partition::new(changelog, self.task), &self.deployment.plan);
         loop {
             let now_ms = wall_ms();
             let log = Log {

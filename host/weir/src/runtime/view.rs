@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 use weir_engine::store::Store;
 use weir_engine::{Progress, Stores};
-use weir_pipeline::topology::{Layout, StoreSpec};
+use weir_pipeline::topology::StoreSpec;
 
+use super::deployment::Deployment;
 use super::lease::Lease;
 
 /// A commit takes milliseconds. After this, Kafka is in trouble and the caller should know.
@@ -24,7 +25,7 @@ pub struct Showcase {
 }
 
 pub struct View {
-    pub layout: Arc<Layout>,
+    deployment: RwLock<Arc<Deployment>>,
     tasks: Vec<RwLock<Option<Served>>>,
     global: RwLock<Option<Arc<dyn Store>>>,
     /// For each worker, the lease of its tasks once all are open.
@@ -34,6 +35,8 @@ pub struct View {
 
 /// The stores of an open task. They hold only what Kafka has committed.
 pub struct Served {
+    /// The one that made the last commit, and so the one that can read the stores.
+    pub deployment: Arc<Deployment>,
     pub stores: Stores,
     pub progress: Progress,
     pub lease: Arc<Lease>,
@@ -50,14 +53,19 @@ pub enum Unavailable {
 }
 
 impl View {
-    pub fn new(layout: Arc<Layout>, workers: usize) -> Self {
+    pub fn new(deployment: Arc<Deployment>, workers: usize) -> Self {
         Self {
-            tasks: (0..layout.tasks()).map(|_| RwLock::default()).collect(),
+            tasks: (0..deployment.plan.layout.tasks()).map(|_| RwLock::default()).collect(),
             ready: (0..workers).map(|_| Mutex::default()).collect(),
             global: RwLock::default(),
             stopping: AtomicBool::new(false),
-            layout,
+            deployment: RwLock::new(deployment),
         }
+    }
+
+    /// The newest that this instance is ready to run. Tasks may still run earlier ones.
+    pub fn deployment(&self) -> Arc<Deployment> {
+        Arc::clone(&self.deployment.read())
     }
 
     /// Runs `read` on the store that holds a partition of `spec`, between two commits.

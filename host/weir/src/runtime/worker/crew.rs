@@ -140,15 +140,23 @@ impl Crew for Threads {
     fn open(&mut self, task: u32, attempt: u64, source: Source, patience: Patience) {
         let (session, fetcher) = (Arc::clone(&self.session), Arc::clone(&self.fetcher));
         self.spawn("weir-restore", move |reporter| {
-            let fresh =
-                |discard| LocalState::open(&session, Some(task), discard, &patience).map(Arc::new);
+            let deployment = session.deployment();
+            let fresh = |discard| {
+                LocalState::open(&session, &deployment, Some(task), discard, &patience)
+                    .map(Arc::new)
+            };
             let local = match source {
                 Source::Kept(local) => Ok(local),
                 Source::Disk => fresh(false),
                 Source::Nothing => fresh(true),
             };
-            let restorer =
-                Restorer { session: &session, fetcher: &*fetcher, patience: &patience, task };
+            let restorer = Restorer {
+                session: &session,
+                deployment: &deployment,
+                fetcher: &*fetcher,
+                patience: &patience,
+                task,
+            };
             let result = Box::new(local.and_then(|local| restorer.open(local)));
             reporter.send(Report::Opened { task, attempt, result });
         });

@@ -37,7 +37,7 @@ impl Worker {
                     self.member.clone_from(member);
                 }
                 self.tokens.extend(tokens);
-                let tasks = self.session.plan.layout.tasks();
+                let tasks = self.session.tasks;
                 tokens.iter().filter(|&&task| task < tasks).for_each(|&task| self.slots.add(task));
                 self.unsettled = self.unsettled.saturating_sub(1);
             }

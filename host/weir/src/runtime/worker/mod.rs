@@ -44,10 +44,10 @@ pub fn run(
     patience: &Patience,
     on_halt: &dyn Fn(String),
 ) -> Result<(), Setback> {
-    let guest = session.guest()?;
+    let guest = session.deployment().guest()?;
     let (cluster, waker) = (&session.cluster, this_thread());
     let static_id = session.static_membership.then(|| session.member_name(index));
-    let group = cluster.join(&session.plan.tokens, static_id.as_deref(), waker.clone())?;
+    let group = cluster.join(&session.tokens, static_id.as_deref(), waker.clone())?;
     let fetcher = cluster.fetcher(session.budget.queue_per_partition)?;
     let producer = group.producer(session.producer_spec(index));
     let crew = Threads::start(session, producer, Arc::clone(&fetcher), waker.clone());
@@ -128,7 +128,7 @@ impl Worker {
             tokens: BTreeSet::new(),
             rebalance: None,
             unsettled: 1,
-            renewal: Renewal::new(session.pipeline().failover_timeout, now),
+            renewal: Renewal::new(session.failover_timeout, now),
             producer: Producer::Connecting { since: now },
             turn: 0,
             commit_size: CommitSize::new(session.budget.pending_per_worker),
@@ -241,7 +241,7 @@ impl Worker {
         if self.chores_due <= now {
             self.fittings.fetcher.serve();
             self.slots.active().for_each(|(_, task)| task.report_counts());
-            let watches_idleness = self.session.pipeline().idle.is_some();
+            let watches_idleness = self.session.deployment().pipeline().idle.is_some();
             self.chores_due =
                 now + if watches_idleness { PROBE_INTERVAL / 2 } else { CHORE_INTERVAL };
         }
@@ -299,7 +299,7 @@ impl Worker {
         let tasks: Vec<_> = tasks.map(|(_, task)| task.prepare_commit(now)).collect();
         self.producer = Producer::Committing(tasks.iter().map(|task| task.number).collect());
         self.crew.commit(Transaction { member: self.member.clone(), tasks });
-        self.commit_due = now + self.session.pipeline().commit_interval;
+        self.commit_due = now + self.session.deployment().pipeline().commit_interval;
         Some(now)
     }
 
