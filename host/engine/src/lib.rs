@@ -26,6 +26,7 @@ pub mod record;
 mod state;
 mod step;
 pub mod store;
+pub mod tap;
 mod task;
 
 pub use batch::Window;

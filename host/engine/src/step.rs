@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use weir_pipeline::topology::{
-    Format, FunctionId, OnError, Op, Operator, OperatorId, Shape, StageId, StoreId, StoreSpec,
-    TopicId, Topology,
+    Format, FunctionId, OnError, Operator, OperatorId, Shape, StageId, StoreId, StoreSpec, TopicId,
+    Topology,
 };
 
 use crate::batch::{Batch, Row};
@@ -16,6 +16,7 @@ use crate::guest::{Call, Checked, Guest, RowFailure, Trap};
 use crate::lineage::{Lineage, Place};
 use crate::progress::Clock;
 use crate::state::Overlay;
+use crate::tap::{Event, Look};
 use crate::task::{Inputs, Produced, TaskConfig};
 
 /// How many closing windows, timers or answers one input may cause in one step.
@@ -40,6 +41,7 @@ pub(crate) struct Step<'a> {
     pub produced: Vec<Produced>,
     pub dead_letters: BTreeMap<(OperatorId, TopicId), Produced>,
     pub failures: Vec<Failure>,
+    pub looks: Vec<Look>,
 }
 
 impl Step<'_> {
@@ -57,6 +59,12 @@ impl Step<'_> {
 
     pub fn origin(&self, place: Place) -> Option<Origin> {
         self.inputs.source(place).map(|(arrival, row)| arrival.origin(row))
+    }
+
+    pub fn source_position(&self, place: Place) -> Option<SourcePosition> {
+        let Origin { topic, partition, offset } = self.origin(place)?;
+        let topic = self.config.topology.topics[topic].name.clone();
+        Some(SourcePosition { topic, partition, offset })
     }
 }
 
@@ -82,6 +90,7 @@ pub(crate) struct Context<'a, 's> {
     pub counts: &'a mut Counts,
     /// What its inputs say has closed, which the operator passes on unless it changes this.
     pub closed: Vec<Closed>,
+    pub is_tapped: bool,
 }
 
 /// Which rows of a batch have failed.
@@ -121,15 +130,7 @@ impl Failed {
 
 impl<'a> Context<'a, '_> {
     pub fn input_shape(&self, input: usize) -> Shape {
-        let edge = self.operator.inputs[input];
-        let from = &self.topology.operators[edge.from];
-        match from.op {
-            // The late port.
-            Op::Aggregate(_) if edge.port > 0 => {
-                Shape { table: false, ..self.topology.operators[from.inputs[0].from].shape }
-            }
-            _ => from.shape,
-        }
+        self.topology.shape_along(self.operator.inputs[input])
     }
 
     pub fn store_spec(&self, store: StoreId) -> &'a StoreSpec {
@@ -141,8 +142,24 @@ impl<'a> Context<'a, '_> {
         Place::after_input(input, self.position)
     }
 
-    pub fn count_drop(&mut self, reason: DropReason) {
+    pub fn count_drop(&mut self, reason: DropReason, row: Row<'_>) {
         self.counts.count_drops(reason, 1);
+        if self.is_tapped {
+            let behind = self.step.stream_time(row.place.input).saturating_sub(row.timestamp);
+            let is_late = reason == DropReason::Late;
+            let event = if is_late { Event::Late { behind } } else { Event::Dropped(reason) };
+            self.step.show_drop(self.id, row, &event);
+        }
+    }
+
+    /// Counts the rows that are neither in `kept`, which ascends, nor among the `failed`.
+    pub fn count_rest(&mut self, reason: DropReason, rows: &Batch, kept: &[u32], failed: &Failed) {
+        if !self.is_tapped {
+            return self.counts.count_drops(reason, rows.len() - kept.len() - failed.count());
+        }
+        let is_dropped =
+            |&row: &usize| kept.binary_search(&(row as u32)).is_err() && !failed.has(row);
+        (0..rows.len()).filter(is_dropped).for_each(|row| self.count_drop(reason, rows.row(row)));
     }
 
     /// Drops and counts the rows that `unwanted` picks.
@@ -157,7 +174,7 @@ impl<'a> Context<'a, '_> {
         }
         let kept: Vec<u32> =
             (0..batch.len() as u32).filter(|&row| !unwanted(&batch, row as usize)).collect();
-        self.counts.count_drops(reason, batch.len() - kept.len());
+        self.count_rest(reason, &batch, &kept, &Failed::default());
         batch.gather(&kept)
     }
 
@@ -225,13 +242,7 @@ impl<'a> Context<'a, '_> {
             node: self.operator.node.clone(),
             function: function.map(|function| self.topology.functions[function].label.clone()),
             message,
-            source: self.step.origin(row.place).map(|Origin { topic, partition, offset }| {
-                SourcePosition {
-                    topic: self.topology.topics[topic].name.clone(),
-                    partition,
-                    offset,
-                }
-            }),
+            source: self.step.source_position(row.place),
             rank: self.step.inputs.rank(row.place.input),
         };
         match on_error {
@@ -244,7 +255,10 @@ impl<'a> Context<'a, '_> {
                 dead_letter::send(self.step, self.id, topic, row, &failure)
             }
         }
-        self.count_drop(DropReason::Error);
+        self.counts.count_drops(DropReason::Error, 1);
+        if self.is_tapped {
+            self.step.show_drop(self.id, row, &Event::Failed { message: failure.message.clone() });
+        }
         self.step.failures.push(failure);
         Ok(())
     }

@@ -36,7 +36,7 @@ pub(super) fn run(
         }
         let passes = match kind {
             StoreKind::Windowed(_) if closing::is_late(ctx, row) => {
-                ctx.count_drop(DropReason::Late);
+                ctx.count_drop(DropReason::Late, row);
                 false
             }
             _ if spec.omit_idle_tombstones
@@ -55,7 +55,7 @@ pub(super) fn run(
                     row.place,
                 )?;
                 match version {
-                    Version::BeyondHistory => ctx.count_drop(DropReason::Late),
+                    Version::BeyondHistory => ctx.count_drop(DropReason::Late, row),
                     _ => outdated.push(version == Version::Outdated),
                 }
                 version != Version::BeyondHistory

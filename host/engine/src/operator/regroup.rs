@@ -57,7 +57,7 @@ pub(super) fn run(
     for (index, row) in rows.rows().enumerate().filter(|(index, _)| !failed.has(*index)) {
         let new = groups.get(index).zip(row.value);
         if row.value.is_some() && new.is_none() {
-            ctx.count_drop(DropReason::NullKey);
+            ctx.count_drop(DropReason::NullKey, row);
         }
         // With room to spare, so that the repartition cannot refuse what the store has recorded.
         let size = row.bytes() + new.map_or(0, |(group, _)| group.len()) + SPARE_BYTES;

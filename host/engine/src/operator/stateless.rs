@@ -24,7 +24,7 @@ pub(super) fn filter(
     };
     let (mut kept, failed) = ctx.call(function, &tested, |guest, call, _| guest.filter(call))?;
     kept.retain(|&row| !failed.has(row as usize));
-    ctx.counts.count_drops(DropReason::Filtered, tested.len() - kept.len() - failed.count());
+    ctx.count_rest(DropReason::Filtered, &tested, &kept, &failed);
     if !is_table {
         return Ok(if kept.len() == tested.len() { tested } else { tested.gather(&kept) });
     }
@@ -84,7 +84,7 @@ pub(super) fn branch(
             kept.push(row as u32);
             kept_ports.push(port as u32);
         } else if port == -1 {
-            ctx.count_drop(DropReason::NoPort);
+            ctx.count_drop(DropReason::NoPort, rows.row(row));
         } else {
             ctx.fail(
                 rows.row(row),
@@ -191,4 +191,10 @@ pub(super) fn converted<'a>(
     }
     scratch.clear();
     Ok(format::convert(from, to, bytes, scratch)?.then_some(scratch))
+}
+
+impl Emission {
+    pub fn port_of(&self, row: usize) -> u32 {
+        self.ports.get(row).copied().unwrap_or(0)
+    }
 }

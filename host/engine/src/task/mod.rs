@@ -22,7 +22,7 @@ use outbox::Outbox;
 pub(crate) use outbox::Produced;
 use stage::Stage;
 use sweep::Sweep;
-use weir_pipeline::topology::{Layout, Op, StageId, StoreSpec, TopicId, Topology};
+use weir_pipeline::topology::{Layout, StageId, StoreSpec, TopicId, Topology};
 
 use crate::changelog::StoreChanges;
 use crate::counters::{Counters, Counts};
@@ -32,6 +32,7 @@ use crate::progress::Progress;
 use crate::record::{Input, Output};
 use crate::state::Overlay;
 use crate::store::{Store, StoreError};
+use crate::tap::Tap;
 
 #[derive(Clone)]
 pub struct TaskConfig {
@@ -101,6 +102,7 @@ struct State {
     /// By operator.
     counts: Vec<Counts>,
     failures: Vec<Failure>,
+    taps: Vec<Arc<Tap>>,
     has_uncommitted: bool,
 }
 
@@ -130,6 +132,7 @@ impl Task {
             outbox: Outbox::default(),
             counts: vec![Counts::default(); topology.operators.len()],
             failures: Vec::new(),
+            taps: Vec::new(),
             has_uncommitted: false,
         };
         Ok(Self { config, stages, state })
@@ -273,18 +276,16 @@ impl Task {
         let operators = &self.config.topology.operators;
         let mut counters = Counters::new();
         for (id, (operator, &counts)) in operators.iter().zip(&self.state.counts).enumerate() {
-            // A node's records are those of its last operator.
-            let is_plumbing =
-                |op: &Op| matches!(op, Op::Send(_) | Op::Receive { .. } | Op::Sink(_));
-            let is_inner = is_plumbing(&operator.op)
-                || operators[id + 1..]
-                    .iter()
-                    .any(|later| later.node == operator.node && !is_plumbing(&later.op));
             let mut counts = counts;
-            counts.records *= u64::from(!is_inner);
+            counts.records *= u64::from(self.config.topology.gives_results(id));
             *counters.entry(operator.node.clone()).or_default() += counts;
         }
         counters
+    }
+
+    /// Replaces the taps that it fills.
+    pub fn set_taps(&mut self, taps: Vec<Arc<Tap>>) {
+        self.state.taps = taps;
     }
 
     /// The first of the failures that `on_error` has skipped or dead-lettered since the last call.

@@ -13,6 +13,7 @@ use crate::lineage::{Lineage, Place};
 use crate::operator::{self, Emission};
 use crate::progress::{Clock, END_OF_TIME, NO_TIME, Progress};
 use crate::step::{Closed, Context, Step};
+use crate::tap::Look;
 
 /// How often an idle stage follows the clock. Each time costs a commit.
 const IDLE_INTERVAL_MS: i64 = 500;
@@ -210,6 +211,7 @@ impl Stage {
             now,
             advance_to,
             lineage: Lineage::new(stream_times.len() - 1),
+            looks: state.taps.iter().map(|tap| Look::new(tap, stream_times.len() - 1)).collect(),
             stream_times,
             produced: Vec::new(),
             dead_letters: Default::default(),
@@ -224,7 +226,8 @@ impl Stage {
         for (&operator, counts) in config.topology.stages[self.id].operators.iter().zip(outcome?) {
             state.counts[operator] += counts;
         }
-        let Step { mut produced, dead_letters, lineage, failures, .. } = step;
+        let Step { mut produced, dead_letters, lineage, failures, looks, .. } = step;
+        looks.into_iter().for_each(Look::finish);
         produced.extend(dead_letters.into_values());
         state.has_uncommitted |= has_written
             || !picks.is_empty()
@@ -280,6 +283,10 @@ fn run_operators(
         let closed: Vec<&[Closed]> =
             operator.inputs.iter().map(|edge| &results[edge.from].1[..]).collect();
         let closed = operator::closed_in_all(operator, &closed, &mut clocks[position]);
+        let is_tapped = step.is_tapped(&operator.node);
+        if is_tapped {
+            step.show_inputs(id, &batches);
+        }
         let caller = Caller { guest, topology, origins: &origins, can_split: step.len() > 1 };
         let (clock, counts) = (&mut clocks[position], &mut all_counts[position]);
         let stores = &mut state.stores;
@@ -294,10 +301,14 @@ fn run_operators(
             clock,
             counts,
             closed,
+            is_tapped,
         };
         let mut emission = operator::run(&mut context, batches)?;
         let closed = context.closed;
         all_counts[position].records = emission.rows.len() as u64;
+        if is_tapped {
+            step.show_outputs(id, &emission.rows, |row| emission.port_of(row));
+        }
         step.lineage.emit(&mut emission.rows.places);
         results[id] = (emission, closed);
     }

@@ -143,3 +143,26 @@ pub struct Function {
     /// The `node` argument of `setup.bind` in `wit/plugin.wit`.
     pub binding: serde_json::Value,
 }
+
+impl Topology {
+    /// Of the rows that cross an edge.
+    pub fn shape_along(&self, edge: Edge) -> Shape {
+        let from = &self.operators[edge.from];
+        match from.op {
+            Op::Aggregate(_) if edge.port == LATE_PORT => {
+                Shape { table: false, ..self.operators[from.inputs[0].from].shape }
+            }
+            _ => from.shape,
+        }
+    }
+
+    /// Whether an operator's rows are its node's: it is the last that does more than move them.
+    pub fn gives_results(&self, id: OperatorId) -> bool {
+        let node = &self.operators[id].node;
+        let does_work = |operator: &Operator| {
+            operator.node == *node
+                && !matches!(operator.op, Op::Send(_) | Op::Receive { .. } | Op::Sink(_))
+        };
+        self.operators.iter().rposition(does_work) == Some(id)
+    }
+}

@@ -76,7 +76,7 @@ pub(super) fn run(
         }
         rows = if spec.emit_final { finals } else { rows };
     }
-    ctx.counts.count_drops(DropReason::Late, late.len());
+    late.iter().for_each(|&row| ctx.count_drop(DropReason::Late, input.rows.row(row as usize)));
     if late.is_empty() || input.is_table {
         return Ok(rows.into());
     }
@@ -99,11 +99,9 @@ fn accept(
     let mut dropped = Failed::default();
     for (row, &side) in sides.iter().enumerate() {
         if rows.keys.is_null(row) || (rows.values.is_null(row) && !takes_nulls[side]) {
-            ctx.count_drop(if rows.keys.is_null(row) {
-                DropReason::NullKey
-            } else {
-                DropReason::NullValue
-            });
+            let has_key = !rows.keys.is_null(row);
+            let reason = if has_key { DropReason::NullValue } else { DropReason::NullKey };
+            ctx.count_drop(reason, rows.row(row));
             dropped.add(row);
         }
     }

@@ -137,7 +137,7 @@ pub(in crate::operator) fn answer(
         if side == LEFT {
             take_subscription(ctx, spec.store, row, rights.row(index), &mut out)?;
         } else if rows.is_outdated(index) {
-            ctx.count_drop(DropReason::Outdated);
+            ctx.count_drop(DropReason::Outdated, row);
         } else {
             answer_subscribers(ctx, spec.store, row, &[], &mut out)?;
         }
@@ -274,7 +274,7 @@ pub(in crate::operator) fn resolve(
         let current = store.get_as_of(subscribed.get(index).unwrap_or_default(), Some(as_of))?;
         let current = current.map(|stored| read_two_cells(stored.bytes())).transpose()?;
         if hash != current.and_then(|[hash, _]| hash) {
-            ctx.count_drop(DropReason::Outdated);
+            ctx.count_drop(DropReason::Outdated, row);
             continue;
         }
         let left = lefts.values.get(index).filter(|_| right.is_some() || !is_inner);
@@ -284,7 +284,9 @@ pub(in crate::operator) fn resolve(
             if had_result != left.is_some() {
                 store.put(key, left.map(|_| Stored::new(row.timestamp, &[])), row.place);
             } else if is_quiet {
-                ctx.counts.count_drops(DropReason::JoinMiss, hash.is_some().into());
+                if hash.is_some() {
+                    ctx.count_drop(DropReason::JoinMiss, row);
+                }
                 continue;
             }
         }

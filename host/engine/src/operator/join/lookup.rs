@@ -40,11 +40,8 @@ pub(in crate::operator) fn run(
         if failed.has(row) {
             dropped.add(row);
         } else if is_inner && found.values.is_null(row) && !dropped.has(row) {
-            ctx.count_drop(if keys.is_null(row) {
-                DropReason::NullKey
-            } else {
-                DropReason::JoinMiss
-            });
+            let reason = if keys.is_null(row) { DropReason::NullKey } else { DropReason::JoinMiss };
+            ctx.count_drop(reason, rows.row(row));
             dropped.add(row);
         }
     }

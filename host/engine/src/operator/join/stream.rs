@@ -124,9 +124,9 @@ impl Join<'_> {
         let (is_outer, row) = (self.unmatched[side].is_some(), Row { window: None, ..row });
         let (Some(key), Some(value)) = (row.key, row.value) else {
             match row.value {
-                None => ctx.count_drop(DropReason::NullValue),
+                None => ctx.count_drop(DropReason::NullValue, row),
                 Some(_) if is_outer => self.pairs.push_from(side, row, None),
-                Some(_) => ctx.count_drop(DropReason::NullKey),
+                Some(_) => ctx.count_drop(DropReason::NullKey, row),
             }
             return Ok(());
         };
@@ -159,7 +159,7 @@ impl Join<'_> {
             store_key.ordered(sequence);
             ctx.stores[store].put(&store_key, Some(Stored::new(row.timestamp, value)), row.place);
         } else if !has_matched && !is_outer {
-            ctx.count_drop(DropReason::Late);
+            ctx.count_drop(DropReason::Late, row);
         }
         // One more, since an unmatched record waits that much longer than it is visible.
         ctx.stores[store].keep_until(segment + 1);

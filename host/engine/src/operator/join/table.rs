@@ -30,7 +30,7 @@ pub(in crate::operator) fn run(
         let (found, failed) = &others[side];
         let other = found.row(index);
         if rows.is_outdated(index) {
-            ctx.count_drop(DropReason::Outdated);
+            ctx.count_drop(DropReason::Outdated, row);
         } else if other.value.is_some() {
             let other_value = other.value.filter(|_| row.value.is_some() || stands_alone(1 - side));
             pairs.push_from(
@@ -43,7 +43,7 @@ pub(in crate::operator) fn run(
         } else if stands_alone(side) && (row.value.is_some() || had_row(ctx, stores[side], row)?) {
             pairs.push_from(side, row, None);
         } else if row.value.is_some() {
-            ctx.count_drop(DropReason::JoinMiss);
+            ctx.count_drop(DropReason::JoinMiss, row);
         }
     }
     pairs.join(ctx, spec.joiner)
