@@ -6,6 +6,7 @@ mod group;
 mod offsets;
 mod queries;
 mod records;
+mod reset;
 mod shop;
 mod state;
 mod topics;

@@ -27,12 +27,12 @@ fn keys_values_headers_and_timestamps_pass_unchanged() {
 }
 
 #[test]
-fn timestamp_zero_becomes_one_and_not_the_wall_clock() {
+fn timestamp_zero_is_kept() {
     let app = App::new(1, "nodes: { events: { stream: IN, timestamp: { field: n }, to: OUT } }");
     app.send(0..3);
     let _instance = app.start();
     let records = app.broker.wait_for_records(&app.output, 3);
-    assert_eq!(records.iter().map(|it| it.timestamp).collect::<Vec<_>>(), [1, 1, 2].map(Some));
+    assert_eq!(records.iter().map(|it| it.timestamp).collect::<Vec<_>>(), [0, 1, 2].map(Some));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 //! Everything here panics when it fails, with a message that says what it was waiting for.
 
 mod broker;
+mod certificates;
 mod instance;
 mod interrupt;
 mod paths;
@@ -16,6 +17,7 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use broker::Broker;
+pub use certificates::{Authority, Identity};
 pub use instance::{Instance, Launch, Response};
 pub use interrupt::{run_interruptibly, unwind_if_interrupted};
 pub use paths::{plugin, repository, weir_binary};

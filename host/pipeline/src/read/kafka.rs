@@ -21,6 +21,19 @@ const fn owned(
     Owned { keys, harmless, reason }
 }
 
+const LOG_IS_READ: &str =
+    "weir reads the client's log to learn whether a commit was disrupted; set WEIR_LOG instead";
+
+/// These start from the pipeline file's directory, as every other path in it does.
+const PATHS: [&str; 6] = [
+    "ssl.ca.location",
+    "ssl.certificate.location",
+    "ssl.key.location",
+    "ssl.keystore.location",
+    "ssl.crl.location",
+    "https.ca.location",
+];
+
 const CLIENT: &[Owned] = &[
     owned(&["group.id", "application.id"], &[], "`application` names the consumer group"),
     owned(&["group.instance.id"], &[], "give each instance its own `--instance-id` instead"),
@@ -56,6 +69,7 @@ const CLIENT: &[Owned] = &[
         &["false"],
         "a topic made that way has the wrong settings",
     ),
+    owned(&["log_level", "log.queue", "log.connection.close"], &[], LOG_IS_READ),
     owned(&["processing.guarantee"], &[], "set `guarantee` instead"),
     owned(&["num.standby.replicas"], &[], "set `standbys` instead"),
     owned(&["sasl.jaas.config"], &[], "set `sasl.username` and `sasl.password` instead"),
@@ -76,7 +90,13 @@ pub(super) fn client(
 ) -> Option<BTreeMap<String, String>> {
     let entries = item.entries("librdkafka properties, such as `bootstrap.servers: HOST:PORT`")?;
     places.extend(entries.iter().map(|entry| (entry.key.to_owned(), entry.key_span)));
-    Some(entries.into_iter().filter_map(|entry| property(entry, CLIENT)).collect())
+    let located = |(name, value): (String, String)| {
+        if !PATHS.contains(&name.as_str()) || matches!(value.as_str(), "" | "probe") {
+            return (name, value);
+        }
+        (name, item.reader.directory.join(value).to_string_lossy().into_owned())
+    };
+    Some(entries.into_iter().filter_map(|entry| property(entry, CLIENT)).map(located).collect())
 }
 
 pub(super) fn topic_config(item: Item<'_>) -> Option<BTreeMap<String, String>> {

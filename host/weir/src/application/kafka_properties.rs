@@ -9,12 +9,20 @@ use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
 use weir_pipeline::{Fault, Place, suggest};
 
+use crate::kafka::oauth;
+
 /// Setting it loads native libraries, which checking a file must not do.
 const NATIVE_PLUGINS: &str = "plugin.library.paths";
 
 pub fn faults(properties: &BTreeMap<String, String>) -> Vec<Fault<'_>> {
-    let checked = properties.iter().filter(|(name, _)| *name != NATIVE_PLUGINS);
-    checked.filter_map(|(name, value)| fault(name, value)).collect()
+    let checked = (properties.iter())
+        .filter(|(name, _)| *name != NATIVE_PLUGINS && !oauth::PROPERTIES.contains(&name.as_str()));
+    let in_oauth = oauth::Tokens::new(properties).err().map(|mistake| Fault {
+        place: Place::KafkaProperty(mistake.property),
+        message: mistake.to_string(),
+        help: "weir gets its tokens by OAuth's client-credentials grant".into(),
+    });
+    checked.filter_map(|(name, value)| fault(name, value)).chain(in_oauth).collect()
 }
 
 fn fault<'a>(name: &'a str, value: &str) -> Option<Fault<'a>> {

@@ -19,7 +19,7 @@ use tempfile::TempDir;
 
 use self::child::{Child, Interrupted, pause};
 use self::java::Installation;
-pub use self::properties::Property;
+pub use self::properties::{Listener, Property};
 pub use self::topics::Topic;
 
 pub const KAFKA_VERSION: &str = "4.4.0";
@@ -37,6 +37,7 @@ pub struct Options {
     pub port: u16,
     /// Temporary when absent.
     pub directory: Option<PathBuf>,
+    pub listeners: Vec<Listener>,
     pub properties: Vec<Property>,
     pub topics: Vec<Topic>,
     pub jvm_options: Vec<String>,
@@ -70,7 +71,8 @@ pub fn run(
 fn launch(options: &Options, port: u16, directory: &Path, stop: &AtomicBool) -> Result<Child> {
     let installation = Installation::prepare(stop)?;
     let controller_port = reserve_port(0).context("cannot find a free port")?;
-    let properties = properties::render(port, controller_port, DATA, &options.properties);
+    let Options { listeners, properties, .. } = options;
+    let properties = properties::render(port, controller_port, DATA, listeners, properties);
     fs::write(directory.join(PROPERTIES), properties)
         .with_context(|| format!("cannot write to {}", directory.display()))?;
 

@@ -9,7 +9,7 @@ use anyhow::Context;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::Error;
-use crate::broker::{self, KAFKA_VERSION, Options, Property, Topic};
+use crate::broker::{self, KAFKA_VERSION, Listener, Options, Property, Topic};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,6 +22,9 @@ pub struct Args {
     /// Create this topic unless it exists; may be repeated
     #[arg(long = "topic", value_name = "NAME[:PARTITIONS]")]
     topics: Vec<Topic>,
+    /// Also listen on this port of 127.0.0.1, as with TLS or SASL; may be repeated
+    #[arg(long = "listener", value_name = "NAME:PROTOCOL:PORT")]
+    listeners: Vec<Listener>,
     /// Set a Kafka broker property; may be repeated
     #[arg(long = "set", value_name = "KEY=VALUE")]
     properties: Vec<Property>,
@@ -30,12 +33,13 @@ pub struct Args {
     jvm_options: Vec<String>,
 }
 
-pub fn run(Args { port, dir, topics, properties, jvm_options }: Args) -> Result<(), Error> {
+pub fn run(args: Args) -> Result<(), Error> {
+    let Args { port, dir, topics, listeners, properties, jvm_options } = args;
     let stop = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, Arc::clone(&stop)).context("cannot handle signals")?;
     }
-    let options = Options { port, directory: dir, properties, topics, jvm_options };
+    let options = Options { port, directory: dir, listeners, properties, topics, jvm_options };
     Ok(broker::run(&options, &stop, |address| {
         writeln!(io::stdout(), "Kafka {KAFKA_VERSION} is ready at {address}")
             .context("cannot write to stdout")

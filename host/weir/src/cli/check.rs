@@ -1,11 +1,10 @@
 //! `weir check`.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::Context;
 use serde_json::json;
 
+use super::report::print;
 use crate::Error;
 use crate::application::{Application, Refusal};
 
@@ -34,13 +33,5 @@ pub fn run(args: Args) -> Result<(), Error> {
             }
             Err(refusal.into())
         }
-    }
-}
-
-fn print(report: &str) -> Result<(), Error> {
-    match io::stdout().write_all(report.as_bytes()) {
-        // As with `| head`: the reader has all that it wants.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => Ok(result.context("cannot write to standard output")?),
     }
 }

@@ -5,8 +5,11 @@ mod build;
 mod check;
 mod logging;
 mod new;
+mod report;
+mod reset;
 mod run;
 mod test;
+mod topics;
 
 use std::process::ExitCode;
 
@@ -34,6 +37,10 @@ enum Command {
     Test(test::Args),
     /// Run an instance of a pipeline on Kafka, or over files with --input
     Run(run::Args),
+    /// Print the topics and ACLs that an application needs, or create its internal topics
+    Topics(topics::Args),
+    /// Rewind a stopped application, and delete its state
+    Reset(reset::Args),
     /// Run a single-node Apache Kafka on loopback, in the foreground
     Broker(broker::Args),
 }
@@ -57,6 +64,8 @@ fn run(command: Command) -> Result<(), Error> {
         Command::New(args) => new::run(args),
         Command::Test(args) => test::run(args),
         Command::Run(args) => run::run(args),
+        Command::Topics(args) => topics::run(args),
+        Command::Reset(args) => reset::run(args),
         Command::Broker(args) => broker::run(args),
     }
 }

@@ -1,37 +1,24 @@
-//! A librdkafka client, its queues and its log.
+//! A librdkafka client and its queues.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use rdkafka::bindings as sys;
 use rdkafka::types::RDKafkaType;
 
-use super::native::{Code, OK, Owned, c_string, millis, text};
+use super::native::{Code, OK, Owned, c_string, check_error, millis, text};
+use super::oauth;
 use super::properties::Properties;
+use super::reports::{Reports, log};
 use crate::runtime::ports::Fault;
-use crate::throttle::Throttle;
-
-const SYSLOG_WARNING: c_int = 4;
 
 pub type Topic = Owned<sys::rd_kafka_topic_t>;
 pub type Event = Owned<sys::rd_kafka_event_t>;
-
-/// What librdkafka's callbacks have seen.
-#[derive(Default)]
-pub struct Reports {
-    /// Counts connections that broke and requests that timed out.
-    pub disruptions: AtomicU64,
-    /// Why the last connection failed.
-    pub last_failure: Mutex<Option<String>>,
-    /// The first record that was not delivered.
-    pub undelivered: Mutex<Option<Fault>>,
-}
 
 /// Topics and queues must be dropped before their client.
 pub struct Client {
@@ -46,7 +33,8 @@ impl Client {
         properties: &Properties,
         configure: impl FnOnce(*mut sys::rd_kafka_conf_t),
     ) -> Result<Self, Fault> {
-        let reports = Box::<Reports>::default();
+        let reports = Box::new(Reports::new(Arc::clone(properties.login())));
+        let has_tokens = reports.login.tokens.is_some();
         let conf = properties.native().map_err(Fault::Permanent)?;
         configure(conf.get());
         let mut reason = [0; 512];
@@ -54,13 +42,24 @@ impl Client {
         unsafe {
             sys::rd_kafka_conf_set_opaque(conf.get(), ptr::from_ref(&*reports).cast_mut().cast());
             sys::rd_kafka_conf_set_log_cb(conf.get(), Some(log));
+            if has_tokens {
+                let refresh = Some(oauth::refresh as _);
+                sys::rd_kafka_conf_set_oauthbearer_token_refresh_cb(conf.get(), refresh);
+                sys::rd_kafka_conf_enable_sasl_queue(conf.get(), 1);
+            }
             let handle = sys::rd_kafka_new(kind, conf.get(), reason.as_mut_ptr(), reason.len());
             let Some(handle) = Owned::new(handle, destroy) else {
-                let reason = text(reason.as_ptr());
+                let reason = reports.login.redact(&text(reason.as_ptr()));
                 return Err(Fault::Permanent(format!("cannot start a Kafka client: {reason}")));
             };
             let _ = ManuallyDrop::new(conf);
-            Ok(Self { handle, reports })
+            let client = Self { handle, reports };
+            if has_tokens {
+                // A thread of its own asks for tokens, since few clients are polled all the time.
+                let enabled = sys::rd_kafka_sasl_background_callbacks_enable(client.get());
+                check_error(enabled, "cannot start a Kafka client")?;
+            }
+            Ok(client)
         }
     }
 
@@ -83,6 +82,18 @@ impl Client {
         unsafe { sys::rd_kafka_poll(self.get(), 0) };
     }
 
+    /// Why no broker has answered, if that is because of who this client is or whom it trusts.
+    pub fn refusal(&self) -> Option<Fault> {
+        let reason = self.reports.refusal.lock().clone()?;
+        Some(self.reports.login.refused(reason))
+    }
+
+    /// A broker has answered.
+    pub fn note_admitted(&self) {
+        *self.reports.refusal.lock() = None;
+        self.reports.login.note_admitted();
+    }
+
     /// The error that has ended this client, if one has.
     pub fn fatal_error(&self) -> Option<(Code, String)> {
         let mut reason = [0; 512];
@@ -98,35 +109,6 @@ impl Client {
 unsafe extern "C" fn destroy(handle: *mut sys::rd_kafka_t) {
     // SAFETY: `Owned` calls this once, with a live handle.
     unsafe { sys::rd_kafka_destroy_flags(handle, sys::RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE) }
-}
-
-unsafe extern "C" fn log(
-    handle: *const sys::rd_kafka_t,
-    level: c_int,
-    facility: *const c_char,
-    line: *const c_char,
-) {
-    static WARNINGS: Throttle = Throttle::new();
-    // SAFETY: librdkafka passes two C strings, and no handle or one that `Client::new` made.
-    let (reports, facility, line) = unsafe {
-        let opaque = if handle.is_null() { ptr::null_mut() } else { sys::rd_kafka_opaque(handle) };
-        (opaque.cast::<Reports>().as_ref(), CStr::from_ptr(facility).to_bytes(), text(line))
-    };
-    let line = line
-        .strip_prefix("[thrd:")
-        .and_then(|rest| rest.split_once("]: "))
-        .map_or(&*line, |(_, rest)| rest);
-    if let (Some(reports), b"FAIL" | b"REQTMOUT") = (reports, facility) {
-        reports.disruptions.fetch_add(1, Ordering::Relaxed);
-        *reports.last_failure.lock() = Some(line.to_owned());
-    }
-    // The runtime reports these itself, or causes them on purpose.
-    let expected = matches!(facility, b"CONFWARN" | b"TERMINATE" | b"TXNERR" | b"FATAL" | b"ERROR");
-    if level <= SYSLOG_WARNING && !expected && WARNINGS.allows() {
-        tracing::warn!("Kafka: {line}");
-    } else {
-        tracing::debug!("Kafka: {line}");
-    }
 }
 
 struct Signal {

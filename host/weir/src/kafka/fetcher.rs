@@ -1,7 +1,7 @@
 //! Reads partitions in batches, each through a queue of its own.
 
 use std::collections::VecDeque;
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::task::Waker;
@@ -12,8 +12,10 @@ use weir_engine::headers;
 use weir_engine::record::{Input, Record};
 
 use super::client::{Client, Queue, Topic};
-use super::native::{Code, OK, bytes_or_null, c_string, check, fault};
+use super::native::{Code, OK, bytes_or_null, c_string, check, fault_needing};
+use super::private::header_name;
 use super::properties::Properties;
+use crate::runtime::acl::{Acl, Operation};
 use crate::runtime::ports::{Fault, Feed, Fetcher, Partition};
 use crate::throttle::Throttle;
 
@@ -104,7 +106,9 @@ impl KafkaFeed {
             | Code::RD_KAFKA_RESP_ERR__LOG_TRUNCATION => return Err(Fault::OutOfRange),
             code => {
                 let reason = String::from_utf8_lossy(event.value().unwrap_or_default());
-                match fault(code, format!("cannot read {}: {reason}", self.partition)) {
+                let needs = [Acl::topic(Operation::Read, &self.partition.topic)];
+                let doing = format!("cannot read {}", self.partition);
+                match fault_needing(code, &doing, &reason, &needs) {
                     Fault::Transient(message) if WARNINGS.allows() => tracing::warn!("{message}"),
                     Fault::Transient(_) => {}
                     lasting => return Err(lasting),
@@ -254,16 +258,12 @@ impl Drop for Message {
 unsafe fn append_headers(cell: &mut Vec<u8>, list: *const sys::rd_kafka_headers_t) {
     let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
     for index in 0.. {
-        // SAFETY: on success the name is a C string and the value has `size` bytes, or is null.
+        // SAFETY: on success the name is the list's own and the value has `size` bytes, or is null.
         unsafe {
             if sys::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size) != OK {
                 return;
             }
-            headers::append(
-                cell,
-                CStr::from_ptr(name).to_bytes(),
-                bytes_or_null(value.cast(), size),
-            );
+            headers::append(cell, header_name(name), bytes_or_null(value.cast(), size));
         }
     }
 }

@@ -10,10 +10,12 @@ use rdkafka::types::RDKafkaType;
 
 use super::client::{Client, Event, Queue};
 use super::native::{
-    Code, OK, Owned, PartitionList, check, check_error, fault, partition_list, read_list, text,
+    Code, OK, Owned, PartitionList, check, check_error, fault_needing, partition_list, read_list,
+    text,
 };
 use super::producer::KafkaProducer;
 use super::properties::Properties;
+use crate::runtime::acl::{Acl, Operation};
 use crate::runtime::ports::{Fault, Group, GroupEvent, Offsets, Partition, Producer, ProducerSpec};
 use crate::throttle::Throttle;
 
@@ -29,6 +31,7 @@ pub struct KafkaGroup {
     client: Arc<Client>,
     /// The pipeline's, for producers.
     properties: Properties,
+    name: String,
     tokens: String,
     unacknowledged: Option<Rebalance>,
 }
@@ -58,7 +61,8 @@ impl KafkaGroup {
             check(sys::rd_kafka_subscribe(client.get(), topics.get()), "cannot join the group")?;
         }
         let (properties, tokens) = (properties.clone(), tokens.to_owned());
-        Ok(Self { events, client, properties, tokens, unacknowledged: None })
+        let name = member.get("group.id").unwrap_or_default().to_owned();
+        Ok(Self { events, client, properties, name, tokens, unacknowledged: None })
     }
 
     fn interpret(&mut self, event: &Event) -> Result<Option<GroupEvent>, Fault> {
@@ -78,8 +82,13 @@ impl KafkaGroup {
                 Ok(Some(GroupEvent::Renewed { accepted: code == OK && partition_error == OK }))
             }
             sys::RD_KAFKA_EVENT_ERROR => {
-                let message = format!("the group refuses this instance: {reason}{}", advice(code));
-                match fault(code, message) {
+                let needs = [
+                    Acl::group(Operation::Read, &self.name),
+                    Acl::topic(Operation::Read, &self.tokens),
+                ];
+                let reason = self.client.reports.login.redact(&reason);
+                let advised = format!("{reason}{}", advice(code));
+                match fault_needing(code, "the group refuses this instance", &advised, &needs) {
                     Fault::Transient(_) if self.client.fatal_error().is_none() => {
                         // The client has logged a broken connection already.
                         if code != Code::RD_KAFKA_RESP_ERR__TRANSPORT && WARNINGS.allows() {
@@ -152,7 +161,7 @@ impl Group for KafkaGroup {
     }
 
     fn producer(&self, spec: ProducerSpec) -> Box<dyn Producer> {
-        Box::new(KafkaProducer::new(&self.properties, spec, Arc::clone(&self.client)))
+        Box::new(KafkaProducer::new(&self.properties, spec, Arc::clone(&self.client), &self.name))
     }
 }
 

@@ -3,14 +3,19 @@
 //! It uses the C interface. The Rust wrapper allocates for each message, stalls each flush for
 //! 100 ms, panics on some header names, and lacks several requests that weir needs.
 
+pub mod oauth;
+
 mod admin;
 mod client;
 mod fetcher;
 mod group;
 mod journal;
+mod login;
 mod native;
+mod private;
 mod producer;
 mod properties;
+mod reports;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -29,8 +34,10 @@ use self::group::KafkaGroup;
 use self::journal::KafkaJournal;
 use self::properties::Properties;
 use crate::runtime::ports::{
-    Cluster, Fault, Fetcher, Group, Journal, NewTopic, Offsets, Partition, TopicInfo, TopicSettings,
+    Cluster, Fault, Fetcher, Group, Journal, NewTopic, Offsets, Partition, Survey, TopicInfo,
+    TopicSettings,
 };
+use crate::runtime::reset::Steward;
 
 const FENCE_TIMEOUT: Duration = Duration::from_secs(3);
 const DEFAULT_MAX_MESSAGE_BYTES: u64 = 1_000_000;
@@ -79,12 +86,20 @@ impl Cluster for Kafka {
         self.admin()?.settings(topics)
     }
 
+    fn survey(&self, topics: &[&str]) -> Result<Survey, Fault> {
+        self.admin()?.survey(topics)
+    }
+
     fn create(&self, topic: &NewTopic) -> Result<(), Fault> {
         self.admin()?.create(topic)
     }
 
     fn grow(&self, topic: &str, partitions: u32) -> Result<(), Fault> {
         self.admin()?.grow(topic, partitions)
+    }
+
+    fn delete(&self, topic: &str) -> Result<(), Fault> {
+        self.admin()?.delete(topic)
     }
 
     fn delete_before(&self, offsets: &Offsets) -> Result<(), Fault> {
@@ -102,7 +117,7 @@ impl Cluster for Kafka {
     fn fence(&self, transactional_id: &str) -> Result<(), Fault> {
         let properties = self.properties.transactional(transactional_id);
         let client = Client::new(RDKafkaType::RD_KAFKA_PRODUCER, &properties, |_| {})?;
-        producer::init_transactions(&client, FENCE_TIMEOUT)
+        producer::init_transactions(&client, transactional_id, FENCE_TIMEOUT)
     }
 
     fn max_message_bytes(&self) -> usize {
@@ -125,5 +140,27 @@ impl Cluster for Kafka {
     ) -> Result<Box<dyn Group>, Fault> {
         let member = self.properties.member(&self.group, self.session_timeout, static_id);
         Ok(Box::new(KafkaGroup::join(&self.properties, &member, tokens, waker)?))
+    }
+}
+
+impl Steward for Kafka {
+    fn member_hosts(&self) -> Result<Vec<String>, Fault> {
+        self.admin()?.member_hosts(&self.group)
+    }
+
+    fn delete_group(&self) -> Result<(), Fault> {
+        self.admin()?.delete_group(&self.group)
+    }
+
+    fn set_offsets(&self, offsets: &Offsets) -> Result<(), Fault> {
+        self.admin()?.set_offsets(&self.group, offsets)
+    }
+
+    fn first_offset_since(
+        &self,
+        partition: &Partition,
+        time_ms: i64,
+    ) -> Result<Option<i64>, Fault> {
+        self.admin()?.first_offset_since(partition, time_ms)
     }
 }

@@ -8,6 +8,7 @@ use rdkafka::bindings as sys;
 use rdkafka::error::RDKafkaErrorCode;
 pub use rdkafka::types::RDKafkaRespErr as Code;
 
+use crate::runtime::acl::{Acl, Operation, Resource};
 use crate::runtime::ports::{Fault, Offsets, Partition};
 
 pub const OK: Code = Code::RD_KAFKA_RESP_ERR_NO_ERROR;
@@ -79,9 +80,9 @@ pub fn partition_list<'a>(
 /// # Safety
 /// `list` is null or a live list.
 pub unsafe fn read_list(list: *const sys::rd_kafka_topic_partition_list_t) -> (Offsets, Code) {
-    // SAFETY: a list has `cnt` elements, each with a name.
+    // SAFETY: the caller's promise, and each element has a name.
     unsafe {
-        let elements = list.as_ref().map_or(&[][..], |list| items(list.elems, list.cnt as usize));
+        let elements = elements(list);
         let offsets = elements.iter().map(|element| {
             (
                 Partition { topic: text(element.topic), number: element.partition as u32 },
@@ -91,6 +92,32 @@ pub unsafe fn read_list(list: *const sys::rd_kafka_topic_partition_list_t) -> (O
         let error = elements.iter().map(|element| element.err).find(|&code| code != OK);
         (offsets.collect(), error.unwrap_or(OK))
     }
+}
+
+/// The first error among the list's elements, and `operation` on each topic that has it.
+///
+/// # Safety
+/// As for [`read_list`].
+pub unsafe fn failures(
+    list: *const sys::rd_kafka_topic_partition_list_t,
+    operation: Operation,
+) -> (Code, Vec<Acl>) {
+    // SAFETY: the caller's promise, and each element has a name.
+    unsafe {
+        let failed = || elements(list).iter().filter(|element| element.err != OK);
+        let code = failed().next().map_or(OK, |element| element.err);
+        let alike = failed().filter(|element| element.err == code);
+        (code, alike.map(|element| Acl::topic(operation, &text(element.topic))).collect())
+    }
+}
+
+/// # Safety
+/// `list` is null, or lives for `'a`.
+unsafe fn elements<'a>(
+    list: *const sys::rd_kafka_topic_partition_list_t,
+) -> &'a [sys::rd_kafka_topic_partition_t] {
+    // SAFETY: a list has `cnt` elements.
+    unsafe { list.as_ref().map_or(&[], |list| items(list.elems, list.cnt as usize)) }
 }
 
 /// # Safety
@@ -133,6 +160,28 @@ pub fn describe(code: Code) -> String {
 
 pub fn check(code: Code, doing: &str) -> Result<(), Fault> {
     if code == OK { Ok(()) } else { Err(fault(code, format!("{doing}: {}", describe(code)))) }
+}
+
+pub fn check_needing(code: Code, doing: &str, needs: &[Acl]) -> Result<(), Fault> {
+    if code == OK { Ok(()) } else { Err(fault_needing(code, doing, &describe(code), needs)) }
+}
+
+/// A broker names only the kind of resource that it denies. `needs` supplies the rest.
+pub fn fault_needing(code: Code, doing: &str, reason: &str, needs: &[Acl]) -> Fault {
+    let denied = match code {
+        Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => Some(Resource::Topic),
+        Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED => Some(Resource::Group),
+        Code::RD_KAFKA_RESP_ERR_TRANSACTIONAL_ID_AUTHORIZATION_FAILED => {
+            Some(Resource::TransactionalId)
+        }
+        _ => None,
+    };
+    let lacking: Vec<_> =
+        needs.iter().filter(|acl| Some(acl.resource) == denied).cloned().collect();
+    if lacking.is_empty() {
+        return fault(code, format!("{doing}: {reason}"));
+    }
+    Fault::Permanent(Acl::denial(doing, &lacking))
 }
 
 /// Takes over the error that a call returned, if any.
@@ -179,6 +228,7 @@ pub fn fault(code: Code, message: String) -> Fault {
         | InconsistentGroupProtocol
         | FencedInstanceId
         | PolicyViolation
+        | TopicDeletionDisabled
         | UnsupportedCompressionType
         | BadCompression
         | NotImplemented

@@ -16,12 +16,16 @@ use rdkafka::bindings::{
 use rdkafka::types::RDKafkaType;
 use weir_engine::headers;
 
-use super::client::{Client, Reports, Topic};
+use super::client::{Client, Topic};
 use super::group::live_generation;
 use super::native::{
-    Code, OK, check, check_error, describe, fault, millis, partition_list, take_error, text,
+    Code, OK, check, check_error, check_needing, describe, fault_needing, millis, partition_list,
+    take_error, text,
 };
+use super::private::{keep_timestamp_zero, timestamp_argument};
 use super::properties::Properties;
+use super::reports::Reports;
+use crate::runtime::acl::{Acl, Operation};
 use crate::runtime::ports::{Fault, Offsets, Outgoing, Producer, ProducerSpec};
 
 const CONNECT_ATTEMPT: Duration = Duration::from_secs(2);
@@ -37,6 +41,7 @@ pub struct KafkaProducer {
     /// Made, but not accepted by the transaction coordinator in so many attempts.
     connecting: Option<(Connection, u32)>,
     member: Arc<Client>,
+    group: String,
     properties: Properties,
     spec: ProducerSpec,
 }
@@ -50,9 +55,14 @@ pub struct Connection {
 }
 
 impl KafkaProducer {
-    pub fn new(properties: &Properties, spec: ProducerSpec, member: Arc<Client>) -> Self {
+    pub fn new(
+        properties: &Properties,
+        spec: ProducerSpec,
+        member: Arc<Client>,
+        group: &str,
+    ) -> Self {
         let properties = properties.producer(&spec);
-        Self { connection: None, connecting: None, member, properties, spec }
+        Self { connection: None, connecting: None, member, group: group.into(), properties, spec }
     }
 
     fn is_transactional(&self) -> bool {
@@ -84,8 +94,8 @@ impl Producer for KafkaProducer {
             None => (Connection::new(&self.properties)?, 0),
         };
         connection.client.serve();
-        if self.is_transactional()
-            && let Err(fault) = init_transactions(&connection.client, CONNECT_ATTEMPT)
+        if let Some(id) = &self.spec.transactional_id
+            && let Err(fault) = init_transactions(&connection.client, id, CONNECT_ATTEMPT)
         {
             // The next attempt resumes this one, unless the client is broken or may be stuck.
             let resume = attempts < RESUMED_ATTEMPTS && connection.client.fatal_error().is_none();
@@ -118,6 +128,8 @@ impl Producer for KafkaProducer {
 
     fn send_offsets(&mut self, offsets: &Offsets, member: &str) -> Result<(), Fault> {
         let (group, transactional) = (Arc::clone(&self.member), self.is_transactional());
+        let topics = offsets.keys().map(|partition| Acl::topic(Operation::Read, &partition.topic));
+        let needs: Vec<_> = topics.chain([Acl::group(Operation::Read, &self.group)]).collect();
         self.with_connection(|connection| {
             let (offsets, generation) =
                 (partition_list(offsets)?, live_generation(&group, member)?);
@@ -128,10 +140,17 @@ impl Producer for KafkaProducer {
                 // SAFETY: this closure owns both clients, the list and the metadata.
                 unsafe {
                     if !transactional {
-                        return check(sys::rd_kafka_commit(group.get(), offsets, 0), doing);
+                        return check_needing(
+                            sys::rd_kafka_commit(group.get(), offsets, 0),
+                            doing,
+                            &needs,
+                        );
                     }
                     let send = sys::rd_kafka_send_offsets_to_transaction;
-                    check_error(send(client.get(), offsets, generation, timeout), doing)
+                    let error = take_error(send(client.get(), offsets, generation, timeout));
+                    error.map_or(Ok(()), |(code, reason)| {
+                        Err(fault_needing(code, doing, &reason, &needs))
+                    })
                 }
             })
         })
@@ -175,18 +194,23 @@ fn within(
     result.recv_timeout(limit).map_err(|_| failed(&"the group's coordinator has not answered"))?
 }
 
-pub fn init_transactions(client: &Client, timeout: Duration) -> Result<(), Fault> {
+pub fn init_transactions(client: &Client, id: &str, timeout: Duration) -> Result<(), Fault> {
     // SAFETY: the client is live.
     unsafe {
         let error = sys::rd_kafka_init_transactions(client.get(), millis(timeout));
         match take_error(error) {
             None => Ok(()),
             Some((Code::RD_KAFKA_RESP_ERR__TIMED_OUT, _)) => {
-                Err(Fault::Transient("the transaction coordinator has not answered".into()))
+                let silence =
+                    || Fault::Transient("the transaction coordinator has not answered".into());
+                Err(client.refusal().unwrap_or_else(silence))
             }
-            Some((code, reason)) => {
-                Err(fault(code, format!("cannot start transactions: {reason}")))
-            }
+            Some((code, reason)) => Err(fault_needing(
+                code,
+                "cannot start transactions",
+                &reason,
+                &[Acl::transactional_id(id)],
+            )),
         }
     }
 }
@@ -195,7 +219,10 @@ impl Connection {
     pub fn new(properties: &Properties) -> Result<Self, Fault> {
         let client = Client::new(RDKafkaType::RD_KAFKA_PRODUCER, properties, |conf| {
             // SAFETY: the configuration is live during this call.
-            unsafe { sys::rd_kafka_conf_set_dr_msg_cb(conf, Some(on_delivery)) }
+            unsafe {
+                sys::rd_kafka_conf_set_dr_msg_cb(conf, Some(on_delivery));
+                keep_timestamp_zero(conf);
+            }
         })?;
         let (topics, timeout) = (HashMap::new(), properties.transaction_timeout());
         Ok(Self { topics, client: Arc::new(client), timeout })
@@ -242,8 +269,7 @@ impl Connection {
     ) -> Result<(), Fault> {
         let Outgoing { topic: name, partition, record, receipt } = *outgoing;
         let receipt = receipt.map_or(ptr::null(), ptr::from_ref).cast_mut().cast();
-        // librdkafka reads 0 as "now". That suits a record without a time, but not the epoch.
-        let timestamp = if record.timestamp < 0 { 0 } else { record.timestamp.max(1) };
+        let timestamp = timestamp_argument(record.timestamp);
         let headers = header_list(record.headers);
         let arguments = [
             (RD_KAFKA_VTYPE_RKT, Argument { rkt: topic }),
@@ -273,7 +299,7 @@ impl Connection {
             // An earlier record's failure explains this one's.
             self.client.serve();
             self.check_deliveries()?;
-            Err(fault(code, format!("cannot write to topic `{name}`: {reason}")))
+            Err(unwritten(code, name, &reason))
         }
     }
 
@@ -281,12 +307,17 @@ impl Connection {
         // SAFETY: the client is live. Delivery reports run inside this call.
         let code = unsafe { sys::rd_kafka_flush(self.client.get(), millis(self.timeout)) };
         self.check_deliveries()?;
-        check(code, "cannot write to Kafka")
+        check(code, "cannot write to Kafka").map_err(|fault| self.client.refusal().unwrap_or(fault))
     }
 
     fn check_deliveries(&self) -> Result<(), Fault> {
         self.client.reports.undelivered.lock().take().map_or(Ok(()), Err)
     }
+}
+
+fn unwritten(code: Code, topic: &str, reason: &str) -> Fault {
+    let doing = format!("cannot write to topic `{topic}`");
+    fault_needing(code, &doing, reason, &[Acl::topic(Operation::Write, topic)])
 }
 
 #[inline]
@@ -337,8 +368,7 @@ unsafe extern "C" fn on_delivery(
         if undelivered.is_none() || !purged && matches!(*undelivered, Some(Fault::Transient(_))) {
             let (name, reason) =
                 (text(sys::rd_kafka_topic_name(message.rkt)), describe(message.err));
-            *undelivered =
-                Some(fault(message.err, format!("cannot write to topic `{name}`: {reason}")));
+            *undelivered = Some(unwritten(message.err, &name, &reason));
         }
     }
 }

@@ -2,19 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::bindings as sys;
 use rdkafka::types::RDKafkaConfRes;
 
+use super::login::Login;
 use super::native::{Owned, text};
+use super::oauth::{self, Tokens};
 use crate::runtime::ports::ProducerSpec;
 
 /// librdkafka's bookkeeping for one fetched message, roughly.
 const MESSAGE_OVERHEAD_BYTES: usize = 512;
 
 #[derive(Clone)]
-pub struct Properties(BTreeMap<String, String>);
+pub struct Properties {
+    values: BTreeMap<String, String>,
+    login: Arc<Login>,
+}
 
 impl Properties {
     /// Checks the pipeline's `kafka` section. An error never shows a value, which may be a secret.
@@ -22,7 +28,12 @@ impl Properties {
         if !user.contains_key("bootstrap.servers") && !user.contains_key("metadata.broker.list") {
             return Err("`kafka` needs `bootstrap.servers`, such as 127.0.0.1:9092".into());
         }
-        let properties = Self(user.clone())
+        let tokens = Tokens::new(user).map_err(|mistake| mistake.to_string())?;
+        let mut values = user.clone();
+        values.retain(|name, _| !oauth::PROPERTIES.contains(&name.as_str()));
+        let properties = Self { values, login: Arc::new(Login::new(user, tokens)) }
+            // OpenSSL's own default is a directory of the machine that built it.
+            .suggest_unless("ssl.ca.pem", "ssl.ca.location", "probe")
             .suggest("client.id", format_args!("weir-{application}"))
             .suggest("reconnect.backoff.max.ms", 1000)
             .suggest("retry.backoff.ms", 10)
@@ -33,8 +44,16 @@ impl Properties {
         Ok(properties)
     }
 
+    pub fn login(&self) -> &Arc<Login> {
+        &self.login
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.values.get(name).map(String::as_str)
+    }
+
     pub fn number(&self, name: &str) -> Option<u64> {
-        self.0.get(name)?.parse().ok()
+        self.get(name)?.parse().ok()
     }
 
     pub fn admin(&self) -> Self {
@@ -110,7 +129,7 @@ impl Properties {
             Owned::required(sys::rd_kafka_conf_new(), sys::rd_kafka_conf_destroy, "its properties")
         };
         let conf = conf.map_err(|fault| fault.to_string())?;
-        for (name, value) in &self.0 {
+        for (name, value) in &self.values {
             set(&conf, name, value).map_err(|reason| {
                 let reason = reason.replace(&format!("\"{value}\" "), "");
                 format!("the Kafka property `{name}` is refused: {reason}")
@@ -134,16 +153,16 @@ impl Properties {
     }
 
     fn suggest(mut self, name: &str, value: impl ToString) -> Self {
-        self.0.entry(name.to_owned()).or_insert_with(|| value.to_string());
+        self.values.entry(name.to_owned()).or_insert_with(|| value.to_string());
         self
     }
 
     fn suggest_unless(self, alias: &str, name: &str, value: impl ToString) -> Self {
-        if self.0.contains_key(alias) { self } else { self.suggest(name, value) }
+        if self.values.contains_key(alias) { self } else { self.suggest(name, value) }
     }
 
     fn require(mut self, name: &str, value: impl ToString) -> Self {
-        self.0.insert(name.to_owned(), value.to_string());
+        self.values.insert(name.to_owned(), value.to_string());
         self
     }
 }
@@ -176,7 +195,7 @@ mod tests {
     fn compression_is_lz4_unless_the_pipeline_says_otherwise() {
         let spec = ProducerSpec { transactional_id: None, max_message_bytes: 1000 };
         let codecs = |name, value| {
-            let all = with(name, value).unwrap().producer(&spec).0;
+            let all = with(name, value).unwrap().producer(&spec).values;
             let codecs = all.into_iter().filter(|(name, _)| name.starts_with("compression."));
             codecs.map(|(_, codec)| codec).collect::<Vec<_>>()
         };

@@ -5,8 +5,12 @@
 //! [opened](open), feeds it while it is [`active`], and [`commit`]s what it yields.
 //! All reach Kafka through [`ports`].
 
+pub(crate) mod acl;
 pub(crate) mod deployment;
+pub(crate) mod internal;
+pub(crate) mod patience;
 pub(crate) mod ports;
+pub(crate) mod reset;
 pub(crate) mod view;
 
 mod active;
@@ -19,7 +23,6 @@ mod instance;
 mod lease;
 mod local;
 mod open;
-mod patience;
 mod plan;
 mod restore;
 mod sampler;

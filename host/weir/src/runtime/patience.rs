@@ -3,19 +3,21 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Wake, Waker};
-use std::thread::{self, Thread};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use weir_engine::store::StoreError;
 use weir_engine::{Failure, TaskError};
 
 use super::ports::Fault;
+use crate::os::thread::{self, Thread};
 use crate::throttle::Throttle;
+use crate::{Error, os};
 
 /// How soon a waiting thread notices that it is called off.
 const GLANCE: Duration = Duration::from_millis(100);
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const SLOWEST_RETRY: Duration = Duration::from_millis(500);
+const COMMAND_LIMIT: Duration = Duration::from_secs(20);
 
 /// Why some work ended early.
 #[derive(Debug, thiserror::Error)]
@@ -52,6 +54,15 @@ impl From<TaskError> for Setback {
     }
 }
 
+impl From<Setback> for Error {
+    fn from(setback: Setback) -> Self {
+        match setback {
+            Setback::Misfit(reason) => Self::Invalid(format!("error: {reason}")),
+            setback => Self::Failed(anyhow::anyhow!("{setback}")),
+        }
+    }
+}
+
 impl Setback {
     pub fn stale(reason: impl Into<String>) -> Self {
         Self::Store(StoreError(reason.into()))
@@ -61,11 +72,23 @@ impl Setback {
 #[derive(Clone, Default)]
 pub struct Patience {
     cancelled: Arc<AtomicBool>,
+    /// How long one fault is retried. An instance has no limit.
+    limit: Option<Duration>,
 }
 
 impl Patience {
     pub fn until(cancelled: Arc<AtomicBool>) -> Self {
-        Self { cancelled }
+        Self { cancelled, limit: None }
+    }
+
+    /// For a person who waits: a fault that lasts becomes the result.
+    pub fn of_a_command() -> Self {
+        Self { limit: Some(COMMAND_LIMIT), ..Self::default() }
+    }
+
+    /// Tries nothing twice.
+    pub fn at_once() -> Self {
+        Self { limit: Some(Duration::ZERO), ..Self::default() }
     }
 
     pub fn cancel(&self) {
@@ -87,8 +110,8 @@ impl Patience {
     }
 
     pub fn sleep(&self, duration: Duration) -> Result<(), Setback> {
-        let end = Instant::now() + duration;
-        while let Some(left) = end.checked_duration_since(Instant::now()) {
+        let end = os::now() + duration;
+        while let Some(left) = end.checked_duration_since(os::now()) {
             self.check()?;
             thread::park_timeout(left.min(GLANCE));
         }
@@ -97,12 +120,15 @@ impl Patience {
 
     /// Repeats `attempt` through transient faults, and reports those that last.
     pub fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Setback> {
-        let (started, warnings, mut pause) = (Instant::now(), Throttle::new(), FIRST_RETRY);
+        let (started, warnings, mut pause) = (os::now(), Throttle::new(), FIRST_RETRY);
         loop {
             self.check()?;
             match attempt() {
                 Err(Fault::Transient(problem)) => {
-                    if started.elapsed() >= SLOWEST_RETRY && warnings.allows() {
+                    if self.limit.is_some_and(|limit| os::now() - started >= limit) {
+                        return Err(Setback::Fatal(problem));
+                    }
+                    if os::now() - started >= SLOWEST_RETRY && warnings.allows() {
                         tracing::warn!("{problem}; still trying");
                     }
                 }

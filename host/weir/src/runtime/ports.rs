@@ -2,12 +2,14 @@
 //! runtime knows a client library.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 
 use weir_engine::record::{Input, Record};
+
+use super::acl::Operation;
 
 /// A failure, named by the way out of it.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -60,6 +62,17 @@ pub struct NewTopic {
     pub settings: TopicSettings,
 }
 
+/// How safe some topics are, and what this client may do with them.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    /// Those that are up.
+    pub brokers: u16,
+    /// The fewest among each topic's partitions.
+    pub replicas: BTreeMap<String, u16>,
+    /// Lacks the topics of which the brokers do not say.
+    pub allowed: BTreeMap<String, BTreeSet<Operation>>,
+}
+
 /// Every call makes one attempt, which ends within a few seconds.
 pub trait Cluster: Send + Sync {
     fn id(&self) -> Result<String, Fault>;
@@ -67,10 +80,14 @@ pub trait Cluster: Send + Sync {
     fn describe(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>, Fault>;
     /// Leaves out the topics whose settings may not be read.
     fn settings(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicSettings>, Fault>;
+    /// Leaves out the topics that do not exist.
+    fn survey(&self, topics: &[&str]) -> Result<Survey, Fault>;
     /// Succeeds if the topic exists already.
     fn create(&self, topic: &NewTopic) -> Result<(), Fault>;
     /// Succeeds if the topic has that many partitions already.
     fn grow(&self, topic: &str, partitions: u32) -> Result<(), Fault>;
+    /// Succeeds if the topic is gone already.
+    fn delete(&self, topic: &str) -> Result<(), Fault>;
     fn delete_before(&self, offsets: &Offsets) -> Result<(), Fault>;
     /// From the first offset to the high watermark, which lies past open transactions.
     fn watermarks(&self, partition: &Partition) -> Result<Range<i64>, Fault>;

@@ -1,0 +1,100 @@
+//! `weir reset`
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow};
+use serde_json::json;
+
+use super::report::print;
+use crate::files::timestamp;
+use crate::kafka::Kafka;
+use crate::runtime::patience::Patience;
+use crate::runtime::reset::{Changes, Reset, Start, Target};
+use crate::{Application, Error};
+
+/// Before 1973, and so more likely seconds than milliseconds.
+const SUSPECT_MS: std::ops::Range<i64> = 1_000_000_000..100_000_000_000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The pipeline file
+    file: PathBuf,
+    /// Where streams start: earliest, latest, a date, or epoch milliseconds [default: as each
+    /// stream's `start` says]
+    #[arg(long, value_name = "TIME", value_parser = target)]
+    to: Option<Target>,
+    /// Do not ask first
+    #[arg(long)]
+    yes: bool,
+    /// Print what was done as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<(), Error> {
+    let application = Application::load(&args.file)?;
+    let pipeline = application.pipeline();
+    let cluster = Kafka::new(pipeline).map_err(|it| Error::Invalid(format!("error: {it}")))?;
+    let patience = Patience::of_a_command();
+    let reset = Reset { pipeline, cluster: &cluster, patience: &patience, to: args.to };
+    let changes = reset.preview()?;
+    if !args.yes {
+        confirm(&pipeline.application, &changes)?;
+    }
+    let changes = reset.apply(changes)?;
+    if !pipeline.topics.create {
+        tracing::warn!(
+            "`topics.create` is false, so run `weir topics --create` before an instance"
+        );
+    }
+    if args.json {
+        return print(&format!("{:#}\n", json!(changes)));
+    }
+    print(&format!("Reset application `{}`:\n{}", pipeline.application, describe(&changes)))
+}
+
+fn confirm(application: &str, changes: &Changes) -> Result<(), Error> {
+    eprint!(
+        "This resets application `{application}`, and cannot be undone:\n{}",
+        describe(changes)
+    );
+    if !io::stdin().is_terminal() {
+        return Err(Error::Invalid("error: nothing was changed; add --yes to go ahead".into()));
+    }
+    eprint!("Type the application's name to go ahead: ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).context("cannot read the answer")?;
+    if answer.trim() == application { Ok(()) } else { Err(anyhow!("nothing was changed").into()) }
+}
+
+fn describe(changes: &Changes) -> String {
+    let deleted = changes.deleted.iter().map(|name| format!("  delete  {name}\n"));
+    let sources = changes.sources.iter().map(|source| {
+        let start = match &source.start {
+            Start::Earliest if source.table => "its beginning, as it is a table".into(),
+            Start::Earliest => "its beginning".into(),
+            Start::Latest => "its end at the next start".into(),
+            Start::Offsets(offsets) => format!("the offsets {offsets:?}"),
+        };
+        format!("  read    {} from {start}\n", source.topic)
+    });
+    let kept = "Sinks and dead-letter topics keep their records, so results will appear again.\n";
+    deleted.chain(sources).chain([kept.into()]).collect()
+}
+
+fn target(text: &str) -> Result<Target, String> {
+    match text {
+        "earliest" => return Ok(Target::Earliest),
+        "latest" => return Ok(Target::Latest),
+        _ => {}
+    }
+    let time = timestamp::parse(json!(text).to_string().as_bytes())?;
+    if text.parse::<f64>().is_ok() && SUSPECT_MS.contains(&time.epoch_ms) {
+        return Err("that looks like seconds; give milliseconds, or a date".into());
+    }
+    if time.assumed_utc {
+        eprintln!("note: {text} names no time zone, and is taken as UTC");
+    }
+    Ok(Target::Time { epoch_ms: time.epoch_ms })
+}

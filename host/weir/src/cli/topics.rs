@@ -1,0 +1,215 @@
+//! `weir topics`
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde_json::json;
+use weir_pipeline::config::Pipeline;
+use weir_pipeline::topology::Layout;
+
+use super::report::print;
+use crate::kafka::Kafka;
+use crate::runtime::acl::{self, Acl, Operation, Pattern, Resource};
+use crate::runtime::internal::{self, Replication};
+use crate::runtime::patience::{Patience, Setback};
+use crate::runtime::ports::{Cluster, TopicInfo, TopicSettings};
+use crate::{Application, Error};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The pipeline file
+    file: PathBuf,
+    /// Create the internal topics that are missing, even with `topics: { create: false }`
+    #[arg(long)]
+    create: bool,
+    /// Like --create, and record existing internal topics as the application's own even if they
+    /// hold records. `weir reset` will then delete them
+    #[arg(long)]
+    adopt: bool,
+    /// Print the topics and ACLs as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    application: String,
+    /// The user's.
+    external: Vec<External>,
+    internal: Vec<Wanted>,
+    acls: Acls,
+}
+
+/// `None` stands for what the cluster could not be asked.
+#[derive(Serialize)]
+struct External {
+    name: String,
+    partitions: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct Wanted {
+    name: String,
+    role: &'static str,
+    exists: Option<bool>,
+    partitions: Option<u32>,
+    replication_factor: Option<u16>,
+    config: TopicSettings,
+}
+
+#[derive(Serialize)]
+struct Acls {
+    instance: BTreeSet<Acl>,
+    deploy: BTreeSet<Acl>,
+    reset: BTreeSet<Acl>,
+}
+
+/// What only the cluster knows.
+struct Facts {
+    layout: Layout,
+    replication: Replication,
+    found: BTreeMap<String, TopicInfo>,
+}
+
+pub fn run(args: Args) -> Result<(), Error> {
+    let application = Application::load(&args.file)?;
+    let mut pipeline = application.pipeline().clone();
+    let cluster = Kafka::new(&pipeline).map_err(|it| Error::Invalid(format!("error: {it}")))?;
+    let mut facts = Facts::ask(&pipeline, &cluster);
+    if args.create || args.adopt {
+        let wanted = internal::all(&pipeline, &facts?.layout);
+        let provide = if args.adopt { internal::adopt } else { internal::provide };
+        let as_written = std::mem::replace(&mut pipeline.topics.create, true);
+        provide(&wanted, &pipeline, &cluster, &Patience::of_a_command())?;
+        pipeline.topics.create = as_written;
+        facts = Facts::ask(&pipeline, &cluster);
+    }
+    // ACLs must be asked for before the cluster will answer, so those are printed in any case.
+    let report = Report::new(&pipeline, facts.as_ref().ok(), cluster.max_message_bytes());
+    print(&if args.json { format!("{:#}\n", json!(report)) } else { report.text() })?;
+    facts.map(drop).map_err(|setback| match setback {
+        Setback::Fatal(reason) => {
+            Setback::Fatal(format!("the partition counts and replicas are missing: {reason}"))
+                .into()
+        }
+        setback => setback.into(),
+    })
+}
+
+impl Facts {
+    fn ask(pipeline: &Pipeline, cluster: &dyn Cluster) -> Result<Self, Setback> {
+        let (layout, mut found) = internal::fit(pipeline, cluster, &Patience::at_once())?;
+        let internal = internal::all(pipeline, &layout);
+        found.extend(cluster.describe(&internal.iter().map(|it| &*it.name).collect::<Vec<_>>())?);
+        let survey = cluster.survey(&internal::external(pipeline))?;
+        Ok(Self { layout, replication: Replication::choose(&pipeline.topics, &survey), found })
+    }
+}
+
+impl Report {
+    fn new(pipeline: &Pipeline, facts: Option<&Facts>, max_message_bytes: usize) -> Self {
+        let nominal = internal::nominal_layout(pipeline);
+        let topics = internal::all(pipeline, facts.map_or(&nominal, |facts| &facts.layout));
+        let replication = facts.map_or(Replication::SAFE, |facts| facts.replication);
+        let wanted = topics.iter().map(|topic| Wanted {
+            name: topic.name.clone(),
+            role: topic.role.name(),
+            exists: facts.map(|facts| facts.found.contains_key(&topic.name)),
+            partitions: facts.map(|_| topic.partitions),
+            replication_factor: facts.map(|_| replication.factor),
+            config: topic.to_create(pipeline, replication, max_message_bytes).settings,
+        });
+        let external = internal::external(pipeline).into_iter().map(|name| External {
+            name: name.into(),
+            partitions: facts.and_then(|facts| Some(facts.found.get(name)?.partitions)),
+        });
+        let fitted = |acls, creating| match pipeline.topics.create {
+            true => acl::widen(acls, &pipeline.application, &topics, creating),
+            false => acls,
+        };
+        let acls = Acls {
+            instance: fitted(acl::for_instance(pipeline, &topics), true),
+            deploy: fitted(acl::for_deploying(pipeline, &topics), false),
+            reset: fitted(acl::for_resetting(pipeline, &topics), false),
+        };
+        let application = pipeline.application.clone();
+        Self { application, external: external.collect(), internal: wanted.collect(), acls }
+    }
+
+    /// A shell script. Names and settings that need quotes get them.
+    fn text(&self) -> String {
+        let mut lines = vec![
+            format!("# What application {} needs of Kafka, as commands for its tools.", self.application),
+            "# Set KAFKA to their connection options, such as --bootstrap-server HOST:PORT, and the".into(),
+            "# principals to names such as User:alice.\n\n# Your own topics, which must exist:".into(),
+        ];
+        lines.extend(self.external.iter().map(|External { name, partitions }| {
+            format!(
+                "#   {name}{}",
+                partitions.map_or(String::new(), |n| format!(" (partitions: {n})"))
+            )
+        }));
+        lines.push("\n# Internal topics, which `weir topics --create` also makes".into());
+        lines.extend(self.internal.iter().map(Wanted::command));
+        for (job, principal, acls) in [
+            ("an instance", "INSTANCE", &self.acls.instance),
+            ("`weir deploy`, `rollback` and `deployments`", "DEPLOYER", &self.acls.deploy),
+            ("`weir reset`", "RESETTER", &self.acls.reset),
+        ] {
+            lines.push(format!("\n# ACLs for {job}"));
+            lines.extend(acl_commands(principal, acls));
+        }
+        lines.join("\n") + "\n"
+    }
+}
+
+impl Wanted {
+    fn command(&self) -> String {
+        let known = |number: Option<u32>, variable| {
+            number.map_or(format!("\"${{{variable}:?}}\""), |n| n.to_string())
+        };
+        let config = self
+            .config
+            .iter()
+            .map(|(name, value)| format!(" --config {}", quoted(&format!("{name}={value}"))));
+        format!(
+            "kafka-topics.sh $KAFKA --create --if-not-exists --topic {} --partitions {} \
+             --replication-factor {} \\\n {}{}",
+            self.name,
+            known(self.partitions, "PARTITIONS"),
+            known(self.replication_factor.map(u32::from), "REPLICAS"),
+            config.collect::<String>(),
+            if self.exists == Some(true) { "  # exists" } else { "" }
+        )
+    }
+}
+
+/// One command for all the resources that need the same operations.
+fn acl_commands(principal: &str, acls: &BTreeSet<Acl>) -> Vec<String> {
+    let mut operations = BTreeMap::<_, Vec<Operation>>::new();
+    for Acl { resource, pattern, name, operation } in acls {
+        operations.entry((*resource, *pattern, name)).or_default().push(*operation);
+    }
+    let mut resources = BTreeMap::<_, String>::new();
+    for ((resource, pattern, name), operations) in operations {
+        let option = match resource {
+            Resource::Topic => "topic",
+            Resource::Group => "group",
+            Resource::TransactionalId => "transactional-id",
+        };
+        *resources.entry((resource, pattern, operations)).or_default() +=
+            &format!(" --{option} {name}");
+    }
+    let commands = resources.into_iter().map(|((_, pattern, operations), resources)| {
+        let operations: String = operations.iter().map(|it| format!(" --operation {it:?}")).collect();
+        let pattern = if pattern == Pattern::Prefixed { " --resource-pattern-type prefixed" } else { "" };
+        format!("kafka-acls.sh $KAFKA --add --allow-principal \"${{{principal}:?}}\"{operations} \\\n {pattern}{resources}")
+    });
+    commands.collect()
+}
+
+fn quoted(word: &str) -> String {
+    let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "=.,_-:".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

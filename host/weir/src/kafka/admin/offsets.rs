@@ -1,0 +1,69 @@
+//! Requests about the offsets that partitions hold.
+
+use std::ops::Range;
+
+use rdkafka::bindings as sys;
+use rdkafka::types::RDKafkaAdminOp as Request;
+
+use super::{ASK_TIMEOUT, Admin};
+use crate::kafka::native::{
+    Code, OK, Owned, c_string, check_needing, failures, millis, partition_list, read_list,
+};
+use crate::runtime::acl::{Acl, Operation};
+use crate::runtime::ports::{Fault, Offsets, Partition};
+
+impl Admin {
+    pub fn delete_before(&self, offsets: &Offsets) -> Result<(), Fault> {
+        let (list, doing) = (partition_list(offsets)?, "cannot trim internal topics");
+        // SAFETY: the request copies its arguments, and the results live as long as `answer`.
+        unsafe {
+            let records = sys::rd_kafka_DeleteRecords_new(list.get());
+            let records = Owned::required(records, sys::rd_kafka_DeleteRecords_destroy, "offsets")?;
+            let request = Request::RD_KAFKA_ADMIN_OP_DELETERECORDS;
+            let answer = self.request(request, doing, &[], |client, options, queue| {
+                sys::rd_kafka_DeleteRecords(client, &mut records.get(), 1, options, queue);
+            })?;
+            let results = sys::rd_kafka_DeleteRecords_result_offsets(answer.get());
+            let (code, needs) = failures(results, Operation::Delete);
+            check_needing(code, doing, &needs)
+        }
+    }
+
+    pub fn watermarks(&self, partition: &Partition) -> Result<Range<i64>, Fault> {
+        let (topic, number) = (c_string(&partition.topic)?, partition.number as i32);
+        let (client, timeout) = (self.client.get(), millis(ASK_TIMEOUT));
+        let (mut low, mut high) = (0, 0);
+        let query = sys::rd_kafka_query_watermark_offsets;
+        // SAFETY: the client is live, and is done with the name when the call returns.
+        match unsafe { query(client, topic.as_ptr(), number, &mut low, &mut high, timeout) } {
+            OK => Ok(low..high),
+            Code::RD_KAFKA_RESP_ERR__TIMED_OUT => Err(self.unreachable()),
+            code => {
+                let needs = [Acl::topic(Operation::Describe, &partition.topic)];
+                let doing = format!("cannot find the end of {partition}");
+                check_needing(code, &doing, &needs).map(|()| low..high)
+            }
+        }
+    }
+
+    pub fn first_offset_since(
+        &self,
+        partition: &Partition,
+        time_ms: i64,
+    ) -> Result<Option<i64>, Fault> {
+        // Negative times stand for the ends of the partition.
+        let list = partition_list([(partition, &time_ms.max(0))])?;
+        let (client, timeout) = (self.client.get(), millis(ASK_TIMEOUT));
+        // SAFETY: the client and the list are live. The call puts its answers in the list.
+        let (code, (offsets, partition_error)) = unsafe {
+            (sys::rd_kafka_offsets_for_times(client, list.get(), timeout), read_list(list.get()))
+        };
+        if code == Code::RD_KAFKA_RESP_ERR__TIMED_OUT {
+            return Err(self.unreachable());
+        }
+        let needs = [Acl::topic(Operation::Describe, &partition.topic)];
+        let doing = format!("cannot search {partition} by time");
+        check_needing(if code == OK { partition_error } else { code }, &doing, &needs)?;
+        Ok(offsets.into_values().find(|&offset| offset >= 0))
+    }
+}

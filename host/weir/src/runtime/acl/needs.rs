@@ -1,0 +1,102 @@
+//! The least ACLs for each job. `internal` is always the application's whole list of topics.
+
+use std::collections::BTreeSet;
+
+use weir_pipeline::config::{Guarantee, Pipeline};
+use weir_pipeline::topology::{Operator, TopicId, TopicRole, Topology};
+
+use super::Operation::{self, Alter, Create, Delete, Describe, DescribeConfigs, Read, Write};
+use super::{Acl, Pattern, Resource};
+use crate::runtime::internal::{Internal, Role};
+use crate::runtime::topics;
+
+/// Once the internal topics exist.
+pub fn for_instance(pipeline: &Pipeline, internal: &[Internal]) -> BTreeSet<Acl> {
+    let (application, topology) = (&pipeline.application, &*pipeline.topology);
+    let mut acls = on_internal(internal, |role| match role {
+        Role::Tokens => &[Read, DescribeConfigs],
+        // Deleting records takes the same ACL as deleting their topic.
+        Role::Repartition | Role::Changelog { trimmed: true } => {
+            &[Read, Write, Delete, DescribeConfigs]
+        }
+        _ => &[Read, Write, DescribeConfigs],
+    });
+    let read = |global| topics::readers(topology, global).map(|(_, topic)| topic);
+    let written = topology.operators.iter().flat_map(Operator::topics_written);
+    acls.extend(on_external(topology, read(false), &[Read]));
+    // For how long it keeps tombstones, and how large a record may be.
+    acls.extend(on_external(topology, read(true), &[Read, DescribeConfigs]));
+    acls.extend(on_external(topology, written, &[Write, DescribeConfigs]));
+    acls.insert(Acl::group(Read, application));
+    if pipeline.guarantee == Guarantee::ExactlyOnce {
+        // An instance ends the transactions of one that has died, so it needs the others' ids too.
+        let ids = Acl::transactional_id(&format!("{application}."));
+        acls.insert(Acl { pattern: Pattern::Prefixed, ..ids });
+    }
+    acls
+}
+
+/// It is checked against the cluster first, and followed through the task records.
+pub fn for_deploying(pipeline: &Pipeline, internal: &[Internal]) -> BTreeSet<Acl> {
+    let mut acls = on_internal(internal, |role| match role {
+        Role::Ownership | Role::TaskRecords => &[Read],
+        Role::Deployments | Role::Components | Role::Instances => &[Read, Write],
+        Role::Tokens | Role::Repartition | Role::Changelog { .. } => &[Describe],
+    });
+    let topology = &pipeline.topology;
+    acls.extend(on_external(topology, 0..topology.topics.len(), &[Describe]));
+    acls
+}
+
+pub fn for_resetting(pipeline: &Pipeline, internal: &[Internal]) -> BTreeSet<Acl> {
+    let mut acls = on_internal(internal, |role| match role {
+        Role::Ownership => &[Read, Write, Delete],
+        _ => &[Delete],
+    });
+    // Setting a group's offsets takes Read on the group and on their topics.
+    let sources = topics::readers(&pipeline.topology, false).map(|(_, topic)| topic);
+    acls.extend(on_external(&pipeline.topology, sources, &[Read]));
+    acls.extend([Read, Delete].map(|operation| Acl::group(operation, &pipeline.application)));
+    acls
+}
+
+/// For an application that makes its own topics. A deployment may bring one with any name, so the
+/// ACLs go by the prefix. With `creating`, they include those for making and growing topics.
+pub fn widen(
+    acls: BTreeSet<Acl>,
+    application: &str,
+    internal: &[Internal],
+    creating: bool,
+) -> BTreeSet<Acl> {
+    let prefixed = |operation| Acl {
+        pattern: Pattern::Prefixed,
+        ..Acl::topic(operation, &format!("{application}."))
+    };
+    let is_internal = |acl: &Acl| {
+        acl.resource == Resource::Topic && internal.iter().any(|it| it.name == acl.name)
+    };
+    let acls =
+        acls.into_iter().map(|acl| if is_internal(&acl) { prefixed(acl.operation) } else { acl });
+    acls.chain([Create, Alter, Delete].into_iter().filter(|_| creating).map(prefixed)).collect()
+}
+
+fn on_internal(
+    internal: &[Internal],
+    operations: impl Fn(Role) -> &'static [Operation],
+) -> BTreeSet<Acl> {
+    let acls = internal.iter().flat_map(|topic| {
+        operations(topic.role).iter().map(|&operation| Acl::topic(operation, &topic.name))
+    });
+    acls.collect()
+}
+
+fn on_external(
+    topology: &Topology,
+    topics: impl Iterator<Item = TopicId>,
+    operations: &[Operation],
+) -> Vec<Acl> {
+    let topics = topics.map(|id| &topology.topics[id]).filter(|it| it.role == TopicRole::External);
+    topics
+        .flat_map(|topic| operations.iter().map(|&operation| Acl::topic(operation, &topic.name)))
+        .collect()
+}

@@ -1,0 +1,212 @@
+//! The application's own topics: the one list of them, and what each must be like.
+
+mod durability;
+mod ownership;
+mod provide;
+
+use std::collections::BTreeMap;
+
+use weir_pipeline::config::Pipeline;
+use weir_pipeline::topology::{Layout, TopicRole};
+
+pub use self::durability::Replication;
+pub use self::ownership::Ownership;
+pub use self::provide::{adopt, fit, present, provide};
+use super::patience::Setback;
+use super::ports::{NewTopic, TopicInfo, TopicSettings};
+
+/// Kafka's default.
+pub const DEFAULT_MAX_MESSAGE_BYTES: i64 = 1_048_588;
+/// Kafka 4 refuses timestamps over an hour ahead. Before 3.6 it lacks the setting.
+const AHEAD: &str = "message.timestamp.after.max.ms";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Ownership,
+    Instances,
+    Deployments,
+    Components,
+    Tokens,
+    TaskRecords,
+    Repartition,
+    Changelog { trimmed: bool },
+}
+
+#[derive(Clone, Debug)]
+pub struct Internal {
+    pub name: String,
+    pub partitions: u32,
+    pub role: Role,
+}
+
+impl Role {
+    /// For people and `--json`. Where an application has one such topic, it also ends its name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ownership => "topics",
+            Self::Instances => "instances",
+            Self::Deployments => "deployments",
+            Self::Components => "components",
+            Self::Tokens => "tokens",
+            Self::TaskRecords => "tasks",
+            Self::Repartition => "repartition",
+            Self::Changelog { .. } => "changelog",
+        }
+    }
+
+    /// The settings without which records could be lost, or kept for ever.
+    pub fn required_settings(self) -> &'static [(&'static str, &'static str)] {
+        const COMPACT: (&str, &str) = ("cleanup.policy", "compact");
+        const DELETE: (&str, &str) = ("cleanup.policy", "delete");
+        const NO_TIME: (&str, &str) = ("retention.ms", "-1");
+        const NO_SIZE: (&str, &str) = ("retention.bytes", "-1");
+        const OWN_TIMES: (&str, &str) = ("message.timestamp.type", "CreateTime");
+        match self {
+            Self::Tokens => &[],
+            Self::Ownership | Self::Instances | Self::Components | Self::TaskRecords => &[COMPACT],
+            Self::Deployments => &[DELETE, NO_TIME, NO_SIZE],
+            Self::Repartition => &[DELETE, NO_TIME, NO_SIZE, OWN_TIMES],
+            Self::Changelog { trimmed: false } => &[COMPACT, OWN_TIMES],
+            // Brokers delete records on request only where the policy has `delete`.
+            Self::Changelog { trimmed: true } => {
+                &[("cleanup.policy", "compact,delete"), NO_TIME, NO_SIZE, OWN_TIMES]
+            }
+        }
+    }
+
+    /// Brokers compact and delete only closed segments.
+    fn segment_bytes(self) -> u32 {
+        match self {
+            Self::Instances => 1 << 20,
+            Self::TaskRecords => 8 << 20,
+            _ => 64 << 20,
+        }
+    }
+}
+
+/// Every topic of the application's own.
+pub fn all(pipeline: &Pipeline, layout: &Layout) -> Vec<Internal> {
+    let single = |role| Internal::single(&pipeline.application, role);
+    let singles =
+        [Role::Ownership, Role::Instances, Role::Deployments, Role::Components].map(single);
+    singles.into_iter().chain(of_tasks(pipeline, layout)).collect()
+}
+
+/// Those with a partition for each task. Tokens come last, so that no task is handed out before
+/// its other partitions exist.
+pub fn of_tasks(pipeline: &Pipeline, layout: &Layout) -> Vec<Internal> {
+    let topology = &*pipeline.topology;
+    let changelogs = topology.stores.iter().filter_map(|store| {
+        let role = Role::Changelog { trimmed: store.kind.is_trimmed() };
+        let partitions = layout.stages[store.stage];
+        Some(Internal { name: store.changelog.clone()?, partitions, role })
+    });
+    let repartitions = (topology.topics.iter().zip(&layout.topics))
+        .filter(|(topic, _)| topic.role != TopicRole::External)
+        .map(|(topic, &partitions)| Internal {
+            name: topic.name.clone(),
+            partitions,
+            role: Role::Repartition,
+        });
+    let for_each_task = |role| Internal {
+        partitions: layout.tasks().max(1),
+        ..Internal::single(&pipeline.application, role)
+    };
+    let last = [Role::TaskRecords, Role::Tokens].map(for_each_task);
+    changelogs.chain(repartitions).chain(last).collect()
+}
+
+/// For listing topics where the partition counts do not matter, or cannot be known.
+pub fn nominal_layout(pipeline: &Pipeline) -> Layout {
+    let topology = &pipeline.topology;
+    Layout { topics: vec![1; topology.topics.len()], stages: vec![1; topology.stages.len()] }
+}
+
+/// The user's topics.
+pub fn external(pipeline: &Pipeline) -> Vec<&str> {
+    let topics = pipeline.topology.topics.iter();
+    topics.filter(|topic| topic.role == TopicRole::External).map(|topic| &*topic.name).collect()
+}
+
+/// Names every setting that is not as it must be.
+pub fn check_settings(
+    topics: &[Internal],
+    settings: &BTreeMap<String, TopicSettings>,
+) -> Result<(), Setback> {
+    let wrong = topics.iter().filter_map(|it| Some(it.wrong_settings(settings.get(&it.name)?)));
+    let wrong: Vec<_> = wrong.flatten().collect();
+    if wrong.is_empty() { Ok(()) } else { Err(Setback::Misfit(wrong.join("\n"))) }
+}
+
+impl Internal {
+    /// The application's only topic with this role, with one partition.
+    pub fn single(application: &str, role: Role) -> Self {
+        Self { name: format!("{application}.{}", role.name()), partitions: 1, role }
+    }
+
+    /// As weir creates it. `max_message_bytes` is the producers' limit.
+    pub fn to_create(
+        &self,
+        pipeline: &Pipeline,
+        replication: Replication,
+        max_message_bytes: usize,
+    ) -> NewTopic {
+        let message_bytes = max_message_bytes.max(DEFAULT_MAX_MESSAGE_BYTES as usize);
+        let mut settings = TopicSettings::from([
+            ("segment.bytes".into(), self.role.segment_bytes().to_string()),
+            ("max.message.bytes".into(), message_bytes.to_string()),
+            ("min.insync.replicas".into(), replication.in_sync.to_string()),
+            (AHEAD.into(), i64::MAX.to_string()),
+        ]);
+        settings.extend(pipeline.topics.config.clone());
+        let required = self.role.required_settings().iter();
+        settings.extend(required.map(|&(name, value)| (name.into(), value.into())));
+        let replication_factor = Some(replication.factor);
+        NewTopic {
+            name: self.name.clone(),
+            partitions: self.partitions,
+            replication_factor,
+            settings,
+        }
+    }
+
+    pub fn check_partitions(&self, found: Option<&TopicInfo>) -> Result<(), Setback> {
+        let Self { name, partitions: needed, role } = self;
+        let Some(has) = found.map(|topic| topic.partitions).filter(|has| has != needed) else {
+            return Ok(());
+        };
+        match role {
+            Role::Changelog { .. } => Err(Setback::Misfit(format!(
+                "the state in topic `{name}` is split over {has} partitions, but its input now has \
+                 {needed}, so keys would no longer meet their state.\n\
+                 To keep the state, put a node with `repartition: {{ partitions: {has} }}` before \
+                 the stateful one. To start again, use `weir reset`."
+            ))),
+            Role::Ownership | Role::Instances | Role::Deployments | Role::Components => Err(
+                Setback::Misfit(format!("topic `{name}` has {has} partitions, but must have one")),
+            ),
+            Role::Repartition if has > *needed => Err(Setback::Misfit(format!(
+                "topic `{name}` has {has} partitions, but the pipeline would read only {needed}.\n\
+                 Use `repartition: {{ partitions: {has} }}`, or start again with `weir reset`."
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn wrong_settings(&self, settings: &TopicSettings) -> Vec<String> {
+        let parts = |value: &str| {
+            let mut parts: Vec<_> = value.split(',').map(|part| part.trim().to_owned()).collect();
+            parts.sort();
+            parts
+        };
+        let wrong = self.role.required_settings().iter().filter_map(|(setting, needed)| {
+            let has = settings.get(*setting).filter(|has| parts(has) != parts(needed))?;
+            Some(format!(
+                "topic `{}` has {setting}={has}, which could lose or corrupt records; set it to \
+                 {needed}",
+                self.name
+            ))
+        });
+        wrong.collect()
+    }
+}

@@ -1,0 +1,213 @@
+//! `APP.topics`, the record of which topics are the application's own, and of unfinished resets.
+//!
+//! | Key | Value |
+//! |---|---|
+//! | `topic/NAME` | `{"format":1,"id":ID}`, written before anything is written to that topic |
+//! | `reset/ID` | `{"format":1,"id":ID}`, from before a reset's first change until its last |
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use weir_engine::record::Record;
+
+use super::{Internal, Role};
+use crate::os;
+use crate::runtime::patience::{Patience, Setback, this_thread};
+use crate::runtime::ports::{Cluster, Fault, Partition, TopicInfo};
+
+const FORMAT: u32 = 1;
+const TOPIC_PREFIX: &str = "topic/";
+const RESET_PREFIX: &str = "reset/";
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+const QUEUE_BYTES: usize = 1 << 20;
+
+pub struct Ownership {
+    pub partition: Partition,
+    /// Ids by name. A topic that was made again under a recorded name has another id.
+    pub topics: BTreeMap<String, String>,
+    pub resets: BTreeSet<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    format: u32,
+    #[serde(default)]
+    id: String,
+}
+
+impl Ownership {
+    pub fn empty(application: &str) -> Self {
+        let partition = Partition::new(&Internal::single(application, Role::Ownership).name, 0);
+        Self { partition, topics: BTreeMap::new(), resets: BTreeSet::new() }
+    }
+
+    /// Empty if its topic does not exist.
+    pub fn read(
+        application: &str,
+        cluster: &dyn Cluster,
+        patience: &Patience,
+    ) -> Result<Self, Setback> {
+        patience.retry(|| {
+            let mut ownership = Self::empty(application);
+            if !cluster.describe(&[&ownership.partition.topic])?.is_empty() {
+                ownership.load(cluster, patience)?;
+            }
+            Ok(ownership)
+        })
+    }
+
+    pub fn owns(&self, name: &str, topic: &TopicInfo) -> bool {
+        self.topics.get(name) == Some(&topic.id)
+    }
+
+    /// Those of `found` that hold records and are not recorded.
+    pub fn unowned_in_use(
+        &self,
+        found: &BTreeMap<String, TopicInfo>,
+        cluster: &dyn Cluster,
+        patience: &Patience,
+    ) -> Result<Vec<String>, Setback> {
+        let mut in_use = Vec::new();
+        for (name, topic) in found {
+            if *name == self.partition.topic || self.owns(name, topic) {
+                continue;
+            }
+            for partition in (0..topic.partitions).map(|number| Partition::new(name, number)) {
+                if !patience.retry(|| cluster.watermarks(&partition))?.is_empty() {
+                    in_use.push(name.clone());
+                    break;
+                }
+            }
+        }
+        Ok(in_use)
+    }
+
+    pub fn check_no_reset(&self) -> Result<(), Setback> {
+        if self.resets.is_empty() {
+            return Ok(());
+        }
+        Err(Setback::Fatal(
+            "the application is being reset, and its state may be half gone. If no `weir reset` is \
+             running, the last one did not finish: run it again"
+                .into(),
+        ))
+    }
+
+    pub fn record(
+        &self,
+        topics: &BTreeMap<String, TopicInfo>,
+        cluster: &dyn Cluster,
+        patience: &Patience,
+    ) -> Result<(), Setback> {
+        let entries =
+            topics.iter().map(|(name, it)| (format!("{TOPIC_PREFIX}{name}"), Some(&*it.id)));
+        self.write(&entries.collect::<Vec<_>>(), cluster, patience)
+    }
+
+    /// Each reset has its own mark, so one that backs out cannot unmark another.
+    pub fn mark_reset(
+        &self,
+        id: &str,
+        marked: bool,
+        cluster: &dyn Cluster,
+        patience: &Patience,
+    ) -> Result<(), Setback> {
+        self.write(&[(format!("{RESET_PREFIX}{id}"), marked.then_some(id))], cluster, patience)
+    }
+
+    fn write(
+        &self,
+        entries: &[(String, Option<&str>)],
+        cluster: &dyn Cluster,
+        patience: &Patience,
+    ) -> Result<(), Setback> {
+        let mut journal = cluster.journal();
+        for (key, id) in entries {
+            let entry = id.map(|id| Entry { format: FORMAT, id: id.into() });
+            let value = entry.and_then(|entry| serde_json::to_vec(&entry).ok());
+            patience.retry(|| journal.append(&self.partition, key.as_bytes(), value.as_deref()))?;
+        }
+        Ok(())
+    }
+
+    fn load(&mut self, cluster: &dyn Cluster, patience: &Patience) -> Result<(), Fault> {
+        let offsets = cluster.watermarks(&self.partition)?;
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        let unfinished = Fault::Transient(format!("cannot read {} to its end", self.partition));
+        let (fetcher, deadline) = (cluster.fetcher(QUEUE_BYTES)?, os::now() + READ_TIMEOUT);
+        let mut feed = fetcher.open(&self.partition, offsets.start, this_thread())?;
+        while feed.position() < offsets.end {
+            match feed.read() {
+                Ok(Some(input)) => {
+                    let records = input.records();
+                    (0..records.len()).try_for_each(|row| self.apply(records.get(row)))?;
+                }
+                Ok(None) if feed.position() >= offsets.end => {}
+                Ok(None) if os::now() < deadline && patience.doze().is_ok() => {}
+                Ok(None) | Err(Fault::OutOfRange) => return Err(unfinished),
+                Err(fault) => return Err(fault),
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, record: Record<'_>) -> Result<(), Fault> {
+        let name = &self.partition.topic;
+        let foreign = || {
+            Fault::Permanent(format!(
+                "topic `{name}` holds a record that weir did not write; choose another \
+                 `application` name"
+            ))
+        };
+        let key = record.key.and_then(|key| str::from_utf8(key).ok()).ok_or_else(foreign)?;
+        let entry = record.value.map(serde_json::from_slice::<Entry>).transpose();
+        let entry = entry.map_err(|_| foreign())?;
+        if entry.as_ref().is_some_and(|entry| entry.format != FORMAT) {
+            return Err(Fault::Permanent(format!("a newer weir wrote topic `{name}`; upgrade")));
+        }
+        match (key.strip_prefix(TOPIC_PREFIX), key.strip_prefix(RESET_PREFIX), entry) {
+            (Some(topic), _, Some(entry)) => drop(self.topics.insert(topic.into(), entry.id)),
+            (Some(topic), _, None) => drop(self.topics.remove(topic)),
+            (_, Some(reset), Some(_)) => drop(self.resets.insert(reset.into())),
+            (_, Some(reset), None) => drop(self.resets.remove(reset)),
+            (None, None, _) => return Err(foreign()),
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn apply(ownership: &mut Ownership, key: &str, value: Option<&str>) -> Result<(), String> {
+        let (key, value) = (Some(key.as_bytes()), value.map(str::as_bytes));
+        ownership
+            .apply(Record { key, value, headers: &[], timestamp: 0 })
+            .map_err(|it| it.to_string())
+    }
+
+    #[test]
+    fn a_reset_stands_until_its_own_mark_is_taken_back() {
+        let mut ownership = Ownership::empty("a");
+        for reset in ["reset/1", "reset/2"] {
+            apply(&mut ownership, reset, Some(r#"{"format":1}"#)).unwrap();
+        }
+        apply(&mut ownership, "reset/2", None).unwrap();
+        assert!(ownership.check_no_reset().is_err());
+        apply(&mut ownership, "reset/1", None).unwrap();
+        assert!(ownership.check_no_reset().is_ok());
+    }
+
+    #[test]
+    fn foreign_and_newer_records_are_refused() {
+        let refusal = |key, value| apply(&mut Ownership::empty("a"), key, value).unwrap_err();
+        assert!(refusal("topic/x", Some(r#"{"format":2}"#)).contains("a newer weir"));
+        for (key, value) in [("topic/x", Some("[")), ("x", Some(r#"{"format":1}"#)), ("x", None)] {
+            assert!(refusal(key, value).contains("weir did not write"));
+        }
+    }
+}

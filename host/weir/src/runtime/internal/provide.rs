@@ -1,0 +1,178 @@
+//! Makes, checks and records internal topics. No other code creates one.
+
+use std::collections::BTreeMap;
+
+use weir_pipeline::config::Pipeline;
+use weir_pipeline::topology::Layout;
+
+use super::{AHEAD, Internal, Ownership, Replication, Role, check_settings, external};
+use crate::runtime::patience::{Patience, Setback};
+use crate::runtime::ports::{Cluster, Fault, NewTopic, TopicInfo};
+
+type Found = BTreeMap<String, TopicInfo>;
+
+/// Returns once `wanted` exist, fit, and are recorded as the application's own. It changes nothing
+/// unless every one that exists can be used.
+pub fn provide(
+    wanted: &[Internal],
+    pipeline: &Pipeline,
+    cluster: &dyn Cluster,
+    patience: &Patience,
+) -> Result<Found, Setback> {
+    Provider { pipeline, cluster, patience, adopts: false }.provide(wanted)
+}
+
+/// Like [`provide`], on a person's word that whatever these topics hold is the application's.
+pub fn adopt(
+    wanted: &[Internal],
+    pipeline: &Pipeline,
+    cluster: &dyn Cluster,
+    patience: &Patience,
+) -> Result<Found, Setback> {
+    Provider { pipeline, cluster, patience, adopts: true }.provide(wanted)
+}
+
+/// Waits for the user's topics, and sizes the rest by them.
+pub fn fit(
+    pipeline: &Pipeline,
+    cluster: &dyn Cluster,
+    patience: &Patience,
+) -> Result<(Layout, Found), Setback> {
+    let wanted: Vec<_> = external(pipeline).into_iter().map(|name| (name, 1)).collect();
+    let (found, topology) = (patience.retry(|| present(cluster, &wanted))?, &pipeline.topology);
+    let layout = topology.layout(|topic| found[&topology.topics[topic].name].partitions);
+    Ok((layout.map_err(|error| Setback::Misfit(error.to_string()))?, found))
+}
+
+/// Succeeds once each topic has at least the partitions given.
+pub fn present(cluster: &dyn Cluster, wanted: &[(&str, u32)]) -> Result<Found, Fault> {
+    let found = cluster.describe(&wanted.iter().map(|&(name, _)| name).collect::<Vec<_>>())?;
+    let missing = wanted.iter().filter_map(|&(name, partitions)| match found.get(name) {
+        Some(topic) if topic.partitions >= partitions => None,
+        Some(_) => Some(format!("topic `{name}` does not have {partitions} partitions yet")),
+        None if partitions > 1 => {
+            Some(format!("topic `{name}` does not exist (it needs {partitions} partitions)"))
+        }
+        None => Some(format!("topic `{name}` does not exist")),
+    });
+    let missing: Vec<_> = missing.collect();
+    if missing.is_empty() { Ok(found) } else { Err(Fault::Transient(missing.join(", "))) }
+}
+
+struct Provider<'a> {
+    pipeline: &'a Pipeline,
+    cluster: &'a dyn Cluster,
+    patience: &'a Patience,
+    adopts: bool,
+}
+
+impl Provider<'_> {
+    fn provide(&self, wanted: &[Internal]) -> Result<Found, Setback> {
+        let Self { pipeline, cluster, patience, .. } = *self;
+        let mut topics = vec![Internal::single(&pipeline.application, Role::Ownership)];
+        topics.extend(wanted.iter().filter(|topic| topic.role != Role::Ownership).cloned());
+        let names: Vec<_> = topics.iter().map(|topic| &*topic.name).collect();
+        if let Some(name) = external(pipeline).into_iter().find(|name| names.contains(name)) {
+            return Err(Setback::Misfit(format!(
+                "weir needs the name `{name}` for an internal topic; rename that topic or the \
+                 application"
+            )));
+        }
+        let found = patience.retry(|| cluster.describe(&names))?;
+        let ownership = self.inspect(&topics, &found)?;
+        let is_there = |topic: &Internal| {
+            found.get(&topic.name).is_some_and(|found| found.partitions >= topic.partitions)
+        };
+        if topics.iter().all(is_there) {
+            return self.record(&ownership, found);
+        }
+        if pipeline.topics.create {
+            self.create(&topics, &found)?;
+        }
+        let sizes: Vec<_> = topics.iter().map(|topic| (&*topic.name, topic.partitions)).collect();
+        let found = patience.retry(|| present(cluster, &sizes))?;
+        // Someone else may have made them, and differently.
+        self.record(&self.inspect(&topics, &found)?, found)
+    }
+
+    /// Checks those of `topics` that were `found`.
+    fn inspect(&self, topics: &[Internal], found: &Found) -> Result<Ownership, Setback> {
+        let ownership = self.ownership()?;
+        topics.iter().try_for_each(|topic| topic.check_partitions(found.get(&topic.name)))?;
+        let names: Vec<_> = found.keys().map(String::as_str).collect();
+        let settings = self.patience.retry(|| self.cluster.settings(&names))?;
+        check_settings(topics, &settings)?;
+        // A recorded name is enough: a copy of the whole application in another cluster has new ids.
+        let mut unknown = ownership.unowned_in_use(found, self.cluster, self.patience)?;
+        unknown.retain(|name| !ownership.topics.contains_key(name));
+        if self.adopts || unknown.is_empty() {
+            return Ok(ownership);
+        }
+        // Another instance may have recorded the topic, and begun to write, since the first look.
+        let ownership = self.ownership()?;
+        let Some(name) = unknown.iter().find(|name| !ownership.topics.contains_key(*name)) else {
+            return Ok(ownership);
+        };
+        Err(Setback::Misfit(format!(
+            "topic `{name}` holds records, but this application never recorded it as its own. \
+             Choose another `application` name. Or, if the topic is this application's and topic \
+             `{}` was lost, run `weir topics --adopt`",
+            ownership.partition.topic
+        )))
+    }
+
+    fn ownership(&self) -> Result<Ownership, Setback> {
+        let ownership = Ownership::read(&self.pipeline.application, self.cluster, self.patience)?;
+        ownership.check_no_reset().map(|()| ownership)
+    }
+
+    /// A reset marks, and then reads what to delete. This records, and then looks for a mark.
+    /// So either the reset knows of these topics, or they are not used.
+    fn record(&self, ownership: &Ownership, mut found: Found) -> Result<Found, Setback> {
+        found.remove(&ownership.partition.topic);
+        let mut new = found.clone();
+        new.retain(|name, topic| !ownership.owns(name, topic));
+        if !new.is_empty() {
+            ownership.record(&new, self.cluster, self.patience)?;
+            self.ownership()?;
+        }
+        Ok(found)
+    }
+
+    fn create(&self, topics: &[Internal], found: &Found) -> Result<(), Setback> {
+        let Self { pipeline, cluster, patience, .. } = *self;
+        // Whoever only deploys may not be allowed to see the user's topics.
+        let survey = patience
+            .retry(|| cluster.survey(&external(pipeline)).or_else(|_| cluster.survey(&[])))?;
+        let replication = Replication::choose(&pipeline.topics, &survey);
+        for topic @ Internal { name, partitions, .. } in topics {
+            match found.get(name) {
+                None => {
+                    tracing::info!(
+                        partitions,
+                        replicas = replication.factor,
+                        "creating topic `{name}`"
+                    );
+                    let new = topic.to_create(pipeline, replication, cluster.max_message_bytes());
+                    patience.retry(|| create_on_any_version(cluster, new.clone()))?;
+                }
+                Some(found) if found.partitions < *partitions => {
+                    tracing::info!(partitions, "adding partitions to topic `{name}`");
+                    patience.retry(|| cluster.grow(name, *partitions))?;
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn create_on_any_version(cluster: &dyn Cluster, mut topic: NewTopic) -> Result<(), Fault> {
+    match cluster.create(&topic) {
+        Err(Fault::Permanent(reason)) if reason.contains(AHEAD) => {
+            topic.settings.remove(AHEAD);
+            cluster.create(&topic)
+        }
+        outcome => outcome,
+    }
+}
