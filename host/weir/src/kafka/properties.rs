@@ -80,9 +80,13 @@ impl Properties {
 
     pub fn member(&self, group: &str, session: Duration, static_id: Option<&str>) -> Self {
         let session_ms = session.as_millis();
+        // A member hears of a rebalance only in the answer to a heartbeat.
+        let heartbeat_ms = (session_ms / 3).clamp(2, 100);
         let member = self
             .consumer()
-            .suggest("heartbeat.interval.ms", (session_ms / 3).clamp(1, 300))
+            .suggest("heartbeat.interval.ms", heartbeat_ms)
+            // Heartbeats wait for the client's thread to wake, which is once a second without this.
+            .suggest("statistics.interval.ms", heartbeat_ms / 2)
             .suggest("max.poll.interval.ms", session_ms.max(300_000))
             .require("group.id", group)
             .require("group.protocol", "classic")
