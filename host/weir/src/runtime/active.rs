@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use weir_engine::guest::Guest;
 use weir_engine::store::Store;
 use weir_engine::{Position, Stores, Task};
@@ -25,6 +24,7 @@ use super::tally::Tally;
 use super::task_record::Owner;
 use super::trim::TrimMarks;
 use super::view::Served;
+use crate::os::{self, Mutex};
 
 /// The engine is kept this short of input, so that what it reads is still in the CPU's cache.
 const READ_AHEAD_BYTES: usize = 64 << 10;
@@ -105,7 +105,7 @@ impl ActiveTask {
             let Some(&offset) = offsets.get(&spec.name) else { continue };
             let partition = Partition::new(&spec.name, number);
             let feed = fittings.fetcher.open(&partition, offset, fittings.waker.clone())?;
-            let watch = |after| session.probes.watch(partition.clone(), after, Instant::now());
+            let watch = |after| session.probes.watch(partition.clone(), after, os::now());
             let idle = deployment.pipeline().idle.map(watch);
             inlets.push(Inlet {
                 topic,

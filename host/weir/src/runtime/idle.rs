@@ -3,9 +3,8 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::ports::{Cluster, Partition};
+use crate::os::{self, Mutex};
 
 /// How often quiet partitions are asked for their end.
 pub const PROBE_INTERVAL: Duration = Duration::from_millis(250);
@@ -51,7 +50,7 @@ impl Probes {
         let wanted: Vec<_> = wanted.collect();
         drop(probes);
         for probe in wanted {
-            let asked = Instant::now();
+            let asked = os::now();
             let Ok(offsets) = cluster.watermarks(&probe.partition) else { return };
             probe.state.lock().answer = Some((asked, offsets.end));
         }

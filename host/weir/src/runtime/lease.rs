@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use crate::os::Mutex;
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 

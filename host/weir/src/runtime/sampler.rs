@@ -3,12 +3,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use parking_lot::Mutex;
 use weir_engine::partition;
 use weir_engine::record::Records;
 use weir_pipeline::topology::{Layout, Op, Partitioner, TopicId, Topology};
 
 use super::topics;
+use crate::os::Mutex;
 
 /// How many of each partition's first records are looked at.
 pub const RECORDS_PER_PARTITION: usize = 2000;
