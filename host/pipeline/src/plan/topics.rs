@@ -3,6 +3,7 @@
 //! A record that waits in one has been through the old operators before it, and will meet the new
 //! ones after it. If only one side changes, that makes a whole old or a whole new pipeline. If both
 //! do, it could pass a moved node twice or never, so the topic is drained first.
+//! So is one behind an aggregate that migrates, whose rows it may hold in their old form.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +11,7 @@ use super::discards::Discards;
 use super::ledger::{TopicRecord, topic_label};
 use super::naming::digest;
 use super::renames::node_of;
-use super::{Change, Drain, Plan, Sides, TopicChange};
+use super::{Change, Drain, Fate, Plan, Sides, TopicChange};
 use crate::topology::{
     Destination, Fold, FunctionId, Op, OperatorId, Partitioner, Selector, Send, TopicRole,
 };
@@ -28,6 +29,11 @@ impl Sides<'_> {
         };
         let mut leaving = BTreeMap::from_iter(&self.before.topics);
         let mut drained = Vec::new();
+        let migrating = self.topology.stores.iter().zip(&plan.stores).filter(|(spec, store)| {
+            store.fate == Fate::Migrated
+                && matches!(self.topology.operators[spec.owner].op, Op::Aggregate(_))
+        });
+        let follows_migration = self.reached_from(&Vec::from_iter(migrating.map(|it| it.0.owner)));
         for (id, operator) in self.topology.operators.iter().enumerate() {
             let Op::Send(send) = &operator.op else { continue };
             let label = topic_label(application, &self.topology.topics[send.topic].name);
@@ -43,8 +49,8 @@ impl Sides<'_> {
                 .filter(|(_, old)| old.layout == record.layout);
             let is_mixed =
                 old.is_some_and(|(_, old)| old.is_mixed || old.upstream != record.upstream);
-            let must_drain =
-                is_mixed && old.is_some_and(|(_, old)| old.downstream != record.downstream);
+            let must_drain = follows_migration[id]
+                || (is_mixed && old.is_some_and(|(_, old)| old.downstream != record.downstream));
             // Records that may be dropped would stay in the topic.
             match old.filter(|(_, old)| !(must_drain && may_drop(old))) {
                 Some((old_label, old)) => {
@@ -82,12 +88,18 @@ impl Sides<'_> {
         }
     }
 
-    fn fed_by(&self, send: OperatorId) -> BTreeSet<String> {
-        let operators = &self.topology.operators;
-        let mut reached = vec![false; operators.len()];
-        for id in send..operators.len() {
-            reached[id] = id == send || self.inputs(id).iter().any(|&(from, _)| reached[from]);
+    /// By operator.
+    fn reached_from(&self, starts: &[OperatorId]) -> Vec<bool> {
+        let mut reached = vec![false; self.topology.operators.len()];
+        for id in 0..reached.len() {
+            reached[id] =
+                starts.contains(&id) || self.inputs(id).iter().any(|&(from, _)| reached[from]);
         }
+        reached
+    }
+
+    fn fed_by(&self, send: OperatorId) -> BTreeSet<String> {
+        let (operators, reached) = (&self.topology.operators, self.reached_from(&[send]));
         let sinks = (0..operators.len()).filter(|&id| matches!(operators[id].op, Op::Sink(_)));
         let ends = self.topology.stores.iter().map(|store| store.owner).chain(sinks);
         ends.filter(|&id| reached[id]).map(|id| operators[id].node.clone()).collect()

@@ -146,3 +146,13 @@ fn a_ledger_of_a_newer_format_is_refused() {
     let error = serde_json::from_str::<Ledger>(r#"{"format":2,"stores":7}"#).unwrap_err();
     assert!(error.to_string().contains("run a newer weir"), "{error}");
 }
+
+#[test]
+fn a_migration_drains_the_topics_behind_it_but_none_before_it() {
+    let file = "a: { from: s, aggregate: p.add, group_by: { field: x } }
+        b: { from: a, count: {}, group_by: { field: y } }";
+    let mut history = History::new(file);
+    (history.version, history.traits.migrate) = (1, true);
+    assert_eq!(drains(&history.deploy(file, &[])), [("app.b.repartition", false)]);
+    assert_eq!(drains(&history.deploy(file, &[])), []);
+}
