@@ -8,7 +8,7 @@ mod join;
 mod materialize;
 mod process;
 mod regroup;
-mod repartition;
+pub(crate) mod repartition;
 mod select;
 mod sink;
 mod source;
