@@ -41,6 +41,7 @@ nodes:
         json!({
             "key": "a/b é", "value": 4, "timestamp": 121_000,
             "partition": partition, "host": instance.address(), "stale": false,
+            "position": format!("{}:{partition}:3", app.input),
         })
     );
     assert_eq!(query(&instance, &at("latest", ""))["value"], 121_000);

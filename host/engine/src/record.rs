@@ -113,6 +113,10 @@ impl Input {
     pub fn records(&self) -> &Records {
         &self.records
     }
+
+    pub fn offsets(&self) -> &[i64] {
+        &self.offsets
+    }
 }
 
 /// Records to produce, in order.

@@ -1,6 +1,6 @@
 //! Running an [`Application`] on Kafka, as a library call.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,6 +11,8 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 use crate::kafka::Kafka;
+use crate::runtime::ports::Cluster;
+use crate::runtime::roster::{self, Roster};
 use crate::runtime::view::Showcase;
 use crate::runtime::{Instance, StateDirectory};
 use crate::store::StoreFactory;
@@ -23,6 +25,7 @@ const LONGEST_INSTANCE_ID: usize = 100;
 #[must_use]
 pub struct RunOptions {
     listen: Option<SocketAddr>,
+    advertise: Option<String>,
     insecure: bool,
     state_dir: PathBuf,
     workers: NonZeroUsize,
@@ -36,6 +39,7 @@ impl Default for RunOptions {
     fn default() -> Self {
         Self {
             listen: None,
+            advertise: None,
             insecure: false,
             state_dir: DEFAULT_STATE_DIR.into(),
             workers: NonZeroUsize::MIN,
@@ -50,6 +54,11 @@ impl RunOptions {
     /// Serves HTTP there.
     pub fn listen(self, address: SocketAddr) -> Self {
         Self { listen: Some(address), ..self }
+    }
+
+    /// The `HOST:PORT` at which other instances reach this one, if not where it listens.
+    pub fn advertise(self, address: impl Into<String>) -> Self {
+        Self { advertise: Some(address.into()), ..self }
     }
 
     /// Allows HTTP beyond loopback without `http.token`.
@@ -88,14 +97,24 @@ impl Application {
     pub fn run(&self, options: RunOptions) -> Result<(), Error> {
         let invalid = |reason| Error::Invalid(format!("error: {reason}"));
         let pipeline = self.pipeline();
-        http::check(&pipeline.http, options.listen, options.insecure).map_err(invalid)?;
+        let access =
+            http::Access::new(&pipeline.http, options.listen, options.insecure).map_err(invalid)?;
+        let advertisable = options.advertise.as_deref().map_or(Ok(()), roster::check_address);
+        advertisable.map_err(|reason| invalid(format!("--advertise: {reason}")))?;
         options.instance_id.as_deref().map_or(Ok(()), check_instance_id).map_err(invalid)?;
         let stop = options.stop.map_or_else(stop_on_signals, Ok)?;
-        let cluster = Arc::new(Kafka::new(pipeline).map_err(invalid)?);
+        let cluster: Arc<dyn Cluster> = Arc::new(Kafka::new(pipeline).map_err(invalid)?);
         let state = StateDirectory::open(options.state_dir.join(&pipeline.application))?;
-        let showcase = Arc::<Showcase>::default();
-        let serve = |address| http::Server::start(address, self.clone(), Arc::clone(&showcase));
-        let _server = options.listen.map(serve).transpose()?;
+        let socket = options.listen.map(http::bind).transpose()?;
+        let address =
+            socket.as_ref().and_then(|socket| options.advertise.or_else(|| reachable(socket)));
+        let id = options.instance_id.clone().unwrap_or_else(|| state.instance().to_string());
+        let showcase = Arc::new(Showcase::new(Roster::new(id, address)));
+        let serve = |socket| {
+            let (name, showcase) = (pipeline.application.clone(), Arc::clone(&showcase));
+            http::Server::start(socket, name, &access, showcase, Arc::clone(&cluster))
+        };
+        let _server = socket.map(serve).transpose()?;
         if pipeline.standbys > 0 {
             tracing::info!("this version keeps no standbys: a task that moves restores from Kafka");
         }
@@ -104,12 +123,25 @@ impl Application {
             cluster,
             state,
             stores: options.stores,
-            static_id: options.instance_id,
+            static_membership: options.instance_id.is_some(),
             workers: options.workers.get(),
             showcase,
+            peers: access.peers,
         };
         instance.run(stop)
     }
+}
+
+fn reachable(socket: &TcpListener) -> Option<String> {
+    let address = socket.local_addr().ok()?;
+    if address.ip().is_unspecified() {
+        tracing::warn!(
+            "other instances cannot forward queries to {address}, or copy state from it: \
+             give --advertise HOST:PORT"
+        );
+        return None;
+    }
+    Some(address.to_string())
 }
 
 fn check_instance_id(id: &str) -> Result<(), String> {

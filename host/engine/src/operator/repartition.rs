@@ -112,3 +112,9 @@ pub(crate) fn idle_until(topology: &Topology, topic: TopicId, receiver: &Clock) 
         .any(|operator| announces(&operator.op))
         .then(|| receiver.time(position(MarkKind::Idle, None)))
 }
+
+/// The writer that has closed the fewest windows.
+pub(crate) fn slowest_writer(receiver: &Clock, writers: u32) -> u32 {
+    let closed = |&writer: &u32| receiver.time(position(MarkKind::Closed, Some(writer)));
+    (0..writers).min_by_key(closed).unwrap_or(0)
+}

@@ -37,9 +37,9 @@ pub struct Stored {
 
 pub struct Member {
     pub task: Task,
-    config: TaskConfig,
-    stores: Stores,
-    progress: Progress,
+    pub config: TaskConfig,
+    pub stores: Stores,
+    pub progress: Progress,
     /// By topic: how many records the task has been given.
     read: BTreeMap<usize, usize>,
 }

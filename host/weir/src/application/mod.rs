@@ -87,6 +87,11 @@ impl Application {
         Ok(self.start()?)
     }
 
+    /// For text that a plugin wrote, which may quote its settings.
+    pub(crate) fn redact(&self, text: &str) -> String {
+        self.parsed.redact(text)
+    }
+
     /// The same application, with all of one plugin's settings replaced.
     pub fn with_settings(&self, plugin: &str, settings: serde_json::Value) -> Result<Self, Error> {
         let names: Vec<_> = self.pipeline().plugins.iter().map(|p| p.name.as_str()).collect();

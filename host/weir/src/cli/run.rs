@@ -14,7 +14,7 @@ const MOST_WORKERS: usize = 1024;
 #[derive(clap::Args)]
 #[command(group(
     ArgGroup::new("on_kafka")
-        .args(["listen", "insecure", "state_dir", "instance_id"])
+        .args(["listen", "advertise", "insecure", "state_dir", "instance_id"])
         .multiple(true)
         .conflicts_with("input")
 ))]
@@ -24,6 +24,9 @@ pub struct Args {
     /// Where to serve queries, metrics and probes
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7080", value_parser = address)]
     listen: SocketAddr,
+    /// Where other instances reach this one [default: the address that it listens on]
+    #[arg(long, value_name = "HOST:PORT")]
+    advertise: Option<String>,
     /// Allow listening beyond loopback without `http.token`
     #[arg(long)]
     insecure: bool,
@@ -50,6 +53,7 @@ pub fn run(args: Args) -> Result<(), Error> {
         .insecure(args.insecure)
         .state_dir(args.state_dir)
         .workers(args.workers);
+    let options = args.advertise.into_iter().fold(options, RunOptions::advertise);
     application.run(args.instance_id.into_iter().fold(options, RunOptions::instance_id))
 }
 

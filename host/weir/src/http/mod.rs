@@ -1,57 +1,89 @@
-//! The read-only HTTP interface: probes, metrics and store queries.
+//! The read-only HTTP interface: probes, metrics, status and store queries.
 
-mod lookup;
+pub mod client;
+
+mod listener;
 mod metrics;
+mod parameters;
+mod placement;
 mod problem;
+mod query;
+mod render;
+mod status;
 mod stores;
+mod tls;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
+use std::thread;
 
 use anyhow::Context;
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::header::AUTHORIZATION;
 use axum::middleware::{self, Next};
 use axum::response::Response;
-use axum::routing::get;
-use axum::serve::ListenerExt;
-use parking_lot::Mutex;
+use axum::routing::{get, post};
+use openssl::ssl::SslAcceptor;
 use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
 use tokio::runtime::{Builder, Runtime};
 use weir_pipeline::config::Http;
-use weir_wasm::WasmGuest;
 
+use self::client::PeerClient;
+use self::listener::{Limits, Listener};
 use self::problem::Problem;
-use crate::Application;
-use crate::runtime::view::Showcase;
+use crate::runtime::ports::Cluster;
+use crate::runtime::view::{Showcase, View};
 
-/// Each may come to hold its own instance of every plugin.
-const QUERY_THREADS: usize = 4;
+const MOST_THREADS: usize = 8;
+/// Only peers send bodies, which hold what fitted into a request's head.
+const BODY_BYTES: usize = 512 << 10;
 
 struct Service {
-    application: Application,
+    application: String,
     showcase: Arc<Showcase>,
+    cluster: Arc<dyn Cluster>,
+    peers: Arc<PeerClient>,
+    /// What answers call this instance.
     host: String,
-    /// Not in use at the moment. Queries need them for `finish` and for partitioner functions.
-    guests: Mutex<Vec<WasmGuest>>,
 }
 
 type Shared = State<Arc<Service>>;
 
-pub fn check(http: &Http, listen: Option<SocketAddr>, insecure: bool) -> Result<(), String> {
-    if http.tls.is_some() {
-        return Err(
-            "this version cannot serve TLS: remove `http.tls`, and put a proxy in front".into()
-        );
+impl Service {
+    fn view(&self) -> Result<Arc<View>, Problem> {
+        self.showcase.view.read().clone().ok_or_else(Problem::starting)
     }
-    match listen.filter(|address| !address.ip().to_canonical().is_loopback()) {
-        Some(address) if http.token.is_none() && !insecure => Err(format!(
-            "anyone who can reach {address} could read all state: set `http.token` in the \
-             pipeline, or pass --insecure"
-        )),
-        _ => Ok(()),
+}
+
+/// A pipeline's `http` section, with its files read.
+pub struct Access {
+    token: Option<String>,
+    acceptor: Option<SslAcceptor>,
+    pub peers: Arc<PeerClient>,
+}
+
+impl Access {
+    pub fn new(http: &Http, listen: Option<SocketAddr>, insecure: bool) -> Result<Self, String> {
+        if let Some(address) = listen.filter(|address| !address.ip().to_canonical().is_loopback())
+            && http.token.is_none()
+            && !insecure
+        {
+            return Err(format!(
+                "anyone who can reach {address} could read all state: set `http.token` in the \
+                 pipeline, or pass --insecure"
+            ));
+        }
+        let (acceptor, trust) = http.tls.as_ref().map(tls::load).transpose()?.unzip();
+        let peers = Arc::new(PeerClient::new(http.token.clone(), trust));
+        Ok(Self { token: http.token.clone(), acceptor, peers })
     }
+}
+
+pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address)
+        .with_context(|| format!("cannot listen on {address} (choose another with --listen)"))
 }
 
 /// Serves until it is dropped.
@@ -59,30 +91,34 @@ pub struct Server(Option<Runtime>);
 
 impl Server {
     pub fn start(
-        address: SocketAddr,
-        application: Application,
+        socket: TcpListener,
+        application: String,
+        access: &Access,
         showcase: Arc<Showcase>,
+        cluster: Arc<dyn Cluster>,
     ) -> anyhow::Result<Self> {
-        let listener = TcpListener::bind(address).with_context(|| {
-            format!("cannot listen on {address} (choose another with --listen)")
-        })?;
-        listener.set_nonblocking(true)?;
-        let host = listener.local_addr()?.to_string();
-        tracing::info!("serving HTTP on http://{host}");
+        let address = socket.local_addr()?;
+        let scheme = if access.acceptor.is_some() { "https" } else { "http" };
+        tracing::info!("serving HTTP on {scheme}://{address}");
         let runtime = Builder::new_multi_thread()
-            .worker_threads(1)
-            .max_blocking_threads(QUERY_THREADS)
+            .worker_threads(
+                thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS),
+            )
             .thread_name("weir-http")
             .thread_stack_size(4 << 20)
             .enable_all()
             .build()?;
-        let listener = {
-            let _context = runtime.enter();
-            tokio::net::TcpListener::from_std(listener)?
+        let host = showcase.roster.address().unwrap_or_else(|| address.to_string());
+        let peers = Arc::clone(&access.peers);
+        let service = Arc::new(Service { showcase, cluster, peers, host, application });
+        let listener = Listener {
+            router: router(access.token.as_deref()).with_state(Arc::clone(&service)),
+            when_crowded: probes().fallback(async || Problem::crowded()).with_state(service),
+            acceptor: access.acceptor.clone(),
+            limits: Limits::default(),
         };
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let service = Arc::new(Service { application, showcase, host, guests: Mutex::default() });
-        runtime.spawn(axum::serve(listener, router(service)).into_future());
+        let _context = runtime.enter();
+        listener.spawn(socket)?;
         Ok(Self(Some(runtime)))
     }
 }
@@ -95,64 +131,67 @@ impl Drop for Server {
     }
 }
 
-fn router(service: Arc<Service>) -> Router {
-    Router::new()
+fn router(token: Option<&str>) -> Router<Arc<Service>> {
+    let guarded = Router::new()
         .route("/metrics", get(metrics::render))
+        .route("/v1/status", get(status::of_application))
         .route("/v1/stores", get(stores::list))
+        .route("/v1/stores/{store}/hosts", get(placement::hosts))
+        .route("/v1/stores/{store}/keys", get(stores::scan))
         .route("/v1/stores/{store}/keys/{key}", get(stores::value))
+        .route("/v1/stores/{store}/keys/{key}/owner", get(placement::owner))
         .route("/v1/stores/{store}/keys/{key}/windows", get(stores::windows))
-        .route_layer(middleware::from_fn_with_state(Arc::clone(&service), authorize))
-        .route("/healthz", get("ok\n"))
-        .route("/readyz", get(ready))
+        .route(query::PEER_PATH, post(query::for_peer).layer(DefaultBodyLimit::max(BODY_BYTES)))
+        .route(status::PEER_PATH, get(status::of_instance));
+    let guarded = match token.map(|token| Sha256::digest(token).into()) {
+        Some(digest) => guarded.route_layer(middleware::from_fn_with_state(digest, authorize)),
+        None => guarded,
+    };
+    guarded
+        .merge(probes())
         .fallback(async || Problem::no_route())
         .method_not_allowed_fallback(async || Problem::read_only())
-        .with_state(service)
+}
+
+fn probes() -> Router<Arc<Service>> {
+    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready))
 }
 
 async fn ready(State(service): Shared) -> Result<&'static str, Problem> {
-    match &*service.showcase.view.read() {
-        Some(view) if view.is_ready() => Ok("ready\n"),
-        Some(_) => Err(Problem::unavailable("joining the group, or restoring tasks")),
-        None => Err(Problem::starting()),
-    }
+    let is_ready = service.view()?.is_ready();
+    is_ready
+        .then_some("ready\n")
+        .ok_or_else(|| Problem::unavailable("joining the group, or restoring tasks"))
 }
 
+/// Compares digests, so that the time taken does not even tell the token's length.
 async fn authorize(
-    State(service): Shared,
+    State(digest): State<[u8; 32]>,
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    if let Some(token) = &service.application.pipeline().http.token {
-        let offered = (request.headers().get(AUTHORIZATION))
-            .and_then(|header| header.as_bytes().split_at_checked("Bearer ".len()))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "));
-        // Digests, so that the time taken tells nothing of how much matched.
-        if offered.is_none_or(|(_, offered)| Sha256::digest(offered) != Sha256::digest(token)) {
-            return Err(Problem::unauthorized());
-        }
+    let offered = (request.headers().get(AUTHORIZATION))
+        .and_then(|header| header.as_bytes().split_at_checked("Bearer ".len()))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "));
+    if !offered.is_some_and(|(_, offered)| Sha256::digest(offered)[..].ct_eq(&digest).into()) {
+        return Err(Problem::unauthorized());
     }
     Ok(next.run(request).await)
 }
 
 #[cfg(test)]
 mod tests {
-    use weir_pipeline::config::Tls;
-
     use super::*;
 
     #[test]
     fn beyond_loopback_takes_a_token_or_consent() {
         let [local, open] = ["127.0.0.1:1", "0.0.0.0:1"].map(|address| address.parse().ok());
         let with_token = Http { token: Some("secret".into()), tls: None };
-        assert!(check(&Http::default(), local, false).is_ok());
-        assert!(check(&Http::default(), open, false).unwrap_err().contains("--insecure"));
-        assert!(check(&Http::default(), open, true).is_ok());
-        assert!(check(&with_token, open, false).is_ok());
-    }
-
-    #[test]
-    fn tls_is_refused_and_not_ignored() {
-        let tls = Some(Tls { cert: "cert".into(), key: "key".into(), ca: None });
-        assert!(check(&Http { token: None, tls }, None, false).unwrap_err().contains("`http.tls`"));
+        let refusal = |http, listen, insecure| Access::new(http, listen, insecure).err();
+        let without = Http::default();
+        assert_eq!(refusal(&without, local, false), None);
+        assert!(refusal(&without, open, false).unwrap().contains("--insecure"));
+        assert_eq!(refusal(&without, open, true), None);
+        assert_eq!(refusal(&with_token, open, false), None);
     }
 }

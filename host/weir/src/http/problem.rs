@@ -1,26 +1,27 @@
 //! Every error answer: `{"error": {"code", "message"}}`.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
 use axum::Json;
-use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::runtime::view::Unavailable;
-
-#[derive(Debug)]
+/// Peers pass it on as it is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Problem {
-    status: StatusCode,
-    code: &'static str,
+    status: u16,
+    code: Cow<'static, str>,
     message: String,
 }
 
 impl Problem {
     fn new(status: StatusCode, code: &'static str, message: impl Display) -> Self {
-        Self { status, code, message: message.to_string() }
+        Self { status: status.as_u16(), code: code.into(), message: message.to_string() }
     }
 
     pub fn bad_request(message: impl Display) -> Self {
@@ -40,10 +41,6 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, "no_such_store", message)
     }
 
-    pub fn no_key(store: &str) -> Self {
-        Self::new(StatusCode::NOT_FOUND, "no_such_key", format!("store `{store}` has no such key"))
-    }
-
     pub fn read_only() -> Self {
         Self::new(StatusCode::METHOD_NOT_ALLOWED, "read_only", "only GET is served")
     }
@@ -56,23 +53,21 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message)
     }
 
+    pub fn behind(message: impl Display) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "behind", message)
+    }
+
     pub fn starting() -> Self {
         Self::unavailable("waiting for Kafka or for a topic; the log says which")
     }
 
-    /// `partition` is absent for a global table.
-    pub fn cannot_answer(partition: Option<u32>, why: Unavailable) -> Self {
-        let Some(partition) = partition else {
-            return Self::unavailable("global tables are still loading");
-        };
-        let why = match why {
-            Unavailable::NotHere => "is restoring, or belongs to another instance",
-            Unavailable::LeaseLapsed => {
-                "may have moved: this instance is out of touch with its group"
-            }
-            Unavailable::Committing => "is waiting for Kafka to confirm a commit",
-        };
-        Self::unavailable(format!("partition {partition} {why}"))
+    pub fn crowded() -> Self {
+        Self::unavailable("this instance has as many connections as it allows")
+    }
+
+    /// Whether another instance, or a later attempt, might do better.
+    pub fn may_pass(&self) -> bool {
+        self.status == StatusCode::SERVICE_UNAVAILABLE
     }
 }
 
@@ -88,11 +83,18 @@ impl From<QueryRejection> for Problem {
     }
 }
 
+impl From<BytesRejection> for Problem {
+    fn from(rejection: BytesRejection) -> Self {
+        Self::new(rejection.status(), "bad_request", rejection.body_text())
+    }
+}
+
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let body = Json(json!({ "error": { "code": self.code, "message": self.message } }));
-        let mut response = (self.status, body).into_response();
-        let header = match self.status {
+        let mut response = (status, body).into_response();
+        let header = match status {
             StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
             StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
             _ => None,

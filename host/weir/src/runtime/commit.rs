@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use weir_engine::Commit;
 use weir_engine::record::Record;
 use weir_engine::store::StoreError;
@@ -21,6 +20,7 @@ use super::ports::{Fault, Offsets, Outgoing, Partition, Producer};
 use super::session::Session;
 use super::task_record;
 use super::trim::TrimMarks;
+use crate::os::Mutex;
 
 /// Keeps a fault that comes back at once from becoming a busy loop.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
@@ -81,18 +81,22 @@ impl Committer {
         let (session, tasks) = (Arc::clone(&self.session), &transaction.tasks);
         let sent = self.send(transaction);
         // Whoever has seen a result in Kafka must not then be told of an older state.
-        let mut gates: Vec<_> = tasks.iter().map(|task| session.view.gate(task.number)).collect();
+        let view = &session.view;
+        let waits: Vec<_> =
+            tasks.iter().map(|task| view.committing(task.number, &task.commit)).collect();
         let receipts = match sent.and_then(|receipts| self.producer.commit().map(|()| receipts)) {
             Ok(receipts) => receipts,
             Err(fault) => {
-                gates.iter_mut().for_each(|gate| **gate = None);
+                tasks.iter().for_each(|task| *view.gate(task.number) = None);
                 session.counters.commits.lock().failed += 1;
                 return Outcome::Unknown(fault);
             }
         };
         let mut broken = Vec::new();
-        for ((task, receipts), mut gate) in tasks.iter().zip(&receipts).zip(gates) {
-            if let Err(error) = self.apply(task, receipts) {
+        for ((task, receipts), _wait) in tasks.iter().zip(&receipts).zip(waits) {
+            let applied = self.apply(task, receipts);
+            let mut gate = view.gate(task.number);
+            if let Err(error) = applied {
                 *gate = None;
                 broken.push((task.number, error));
             }

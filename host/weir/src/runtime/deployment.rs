@@ -12,6 +12,7 @@ use super::budget::Budget;
 use super::patience::Setback;
 use super::plan::Plan;
 use super::sampler::Samplers;
+use super::view::QueryKit;
 use crate::Application;
 
 const BATCH_ROWS: usize = 1024;
@@ -23,12 +24,14 @@ pub struct Deployment {
     pub application: Application,
     pub plan: Plan,
     pub samplers: Samplers,
+    pub for_queries: QueryKit,
 }
 
 impl Deployment {
     pub fn new(number: u64, application: Application, plan: Plan) -> Self {
         let samplers = Samplers::new(&application.pipeline().topology, &plan.layout);
-        Self { number, application, plan, samplers }
+        let for_queries = QueryKit::new(&application.pipeline().topology);
+        Self { number, application, plan, samplers, for_queries }
     }
 
     pub fn pipeline(&self) -> &Pipeline {

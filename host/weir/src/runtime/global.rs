@@ -2,7 +2,6 @@
 //! writes to Kafka, and each batch goes straight to the store.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use weir_engine::Progress;
 use weir_engine::guest::Guest;
@@ -18,6 +17,8 @@ use super::ports::{Fault, Feed, Fetcher, Partition};
 use super::session::Session;
 use super::tally::Tally;
 use super::topics;
+use super::view::Global;
+use crate::os;
 
 /// Calls `on_loaded` once the tables have all that their topics held at the start. Returns the
 /// reason if they must be loaded afresh, which tasks that use them cannot sit through.
@@ -38,7 +39,7 @@ pub fn run(
         }
         loaded => loaded?,
     };
-    session.view.serve_global(Some(Arc::clone(&tables.local.disk)));
+    session.view.serve_global(Some(tables.for_queries()));
     on_loaded(Arc::clone(&tables.local.disk));
     let setback = loop {
         fetcher.serve();
@@ -82,10 +83,9 @@ impl<'a> Tables<'a> {
         patience: &Patience,
     ) -> Result<Self, Setback> {
         let (started, local) =
-            (Instant::now(), LocalState::open(session, deployment, None, discard, patience)?);
+            (os::now(), LocalState::open(session, deployment, None, discard, patience)?);
         check_definition(deployment, &*local.disk)?;
-        let store = || Arc::clone(&local.disk);
-        let stores = Stores { disk: store(), memory: store(), global: store() };
+        let stores = stores(&local);
         let mut task =
             Task::open(deployment.task_config(None, &session.budget), stores, Progress::default())?;
         let mut sources = Vec::new();
@@ -116,9 +116,15 @@ impl<'a> Tables<'a> {
         while tables.sources.iter().any(|source| source.checkpoint.offset < source.loaded_at) {
             tables.follow(guest, patience)?;
         }
-        let (records, ms) = (tables.records, started.elapsed().as_millis());
+        let (records, ms) = (tables.records, (os::now() - started).as_millis());
         tracing::info!(records, ms, "loaded the global tables");
         Ok(tables)
+    }
+
+    fn for_queries(&self) -> Global {
+        let offset = |source: &Source| (source.partition.clone(), source.checkpoint.offset);
+        let offsets = self.sources.iter().map(offset).collect();
+        Global { deployment: Arc::clone(&self.deployment), stores: stores(&self.local), offsets }
     }
 
     /// Applies a batch from each partition, or waits a moment for one.
@@ -156,10 +162,16 @@ impl<'a> Tables<'a> {
         let writes =
             commit.stores.iter().flat_map(|changes| changes.writes(&specs[changes.store].name));
         checkpoints.write_with(writes.collect(), &*self.local.disk)?;
+        self.session.view.advance_global(&source.partition, source.checkpoint.offset);
         self.task.committed();
         self.tally.report(&mut self.task, &self.session.counters);
         Ok(true)
     }
+}
+
+fn stores(local: &LocalState) -> Stores {
+    let store = || Arc::clone(&local.disk);
+    Stores { disk: store(), memory: store(), global: store() }
 }
 
 /// A table that is new, or read differently, needs the records that the others have passed.

@@ -4,24 +4,26 @@ use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::anyhow;
-use parking_lot::Mutex;
 use weir_engine::store::{MemoryStore, Store};
 
 use super::budget::Budget;
 use super::deployment::Deployment;
 use super::idle::{PROBE_INTERVAL, Probes};
 use super::patience::{Patience, Setback};
+use super::peers::Peers;
 use super::plan::Plan;
 use super::ports::{Cluster, Offsets};
+use super::roster::Herald;
 use super::session::Session;
 use super::state_dir::StateDirectory;
 use super::view::{Showcase, View};
 use super::{global, topics, worker};
+use crate::os::mpsc::{self, Receiver, Sender};
+use crate::os::thread::{self, Thread};
+use crate::os::{self, Mutex};
 use crate::rocksdb::RocksDb;
 use crate::store::StoreFactory;
 use crate::throttle::Throttle;
@@ -40,9 +42,11 @@ pub struct Instance {
     pub state: Arc<StateDirectory>,
     /// RocksDB if absent.
     pub stores: Option<Arc<dyn StoreFactory>>,
-    pub static_id: Option<String>,
+    /// Whether the group knows the instance by its id in the roster.
+    pub static_membership: bool,
     pub workers: usize,
     pub showcase: Arc<Showcase>,
+    pub peers: Arc<dyn Peers>,
 }
 
 enum Notice {
@@ -57,11 +61,18 @@ enum Notice {
 impl Instance {
     /// Returns when `stop` is set, or something fails that a person must look at.
     pub fn run(&self, stop: Arc<AtomicBool>) -> Result<(), Error> {
-        match self.run_sessions(&Patience::until(stop)) {
+        match self.run_announced(stop) {
             Ok(()) | Err(Setback::Cancelled) => Ok(()),
             Err(Setback::Misfit(reason)) => Err(Error::Invalid(format!("error: {reason}"))),
             Err(setback) => Err(Error::Failed(anyhow!("{setback}"))),
         }
+    }
+
+    fn run_announced(&self, stop: Arc<AtomicBool>) -> Result<(), Setback> {
+        let (roster, pipeline) = (&self.showcase.roster, self.application.pipeline());
+        let herald = Herald::start(roster, pipeline, &self.cluster, Arc::clone(&stop))?;
+        let ended = self.run_sessions(&Patience::until(stop));
+        herald.stop().and(ended)
     }
 
     fn run_sessions(&self, stop: &Patience) -> Result<(), Setback> {
@@ -83,6 +94,7 @@ impl Instance {
             let mut team = Team::new(session);
             let ended = team.supervise(stop);
             team.session.view.set_stopping();
+            self.showcase.roster.update(|own| own.stopping = stop.is_cancelled() || ended.is_err());
             let stopped = team.stop();
             *self.showcase.view.write() = None;
             ended.and(stopped)?;
@@ -117,12 +129,15 @@ impl Instance {
             budget,
             state: Arc::clone(&self.state),
             stores,
-            instance: self.static_id.clone().unwrap_or_else(|| self.state.instance().to_string()),
-            static_membership: self.static_id.is_some(),
+            instance: self.showcase.roster.id().to_owned(),
+            static_membership: self.static_membership,
             workers: self.workers,
             first_partitions,
             view: Arc::new(View::new(Arc::clone(&deployment), self.workers)),
             counters: Arc::clone(&self.showcase.counters),
+            roster: Arc::clone(&self.showcase.roster),
+            status: Arc::clone(&self.showcase.status),
+            peers: Arc::clone(&self.peers),
             probes: Probes::default(),
             obsolete: Mutex::default(),
             fenced: Mutex::default(),
@@ -237,9 +252,9 @@ impl Team {
     fn stop(mut self) -> Result<(), Setback> {
         self.patience.cancel();
         self.threads.iter().for_each(Thread::unpark);
-        let (deadline, mut outcome) = (Instant::now() + STOP_TIMEOUT, Ok(()));
+        let (deadline, mut outcome) = (os::now() + STOP_TIMEOUT, Ok(()));
         while self.running > 0 {
-            match self.notices.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            match self.notices.recv_timeout(deadline.saturating_duration_since(os::now())) {
                 Ok(Notice::Ended(result)) => outcome = outcome.and(self.note_end(result)),
                 Ok(Notice::Halted(report)) => tracing::error!("{report}"),
                 Ok(_) => {}

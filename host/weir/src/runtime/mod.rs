@@ -9,8 +9,11 @@ pub(crate) mod acl;
 pub(crate) mod deployment;
 pub(crate) mod internal;
 pub(crate) mod patience;
+pub(crate) mod peers;
 pub(crate) mod ports;
 pub(crate) mod reset;
+pub(crate) mod roster;
+pub(crate) mod status;
 pub(crate) mod view;
 
 mod active;

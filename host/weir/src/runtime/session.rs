@@ -4,15 +4,18 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use weir_pipeline::config::Guarantee;
 
 use super::budget::Budget;
 use super::deployment::Deployment;
 use super::idle::Probes;
+use super::peers::Peers;
 use super::ports::{Cluster, Offsets, ProducerSpec};
+use super::roster::Roster;
 use super::state_dir::StateDirectory;
+use super::status::Status;
 use super::view::{Counters, View};
+use crate::os::{self, Mutex};
 use crate::store::StoreFactory;
 
 /// The tasks of one dead worker arrive together, and one fence serves them all.
@@ -39,6 +42,9 @@ pub struct Session {
     pub first_partitions: BTreeMap<String, u32>,
     pub view: Arc<View>,
     pub counters: Arc<Counters>,
+    pub roster: Arc<Roster>,
+    pub status: Arc<Status>,
+    pub peers: Arc<dyn Peers>,
     pub probes: Probes,
     /// Before these offsets, internal topics hold nothing that is still needed.
     pub obsolete: Mutex<Offsets>,
@@ -73,13 +79,13 @@ impl Session {
             return;
         }
         let mut fenced = self.fenced.lock();
-        fenced.retain(|_, at| at.elapsed() < FENCE_SERVES_FOR);
+        fenced.retain(|_, at| os::now() - *at < FENCE_SERVES_FOR);
         if !fenced.contains_key(producer) {
             match self.cluster.fence(producer) {
                 Ok(()) => tracing::info!("fenced {producer}, which did not hand over its tasks"),
                 Err(fault) => tracing::warn!("cannot fence {producer}: {fault}"),
             }
-            fenced.insert(producer.to_owned(), Instant::now());
+            fenced.insert(producer.to_owned(), os::now());
         }
     }
 }

@@ -1,36 +1,66 @@
 //! What HTTP may see of a running instance.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, OnceLock};
 
-use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
-use weir_engine::store::Store;
-use weir_engine::{Progress, Stores};
-use weir_pipeline::topology::StoreSpec;
+use parking_lot::{MappedRwLockWriteGuard, Mutex, RwLock, RwLockWriteGuard};
+use tokio::sync::Notify;
+use tokio::sync::futures::Notified;
+use weir_engine::guest::FunctionInfo;
+use weir_engine::query::{Changed, Feeds};
+use weir_engine::{Commit, Progress, Stores};
+use weir_pipeline::topology::Topology;
+use weir_wasm::WasmGuest;
 
 use super::deployment::Deployment;
 use super::lease::Lease;
-
-/// A commit takes milliseconds. After this, Kafka is in trouble and the caller should know.
-const COMMIT_WAIT: Duration = Duration::from_secs(2);
+use super::patience::wall_ms;
+use super::ports::{Offsets, Partition};
+use super::roster::Roster;
+use super::status::Status;
+use crate::os;
 
 /// Outlives each [`View`].
-#[derive(Default)]
 pub struct Showcase {
     /// Absent while the instance waits for Kafka or its topics, and when it stops.
     pub view: RwLock<Option<Arc<View>>>,
     pub counters: Arc<Counters>,
+    pub roster: Arc<Roster>,
+    pub status: Arc<Status>,
 }
 
+impl Showcase {
+    pub fn new(roster: Roster) -> Self {
+        let roster = Arc::new(roster);
+        let status = Arc::new(Status::new(Arc::clone(&roster)));
+        Self { view: RwLock::default(), counters: Arc::default(), roster, status }
+    }
+}
+
+/// No lock here is held while Kafka or a guest is called.
 pub struct View {
     deployment: RwLock<Arc<Deployment>>,
-    tasks: Vec<RwLock<Option<Served>>>,
-    global: RwLock<Option<Arc<dyn Store>>>,
+    tasks: Vec<Place>,
+    global: RwLock<Option<Global>>,
+    changed: Notify,
     /// For each worker, the lease of its tasks once all are open.
     ready: Vec<Mutex<Option<Arc<Lease>>>>,
     stopping: AtomicBool,
+}
+
+#[derive(Default)]
+struct Place {
+    shown: RwLock<Shown>,
+    /// Since the last commit began.
+    was_read: AtomicBool,
+}
+
+#[derive(Default)]
+struct Shown {
+    served: Option<Served>,
+    changing: Changing,
+    standby: Option<Standby>,
 }
 
 /// The stores of an open task. They hold only what Kafka has committed.
@@ -42,6 +72,50 @@ pub struct Served {
     pub lease: Arc<Lease>,
 }
 
+/// A copy of a task's stores, which follows its changelogs.
+pub struct Standby {
+    pub deployment: Arc<Deployment>,
+    pub stores: Stores,
+    /// The stores hold at least this much.
+    pub progress: Progress,
+    /// In changelog records.
+    pub lag: Option<u64>,
+    /// When it last had everything, in epoch milliseconds.
+    pub caught_up_at: i64,
+}
+
+impl Standby {
+    pub fn age_ms(&self) -> u64 {
+        wall_ms().saturating_sub(self.caught_up_at).max(0) as u64
+    }
+}
+
+pub struct Global {
+    pub deployment: Arc<Deployment>,
+    pub stores: Stores,
+    pub offsets: Offsets,
+}
+
+/// What Kafka may have committed, though the stores lack it.
+#[derive(Default)]
+pub enum Changing {
+    #[default]
+    Nothing,
+    Only(Changed),
+    Anything,
+}
+
+/// A task's stores, for as long as a query reads them.
+pub struct Reading<'a> {
+    pub deployment: &'a Arc<Deployment>,
+    pub stores: &'a Stores,
+    pub progress: &'a Progress,
+    pub changing: &'a Changing,
+    pub standby: Option<&'a Standby>,
+    /// For the global tables, whose `progress` is empty.
+    pub global: Option<&'a Offsets>,
+}
+
 /// Why this instance cannot answer for a partition now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unavailable {
@@ -49,15 +123,28 @@ pub enum Unavailable {
     NotHere,
     /// The group may have given it to another instance.
     LeaseLapsed,
-    Committing,
+}
+
+/// Queries for what a commit changes wait while this lives.
+pub(super) struct Committing<'a> {
+    view: &'a View,
+    task: u32,
+}
+
+impl Drop for Committing<'_> {
+    fn drop(&mut self) {
+        self.view.tasks[self.task as usize].shown.write().changing = Changing::Nothing;
+        self.view.changed.notify_waiters();
+    }
 }
 
 impl View {
     pub fn new(deployment: Arc<Deployment>, workers: usize) -> Self {
         Self {
-            tasks: (0..deployment.plan.layout.tasks()).map(|_| RwLock::default()).collect(),
+            tasks: (0..deployment.plan.layout.tasks()).map(|_| Place::default()).collect(),
             ready: (0..workers).map(|_| Mutex::default()).collect(),
             global: RwLock::default(),
+            changed: Notify::new(),
             stopping: AtomicBool::new(false),
             deployment: RwLock::new(deployment),
         }
@@ -68,33 +155,103 @@ impl View {
         Arc::clone(&self.deployment.read())
     }
 
-    /// Runs `read` on the store that holds a partition of `spec`, between two commits.
-    /// A global table has no partition.
+    pub fn tasks(&self) -> u32 {
+        self.tasks.len() as u32
+    }
+
+    pub fn serves(&self, task: u32) -> bool {
+        self.tasks.get(task as usize).is_some_and(|place| place.shown.read().served.is_some())
+    }
+
+    /// Ends when any commit does, or the global tables move on.
+    pub fn changed(&self) -> Notified<'_> {
+        self.changed.notified()
+    }
+
+    /// Reads a task, or without one the global tables. With `stale` a standby will do.
+    /// The task's next commit waits for `read`, which must be brief.
     pub fn read<T>(
         &self,
-        spec: &StoreSpec,
-        partition: Option<u32>,
-        read: impl FnOnce(&Arc<dyn Store>, &Progress) -> T,
+        task: Option<u32>,
+        stale: bool,
+        read: impl FnOnce(&Reading<'_>) -> T,
     ) -> Result<T, Unavailable> {
-        let Some(partition) = partition else {
+        let changing = &Changing::Nothing;
+        let Some(task) = task else {
             let global = self.global.read();
-            return Ok(read(global.as_ref().ok_or(Unavailable::NotHere)?, &Progress::default()));
+            let Global { deployment, stores, offsets } =
+                global.as_ref().ok_or(Unavailable::NotHere)?;
+            let (progress, global) = (&Progress::default(), Some(offsets));
+            return Ok(read(&Reading {
+                deployment,
+                stores,
+                progress,
+                changing,
+                standby: None,
+                global,
+            }));
         };
-        let task = self.tasks.get(partition as usize).ok_or(Unavailable::NotHere)?;
-        let task = task.try_read_for(COMMIT_WAIT).ok_or(Unavailable::Committing)?;
-        let served = task.as_ref().ok_or(Unavailable::NotHere)?;
-        let answer = read(served.stores.holding(spec), &served.progress);
+        let place = self.tasks.get(task as usize).ok_or(Unavailable::NotHere)?;
+        place.was_read.store(true, Ordering::Relaxed);
+        let shown = place.shown.read();
+        let Some(Served { deployment, stores, progress, lease }) = &shown.served else {
+            let standby = shown.standby.as_ref().filter(|_| stale);
+            let Standby { deployment, stores, progress, .. } =
+                standby.ok_or(Unavailable::NotHere)?;
+            return Ok(read(&Reading {
+                deployment,
+                stores,
+                progress,
+                changing,
+                standby,
+                global: None,
+            }));
+        };
+        let changing = &shown.changing;
+        let answer =
+            read(&Reading { deployment, stores, progress, changing, standby: None, global: None });
         // Checked last, since the process may have been paused at any point before.
-        served.lease.holds_at(Instant::now()).then_some(answer).ok_or(Unavailable::LeaseLapsed)
+        lease.holds_at(os::now()).then_some(answer).ok_or(Unavailable::LeaseLapsed)
     }
 
-    /// Queries for the task wait while this is held.
-    pub(super) fn gate(&self, task: u32) -> RwLockWriteGuard<'_, Option<Served>> {
-        self.tasks[task as usize].write()
+    /// No query reads the task while this is held, so hold it only for a moment.
+    pub(super) fn gate(&self, task: u32) -> MappedRwLockWriteGuard<'_, Option<Served>> {
+        RwLockWriteGuard::map(self.tasks[task as usize].shown.write(), |shown| &mut shown.served)
     }
 
-    pub(super) fn serve_global(&self, store: Option<Arc<dyn Store>>) {
-        *self.global.write() = store;
+    /// Call before Kafka is asked to commit.
+    pub(super) fn committing(&self, task: u32, commit: &Commit) -> Committing<'_> {
+        let place = &self.tasks[task as usize];
+        // A task that no one asks does not pay for listing its keys.
+        let is_asked = place.was_read.swap(false, Ordering::Relaxed);
+        let changing =
+            if is_asked { Changing::Only(Changed::by(commit)) } else { Changing::Anything };
+        place.shown.write().changing = changing;
+        Committing { view: self, task }
+    }
+
+    /// Returns once no query reads what was there before.
+    pub(super) fn serve_standby(&self, task: u32, standby: Option<Standby>) {
+        let _before =
+            std::mem::replace(&mut self.tasks[task as usize].shown.write().standby, standby);
+    }
+
+    pub(super) fn update_standby(&self, task: u32, update: impl FnOnce(&mut Standby)) {
+        if let Some(standby) = &mut self.tasks[task as usize].shown.write().standby {
+            update(standby);
+        }
+    }
+
+    pub(super) fn serve_global(&self, global: Option<Global>) {
+        *self.global.write() = global;
+    }
+
+    /// Call once the store has all before `offset`.
+    pub(super) fn advance_global(&self, partition: &Partition, offset: i64) {
+        if let Some(global) = &mut *self.global.write() {
+            global.offsets.insert(partition.clone(), offset);
+        }
+        self.changed.notify_waiters();
     }
 
     pub(super) fn set_ready(&self, worker: usize, lease: Option<Arc<Lease>>) {
@@ -106,11 +263,27 @@ impl View {
     }
 
     pub fn is_ready(&self) -> bool {
-        let now = Instant::now();
+        let now = os::now();
         let is_ready = |worker: &Mutex<Option<Arc<Lease>>>| {
             worker.lock().as_ref().is_some_and(|lease| lease.holds_at(now))
         };
         !self.stopping.load(Ordering::Relaxed) && self.ready.iter().all(is_ready)
+    }
+}
+
+/// What queries keep with each deployment, so that it is freed with it.
+pub struct QueryKit {
+    /// By store.
+    pub feeds: Vec<Feeds>,
+    /// Known once a guest has run.
+    pub functions: OnceLock<Vec<FunctionInfo>>,
+    pub spare_guests: Mutex<Vec<WasmGuest>>,
+}
+
+impl QueryKit {
+    pub fn new(topology: &Topology) -> Self {
+        let feeds = (0..topology.stores.len()).map(|store| Feeds::of(topology, store)).collect();
+        Self { feeds, functions: OnceLock::new(), spare_guests: Mutex::default() }
     }
 }
 

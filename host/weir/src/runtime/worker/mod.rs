@@ -13,7 +13,6 @@ mod slots;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use weir_engine::guest::Guest;
@@ -30,6 +29,7 @@ use super::open::Opened;
 use super::patience::{Patience, Setback, this_thread, wall_ms};
 use super::ports::{Fault, Group, GroupEvent};
 use super::session::Session;
+use crate::os::{self, thread};
 
 const CHORE_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a handover waits for a producer to make its last commit with.
@@ -53,14 +53,14 @@ pub fn run(
     let crew = Threads::start(session, producer, Arc::clone(&fetcher), waker.clone());
     let fittings = Fittings { worker: index, fetcher, global, waker };
     let mut worker =
-        Worker::new(session, fittings, group, Box::new(crew), Box::new(guest), Instant::now());
+        Worker::new(session, fittings, group, Box::new(crew), Box::new(guest), os::now());
     loop {
         worker.stopping = patience.is_cancelled();
-        let next = worker.tick(Instant::now(), wall_ms())?;
+        let next = worker.tick(os::now(), wall_ms())?;
         worker.halts.drain(..).for_each(on_halt);
         match next {
             Next::Now => {}
-            Next::At(time) => thread::park_timeout(time.saturating_duration_since(Instant::now())),
+            Next::At(time) => thread::park_timeout(time.saturating_duration_since(os::now())),
             Next::Finished => return Ok(()),
         }
     }
@@ -106,6 +106,12 @@ struct Worker {
     broken: Vec<(u32, StoreError)>,
     halts: Vec<String>,
     stopping: bool,
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.session.status.set_tasks(self.fittings.worker, std::iter::empty());
+    }
 }
 
 impl Worker {
@@ -251,6 +257,7 @@ impl Worker {
         let ready = self.unsettled == 0 && self.slots.are_all_active();
         let lease = ready.then(|| Arc::clone(self.renewal.lease()));
         self.session.view.set_ready(self.fittings.worker, lease);
+        self.session.status.set_tasks(self.fittings.worker, self.slots.phases());
     }
 
     /// Gives each task one turn. The round breaks off while too much waits to be committed.

@@ -13,6 +13,7 @@ use weir_engine::store::StoreError;
 use super::crew::{Crew, Source};
 use crate::runtime::active::{ActiveTask, Phase};
 use crate::runtime::patience::{Patience, Setback};
+use crate::runtime::status::TaskPhase;
 
 /// A store that breaks again this soon after a restore has a cause that restoring does not cure.
 const RELAPSE: Duration = Duration::from_secs(10 * 60);
@@ -56,6 +57,19 @@ impl Slots {
 
     pub fn are_all_active(&self) -> bool {
         self.slots.values().all(|slot| matches!(slot, Slot::Active(_)))
+    }
+
+    /// Each with its error, if it has halted.
+    pub fn phases(&self) -> impl Iterator<Item = (u32, TaskPhase, Option<&str>)> + Clone {
+        self.slots.iter().map(|(&number, slot)| match slot {
+            Slot::Waiting(_) => (number, TaskPhase::Waiting, None),
+            Slot::Opening(_) => (number, TaskPhase::Restoring, None),
+            Slot::Active(task) => match &task.phase {
+                Phase::Running => (number, TaskPhase::Running, None),
+                Phase::Halted { report, .. } => (number, TaskPhase::Halted, Some(&**report)),
+                Phase::Leaving | Phase::Left => (number, TaskPhase::HandingOver, None),
+            },
+        })
     }
 
     pub fn active(&mut self) -> impl Iterator<Item = (u32, &mut ActiveTask)> {

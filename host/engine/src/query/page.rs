@@ -1,0 +1,169 @@
+//! The first rows of a range, whatever the order in which they are found.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::batch::Window;
+
+/// Of keys and values. A page may pass it only with a single row.
+const PAGE_BYTES: usize = 4 << 20;
+
+/// A row's place in the order of a scan.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Spot {
+    #[serde(with = "base64_bytes")]
+    pub key: Vec<u8>,
+    /// Start and end.
+    pub window: Option<(i64, i64)>,
+    /// A processor's store may hold one key in several.
+    pub partition: u32,
+}
+
+impl Spot {
+    pub fn new(key: &[u8], window: Option<Window>, partition: u32) -> Self {
+        Self {
+            key: key.to_vec(),
+            window: window.map(|Window { start, end }| (start, end)),
+            partition,
+        }
+    }
+
+    pub(super) fn as_window(&self) -> Option<Window> {
+        self.window.map(|(start, end)| Window { start, end })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Held {
+    /// In the format that [`crate::format::held`] gives for the store's value format.
+    #[serde(with = "base64_bytes")]
+    pub value: Vec<u8>,
+    pub timestamp: i64,
+    #[serde(skip)]
+    pub(super) version: u32,
+}
+
+/// Holds every row that was added and comes before its cut.
+#[derive(Clone, Debug)]
+pub struct Page {
+    rows: BTreeMap<Spot, Held>,
+    cut: Option<Spot>,
+    limit: usize,
+    bytes: usize,
+    most_bytes: usize,
+}
+
+impl Page {
+    pub fn new(limit: usize) -> Self {
+        let limit = limit.max(1);
+        Self { rows: BTreeMap::new(), cut: None, limit, bytes: 0, most_bytes: PAGE_BYTES }
+    }
+
+    pub(super) fn unbounded() -> Self {
+        Self { most_bytes: usize::MAX, ..Self::new(usize::MAX) }
+    }
+
+    /// With the same limits and cut, but no rows.
+    #[must_use]
+    pub fn blank(&self) -> Self {
+        Self { rows: BTreeMap::new(), cut: self.cut.clone(), bytes: 0, ..*self }
+    }
+
+    /// The first row that there was no room for.
+    pub fn cut(&self) -> Option<&Spot> {
+        self.cut.as_ref()
+    }
+
+    pub fn rows(&self) -> impl DoubleEndedIterator<Item = (&Spot, &Held)> {
+        self.rows.iter()
+    }
+
+    pub fn into_rows(self) -> impl Iterator<Item = (Spot, Held)> {
+        self.rows.into_iter()
+    }
+
+    pub(super) fn admits(&self, spot: &Spot) -> bool {
+        self.cut.as_ref().is_none_or(|cut| spot < cut)
+    }
+
+    pub fn add(&mut self, spot: Spot, held: Held) {
+        if !self.admits(&spot) {
+            return;
+        }
+        let key_bytes = spot.key.len();
+        self.bytes += key_bytes + held.value.len();
+        if let Some(replaced) = self.rows.insert(spot, held) {
+            self.bytes -= key_bytes + replaced.value.len();
+        }
+        while self.rows.len() > self.limit || (self.bytes > self.most_bytes && self.rows.len() > 1)
+        {
+            self.cut = self.pop();
+        }
+    }
+
+    /// Gives up all from `cut` on, since another part of the range knows no further.
+    pub fn cut_at(&mut self, cut: Spot) {
+        if self.admits(&cut) {
+            while self.rows.last_key_value().is_some_and(|(last, _)| *last >= cut) {
+                self.pop();
+            }
+            self.cut = Some(cut);
+        }
+    }
+
+    pub fn merge(&mut self, mut other: Self) {
+        other.cut.take().into_iter().for_each(|cut| self.cut_at(cut));
+        other.into_rows().for_each(|(spot, held)| self.add(spot, held));
+    }
+
+    /// Where the next page starts. Its key is as short as can be, since it travels in a URL.
+    pub fn next(&self) -> Option<Spot> {
+        let cut = self.cut.as_ref()?;
+        Some(match self.rows.last_key_value() {
+            Some((last, _)) if last.key < cut.key => {
+                let common = last.key.iter().zip(&cut.key).take_while(|(a, b)| a == b).count();
+                Spot::new(&cut.key[..=common], None, 0)
+            }
+            _ => cut.clone(),
+        })
+    }
+
+    fn pop(&mut self) -> Option<Spot> {
+        let (spot, held) = self.rows.pop_last()?;
+        self.bytes -= spot.key.len() + held.value.len();
+        Some(spot)
+    }
+}
+
+/// For `#[serde(with)]`.
+pub mod base64_bytes {
+    use base64::Engine;
+    use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&URL_SAFE_NO_PAD.encode(bytes))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        URL_SAFE_NO_PAD.decode(String::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_is_bounded_in_bytes_but_never_stuck() {
+        let held = |bytes| Held { value: vec![0; bytes], timestamp: 0, version: 0 };
+        let mut page = Page::new(10);
+        page.add(Spot::new(b"apricot", None, 0), held(1));
+        page.add(Spot::new(b"apple", None, 1), held(2 * PAGE_BYTES));
+        page.add(Spot::new(b"banana", None, 0), held(1));
+        assert_eq!(page.rows().map(|(spot, _)| &*spot.key).collect::<Vec<_>>(), [b"apple"]);
+        assert_eq!(page.next(), Some(Spot::new(b"apr", None, 0)));
+    }
+}

@@ -1,0 +1,65 @@
+//! The topics by which records reach a store.
+
+use std::collections::BTreeSet;
+
+use weir_pipeline::topology::{Op, OperatorId, StoreId, TopicId, Topology};
+
+use crate::progress::Progress;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Feeds {
+    /// Read by the store's own stage.
+    pub direct: BTreeSet<TopicId>,
+    /// Each repartition topic on the way, with the topics from which it is written.
+    /// Writers come before their readers.
+    pub repartitions: Vec<(TopicId, BTreeSet<TopicId>)>,
+}
+
+impl Feeds {
+    pub fn of(topology: &Topology, store: StoreId) -> Self {
+        let direct = topics_before(topology, topology.stores[store].owner);
+        let (mut repartitions, mut seen) = (Vec::new(), BTreeSet::new());
+        direct.iter().for_each(|&topic| follow(topology, topic, &mut seen, &mut repartitions));
+        Self { direct, repartitions }
+    }
+
+    pub fn topics(&self) -> BTreeSet<TopicId> {
+        let upstream = self.repartitions.iter().flat_map(|(_, topics)| topics);
+        upstream.chain(&self.direct).copied().collect()
+    }
+}
+
+/// Within the operator's own stage.
+fn topics_before(topology: &Topology, operator: OperatorId) -> BTreeSet<TopicId> {
+    let (mut seen, mut waiting) = (BTreeSet::from([operator]), vec![operator]);
+    while let Some(id) = waiting.pop() {
+        let inputs = topology.operators[id].inputs.iter().map(|edge| edge.from);
+        waiting.extend(inputs.filter(|&input| seen.insert(input)));
+    }
+    seen.into_iter().filter_map(|id| topology.operators[id].op.topic_read()).collect()
+}
+
+fn follow(
+    topology: &Topology,
+    topic: TopicId,
+    seen: &mut BTreeSet<TopicId>,
+    found: &mut Vec<(TopicId, BTreeSet<TopicId>)>,
+) {
+    let sends = |op: &Op| matches!(op, Op::Send(send) if send.topic == topic);
+    let writer = topology.operators.iter().position(|operator| sends(&operator.op));
+    if let Some(writer) = writer.filter(|_| seen.insert(topic)) {
+        let sources = topics_before(topology, writer);
+        sources.iter().for_each(|&source| follow(topology, source, seen, found));
+        found.push((topic, sources));
+    }
+}
+
+/// Whether the stage that reads `topic` has committed only some results of its last record.
+pub fn is_mid_record(topology: &Topology, topic: &str, progress: &Progress) -> bool {
+    let reads =
+        |stage: &&_| topology.inputs(stage).any(|(_, id)| topology.topics[id].name == topic);
+    let mut operators = topology.stages.iter().filter(reads).flat_map(|stage| &stage.operators);
+    operators.any(|&id| {
+        progress.clocks.get(&topology.operators[id].key).is_some_and(|clock| clock.backlog)
+    })
+}

@@ -1,0 +1,45 @@
+//! How far one task has closed each store's windows, and what it waits for.
+
+use weir_pipeline::topology::{Layout, Op, OperatorId, StoreId, StoreKind, Topology};
+
+use crate::operator::repartition;
+use crate::progress::Progress;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct OpenWindows {
+    pub store: StoreId,
+    /// Windows that end before this are closed. `None` until any could be.
+    pub closed_before: Option<i64>,
+    /// The partition in which time must pass for more to close: the task's own, or where windows
+    /// cross a repartition, that of the slowest writer.
+    pub held_by: u32,
+}
+
+pub fn open_windows(
+    topology: &Topology,
+    layout: &Layout,
+    task: u32,
+    progress: &Progress,
+) -> Vec<OpenWindows> {
+    let clock = |id: OperatorId| progress.clocks.get(&topology.operators[id].key);
+    let slowest_writer = |owner: OperatorId| {
+        let receiver = topology.operators[owner].shape.window?.closed_by;
+        let Op::Receive { topic } = topology.operators[receiver].op else { return None };
+        let sends = |op: &Op| matches!(op, Op::Send(send) if send.topic == topic);
+        let writer = topology.operators.iter().position(|operator| sends(&operator.op))?;
+        let writers = layout.stages[topology.stage_of_operators()[writer]];
+        Some(clock(receiver).map_or(0, |clock| repartition::slowest_writer(clock, writers)))
+    };
+    let stores = topology.stores.iter().enumerate();
+    stores
+        .filter(|(_, spec)| matches!(spec.kind, StoreKind::Windowed(_)))
+        .filter(|(_, spec)| task < layout.stages[spec.stage])
+        .map(|(store, spec)| OpenWindows {
+            store,
+            closed_before: clock(spec.owner)
+                .map(|clock| clock.closed_before)
+                .filter(|&end| end > 0),
+            held_by: slowest_writer(spec.owner).unwrap_or(task),
+        })
+        .collect()
+}

@@ -1,0 +1,120 @@
+//! Accepts connections, and bounds what each may cost.
+
+mod stall;
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use openssl::ssl::{Ssl, SslAcceptor};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_openssl::SslStream;
+
+use self::stall::Impatient;
+use crate::throttle::Throttle;
+
+pub const PATIENCE: Duration = Duration::from_secs(30);
+const HEAD_BYTES: usize = 64 << 10;
+/// Accepting fails when the process is out of files, which takes a moment to pass.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    connections: usize,
+    /// This many more get one request each, so that probes still pass. The rest wait.
+    spare_connections: usize,
+    /// For a handshake, for the next request's head, and for room to write.
+    patience: Duration,
+    spare_patience: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let spare_patience = Duration::from_secs(1);
+        Self { connections: 1024, spare_connections: 64, patience: PATIENCE, spare_patience }
+    }
+}
+
+pub struct Listener {
+    pub router: Router,
+    /// For the spare connections.
+    pub when_crowded: Router,
+    pub acceptor: Option<SslAcceptor>,
+    pub limits: Limits,
+}
+
+impl Listener {
+    /// Serves on the current runtime.
+    pub fn spawn(self, socket: std::net::TcpListener) -> io::Result<()> {
+        socket.set_nonblocking(true)?;
+        tokio::spawn(Arc::new(self).accept(TcpListener::from_std(socket)?));
+        Ok(())
+    }
+
+    async fn accept(self: Arc<Self>, socket: TcpListener) {
+        let Limits { connections, spare_connections, .. } = self.limits;
+        let all = Arc::new(Semaphore::new(connections + spare_connections));
+        let (regular, warnings) = (Arc::new(Semaphore::new(connections)), Throttle::new());
+        while let Ok(room) = Arc::clone(&all).acquire_owned().await {
+            let stream = match socket.accept().await {
+                Ok((stream, _)) => stream,
+                Err(error) => {
+                    if warnings.allows() {
+                        tracing::warn!("cannot accept an HTTP connection: {error}");
+                    }
+                    sleep(PAUSE_AFTER_FAILURE).await;
+                    continue;
+                }
+            };
+            let (listener, seat) = (Arc::clone(&self), Arc::clone(&regular).try_acquire_owned());
+            if seat.is_err() && warnings.allows() {
+                tracing::warn!("{connections} HTTP connections are open, so new ones get 503");
+            }
+            tokio::spawn(async move {
+                if let Err(error) = listener.connect(stream, seat.is_err()).await {
+                    tracing::debug!("an HTTP connection ended: {error}");
+                }
+                drop((seat, room));
+            });
+        }
+    }
+
+    async fn connect(&self, stream: TcpStream, is_spare: bool) -> anyhow::Result<()> {
+        let patience = if is_spare { self.limits.spare_patience } else { self.limits.patience };
+        stream.set_nodelay(true)?;
+        let stream = Impatient::new(stream, patience);
+        let Some(acceptor) = &self.acceptor else {
+            return Ok(self.serve(stream, is_spare, patience).await?);
+        };
+        let mut stream = SslStream::new(Ssl::new(acceptor.context())?, stream)?;
+        timeout(patience, Pin::new(&mut stream).accept()).await??;
+        Ok(self.serve(stream, is_spare, patience).await?)
+    }
+
+    async fn serve(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        is_spare: bool,
+        patience: Duration,
+    ) -> hyper::Result<()> {
+        let router = if is_spare { &self.when_crowded } else { &self.router };
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(patience)
+            .max_header_size(HEAD_BYTES)
+            .keep_alive(!is_spare)
+            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+        connection.await
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,155 @@
+//! Who is alive, going by the records of `APP.instances`.
+//!
+//! No clock is read. An instance is dead once the topic holds several of this one's heartbeats in
+//! a row and nothing of its own. So neither a pause here nor an outage of Kafka expires anyone.
+
+use std::collections::BTreeMap;
+
+use super::{Announcement, Member};
+
+/// Heartbeats in each `failover_timeout`.
+pub const BEATS: u32 = 6;
+
+#[derive(Default)]
+pub struct Ledger {
+    others: BTreeMap<String, Entry>,
+    /// The number of the last own heartbeat that came back.
+    pub echoed: u64,
+    records: u64,
+}
+
+struct Entry {
+    member: Member,
+    missed: u32,
+}
+
+/// What a record calls for.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Reaction {
+    None,
+    /// For a newcomer, or for one who took this instance for dead.
+    Announce,
+    Bury(Vec<String>),
+    Warn(String),
+}
+
+impl Ledger {
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.others.values().map(|entry| &entry.member).filter(|member| !member.visitor)
+    }
+
+    /// `is_fresh` tells that the record was written after this instance began to read.
+    pub fn read(
+        &mut self,
+        own: &Announcement,
+        id: &str,
+        value: Option<&[u8]>,
+        is_fresh: bool,
+    ) -> Reaction {
+        self.records += 1;
+        match (value.map(Announcement::decode), id == own.instance) {
+            (_, true) if !is_fresh => Reaction::None,
+            (Some(Ok((echo, beat))), true) if echo.incarnation == own.incarnation => {
+                self.echo(beat)
+            }
+            (Some(_), true) => Reaction::Warn(format!(
+                "another process calls itself instance `{id}`: give each its own --instance-id, \
+                 and do not copy state directories"
+            )),
+            (None, true) => Reaction::Announce,
+            (None, false) => {
+                self.others.remove(id);
+                Reaction::None
+            }
+            (Some(Ok((announcement, _))), false) => self.hear(id, announcement, is_fresh),
+            (Some(Err(reason)), false) => {
+                // It still counts as alive.
+                self.hear(id, Announcement::default(), is_fresh);
+                Reaction::Warn(format!("cannot read what instance `{id}` announced: {reason}"))
+            }
+        }
+    }
+
+    fn hear(&mut self, id: &str, announcement: Announcement, is_fresh: bool) -> Reaction {
+        let known = self.others.remove(id).map(|entry| entry.member);
+        let known = known.filter(|known| known.incarnation == announcement.incarnation);
+        let since = |task| known.as_ref().and_then(|known| known.claimed_at.get(task).copied());
+        let claims = announcement.active.iter();
+        let member = Member {
+            claimed_at: claims.map(|task| (*task, since(task).unwrap_or(self.records))).collect(),
+            announcement: Announcement { instance: id.to_owned(), ..announcement },
+            confirmed: is_fresh,
+        };
+        self.others.insert(id.to_owned(), Entry { member, missed: 0 });
+        if is_fresh && known.is_none() { Reaction::Announce } else { Reaction::None }
+    }
+
+    fn echo(&mut self, beat: u64) -> Reaction {
+        if beat <= self.echoed {
+            return Reaction::None;
+        }
+        self.echoed = beat;
+        let dead = self.others.extract_if(.., |_, entry| {
+            entry.missed += 1;
+            entry.missed > BEATS
+        });
+        let dead: Vec<_> = dead.map(|(id, _)| id).collect();
+        if dead.is_empty() { Reaction::None } else { Reaction::Bury(dead) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn instance(id: &str, incarnation: &str, active: &[u32]) -> Announcement {
+        let (instance, incarnation) = (id.into(), incarnation.into());
+        let active = active.iter().copied().collect();
+        Announcement { instance, incarnation, active, ..Announcement::default() }
+    }
+
+    fn read(ledger: &mut Ledger, from: &Announcement, beat: u64, is_fresh: bool) -> Reaction {
+        ledger.read(&instance("me", "1", &[]), &from.instance, Some(&from.encode(beat)), is_fresh)
+    }
+
+    #[test]
+    fn only_silence_between_own_heartbeats_expires_an_instance() {
+        let [me, dead, alive] = ["me", "dead", "alive"].map(|id| instance(id, "1", &[]));
+        let ledger = &mut Ledger::default();
+        read(ledger, &dead, 1, false);
+        for beat in 1..=u64::from(BEATS) {
+            read(ledger, &alive, 1, true);
+            assert_eq!(read(ledger, &me, beat, true), Reaction::None);
+            assert_eq!(read(ledger, &me, beat, true), Reaction::None, "a change is no heartbeat");
+        }
+        let confirmed: Vec<_> = ledger.members().map(|member| member.confirmed).collect();
+        assert_eq!(confirmed, [true, false]);
+        assert_eq!(read(ledger, &me, 7, true), Reaction::Bury(vec!["dead".into()]));
+        assert_eq!(ledger.members().count(), 1);
+    }
+
+    #[test]
+    fn newcomers_and_false_obituaries_are_answered() {
+        let (me, ledger) = (instance("me", "1", &[]), &mut Ledger::default());
+        assert_eq!(read(ledger, &instance("b", "1", &[]), 1, false), Reaction::None);
+        assert_eq!(read(ledger, &instance("b", "2", &[]), 1, true), Reaction::Announce);
+        assert_eq!(read(ledger, &instance("b", "2", &[]), 2, true), Reaction::None);
+        assert_eq!(ledger.read(&me, "me", None, true), Reaction::Announce);
+        assert_eq!(read(ledger, &instance("me", "0", &[]), 9, false), Reaction::None);
+        assert!(matches!(read(ledger, &instance("me", "2", &[]), 1, true), Reaction::Warn(_)));
+        assert!(matches!(ledger.read(&me, "c", Some(b"?"), true), Reaction::Warn(_)));
+        ledger.read(&me, "b", None, true);
+        assert_eq!(ledger.members().map(|member| &*member.instance).collect::<Vec<_>>(), ["c"]);
+    }
+
+    #[test]
+    fn repeating_a_claim_does_not_make_it_the_newest() {
+        let (old, new) = (instance("old", "1", &[0]), instance("new", "1", &[0]));
+        let ledger = &mut Ledger::default();
+        for from in [&old, &new, &old] {
+            read(ledger, from, 1, true);
+        }
+        let newest = ledger.members().max_by_key(|member| member.claimed_at[&0]).unwrap();
+        assert_eq!(newest.instance, "new");
+    }
+}

@@ -1,0 +1,92 @@
+//! What an instance is doing, for `/v1/status`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::roster::Roster;
+use crate::os::Mutex;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskPhase {
+    /// For a producer, or for the group's word that the task is this worker's.
+    Waiting,
+    Restoring,
+    Running,
+    Halted,
+    HandingOver,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Restore {
+    pub source: String,
+    /// In the source's own unit: changelog records, or a peer's bytes.
+    pub done: u64,
+    pub total: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TaskState {
+    pub worker: usize,
+    pub phase: TaskPhase,
+    /// Why it halted.
+    pub error: Option<String>,
+    pub restore: Option<Restore>,
+}
+
+pub struct Status {
+    roster: Arc<Roster>,
+    tasks: Mutex<BTreeMap<u32, TaskState>>,
+    parts: Mutex<BTreeMap<String, Value>>,
+}
+
+impl Status {
+    pub fn new(roster: Arc<Roster>) -> Self {
+        Self { roster, tasks: Mutex::default(), parts: Mutex::default() }
+    }
+
+    /// All of one worker's tasks, each with its error if it has halted. Cheap if nothing changed.
+    pub fn set_tasks<'a>(
+        &self,
+        worker: usize,
+        now: impl Iterator<Item = (u32, TaskPhase, Option<&'a str>)> + Clone,
+    ) {
+        let mut tasks = self.tasks.lock();
+        let before = tasks.iter().filter(|(_, state)| state.worker == worker);
+        let before = before.map(|(&task, state)| (task, state.phase));
+        if before.eq(now.clone().map(|(task, phase, _)| (task, phase))) {
+            return;
+        }
+        let mut before: BTreeMap<_, _> =
+            tasks.extract_if(.., |_, state| state.worker == worker).collect();
+        tasks.extend(now.map(|(task, phase, error)| {
+            let restore = before.remove(&task).and_then(|state| state.restore);
+            let restore = restore.filter(|_| phase == TaskPhase::Restoring);
+            (task, TaskState { worker, phase, error: error.map(str::to_owned), restore })
+        }));
+        self.roster.update(|own| own.active = tasks.keys().copied().collect());
+    }
+
+    /// Shown for as long as the task restores.
+    pub fn restoring(&self, task: u32, source: &str, done: u64, total: u64) {
+        if let Some(state) = self.tasks.lock().get_mut(&task) {
+            state.restore = Some(Restore { source: source.to_owned(), done, total });
+        }
+    }
+
+    /// Shown under `name` in this instance's entry. It must hold no resolved setting.
+    pub fn set_part(&self, name: &str, part: Value) {
+        self.parts.lock().insert(name.to_owned(), part);
+    }
+
+    pub fn tasks(&self) -> BTreeMap<u32, TaskState> {
+        self.tasks.lock().clone()
+    }
+
+    pub fn parts(&self) -> BTreeMap<String, Value> {
+        self.parts.lock().clone()
+    }
+}
