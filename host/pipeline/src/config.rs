@@ -22,6 +22,7 @@ pub struct Pipeline {
     pub idle: Option<Duration>,
     pub topics: InternalTopics,
     pub http: Http,
+    pub schema_registry: Option<SchemaRegistry>,
     /// Indexed by [`crate::topology::Function::plugin`].
     pub plugins: Vec<Plugin>,
     pub topology: Arc<Topology>,
@@ -45,6 +46,15 @@ pub struct InternalTopics {
 pub struct Http {
     pub token: Option<String>,
     pub tls: Option<Tls>,
+}
+
+#[derive(Clone)]
+pub struct SchemaRegistry {
+    /// Servers of one registry. Each may hold credentials.
+    pub urls: Vec<String>,
+    /// A username and its password.
+    pub credentials: Option<(String, String)>,
+    pub ca: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug)]

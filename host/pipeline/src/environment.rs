@@ -14,6 +14,10 @@ pub trait Environment {
     /// `path` is already joined to the pipeline file's directory. Reading may stop after
     /// [`MAX_VALUE_BYTES`] + 1 bytes.
     fn file(&self, path: &Path) -> io::Result<String>;
+    /// A schema file, which unlike any other travels with a deployment.
+    fn schema(&self, path: &Path) -> io::Result<String> {
+        self.file(path)
+    }
 }
 
 /// Variables and files held in memory. The default has none.

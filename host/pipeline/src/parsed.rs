@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::config::Pipeline;
-use crate::diagnostic::{Diagnostics, Report};
+use crate::diagnostic::{Diagnostics, Report, Span};
 use crate::environment::{Environment, Substitution};
 use crate::manifest::Manifest;
 use crate::plan::{Ledger, LedgerError};
 use crate::read::{self, Places, Reader};
 use crate::sections::Sections;
 use crate::summary::Summary;
-use crate::topology::{FunctionId, Topology};
+use crate::topology::{CodecId, FunctionId, Topology};
 use crate::usage::{self, Usage};
 use crate::{lower, yaml};
 
@@ -28,6 +28,7 @@ pub struct Parsed {
     lowered: Arc<Topology>,
     places: Places,
     usages: Vec<Usage>,
+    schema_spans: Vec<Span>,
     substitutions: Vec<Substitution>,
 }
 
@@ -39,6 +40,7 @@ pub enum Place<'a> {
     PluginSettings(usize),
     Function(FunctionId),
     KafkaProperty(&'a str),
+    Schema(CodecId),
 }
 
 /// A mistake for [`Parsed::report`].
@@ -87,6 +89,7 @@ pub fn parse(
         lowered: topology,
         places: file.places,
         usages: lowered.usages,
+        schema_spans: lowered.schema_spans,
         substitutions,
     })
 }
@@ -94,6 +97,11 @@ pub fn parse(
 impl Parsed {
     pub fn pipeline(&self) -> &Pipeline {
         &self.pipeline
+    }
+
+    /// Where relative paths start.
+    pub fn directory(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
     }
 
     pub fn summary(&self) -> &Summary {
@@ -154,6 +162,7 @@ impl Parsed {
                     self.places.plugins.get(plugin).map(|p| p.settings)
                 }
                 Place::Function(function) => self.usages.get(function).map(|usage| usage.span),
+                Place::Schema(codec) => self.schema_spans.get(codec).copied(),
                 Place::KafkaProperty(name) => {
                     self.places.kafka.iter().find(|p| p.0 == name).map(|p| p.1)
                 }

@@ -41,7 +41,23 @@ pub(crate) fn redact(text: &str, substitutions: &[Substitution]) -> String {
 /// Replaces the values of secret-looking keys with `*`, one for each character.
 /// It works on lines of text, since a file with a syntax error has no structure.
 pub(crate) fn mask(text: &str) -> String {
-    text.split('\n').map(mask_line).collect::<Vec<_>>().join("\n")
+    text.split('\n').map(|line| mask_line(&mask_urls(line))).collect::<Vec<_>>().join("\n")
+}
+
+/// A URL may have `USER:PASSWORD@` before its host.
+fn mask_urls(line: &str) -> String {
+    let parts = line.split("://").enumerate().map(|(index, part)| {
+        let url = part.split(char::is_whitespace).next().filter(|_| index > 0);
+        let credentials = url.and_then(|url| url.rsplit_once('@')?.0.split_once(':'));
+        match credentials.filter(|(_, password)| !is_reference(password)) {
+            Some((user, password)) => {
+                let rest = &part[user.len() + 1 + password.len()..];
+                format!("{user}:{}{rest}", "*".repeat(password.chars().count()))
+            }
+            None => part.to_owned(),
+        }
+    });
+    parts.collect::<Vec<_>>().join("://")
 }
 
 fn mask_line(line: &str) -> String {

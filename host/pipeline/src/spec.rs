@@ -1,7 +1,7 @@
 //! Nodes as the file states them: each valid by itself, but not yet checked against the others.
 
 use crate::diagnostic::Span;
-use crate::topology::{Format, JoinType, Partitioner, TimeUnit, Windowing};
+use crate::topology::{Format, JoinType, Partitioner, SchemaSettings, TimeUnit, Windowing};
 
 /// Position in the file's `nodes`.
 pub(crate) type NodeId = usize;
@@ -35,8 +35,8 @@ pub(crate) struct Node {
     pub from: Vec<Reference>,
     /// `written` is its key, such as `count`.
     pub operation: Located<Operation>,
-    pub key_format: Option<Located<Format>>,
-    pub value_format: Option<Located<Format>>,
+    pub key_format: Option<StatedFormat>,
+    pub value_format: Option<StatedFormat>,
     pub emit: Option<Located<Emit>>,
     pub store: Option<StoreOptions>,
     pub to: Vec<Target>,
@@ -63,6 +63,13 @@ impl Node {
     pub fn result_format(&self) -> Format {
         self.value_format.as_ref().map_or(Format::Json, |format| format.value)
     }
+}
+
+pub(crate) struct StatedFormat {
+    pub value: Format,
+    pub settings: SchemaSettings,
+    /// Of the schema file's name, if there is one.
+    pub span: Span,
 }
 
 pub(crate) struct Reference {
@@ -239,8 +246,8 @@ pub(crate) struct Target {
     /// With a selector, those that it may choose. Otherwise exactly one.
     pub topics: Vec<TopicName>,
     pub selection: Option<Selection>,
-    pub key_format: Option<Format>,
-    pub value_format: Option<Format>,
+    pub key_format: Option<StatedFormat>,
+    pub value_format: Option<StatedFormat>,
     pub partitioner: Partitioning,
     /// Where `window_key: true` stands.
     pub window_key: Option<Span>,

@@ -14,6 +14,7 @@ mod cache;
 mod http;
 mod kafka;
 mod os;
+mod registry;
 mod rocksdb;
 mod run;
 mod runtime;

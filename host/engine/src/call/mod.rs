@@ -152,7 +152,7 @@ pub(crate) fn malformed(what: &str) -> Trap {
 
 /// Keys in the encoding that guests read.
 pub(crate) fn guest_keys(key_format: Format, keys: &Column) -> Cow<'_, Column> {
-    if format::held(key_format) == key_format {
+    if format::held(key_format) == key_format.plain() {
         return Cow::Borrowed(keys);
     }
     let mut converted = Column::default();

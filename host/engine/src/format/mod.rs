@@ -1,7 +1,10 @@
 //! Conversions among a topic's bytes, JSON, and the encodings that guests see.
 //!
+//! A registry format counts as JSON here. Only [`codec`] knows its bytes.
+//!
 //! Each function appends to `out`, which may hold part of a result after an error.
 
+pub mod codec;
 pub(crate) mod json;
 pub(crate) mod timestamp;
 
@@ -12,7 +15,7 @@ use weir_pipeline::topology::{Encoding, Format};
 /// A topic's bytes as JSON. Bytes become base64url.
 pub fn to_json(format: Format, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
     match format {
-        Format::Json => {
+        Format::Json | Format::Avro | Format::Protobuf | Format::JsonSchema => {
             json::validate(bytes)?;
             out.extend_from_slice(bytes);
         }
@@ -37,7 +40,9 @@ pub fn from_json(format: Format, json: &[u8], out: &mut Vec<u8>) -> Result<bool,
     let is_string = json.first() == Some(&b'"');
     match format {
         _ if json == b"null" => return Ok(false),
-        Format::Json => out.extend_from_slice(json),
+        Format::Json | Format::Avro | Format::Protobuf | Format::JsonSchema => {
+            out.extend_from_slice(json)
+        }
         Format::String if is_string => json::unquote(json, out)?,
         Format::String => json::canonical(json, out)?,
         Format::Bytes => {
@@ -57,7 +62,7 @@ pub fn from_json(format: Format, json: &[u8], out: &mut Vec<u8>) -> Result<bool,
 
 /// Like [`from_json`], but equal keys get equal bytes.
 pub fn key_from_json(format: Format, json: &[u8], out: &mut Vec<u8>) -> Result<bool, String> {
-    match format {
+    match format.plain() {
         Format::Json if json.trim_ascii() != b"null" => json::canonical(json, out).map(|()| true),
         _ => from_json(format, json, out),
     }
@@ -79,6 +84,7 @@ pub(crate) fn convert(
     bytes: &[u8],
     out: &mut Vec<u8>,
 ) -> Result<bool, String> {
+    let (from, to) = (from.plain(), to.plain());
     match (from, to) {
         _ if from == to => out.extend_from_slice(bytes),
         (_, Format::Bytes) => out.extend_from_slice(bytes),

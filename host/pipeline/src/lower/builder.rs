@@ -112,6 +112,7 @@ impl<'a> Lowering<'a> {
             drop_null_keys: true,
             announce_closed: false,
             announce_idle: false,
+            announce_loaded: false,
         };
         self.add(&format!("{prefix}send"), Op::Send(send), &[flow], flow.shape);
         let closed_by = self.topology.operators.len();

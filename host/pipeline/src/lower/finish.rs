@@ -29,7 +29,8 @@ impl Lowering<'_> {
             (outputs.main.shape, outputs.ports.into_iter().map(|port| port.0).collect())
         });
         let (topology, usages, written_topics) = (self.topology, self.usages, self.topics.written);
-        Lowered { topology, usages, written_topics, results: results.collect() }
+        let (schema_spans, results) = (self.schema_spans, results.collect());
+        Lowered { topology, usages, schema_spans, written_topics, results }
     }
 
     /// By [`NodeId`]: whether nothing can tell that a key's earlier updates in a commit are skipped.

@@ -69,7 +69,7 @@ impl Lowering<'_> {
                 Selector::Function(self.function(name, kinds, &[input], (key, input.1)))
             }
             Selection::Field(path) => {
-                if input.1 != Format::Json {
+                if input.1.plain() != Format::Json {
                     self.report.add(
                         path.span,
                         format!("`field` needs JSON values, but these are {}", input.1.name()),

@@ -5,7 +5,9 @@
 //! differ they stay apart, and lowering reports it.
 
 use crate::groups::Groups;
-use crate::spec::{Node, NodeId, Operation, Partitioning, Process, Reference};
+use crate::spec::{
+    Node, NodeId, Operation, Partitioning, Process, Reference, SourceKind, StatedFormat,
+};
 use crate::topology::Format;
 
 #[derive(Clone, Copy, Default)]
@@ -26,6 +28,8 @@ impl Key {
 pub(super) struct Keys<'a> {
     nodes: &'a [Option<Node>],
     formats: Unknowns<Format>,
+    /// For each unknown format, what its node says of it.
+    statements: Vec<Option<&'a StatedFormat>>,
     placements: Unknowns<&'a Partitioning>,
     /// Of each node's `from`, once merged.
     pub inputs: Vec<Key>,
@@ -38,6 +42,7 @@ impl<'a> Keys<'a> {
         let mut keys = Self {
             nodes,
             formats: Unknowns::new(),
+            statements: Vec::new(),
             placements: Unknowns::new(),
             inputs: vec![Key::default(); nodes.len()],
             outputs: vec![Key::default(); nodes.len()],
@@ -56,6 +61,13 @@ impl<'a> Keys<'a> {
 
     pub fn format(&self, key: Key) -> Format {
         self.formats.value(key.format).unwrap_or(Format::String)
+    }
+
+    /// The `key_format` of the node that made the key, or else that of a join partner.
+    pub fn statement(&self, key: Key) -> Option<&'a StatedFormat> {
+        let root = |unknown| self.formats.groups.root(unknown);
+        let partners = (0..self.statements.len()).filter(|&other| root(other) == root(key.format));
+        [key.format].into_iter().chain(partners).find_map(|unknown| self.statements[unknown])
     }
 
     pub fn partitioning(&self, key: Key) -> &'a Partitioning {
@@ -81,8 +93,13 @@ impl<'a> Keys<'a> {
 
     fn output(&mut self, node: &'a Node, input: Key) -> Key {
         match &node.operation.value {
+            // Producers place a registry key by bytes that include its schema's id, so equal keys
+            // may lie anywhere. A table is repartitioned on its way to its store.
+            Operation::Source(source) if stated_format(node).is_some_and(Format::is_registry) => {
+                Key { marked: source.kind == SourceKind::Stream, ..self.computed(node) }
+            }
             Operation::Source(source) => Key {
-                format: self.formats.add(Some(stated_format(node).unwrap_or(Format::String))),
+                format: self.add_format(node, Some(Format::String)),
                 placement: self.placements.add(Some(&source.partitioner)),
                 marked: false,
             },
@@ -116,7 +133,7 @@ impl<'a> Keys<'a> {
         }
     }
 
-    fn process(&mut self, node: &Node, process: &Process, input: Key) -> Key {
+    fn process(&mut self, node: &'a Node, process: &Process, input: Key) -> Key {
         for table in &process.reads {
             if !self.is_global(table) {
                 self.pair(input, table);
@@ -138,8 +155,13 @@ impl<'a> Keys<'a> {
         self.nodes[reference.node].as_ref().is_some_and(Node::is_global)
     }
 
-    fn computed(&mut self, node: &Node) -> Key {
-        let format = self.formats.add(stated_format(node));
+    fn add_format(&mut self, node: &'a Node, default: Option<Format>) -> usize {
+        self.statements.push(node.key_format.as_ref());
+        self.formats.add(stated_format(node).or(default))
+    }
+
+    fn computed(&mut self, node: &'a Node) -> Key {
+        let format = self.add_format(node, None);
         Key { format, placement: self.placements.add(None), marked: true }
     }
 

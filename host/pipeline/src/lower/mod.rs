@@ -3,6 +3,7 @@
 
 mod aggregate;
 mod builder;
+mod codecs;
 mod finish;
 mod functions;
 mod inputs;
@@ -33,6 +34,8 @@ pub(crate) struct Lowered {
     pub topology: Topology,
     /// By [`FunctionId`].
     pub usages: Vec<Usage>,
+    /// By codec.
+    pub schema_spans: Vec<Span>,
     /// By [`TopicId`], with `${..}` unresolved.
     pub written_topics: Vec<String>,
     /// By [`NodeId`]: the shape of each node's result, and its ports' names.
@@ -77,6 +80,7 @@ struct Lowering<'a> {
     topology: Topology,
     topics: Topics<'a>,
     usages: Vec<Usage>,
+    schema_spans: Vec<Span>,
     /// By [`OperatorId`].
     owners: Vec<NodeId>,
     /// By [`NodeId`]; `None` after a mistake.
@@ -103,6 +107,7 @@ pub(crate) fn lower(graph: &Graph, report: &Report) -> Option<Lowered> {
         topology: Topology { max_clock_skew: graph.max_clock_skew, ..Topology::default() },
         topics: Topics::new(&graph.application, report),
         usages: Vec::new(),
+        schema_spans: Vec::new(),
         owners: Vec::new(),
         outputs: graph.nodes.iter().map(|_| None).collect(),
         sources: HashMap::new(),

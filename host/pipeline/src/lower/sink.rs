@@ -22,7 +22,14 @@ impl Lowering<'_> {
         for (index, target) in node.to.iter().enumerate() {
             let role = if index == 0 { "to".into() } else { format!("to-{}", index + 1) };
             let sink = self.sink(result, target);
-            self.add(&role, Op::Sink(sink), &[result], result.shape);
+            let key = target.key_format.as_ref().or_else(|| self.keys.statement(self.key()));
+            let value = target.value_format.as_ref().or_else(|| self.nearest_value_format());
+            let value = value.filter(|stated| stated.value == sink.value_format);
+            let operator = self.add(&role, Op::Sink(sink), &[result], result.shape).from;
+            for name in &target.topics {
+                let topic = self.topics.external(name);
+                self.add_codecs(operator, topic, key, value);
+            }
         }
     }
 
@@ -39,11 +46,11 @@ impl Lowering<'_> {
             }
             None => Destination::Topic(allow[0]),
         };
-        let key_format = target.key_format.unwrap_or(result.shape.key);
+        let key_format = target.key_format.as_ref().map_or(result.shape.key, |key| key.value);
         Sink {
             destination,
             key_format,
-            value_format: target.value_format.unwrap_or(result.shape.value),
+            value_format: target.value_format.as_ref().map_or(result.shape.value, |v| v.value),
             partitioner: self.partitioner(&target.partitioner, key_format),
             window_key: target.window_key.is_some(),
         }

@@ -2,7 +2,7 @@
 
 use super::functions::row;
 use super::{Flow, Lowering};
-use crate::spec::{self, Node, Operation, SourceKind, TimestampRule, TopicName};
+use crate::spec::{self, Node, Operation, SourceKind, StatedFormat, TimestampRule, TopicName};
 use crate::topology::{Op, Shape, Source, Timestamp};
 
 impl Lowering<'_> {
@@ -21,6 +21,13 @@ impl Lowering<'_> {
         }
         match source.kind {
             SourceKind::Stream => Some(self.add("", Op::Merge, &Vec::from_iter(&flows), shape)),
+            SourceKind::Table if key.is_registry() => {
+                let placed = self.shuffle(&flows[0], None);
+                if let Op::Send(send) = &mut self.topology.operators[placed.from - 1].op {
+                    send.announce_loaded = true;
+                }
+                self.materialize("", &placed, false)
+            }
             SourceKind::Table | SourceKind::Global => self.materialize("", &flows[0], false),
         }
     }
@@ -53,6 +60,8 @@ impl Lowering<'_> {
         let start_at_latest = source.start_at_latest;
         let op = Source { topic, timestamp, start_at_latest, reload_in: 0, partitioner };
         let flow = self.add(role, Op::Source(op), &[], shape);
+        let node = self.node;
+        self.add_codecs(flow.from, topic, node.key_format.as_ref(), node.value_format.as_ref());
         if !is_global {
             self.sources.insert(topic, flow.clone());
         }
@@ -76,6 +85,8 @@ impl Lowering<'_> {
         let agreements = [
             ("key_format", first.shape.key == shape.key),
             ("value_format", first.shape.value == shape.value),
+            ("key_format", reader(&other.key_format) == reader(&self.node.key_format)),
+            ("value_format", reader(&other.value_format) == reader(&self.node.value_format)),
             ("timestamp", rule(ours) == rule(theirs)),
             ("start", ours.start_at_latest == theirs.start_at_latest),
             ("partitioner", ours.partitioner == theirs.partitioner),
@@ -90,6 +101,12 @@ impl Lowering<'_> {
             format!("a topic is read once, so give both nodes the same `{key}`"),
         )
     }
+}
+
+/// All that decides a reader's schema.
+fn reader(format: &Option<StatedFormat>) -> Option<(&String, &[String], Option<&String>)> {
+    let settings = &format.as_ref()?.settings;
+    Some((settings.file.as_ref()?, &settings.references, settings.message.as_ref()))
 }
 
 pub(super) fn source_of(node: &Node) -> Option<&spec::Source> {

@@ -72,7 +72,8 @@ impl Lowering<'_> {
         let store =
             self.table_store(format!("{}._emitted", self.node.name), StoreKind::KeyValue, shape);
         self.topology.stores[store].queryable = false;
-        let op = Materialize { store, omit_idle_tombstones: false, emit_final: false };
+        let op =
+            Materialize { store, omit_idle_tombstones: false, emit_final: false, origins: None };
         Flow {
             store: Some(store),
             ..self.add("emitted", Op::Materialize(op), &[&throttled], shape)
@@ -88,8 +89,13 @@ impl Lowering<'_> {
         self.require_timely(input)?;
         let shape = Shape { table: true, ..input.shape };
         let store = self.node_store(shape, true);
-        let op =
-            Materialize { store, omit_idle_tombstones, emit_final: emit(self.node) == Emit::Final };
+        let is_source = matches!(self.node.operation.value, Operation::Source(_));
+        // A versioned table orders its updates by time anyway.
+        let can_reorder = self.topology.stores[store].kind == StoreKind::KeyValue;
+        let origins = (is_source && shape.key.is_registry() && can_reorder)
+            .then(|| self.private_store("origins", StoreKind::Private, shape.key));
+        let emit_final = emit(self.node) == Emit::Final;
+        let op = Materialize { store, omit_idle_tombstones, emit_final, origins };
         Some(Flow { store: Some(store), ..self.add(role, Op::Materialize(op), &[input], shape) })
     }
 

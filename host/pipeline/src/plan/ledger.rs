@@ -130,8 +130,8 @@ impl Ledger {
                 *changelog = format!("{application}.{}.changelog", record.name);
             }
             let writer = &topology.operators[store.owner];
-            if let Some(edge) = writer.inputs.first()
-                && let Op::Source(source) = &mut named.operators[edge.from].op
+            if let Some(reader) = topology.source_before(writer)
+                && let Op::Source(source) = &mut named.operators[reader].op
             {
                 source.reload_in = source.reload_in.max(record.filled_in);
             }

@@ -121,7 +121,7 @@ pub(super) fn of_stores(topology: &Topology) -> Vec<Meaning> {
             kind: kind.into(),
             storage: if spec.in_memory { "`memory`" } else { "`rocksdb`" }.into(),
             key_format: format!("`{}`", spec.key_format.name()),
-            value_format: value_format.map(|format| format!("`{}`", format.name())),
+            value_format: value_format.map(|format| format!("`{}`", format.plain().name())),
             accumulator: None,
             window: window(writer),
             join_type: join_type(&writer.op).map(String::from),
@@ -141,7 +141,7 @@ pub(super) fn of_stores(topology: &Topology) -> Vec<Meaning> {
 
 /// The topic that a `table` or `global` node stores.
 pub(super) fn own_topic<'a>(topology: &'a Topology, writer: &Operator) -> Option<&'a str> {
-    let reader = &topology.operators[writer.inputs.first()?.from];
+    let reader = &topology.operators[topology.source_before(writer)?];
     match (&reader.op, &writer.op) {
         // A `stream` node is its source, unless another node names the same topic.
         (Op::Source(source), Op::Materialize(_)) if reader.key != reader.node => {

@@ -40,10 +40,6 @@ impl<'a> Item<'a> {
         self.reader.report.add(self.key_span, message, help);
     }
 
-    pub fn unsupported(self, what: &str, help: &str) {
-        self.refuse_key(format!("{what} is not supported in this version"), help);
-    }
-
     /// Never quotes the value, which the snippet shows unless it is a secret.
     pub fn expected<T>(self, expected: &str) -> Option<T> {
         let key = self.key;

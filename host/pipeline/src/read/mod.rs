@@ -1,6 +1,7 @@
 //! From the YAML tree to settings and [`crate::spec`] nodes.
 
 pub(crate) mod cases;
+mod formats;
 mod item;
 mod kafka;
 mod names;
@@ -25,7 +26,7 @@ use crate::diagnostic::Span;
 use crate::spec::{ErrorPolicy, Graph, Located, Node};
 use crate::yaml::Value;
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
     "application",
     "kafka",
     "plugins",
@@ -39,6 +40,7 @@ const KEYS: [&str; 14] = [
     "idle",
     "max_clock_skew",
     "topics",
+    "schema_registry",
     "http",
 ];
 const MAX_NODES: usize = 1000;
@@ -64,17 +66,8 @@ pub(crate) struct Places {
 pub(crate) fn file(reader: &Reader<'_>, value: &Value) -> Option<File> {
     let root = Item { reader, value, key: "pipeline", key_span: value.span };
     let mut items = root.entries("a mapping with `application` and `nodes`")?;
-    items.retain(|item| {
-        let is_unsupported = item.key == "schema_registry";
-        if is_unsupported {
-            item.unsupported(
-                "`schema_registry`",
-                "remove it, and use formats that need no registry",
-            );
-        }
-        // Keys that start with `x-` are a home for anchors.
-        !is_unsupported && !item.key.starts_with("x-")
-    });
+    // Keys that start with `x-` are a home for anchors.
+    items.retain(|item| !item.key.starts_with("x-"));
     let fields = Fields::of(root, items);
     fields.allow_only(&KEYS);
 
@@ -119,6 +112,7 @@ fn settings(fields: &Fields<'_>, application: &Located<String>, places: &mut Pla
         idle: fields.read("idle", Item::duration),
         topics: fields.read("topics", internal_topics).unwrap_or_default(),
         http: fields.read("http", http).unwrap_or_default(),
+        schema_registry: fields.read("schema_registry", formats::schema_registry),
         plugins: Vec::new(),
         topology: Arc::default(),
     }

@@ -204,7 +204,7 @@ fn processor_store(item: Item<'_>) -> Option<ProcessorStore> {
         item.refuse_key(format!("a store cannot be named `{}`", item.key), RESERVED);
     }
     let fields = item.fields(&["key_format", "value_format", "ttl", "kind", "query"])?;
-    let format = |key, default| fields.read(key, Item::format).map_or(default, |f| f.value);
+    let format = |key, default| fields.read(key, Item::store_format).unwrap_or(default);
     Some(ProcessorStore {
         key_format: format("key_format", Format::String),
         value_format: format("value_format", Format::Json),

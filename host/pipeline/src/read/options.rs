@@ -181,8 +181,8 @@ impl Names<'_> {
         if item.is_map() {
             let fields =
                 item.fields(&["topic", "key_format", "value_format", "partitioner", "window_key"])?;
-            target.key_format = fields.read("key_format", |item| Some(item.format()?.value));
-            target.value_format = fields.read("value_format", |item| Some(item.format()?.value));
+            target.key_format = fields.read("key_format", Item::format);
+            target.value_format = fields.read("value_format", Item::format);
             target.window_key = fields.read("window_key", |i| i.flag()?.then_some(i.key_span));
             if let Some(partitioner) = fields.read("partitioner", |item| self.partitioning(item)) {
                 target.partitioner = partitioner;

@@ -1,4 +1,4 @@
-//! Durations, sizes, numbers, formats and names.
+//! Durations, sizes, numbers and names.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -6,8 +6,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use super::item::Item;
-use crate::spec::{Located, Millis, TopicName};
-use crate::topology::Format;
+use crate::spec::{Millis, TopicName};
 
 const DAY: i64 = 86_400_000;
 /// A century, so that no sum of a few durations and a date overflows.
@@ -18,10 +17,6 @@ const UNITS: [(&str, i64); 5] =
 /// Kafka's own limit.
 pub(crate) const MAX_TOPIC_LENGTH: usize = 249;
 const MAX_NAME_LENGTH: usize = 100;
-
-const FORMATS: [Format; 6] =
-    [Format::Json, Format::String, Format::Bytes, Format::Int, Format::Long, Format::Double];
-const REGISTRY_FORMATS: [&str; 3] = ["avro", "protobuf", "json-schema"];
 
 impl Item<'_> {
     /// Zero or more.
@@ -73,17 +68,6 @@ impl Item<'_> {
     pub fn flag(self) -> Option<bool> {
         self.literal("`true` or `false`")?;
         self.boolean()
-    }
-
-    pub fn format(self) -> Option<Located<Format>> {
-        let format = self.located(());
-        if self.is_map() || REGISTRY_FORMATS.contains(&format.written.as_str()) {
-            return self.fail(
-                "Schema Registry formats are not supported in this version",
-                "expected `json`, `string`, `bytes`, `int`, `long` or `double`",
-            );
-        }
-        self.choice(&FORMATS.map(|format| (format.name(), format))).map(|f| self.located(f))
     }
 
     pub fn topic(self) -> Option<TopicName> {

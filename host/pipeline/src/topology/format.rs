@@ -2,6 +2,9 @@
 
 /// Inside the engine a key keeps its topic's bytes, which decide its partition and order.
 /// A value is held in its format's [`Encoding`].
+///
+/// The registry formats are the exception: their keys are held as canonical JSON, since the
+/// topic's bytes include a schema id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Format {
     Json,
@@ -10,6 +13,9 @@ pub enum Format {
     Int,
     Long,
     Double,
+    Avro,
+    Protobuf,
+    JsonSchema,
 }
 
 /// The only three forms that guests meet, so a new format needs no new SDK.
@@ -29,7 +35,20 @@ impl Format {
             Self::Int => "int",
             Self::Long => "long",
             Self::Double => "double",
+            Self::Avro => "avro",
+            Self::Protobuf => "protobuf",
+            Self::JsonSchema => "json-schema",
         }
+    }
+
+    /// Whether its records name a schema in a Schema Registry.
+    pub fn is_registry(self) -> bool {
+        matches!(self, Self::Avro | Self::Protobuf | Self::JsonSchema)
+    }
+
+    /// What it is between a source and a sink: `json` for a registry format.
+    pub fn plain(self) -> Self {
+        if self.is_registry() { Self::Json } else { self }
     }
 
     /// How a guest reads keys of this format, and reads and writes values.
@@ -38,6 +57,7 @@ impl Format {
             Self::String => Encoding::String,
             Self::Bytes => Encoding::Bytes,
             Self::Json | Self::Int | Self::Long | Self::Double => Encoding::Json,
+            Self::Avro | Self::Protobuf | Self::JsonSchema => Encoding::Json,
         }
     }
 

@@ -12,11 +12,13 @@
 //!
 //! Times and durations are milliseconds.
 
+mod codec;
 mod format;
 mod layout;
 mod operator;
 mod window;
 
+pub use codec::{Codec, CodecId, Part, SchemaSettings};
 pub use format::{Encoding, Format};
 pub use layout::{LayoutError, SizedInput};
 pub use operator::*;
@@ -42,6 +44,7 @@ pub struct Topology {
     /// Every topic read or written, once each, except changelogs.
     pub topics: Vec<Topic>,
     pub functions: Vec<Function>,
+    pub codecs: Vec<Codec>,
     pub max_clock_skew: i64,
     /// The number of the deployment that this is, or 0 outside any.
     pub deployment: u64,
@@ -154,6 +157,19 @@ impl Topology {
             }
             _ => from.shape,
         }
+    }
+
+    /// The source whose rows an operator gets as they were read, if need be by way of the
+    /// repartition that a table with registry keys has.
+    pub fn source_before(&self, operator: &Operator) -> Option<OperatorId> {
+        let mut from = operator.inputs.first()?.from;
+        if let Op::Receive { .. } = self.operators[from].op {
+            let sender = &self.operators[from - 1];
+            if matches!(&sender.op, Op::Send(send) if send.announce_loaded) {
+                from = sender.inputs[0].from;
+            }
+        }
+        matches!(self.operators[from].op, Op::Source(_)).then_some(from)
     }
 
     /// Whether an operator's rows are its node's: it is the last that does more than move them.

@@ -203,6 +203,9 @@ pub struct Send {
     /// Also tell every partition how far an idle task's time has moved. Set with `idle`,
     /// except where stages form a cycle, as on a foreign-key join's topics.
     pub announce_idle: bool,
+    /// It moves a table with registry keys from its source to its store. Also tell every
+    /// partition when the source has first been read to its end, since joins wait for that.
+    pub announce_loaded: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -229,6 +232,9 @@ pub struct Materialize {
     pub omit_idle_tombstones: bool,
     /// `emit: final` on a windowed table.
     pub emit_final: bool,
+    /// Private: the source partition and time of each key's last update. A registry key changes
+    /// its partition with its schema id, so its updates can overtake one another.
+    pub origins: Option<StoreId>,
 }
 
 /// Count, reduce, aggregate and cogroup: one input for each of `folds`.

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 use weir_pipeline::topology::{
-    LATE_PORT, Op, Operator, OperatorId, StageId, StoreId, StoreKind, TopicRole, Topology,
+    LATE_PORT, OnError, Op, Operator, OperatorId, Part, StageId, StoreId, StoreKind, TopicRole,
+    Topology,
 };
 
 pub fn check(topology: &Topology) {
@@ -26,6 +27,22 @@ pub fn check(topology: &Topology) {
             check_inputs(topology, operator, &so_far[..position]);
             check_stores(topology, id, stage, so_far);
             assert!(operator.shape.window.is_none_or(|window| so_far.contains(&window.closed_by)));
+        }
+    }
+    for (id, operator) in topology.operators.iter().enumerate() {
+        let (topics, formats) = match &operator.op {
+            Op::Source(source) => (vec![source.topic], [operator.shape.key, operator.shape.value]),
+            Op::Sink(sink) => {
+                let operator = Operator { on_error: OnError::Fail, ..operator.clone() };
+                (operator.topics_written(), [sink.key_format, sink.value_format])
+            }
+            _ => continue,
+        };
+        for (part, format) in [Part::Key, Part::Value].into_iter().zip(formats) {
+            for &topic in &topics {
+                let codec = topology.codec(id, topic, part).map(|id| topology.codecs[id].format);
+                assert_eq!(codec, format.is_registry().then_some(format), "{}", operator.key);
+            }
         }
     }
     for (id, topic) in
@@ -75,7 +92,9 @@ fn check_inputs(topology: &Topology, operator: &Operator, earlier: &[OperatorId]
 fn check_stores(topology: &Topology, id: OperatorId, stage: StageId, so_far: &[OperatorId]) {
     let operator = &topology.operators[id];
     let (written, read): (Vec<StoreId>, Vec<StoreId>) = match &operator.op {
-        Op::Materialize(materialize) => (vec![materialize.store], vec![]),
+        Op::Materialize(table) => {
+            ([table.store].into_iter().chain(table.origins).collect(), vec![])
+        }
         Op::Aggregate(aggregate) => (vec![aggregate.store], vec![]),
         Op::Throttle { store, .. } | Op::Regroup { store, .. } => (vec![*store], vec![]),
         Op::LookupJoin(join) => (Vec::from_iter(join.grace.map(|g| g.1)), vec![join.table]),

@@ -10,6 +10,7 @@ mod manual;
 mod mistakes;
 mod plugins;
 mod refusals;
+mod registry;
 mod saved_files;
 mod settings;
 mod shipping;

@@ -65,13 +65,9 @@ fn keys_of_a_node() {
 }
 
 #[test]
-fn features_of_later_versions() {
-    let later = "not supported in this version";
-    refused("n: { stream: a, value_format: »avro }", later, "`json`");
-    refused("n: { stream: a, key_format: »{ format: protobuf } }", later, "`json`");
+fn former_names() {
     refused("n: { from: s, count: {}, was: »n }", "own name", "old name");
     refused("n: { from: s, count: {}, was: »a.b }", "no node's name", "letters");
-    refused("^»schema_registry: { url: x }", later, "remove it");
 }
 
 #[test]

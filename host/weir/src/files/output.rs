@@ -73,7 +73,7 @@ fn push_cell(out: &mut Vec<u8>, name: &str, format: Option<Format>, bytes: Optio
 
 /// Whether `bytes` fit `format`.
 fn push_json(out: &mut Vec<u8>, format: Format, bytes: &[u8]) -> bool {
-    if format != Format::Json {
+    if format.plain() != Format::Json {
         return format::to_json(format, bytes, out).is_ok();
     }
     // The four letters are not a tombstone, so they must not look like one.

@@ -210,7 +210,7 @@ fn encode(
         return Ok(());
     }
     utf8(field, field.json)?;
-    if format == Format::Json && field.name != b"key" {
+    if format.plain() == Format::Json && field.name != b"key" {
         json::push_compact(out, field.json);
         return Ok(());
     }

@@ -1,0 +1,40 @@
+//! Gives each source and sink with a registry format its schema's settings.
+
+use super::Lowering;
+use crate::spec::{Node, Operation, StatedFormat};
+use crate::topology::{Codec, OperatorId, Part, TopicId};
+
+impl<'a> Lowering<'a> {
+    pub(super) fn add_codecs(
+        &mut self,
+        operator: OperatorId,
+        topic: TopicId,
+        key: Option<&StatedFormat>,
+        value: Option<&StatedFormat>,
+    ) {
+        for (part, stated) in [(Part::Key, key), (Part::Value, value)] {
+            let Some(stated) = stated.filter(|stated| stated.value.is_registry()) else { continue };
+            if self.topology.codec(operator, topic, part).is_none() {
+                let (format, settings) = (stated.value, stated.settings.clone());
+                self.topology.codecs.push(Codec { operator, topic, part, format, settings });
+                self.schema_spans.push(stated.span);
+            }
+        }
+    }
+
+    /// The nearest `value_format` at or upstream of the current node.
+    pub(super) fn nearest_value_format(&self) -> Option<&'a StatedFormat> {
+        let (mut node, mut is_bypassed) = (self.node, false);
+        while is_bypassed || node.value_format.is_none() {
+            let input = *node.references().first()?;
+            node = self.spec(input.node)?;
+            is_bypassed = input.port.is_some() && aggregates(node);
+        }
+        node.value_format.as_ref()
+    }
+}
+
+/// Its port `late` carries its input's values.
+fn aggregates(node: &Node) -> bool {
+    matches!(node.operation.value, Operation::Aggregate(_) | Operation::Cogroup(_))
+}

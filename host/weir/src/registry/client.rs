@@ -1,0 +1,305 @@
+//! The part of Confluent's REST API that weir uses. Each call blocks, and tries each URL once.
+
+use std::cell::Cell;
+use std::error::Error;
+use std::io::Read;
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::{Certificate, StatusCode, Url, blocking, redirect};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use weir_pipeline::config::SchemaRegistry;
+use weir_pipeline::topology::Format;
+
+use super::document::{Document, MAX_DOCUMENTS};
+use super::schema::SchemaId;
+
+const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// Of one answer, and of one schema with all that it refers to.
+const MAX_BYTES: usize = 16 << 20;
+// The registry's error codes.
+const NO_SUBJECT: i64 = 40401;
+const NO_VERSION: i64 = 40402;
+const NO_SCHEMA: i64 = 40403;
+
+pub struct Client {
+    http: blocking::Client,
+    servers: Vec<Server>,
+    /// The server that answered last.
+    current: Cell<usize>,
+}
+
+struct Server {
+    /// Without credentials.
+    url: Url,
+    credentials: Option<(String, String)>,
+}
+
+/// A schema as the registry holds it.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    schema: String,
+    /// Absent for Avro.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    schema_type: Option<String>,
+    references: Option<Vec<Reference>>,
+    #[serde(skip_serializing)]
+    pub id: Option<SchemaId>,
+    #[serde(skip_serializing)]
+    version: Option<i64>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Reference {
+    name: String,
+    subject: String,
+    version: i64,
+}
+
+struct Refusal {
+    /// Only with a 404 that the registry itself gave, and not a proxy or a wrong URL.
+    missing: Option<i64>,
+    reason: String,
+}
+
+impl From<Refusal> for String {
+    fn from(refusal: Refusal) -> Self {
+        refusal.reason
+    }
+}
+
+fn type_name(format: Format) -> &'static str {
+    match format {
+        Format::Avro => "AVRO",
+        Format::Protobuf => "PROTOBUF",
+        _ => "JSON",
+    }
+}
+
+impl Entry {
+    /// The error is the type that it has instead.
+    pub fn require(&self, format: Format) -> Result<(), String> {
+        let found = self.schema_type.as_deref().unwrap_or("AVRO");
+        if found == type_name(format) {
+            return Ok(());
+        }
+        Err(format!("is of the type {found:.20}, but the format is `{}`", format.name()))
+    }
+}
+
+impl Client {
+    pub fn new(settings: &SchemaRegistry) -> Result<Self, String> {
+        let servers = settings.urls.iter().map(|url| Server::new(url, settings));
+        let servers = servers.collect::<Option<_>>().ok_or("`schema_registry.url` is not a URL")?;
+        // Neither a proxy nor a redirect's target should see the password.
+        let mut http = blocking::Client::builder()
+            .no_proxy()
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(TIMEOUT);
+        if let Some(path) = &settings.ca {
+            let pem = std::fs::read(path)
+                .map_err(|error| format!("cannot read `schema_registry.ca`: {error}"))?;
+            let roots = Certificate::from_pem_bundle(&pem).ok().filter(|roots| !roots.is_empty());
+            http =
+                http.tls_certs_only(roots.ok_or("`schema_registry.ca` holds no PEM certificate")?);
+        }
+        let http = http.build().map_err(|error| root_cause(&error))?;
+        Ok(Self { http, servers, current: Cell::new(0) })
+    }
+
+    /// `None` if the registry says that there is no such schema.
+    pub fn by_id(&self, id: SchemaId) -> Result<Option<Entry>, String> {
+        optional(self.call(&["schemas", "ids", &id.to_string()], None, None), &[NO_SCHEMA])
+    }
+
+    pub fn latest(&self, subject: &str) -> Result<Option<Entry>, String> {
+        let answer = self.call(&["subjects", subject, "versions", "latest"], None, None);
+        optional(answer, &[NO_SUBJECT, NO_VERSION])
+    }
+
+    /// An entry after all that it refers to.
+    pub fn documents(&self, entry: Entry) -> Result<Vec<Document>, String> {
+        let mut documents = Vec::new();
+        self.follow("", entry, 0, &mut documents).map(|()| documents)
+    }
+
+    fn follow(
+        &self,
+        name: &str,
+        entry: Entry,
+        depth: usize,
+        documents: &mut Vec<Document>,
+    ) -> Result<(), String> {
+        for Reference { name, subject, version } in entry.references.iter().flatten() {
+            let bytes: usize = documents.iter().map(|document| document.text.len()).sum();
+            if depth + documents.len() >= MAX_DOCUMENTS || bytes > MAX_BYTES {
+                return Err(format!("it has more than {MAX_DOCUMENTS} references, or 16 MiB"));
+            }
+            if documents.iter().all(|document| document.name != *name) {
+                // Records outlive the deletion of what their schema refers to.
+                let path = ["subjects", subject, "versions", &version.to_string()];
+                let referred = self
+                    .call(&path, Some("deleted=true"), None)
+                    .map_err(|refusal| format!("it refers to `{name}`: {}", refusal.reason))?;
+                self.follow(name, referred, depth + 1, documents)?;
+            }
+        }
+        documents.push(Document::new(name, &entry.schema));
+        Ok(())
+    }
+
+    /// The id of the last document under `subject`. The others go under their own names.
+    pub fn identify(
+        &self,
+        subject: &str,
+        format: Format,
+        documents: &[Document],
+        may_register: bool,
+    ) -> Result<SchemaId, String> {
+        let (mut versions, mut id) = (Vec::new(), None);
+        for (index, document) in documents.iter().enumerate() {
+            let reference = |&import: &usize| Reference {
+                name: documents[import].name.clone(),
+                subject: documents[import].name.clone(),
+                version: versions[import],
+            };
+            let entry = Entry {
+                schema: document.text.clone(),
+                schema_type: (format != Format::Avro).then(|| type_name(format).into()),
+                references: Some(document.imports.iter().map(reference).collect()),
+                id: None,
+                version: None,
+            };
+            let subject = if index + 1 == documents.len() { subject } else { &document.name };
+            let found = self.look_up(subject, &entry, may_register)?;
+            versions.push(found.version.ok_or("the registry's answer has no `version`")?);
+            id = found.id;
+        }
+        Ok(id.ok_or("the registry's answer has no `id`")?)
+    }
+
+    /// It looks before it registers, so that credentials that may only read are enough later on.
+    fn look_up(&self, subject: &str, entry: &Entry, may_register: bool) -> Result<Entry, String> {
+        let look = || self.call(&["subjects", subject], None, Some(entry));
+        if let Some(found) = optional(look(), &[NO_SUBJECT, NO_SCHEMA])? {
+            return Ok(found);
+        }
+        if !may_register {
+            return Err(format!(
+                "the subject `{subject}` does not have this schema; register it, or remove \
+                 `register: false`"
+            ));
+        }
+        self.call::<serde::de::IgnoredAny>(&["subjects", subject, "versions"], None, Some(entry))
+            .map_err(|refusal| format!("cannot register under `{subject}`: {}", refusal.reason))?;
+        Ok(look()?)
+    }
+
+    fn call<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: Option<&str>,
+        body: Option<&Entry>,
+    ) -> Result<T, Refusal> {
+        let refusal = |reason| Refusal { missing: None, reason };
+        let mut attempts = self.servers.len();
+        let (server, (status, answer)) = loop {
+            let server = &self.servers[self.current.get()];
+            let outcome = self.send(server, path, query, body);
+            attempts -= 1;
+            if !outcome.as_ref().is_ok_and(|(status, _)| !status.is_server_error()) {
+                self.current.set((self.current.get() + 1) % self.servers.len());
+                if attempts > 0 {
+                    continue;
+                }
+            }
+            let unreachable = |cause| refusal(format!("the registry cannot be reached: {cause}"));
+            break (server, outcome.map_err(unreachable)?);
+        };
+        if !status.is_success() {
+            return Err(server.explain(status, &answer));
+        }
+        // The parser's own message could quote the answer.
+        serde_json::from_slice(&answer).map_err(|_| {
+            refusal("the answer is not a Schema Registry's; check `schema_registry.url`".into())
+        })
+    }
+
+    fn send(
+        &self,
+        server: &Server,
+        path: &[&str],
+        query: Option<&str>,
+        body: Option<&Entry>,
+    ) -> Result<(StatusCode, Vec<u8>), String> {
+        let mut url = server.url.clone();
+        url.path_segments_mut().map_err(|()| "its URL has no path")?.pop_if_empty().extend(path);
+        url.set_query(query);
+        let mut request = match body {
+            Some(body) => self.http.post(url).header(CONTENT_TYPE, MEDIA_TYPE).json(body),
+            None => self.http.get(url),
+        };
+        if let Some((username, password)) = &server.credentials {
+            request = request.basic_auth(username, Some(password));
+        }
+        let request = request.header(ACCEPT, format!("{MEDIA_TYPE}, application/json"));
+        let response = request.send().map_err(|error| root_cause(&error.without_url()))?;
+        let (status, mut answer) = (response.status(), Vec::new());
+        (response.take(MAX_BYTES as u64).read_to_end(&mut answer))
+            .map_err(|error| format!("its answer broke off: {}", error.kind()))?;
+        Ok((status, answer))
+    }
+}
+
+impl Server {
+    fn new(url: &str, settings: &SchemaRegistry) -> Option<Self> {
+        let mut url = Url::parse(url).ok()?;
+        let decoded = |part| percent_decode_str(part).decode_utf8_lossy().into_owned();
+        let in_url = (!url.username().is_empty())
+            .then(|| (decoded(url.username()), decoded(url.password().unwrap_or_default())));
+        let credentials = settings.credentials.clone().or(in_url);
+        url.set_username("").and(url.set_password(None)).ok()?;
+        Some(Self { url, credentials })
+    }
+
+    fn explain(&self, status: StatusCode, answer: &[u8]) -> Refusal {
+        let answer: serde_json::Value = serde_json::from_slice(answer).unwrap_or_default();
+        let missing = answer["error_code"].as_i64().filter(|_| status == StatusCode::NOT_FOUND);
+        let mut said =
+            answer["message"].as_str().unwrap_or_default().replace(char::is_control, " ");
+        if let Some((_, password)) = self.credentials.as_ref().filter(|pair| !pair.1.is_empty()) {
+            said = said.replace(password, "***");
+        }
+        let reason = match (status.as_u16(), &self.credentials) {
+            (401, None) => "the registry wants credentials (401); set `schema_registry.username` \
+                and `password`"
+                .into(),
+            (401, Some(_)) => "the registry refused the username or password (401)".into(),
+            (403, _) => "the registry does not allow this user to do that (403)".into(),
+            (300..=399 | 404, _) if !matches!(missing, Some(40400..=40499)) => {
+                format!("the server answered {status}; check `schema_registry.url`")
+            }
+            _ if said.is_empty() => format!("the registry answered {status}"),
+            _ => format!("the registry answered {status}: {said:.1000}"),
+        };
+        Refusal { missing, reason }
+    }
+}
+
+fn optional<T>(answer: Result<T, Refusal>, absent: &[i64]) -> Result<Option<T>, String> {
+    match answer {
+        Err(Refusal { missing: Some(code), .. }) if absent.contains(&code) => Ok(None),
+        answer => Ok(Some(answer?)),
+    }
+}
+
+/// The innermost cause says the most: a refused connection, or a certificate that is not trusted.
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}

@@ -1,0 +1,140 @@
+//! JSON Schema. The bytes are JSON already, so a schema only checks them.
+
+use std::error::Error;
+
+use boon::{Compiler, Draft, SchemaIndex, Schemas, UrlLoader, ValidationError};
+use serde_json::Value;
+
+use super::document::Document;
+use super::json::{self, Json};
+use super::misfit::{Fit, Within, misfit};
+
+const ROOT: &str = "weir:/schema";
+
+pub struct Schema {
+    compiled: Schemas,
+    index: SchemaIndex,
+    root: Value,
+}
+
+impl Schema {
+    /// The last document is the schema, and the others are all that it may refer to.
+    pub fn parse(documents: &[Document]) -> Result<Self, String> {
+        let parsed = documents.iter().map(|d| Ok((d.name.clone(), parse_json(&d.text)?)));
+        let mut parsed = parsed.collect::<Result<Vec<_>, String>>()?;
+        let (_, root) = parsed.pop().ok_or("there is no schema")?;
+        let (mut compiler, mut compiled) = (Compiler::new(), Schemas::new());
+        // As in Confluent's registry.
+        compiler.set_default_draft(Draft::V7);
+        compiler.use_loader(Box::new(References(parsed)));
+        let index = (compiler.add_resource(ROOT, root.clone()))
+            .and_then(|()| compiler.compile(ROOT, &mut compiled))
+            .map_err(|error| format!("{error:#}").replace(ROOT, "the schema").replace('\n', " "))?;
+        Ok(Self { compiled, index, root })
+    }
+
+    pub fn check(&self, json: &[u8]) -> Fit {
+        let value: Value = serde_json::from_slice(json).or_else(not_json)?;
+        self.compiled.validate(&value, self.index).or_else(|error| explain(&error))
+    }
+
+    /// A key's bytes decide its partition, and producers mostly follow their schema's order.
+    pub fn write_in_order(&self, json: &Json<'_>, out: &mut Vec<u8>) {
+        write_in_order(&self.root, json, out);
+    }
+}
+
+pub fn check_syntax(json: &[u8]) -> Fit {
+    let text = str::from_utf8(json).or_else(not_json)?;
+    serde_json::from_str::<serde::de::IgnoredAny>(text).map(drop).or_else(not_json)
+}
+
+fn not_json<T>(error: impl Error) -> Fit<T> {
+    misfit(format!("it is not valid JSON: {error}"))
+}
+
+fn parse_json(text: &str) -> Result<Value, String> {
+    serde_json::from_str(text).map_err(|error| format!("it is not valid JSON: {error}"))
+}
+
+/// Names the cause that lies deepest in the value, which among alternatives came nearest to fitting.
+fn explain(error: &ValidationError<'_, '_>) -> Fit {
+    let (mut deepest, mut pending) = (None::<&ValidationError<'_, '_>>, vec![error]);
+    let depth = |error: &ValidationError<'_, '_>| error.instance_location.tokens.len();
+    while let Some(error) = pending.pop() {
+        pending.extend(error.causes.iter().rev());
+        if error.causes.is_empty() && deepest.is_none_or(|known| depth(known) < depth(error)) {
+            deepest = Some(error);
+        }
+    }
+    let cause = deepest.unwrap_or(error);
+    let (place, mut reason) = (cause.instance_location.to_string(), cause.kind.to_string());
+    reason.truncate(reason.floor_char_boundary(300));
+    let names = place.rsplit('/').take(depth(cause));
+    names.fold(misfit(reason), |inner, name| {
+        inner.within(name.replace("~1", "/").replace("~0", "~"))
+    })
+}
+
+fn write_in_order(schema: &Value, json: &Json<'_>, out: &mut Vec<u8>) {
+    match json {
+        Json::Null => out.extend_from_slice(b"null"),
+        Json::Boolean(value) => json::write(value, out),
+        Json::Number(digits) => out.extend_from_slice(digits.as_bytes()),
+        Json::String(text) => json::write(&**text, out),
+        Json::Array(items) => {
+            out.push(b'[');
+            for item in items {
+                write_in_order(&schema["items"], item, out);
+                out.push(b',');
+            }
+            json::close(b']', out);
+        }
+        Json::Object(members) => {
+            let properties = &schema["properties"];
+            let place = |name: &str| properties.as_object()?.keys().position(|key| key == name);
+            let mut members: Vec<_> = members.iter().collect();
+            members.sort_by_cached_key(|(name, _)| place(name).unwrap_or(usize::MAX));
+            out.push(b'{');
+            for (name, value) in members {
+                json::write_name(name, out);
+                write_in_order(&properties[&**name], value, out);
+                out.push(b',');
+            }
+            json::close(b'}', out);
+        }
+    }
+}
+
+/// The other files that a schema names in `$ref`.
+pub fn imports(text: &str) -> Result<Vec<String>, String> {
+    let root = parse_json(text)?;
+    let (mut names, mut pending) = (Vec::new(), vec![&root]);
+    while let Some(value) = pending.pop() {
+        let name = value["$ref"].as_str().and_then(|target| target.split('#').next());
+        if let Some(name) = name.filter(|name| !name.is_empty() && !name.contains(':'))
+            && !names.iter().any(|known| known == name)
+        {
+            names.push(name.to_owned());
+        }
+        pending.extend(value.as_array().into_iter().flatten().rev());
+        pending.extend(value.as_object().into_iter().flat_map(|object| object.values().rev()));
+    }
+    Ok(names)
+}
+
+/// Replaces the library's loader, so that a schema can reach neither the disk nor the network.
+struct References(Vec<(String, Value)>);
+
+impl UrlLoader for References {
+    fn load(&self, url: &str) -> Result<Value, Box<dyn Error>> {
+        // A relative name has been joined to some `$id` by now.
+        let is_named = |name: &str| {
+            let name = name.trim_start_matches("./").trim_start_matches("../");
+            url.strip_suffix(name).is_some_and(|base| base.is_empty() || base.ends_with('/'))
+        };
+        let found = self.0.iter().filter(|(name, _)| is_named(name));
+        let (_, schema) = found.max_by_key(|(name, _)| name.len()).ok_or("it is no reference")?;
+        Ok(schema.clone())
+    }
+}

@@ -1,0 +1,206 @@
+//! Protobuf: schemas, and the indexes by which a record names its message.
+
+mod builtin;
+mod decode;
+mod encode;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+pub use builtin::is_builtin;
+pub use decode::decode;
+pub use encode::encode;
+use prost_reflect::prost::Message;
+use prost_reflect::prost_types::{
+    DescriptorProto, EnumDescriptorProto, FileDescriptorProto, UninterpretedOption,
+};
+use prost_reflect::{FileDescriptor, MessageDescriptor};
+use protox::file::{File, FileResolver, GoogleFileResolver};
+
+use super::binary::{Bytes, write_signed};
+use super::document::Document;
+use super::misfit::{Fit, misfit};
+
+#[derive(Clone)]
+pub struct Schema {
+    file: FileDescriptor,
+    /// Clients that register a compiled descriptor count its maps' entry types among the messages.
+    counts_map_entries: bool,
+}
+
+impl Schema {
+    /// The last document is the schema, and the others are its imports.
+    pub fn parse(documents: &[Document]) -> Result<Self, String> {
+        const ROOT: &str = "(schema)";
+        let (root, imports) = documents.split_last().ok_or("there is no schema")?;
+        let mut files = HashMap::new();
+        for (name, text) in imports.iter().map(|i| (&*i.name, &i.text)).chain([(ROOT, &root.text)])
+        {
+            files.insert(name.to_owned(), descriptor(name, text)?);
+        }
+        let mut compiler = protox::Compiler::with_file_resolver(Files(files));
+        compiler.open_file(ROOT).map_err(|error| error.to_string())?;
+        let file = compiler.descriptor_pool().get_file_by_name(ROOT).ok_or("it has no content")?;
+        Ok(Self { file, counts_map_entries: compiled(&root.text).is_some() })
+    }
+
+    pub fn has_one_message(&self) -> bool {
+        self.file.messages().len() == 1
+    }
+
+    fn children(&self, parent: &MessageDescriptor) -> impl Iterator<Item = MessageDescriptor> {
+        parent.child_messages().filter(|child| self.counts_map_entries || !child.is_map_entry())
+    }
+
+    /// Takes the indexes off the front of a record.
+    pub fn indexed_message(&self, record: &mut Bytes<'_>) -> Fit<MessageDescriptor> {
+        // A count of zero is short for the first message.
+        let count = record.size()?;
+        let mut found = self.file.messages().nth(if count == 0 { 0 } else { record.size()? });
+        for _ in 1..count {
+            let Some(parent) = found else { break };
+            let index = record.size()?;
+            // A registry may have turned the writer's descriptor into text.
+            found =
+                self.children(&parent).nth(index).or_else(|| parent.child_messages().nth(index));
+        }
+        found.map_or_else(|| misfit("its message indexes name no message of the schema"), Ok)
+    }
+
+    pub fn write_indexes(&self, message: &MessageDescriptor, out: &mut Vec<u8>) {
+        let lineage = std::iter::successors(Some(message.clone()), |m| m.parent_message());
+        let position = |message: MessageDescriptor| match message.parent_message() {
+            Some(parent) => self.children(&parent).position(|sibling| sibling == message),
+            None => self.file.messages().position(|sibling| sibling == message),
+        };
+        let indexes: Vec<_> = lineage.filter_map(position).collect();
+        if indexes == [0] {
+            return out.push(0);
+        }
+        write_signed(indexes.len() as i64, out);
+        indexes.iter().rev().for_each(|&index| write_signed(index as i64, out));
+    }
+
+    /// By its full name, or its name within the package. Without a name it is the first.
+    pub fn message(&self, name: Option<&str>) -> Result<MessageDescriptor, String> {
+        let Some(name) = name else {
+            return self.file.messages().next().ok_or_else(|| "the schema has no message".into());
+        };
+        let names = [name.to_owned(), format!("{}.{name}", self.file.package_name())];
+        let mut found =
+            names.iter().filter_map(|name| self.file.parent_pool().get_message_by_name(name));
+        found.find(|found| found.parent_file() == self.file).ok_or_else(|| {
+            let names: Vec<_> = self.file.messages().map(|known| known.name().to_owned()).collect();
+            format!("the schema has no message `{name}`, only `{}`", names.join("`, `"))
+        })
+    }
+
+    /// The message of this reader's schema for a record of `written`. `chosen` is the only one
+    /// that it may be, if given.
+    pub fn counterpart(
+        &self,
+        written: &MessageDescriptor,
+        chosen: Option<&MessageDescriptor>,
+    ) -> Fit<MessageDescriptor> {
+        let is_namesake = |message: &MessageDescriptor| message.name() == written.name();
+        let namesake = match chosen {
+            Some(chosen) => Some(chosen.clone()).filter(is_namesake),
+            None => (self.file.parent_pool().get_message_by_name(written.full_name()))
+                .or_else(|| self.file.messages().find(is_namesake)),
+        };
+        // Where each side has just one message, another name is only a renaming.
+        let renamed = || {
+            let only = self.file.messages().next().filter(|_| self.has_one_message());
+            let is_alone = written.parent_file().messages().eq([written.clone()]);
+            chosen.cloned().or(only).filter(|_| is_alone)
+        };
+        let name = written.full_name();
+        let refuse = || misfit(format!("it is a `{name}`, which is not the reader's message"));
+        namesake.or_else(renamed).map_or_else(refuse, Ok)
+    }
+}
+
+/// The names that a file imports.
+pub fn imports(name: &str, text: &str) -> Result<Vec<String>, String> {
+    Ok(descriptor(name, text)?.dependency)
+}
+
+/// Some registries hand back the base64 descriptor that a client gave them.
+fn compiled(text: &str) -> Option<FileDescriptorProto> {
+    FileDescriptorProto::decode(&STANDARD.decode(text).ok()?[..]).ok()
+}
+
+fn descriptor(name: &str, text: &str) -> Result<FileDescriptorProto, String> {
+    let mut file = match compiled(text) {
+        Some(file) => file,
+        // Only that form of the error has the line and column.
+        None => File::from_source(name, text).map_err(|error| format!("{error:?}"))?.into(),
+    };
+    file.name = Some(name.to_owned());
+    // None of these changes a record's bytes, and their definitions may be out of reach.
+    (file.options, file.service, file.source_code_info) = Default::default();
+    file.message_type.iter_mut().for_each(drop_custom_options);
+    for enumeration in &mut file.enum_type {
+        drop_enum_options(enumeration);
+    }
+    Ok(file)
+}
+
+fn keep_standard(options: &mut Vec<UninterpretedOption>) {
+    options.retain(|option| option.name.iter().all(|part| !part.is_extension));
+}
+
+fn drop_custom_options(message: &mut DescriptorProto) {
+    let fields = message.field.iter_mut().filter_map(|field| field.options.as_mut());
+    fields.for_each(|options| keep_standard(&mut options.uninterpreted_option));
+    message.options.iter_mut().for_each(|options| keep_standard(&mut options.uninterpreted_option));
+    message.oneof_decl.iter_mut().for_each(|oneof| oneof.options = None);
+    message.enum_type.iter_mut().for_each(drop_enum_options);
+    message.nested_type.iter_mut().for_each(drop_custom_options);
+}
+
+fn drop_enum_options(enumeration: &mut EnumDescriptorProto) {
+    if let Some(options) = &mut enumeration.options {
+        keep_standard(&mut options.uninterpreted_option);
+    }
+    enumeration.value.iter_mut().for_each(|value| value.options = None);
+}
+
+struct Files(HashMap<String, FileDescriptorProto>);
+
+impl FileResolver for Files {
+    /// The well-known types are always the real ones, since their fields are taken for granted.
+    fn open_file(&self, name: &str) -> Result<File, protox::Error> {
+        GoogleFileResolver::new().open_file(name).or_else(|missing| match self.0.get(name) {
+            Some(file) => Ok(file.clone().into()),
+            None => File::from_source(name, &builtin::source(name).ok_or(missing)?),
+        })
+    }
+}
+
+/// The messages that have a form of their own in JSON.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum WellKnown {
+    Timestamp,
+    Duration,
+    /// Shown as its only field: a wrapper, a `Struct` or a `ListValue`.
+    Bare,
+    Value,
+}
+
+impl WellKnown {
+    fn of(message: &MessageDescriptor) -> Option<Self> {
+        let name = message.full_name().strip_prefix("google.protobuf.")?;
+        let file = message.parent_file_descriptor_proto().name();
+        match (file.strip_prefix("google/protobuf/")?, name) {
+            ("timestamp.proto", _) => Some(Self::Timestamp),
+            ("duration.proto", _) => Some(Self::Duration),
+            ("wrappers.proto", _) | ("struct.proto", "Struct" | "ListValue") => Some(Self::Bare),
+            ("struct.proto", "Value") => Some(Self::Value),
+            _ => None,
+        }
+    }
+}
