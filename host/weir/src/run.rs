@@ -115,9 +115,6 @@ impl Application {
             http::Server::start(socket, name, &access, showcase, Arc::clone(&cluster))
         };
         let _server = socket.map(serve).transpose()?;
-        if pipeline.standbys > 0 {
-            tracing::info!("this version keeps no standbys: a task that moves restores from Kafka");
-        }
         let instance = Instance {
             application: self.clone(),
             cluster,

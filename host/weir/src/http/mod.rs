@@ -2,6 +2,7 @@
 
 pub mod client;
 
+mod copies;
 mod listener;
 mod metrics;
 mod parameters;
@@ -142,7 +143,8 @@ fn router(token: Option<&str>) -> Router<Arc<Service>> {
         .route("/v1/stores/{store}/keys/{key}/owner", get(placement::owner))
         .route("/v1/stores/{store}/keys/{key}/windows", get(stores::windows))
         .route(query::PEER_PATH, post(query::for_peer).layer(DefaultBodyLimit::max(BODY_BYTES)))
-        .route(status::PEER_PATH, get(status::of_instance));
+        .route(status::PEER_PATH, get(status::of_instance))
+        .merge(copies::routes());
     let guarded = match token.map(|token| Sha256::digest(token).into()) {
         Some(digest) => guarded.route_layer(middleware::from_fn_with_state(digest, authorize)),
         None => guarded,

@@ -3,12 +3,15 @@
 //! All spaces share one column family, each under a two-byte prefix, so a task has one memtable
 //! however many stores the pipeline has. Prefix 0 is the catalog of the others.
 
+mod bulk;
+
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
+use rocksdb::checkpoint::Checkpoint;
 use rocksdb::{
     BlockBasedOptions, Cache, ColumnFamilyDescriptor, DB, DBCompressionType, DBRecoveryMode,
     DEFAULT_COLUMN_FAMILY_NAME, LogLevel, LruCacheOptions, Options, ReadOptions, WriteBatch,
@@ -23,6 +26,8 @@ const CATALOG: Prefix = 0;
 /// Opens databases that share one block cache and one budget for write buffers.
 pub(crate) struct RocksDb {
     options: Options,
+    cache: Mutex<Cache>,
+    cache_bytes: usize,
 }
 
 impl RocksDb {
@@ -36,8 +41,9 @@ impl RocksDb {
         cache.set_capacity(cache_bytes);
         // A shard must be able to hold whole filter blocks.
         cache.set_num_shard_bits(2);
+        let cache = Cache::new_lru_cache_opts(&cache);
         let mut tables = BlockBasedOptions::default();
-        tables.set_block_cache(&Cache::new_lru_cache_opts(&cache));
+        tables.set_block_cache(&cache);
         tables.set_bloom_filter(10.0, false);
         tables.set_cache_index_and_filter_blocks(true);
         tables.set_pin_l0_filter_and_index_blocks_in_cache(true);
@@ -66,26 +72,53 @@ impl RocksDb {
         options.set_keep_log_file_num(2);
         options.set_stats_dump_period_sec(0);
         options.set_stats_persist_period_sec(0);
-        Ok(Self { options })
+        Ok(Self { options, cache: Mutex::new(cache), cache_bytes })
+    }
+
+    pub fn open_database(&self, directory: &Path) -> Result<Arc<RocksStore>, StoreError> {
+        let family = ColumnFamilyDescriptor::new(DEFAULT_COLUMN_FAMILY_NAME, self.options.clone());
+        let db = DB::open_cf_descriptors(&self.options, directory, [family]).map_err(failed)?;
+        let mut store =
+            RocksStore { db, options: self.options.clone(), prefixes: RwLock::default() };
+        store.prefixes = RwLock::new(store.read_catalog()?);
+        store.remove_unfinished_table()?;
+        Ok(Arc::new(store))
+    }
+
+    /// Keeps the block cache that far below its size, until the next call.
+    pub fn set_cache_on_loan(&self, bytes: usize) {
+        self.cache.lock().set_capacity(self.cache_bytes.saturating_sub(bytes));
     }
 }
 
 impl StoreFactory for RocksDb {
     fn open(&self, directory: &Path) -> Result<Arc<dyn Store>, StoreError> {
-        let family = ColumnFamilyDescriptor::new(DEFAULT_COLUMN_FAMILY_NAME, self.options.clone());
-        let db = DB::open_cf_descriptors(&self.options, directory, [family]).map_err(failed)?;
-        let mut store = RocksStore { db, prefixes: RwLock::default() };
-        store.prefixes = RwLock::new(store.read_catalog()?);
-        Ok(Arc::new(store))
+        Ok(self.open_database(directory)?)
     }
 }
 
-struct RocksStore {
+pub(crate) struct RocksStore {
     db: DB,
+    options: Options,
     prefixes: RwLock<HashMap<Vec<u8>, Prefix>>,
 }
 
 impl RocksStore {
+    /// Makes `directory` a database with all that this one holds now, mostly by hard links.
+    /// Writes may go on meanwhile.
+    pub fn snapshot(&self, directory: &Path) -> Result<(), StoreError> {
+        Checkpoint::new(&self.db).and_then(|it| it.create_checkpoint(directory)).map_err(failed)
+    }
+
+    /// Without what is still in write buffers.
+    pub fn bytes_on_disk(&self) -> u64 {
+        self.property("rocksdb.live-sst-files-size")
+    }
+
+    fn property(&self, name: &str) -> u64 {
+        self.db.property_int_value(name).ok().flatten().unwrap_or(0)
+    }
+
     fn read_catalog(&self) -> Result<HashMap<Vec<u8>, Prefix>, StoreError> {
         let mut entries = Vec::new();
         self.scan_under(CATALOG, KeyRange::default(), &mut |name, prefix| {

@@ -125,6 +125,7 @@ impl ActiveTask {
         });
 
         *session.view.gate(number) = Some(served);
+        session.view.serve_standby(number, None);
         Ok(Self {
             number,
             session: Arc::clone(session),

@@ -1,5 +1,6 @@
 //! How far a store has followed its log, kept in the store and written with what it describes.
 
+use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,17 @@ impl Checkpoint {
             .map_err(|error| StoreError(format!("the checkpoint of `{name}` is damaged: {error}")))
     }
 
+    /// By name. Those that are damaged are left out.
+    pub fn read_all(store: &dyn Store) -> Result<BTreeMap<String, Self>, StoreError> {
+        let mut all = BTreeMap::new();
+        store.scan(SPACE, KeyRange::default(), &mut |name, value| {
+            let name = String::from_utf8(name.to_vec()).ok();
+            all.extend(name.zip(serde_json::from_slice(value).ok()));
+            ControlFlow::Continue(())
+        })?;
+        Ok(all)
+    }
+
     /// For an empty store, which can miss no tombstone written before `now_ms`.
     pub fn start_of(log: &Log, now_ms: i64) -> Self {
         Self { log: log.id.clone(), offset: log.offsets.start, caught_up_at: now_ms }
@@ -46,11 +58,15 @@ impl Checkpoint {
             Some("it is ahead of its topic")
         } else if self.offset < log.offsets.start {
             Some("its topic no longer has the records that follow it")
-        } else if self.offset < log.offsets.end && now_ms - self.caught_up_at > log.stale_after_ms {
+        } else if self.offset < log.offsets.end && self.is_older_than(log.stale_after_ms, now_ms) {
             Some("it is old enough to have missed deletions")
         } else {
             None
         }
+    }
+
+    fn is_older_than(&self, ms: i64, now_ms: i64) -> bool {
+        now_ms.saturating_sub(self.caught_up_at) > ms
     }
 }
 

@@ -18,9 +18,10 @@ use super::plan::Plan;
 use super::ports::{Cluster, Offsets};
 use super::roster::Herald;
 use super::session::Session;
+use super::shelf::{Backend, Shelf};
 use super::state_dir::StateDirectory;
 use super::view::{Showcase, View};
-use super::{global, topics, worker};
+use super::{global, standby, topics, worker};
 use crate::os::mpsc::{self, Receiver, Sender};
 use crate::os::thread::{self, Thread};
 use crate::os::{self, Mutex};
@@ -91,12 +92,15 @@ impl Instance {
                 session.name
             );
             *self.showcase.view.write() = Some(Arc::clone(&session.view));
+            *self.showcase.shelf.write() = Some(Arc::clone(&session.shelf));
             let mut team = Team::new(session);
             let ended = team.supervise(stop);
             team.session.view.set_stopping();
             self.showcase.roster.update(|own| own.stopping = stop.is_cancelled() || ended.is_err());
             let stopped = team.stop();
             *self.showcase.view.write() = None;
+            let shelf = self.showcase.shelf.write().take();
+            shelf.iter().for_each(|shelf| shelf.close());
             ended.and(stopped)?;
         }
         Ok(())
@@ -114,9 +118,12 @@ impl Instance {
         let inputs = topics::readers(topology, false).chain(topics::readers(topology, true));
         let partitions = inputs.map(|(_, topic)| layout.topics[topic] as usize).sum();
         let budget = Budget::new(pipeline.cache_memory_bytes, self.workers, tasks, partitions);
-        let stores = match &self.stores {
-            Some(stores) => Arc::clone(stores),
-            None => Arc::new(RocksDb::new(budget.block_cache, budget.write_buffers, tasks)?),
+        let backend = match &self.stores {
+            Some(stores) => Backend::Custom(Arc::clone(stores)),
+            None => {
+                let rocksdb = RocksDb::new(budget.block_cache, budget.write_buffers, tasks)?;
+                Backend::RocksDb(Arc::new(rocksdb))
+            }
         };
         Ok(Session {
             name: pipeline.application.clone(),
@@ -127,8 +134,7 @@ impl Instance {
             task_records: plan.task_records.clone(),
             cluster: Arc::clone(&self.cluster),
             budget,
-            state: Arc::clone(&self.state),
-            stores,
+            shelf: Arc::new(Shelf::new(backend, Arc::clone(&self.state), budget.block_cache)),
             instance: self.showcase.roster.id().to_owned(),
             static_membership: self.static_membership,
             workers: self.workers,
@@ -171,6 +177,7 @@ impl Team {
     /// `Ok` means that the instance was told to stop, or needs a new plan.
     fn supervise(&mut self, stop: &Patience) -> Result<(), Setback> {
         self.spawn("weir-tend", tend)?;
+        self.spawn("weir-standbys", |session, patience, _| standby::run(session, patience))?;
         if self.session.deployment().pipeline().idle.is_some() {
             self.spawn("weir-idle", |session, patience, _| {
                 loop {

@@ -1,7 +1,7 @@
 //! A task's stores on this instance. They hold a committed prefix of their changelogs, so they
 //! survive an aborted commit, and are only topped up when the task opens again.
 
-use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use weir_engine::store::{MemoryStore, Store, StoreError};
@@ -10,18 +10,21 @@ use weir_pipeline::topology::StoreSpec;
 use super::deployment::Deployment;
 use super::patience::{Patience, Setback};
 use super::session::Session;
+use super::shelf::{Disk, unusable};
 use super::state_dir::Claim;
+use crate::rocksdb::RocksStore;
 
-/// The stores drop before the claim.
+/// The stores drop before the claim. Those of a numbered task stay open on the shelf.
 pub struct LocalState {
     pub disk: Arc<dyn Store>,
+    rocksdb: Option<Arc<RocksStore>>,
     /// Its checkpoints are in it too, and so never outlast it.
     pub memory: Arc<dyn Store>,
-    claim: Claim,
+    claim: Arc<Claim>,
 }
 
 impl LocalState {
-    /// Waits for the task's last owner in this process. With `discard`, starts from nothing.
+    /// Waits for the task's last user in this process. With `discard`, starts from nothing.
     pub fn open(
         session: &Session,
         deployment: &Deployment,
@@ -29,29 +32,53 @@ impl LocalState {
         discard: bool,
         patience: &Patience,
     ) -> Result<Self, Setback> {
-        let claim = loop {
-            match session.state.claim(task) {
-                Some(claim) => break claim,
-                None => patience.doze()?,
-            }
-        };
-        if discard {
-            claim.discard().map_err(unusable)?;
+        let claim = session.shelf.claim(task, patience)?;
+        match task.filter(|_| discard) {
+            Some(task) => discard_stores(session, task, &claim)?,
+            None if discard => claim.discard().map_err(unusable)?,
+            None => {}
         }
-        let topology = deployment.topology();
+        Ok(Self::under(Arc::new(claim), session, deployment, task)?)
+    }
+
+    pub fn under(
+        claim: Arc<Claim>,
+        session: &Session,
+        deployment: &Deployment,
+        task: Option<u32>,
+    ) -> Result<Self, StoreError> {
+        let (shelf, topology) = (&session.shelf, deployment.topology());
+        let in_memory = || Arc::new(MemoryStore::default()) as Arc<dyn Store>;
         let is_here = |store: &StoreSpec| match task {
             Some(task) => task < deployment.plan.layout.stages[store.stage],
             None => topology.stages[store.stage].global,
         };
-        let disk = if topology.stores.iter().any(|store| !store.in_memory && is_here(store)) {
-            session.stores.open(claim.directory().map_err(unusable)?)?
-        } else {
-            Arc::new(MemoryStore::default())
+        let needs_disk = topology.stores.iter().any(|store| !store.in_memory && is_here(store));
+        let Disk { store: disk, rocksdb } = match task {
+            _ if !needs_disk => Disk { store: in_memory(), rocksdb: None },
+            Some(task) => shelf.disk(task, &claim)?,
+            None => shelf.backend.open(claim.directory().map_err(unusable)?)?,
         };
-        Ok(Self { disk, memory: Arc::new(MemoryStore::default()), claim })
+        let memory = task.map_or_else(in_memory, |task| shelf.memory(task, &claim));
+        Ok(Self { disk, rocksdb, memory, claim })
     }
 
-    /// Removes the files from under the open store, which is of no more use.
+    /// Takes the closed database in `directory` for the task's own.
+    pub fn replace(
+        self,
+        session: &Session,
+        task: u32,
+        directory: &Path,
+    ) -> Result<Self, StoreError> {
+        let Self { disk, rocksdb, memory, claim } = self;
+        session.view.serve_standby(task, None);
+        drop((disk, rocksdb));
+        session.shelf.install(task, &claim, directory)?;
+        let Disk { store: disk, rocksdb } = session.shelf.disk(task, &claim)?;
+        Ok(Self { disk, rocksdb, memory, claim })
+    }
+
+    /// Removes the files from under the global tables' open store, which is of no more use.
     pub fn discard(&self) -> Result<(), StoreError> {
         self.claim.discard().map_err(unusable)
     }
@@ -59,8 +86,14 @@ impl LocalState {
     pub fn store(&self, spec: &StoreSpec) -> &dyn Store {
         if spec.in_memory { &*self.memory } else { &*self.disk }
     }
+
+    pub fn rocksdb(&self) -> Option<&RocksStore> {
+        self.rocksdb.as_deref()
+    }
 }
 
-fn unusable(error: io::Error) -> StoreError {
-    StoreError(format!("cannot use the state directory: {error}"))
+/// Closes a task's stores after they have failed, and removes their files.
+pub fn discard_stores(session: &Session, task: u32, claim: &Claim) -> Result<(), StoreError> {
+    session.view.serve_standby(task, None);
+    session.shelf.discard(task, claim)
 }

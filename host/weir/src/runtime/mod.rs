@@ -3,9 +3,11 @@
 //! The group hands out the partitions of `APP.tokens`, and whoever holds token N runs task N.
 //! An [`instance`] fits the pipeline to the cluster and starts the [`worker`]s. A worker has a task
 //! [opened](open), feeds it while it is [`active`], and [`commit`]s what it yields.
+//! Between its users, a task's state lies on the [`shelf`], where a [`standby`] may keep it warm.
 //! All reach Kafka through [`ports`].
 
 pub(crate) mod acl;
+pub(crate) mod copy;
 pub(crate) mod deployment;
 pub(crate) mod internal;
 pub(crate) mod patience;
@@ -13,6 +15,7 @@ pub(crate) mod peers;
 pub(crate) mod ports;
 pub(crate) mod reset;
 pub(crate) mod roster;
+pub(crate) mod shelf;
 pub(crate) mod status;
 pub(crate) mod view;
 
@@ -23,13 +26,16 @@ mod commit;
 mod global;
 mod idle;
 mod instance;
+mod lanes;
 mod lease;
 mod local;
 mod open;
 mod plan;
+mod replay;
 mod restore;
 mod sampler;
 mod session;
+mod standby;
 mod state_dir;
 mod tally;
 mod task_record;

@@ -57,7 +57,7 @@ impl Restorer<'_> {
         for (store, changelog) in self.deployment.changelogs(self.task) {
             record.iter().try_for_each(|record| self.check_same_topic(record, changelog))?;
             let spec = &self.deployment.topology().stores[store];
-            checkpoints.insert(store, self.restore(spec, changelog, local.store(spec))?);
+            checkpoints.insert(store, self.restore(spec, changelog, &local)?);
         }
         let mut progress = record.map(|record| record.progress).unwrap_or_default();
         progress.offsets = offsets;

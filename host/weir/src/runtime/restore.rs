@@ -2,25 +2,24 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use weir_engine::changelog;
-use weir_engine::column::Column;
 use weir_engine::record::Input;
-use weir_engine::store::{Store, Write};
-use weir_pipeline::topology::StoreSpec;
 
-use super::checkpoint::{self, Checkpoint, Checkpoints, Log};
 use super::deployment::Deployment;
+use super::lanes::Purpose;
 use super::patience::{Patience, Setback, this_thread, wall_ms};
 use super::ports::{Fault, Fetcher, Partition};
 use super::session::Session;
 use super::task_record::TaskRecord;
+use crate::os;
 use crate::throttle::Throttle;
 
 /// Enough to reach the last task record, unless many aborted commits follow it.
 const TAIL_OFFSETS: i64 = 32;
 const STUCK_AFTER: Duration = Duration::from_secs(1);
+/// The same, where the last commit is so old that its owner has probably died.
+const STUCK_AFTER_SILENCE: Duration = Duration::from_millis(200);
 const HANGING_AFTER: Duration = Duration::from_secs(10);
 
 pub struct Restorer<'a> {
@@ -29,6 +28,7 @@ pub struct Restorer<'a> {
     pub fetcher: &'a dyn Fetcher,
     pub patience: &'a Patience,
     pub task: u32,
+    pub purpose: Purpose,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,11 +38,12 @@ pub enum OpenTransactions {
     /// Stop at one that does not end in a moment. A commit returns before its markers are
     /// written, so the last one of a handover may still look open.
     StopAtStuck,
+    Stop,
 }
 
 /// Whether the offsets asked for were still there.
 #[derive(PartialEq, Eq)]
-enum Read {
+pub enum Read {
     Complete,
     OutOfRange,
 }
@@ -72,90 +73,12 @@ impl Restorer<'_> {
         }
     }
 
-    /// Brings one store to the end of its changelog.
-    pub fn restore(
-        &self,
-        spec: &StoreSpec,
-        changelog: &str,
-        store: &dyn Store,
-    ) -> Result<Checkpoint, Setback> {
-        let (partition, plan) = (Partition::new(changelog, self.task), &self.deployment.plan);
-        loop {
-            let now_ms = wall_ms();
-            let log = Log {
-                id: plan.log_id(changelog),
-                offsets: self.watermarks(&partition)?,
-                stale_after_ms: plan.stale_after_ms(changelog),
-            };
-            let mut checkpoint = self.usable_checkpoint(&spec.name, store, &log, now_ms)?;
-            let end = log.offsets.end;
-            if self.replay(&spec.name, &partition, store, &mut checkpoint, end)? == Read::Complete {
-                checkpoint.caught_up_at = now_ms;
-                return Ok(checkpoint);
-            }
-        }
-    }
-
-    fn usable_checkpoint(
-        &self,
-        name: &str,
-        store: &dyn Store,
-        log: &Log,
-        now_ms: i64,
-    ) -> Result<Checkpoint, Setback> {
-        if let Some(checkpoint) = Checkpoint::read(store, name)? {
-            let Some(flaw) = checkpoint.flaw(log, now_ms) else { return Ok(checkpoint) };
-            tracing::warn!(task = self.task, store = name, "discarding local state: {flaw}");
-            checkpoint::clear(store, name)?;
-        }
-        Ok(Checkpoint::start_of(log, now_ms))
-    }
-
-    fn replay(
-        &self,
-        space: &str,
-        partition: &Partition,
-        store: &dyn Store,
-        checkpoint: &mut Checkpoint,
-        end: i64,
-    ) -> Result<Read, Setback> {
-        let (task, from, started) = (self.task, checkpoint.offset, Instant::now());
-        let (mut keys, mut values, mut records) = (Column::default(), Column::default(), 0);
-        let reports = Throttle::new();
-        let read =
-            self.read(partition, from..end, OpenTransactions::WaitFor, |input, offset| {
-                if reports.allows() {
-                    tracing::info!(task, store = %space, from, to = end, records, "restoring");
-                }
-                for row in 0..input.records().len() {
-                    changelog::restore(input.records().get(row), &mut keys, &mut values).map_err(
-                        |error| Setback::Fatal(format!("cannot restore from {partition}: {error}")),
-                    )?;
-                }
-                checkpoint.offset = offset;
-                let mut checkpoints = Checkpoints::default();
-                checkpoints.push(space, checkpoint);
-                checkpoints
-                    .write_with(vec![Write::Put { space, keys: &keys, values: &values }], store)?;
-                records += input.records().len();
-                keys.clear();
-                values.clear();
-                Ok(())
-            })?;
-        if read == Read::Complete {
-            checkpoint.offset = checkpoint.offset.max(end);
-            let ms = started.elapsed().as_millis();
-            tracing::info!(task, store = %space, from, to = end, records, ms, "restored");
-        }
-        Ok(read)
-    }
-
     pub fn watermarks(&self, partition: &Partition) -> Result<Range<i64>, Setback> {
         self.patience.retry(|| self.session.cluster.watermarks(partition))
     }
 
     /// Hands each batch to `take`, with the offset that follows it.
-    fn read(
+    pub fn read(
         &self,
         partition: &Partition,
         offsets: Range<i64>,
@@ -167,18 +90,23 @@ impl Restorer<'_> {
         }
         let mut feed = self.fetcher.open(partition, offsets.start, this_thread())?;
         let (mut blocked_since, warnings) = (None, Throttle::new());
+        let mut stuck_after = STUCK_AFTER;
         while feed.position() < offsets.end {
             self.patience.check()?;
             match feed.read() {
                 Ok(Some(input)) => {
                     blocked_since = None;
+                    stuck_after = self.stuck_after(&input);
                     take(input, feed.position())?;
                 }
                 Ok(None) if feed.position() >= offsets.end => {}
                 Ok(None) if feed.is_caught_up() => {
-                    let blocked = blocked_since.get_or_insert_with(Instant::now).elapsed();
-                    if open == OpenTransactions::StopAtStuck && blocked >= STUCK_AFTER {
-                        break;
+                    let since = *blocked_since.get_or_insert_with(os::now);
+                    let blocked = os::now() - since;
+                    match open {
+                        OpenTransactions::Stop => break,
+                        OpenTransactions::StopAtStuck if blocked >= stuck_after => break,
+                        _ => {}
                     }
                     if blocked >= HANGING_AFTER && warnings.allows() {
                         warn_of_hanging(partition, feed.position());
@@ -191,6 +119,15 @@ impl Restorer<'_> {
             }
         }
         Ok(Read::Complete)
+    }
+
+    /// A wrong guess costs time, or one commit of the fenced producer, and never a record.
+    fn stuck_after(&self, latest: &Input) -> Duration {
+        let records = latest.records();
+        let age_ms = (records.len().checked_sub(1))
+            .map_or(0, |last| wall_ms().saturating_sub(records.get(last).timestamp));
+        let silence = self.session.failover_timeout / 2;
+        if age_ms > silence.as_millis() as i64 { STUCK_AFTER_SILENCE } else { STUCK_AFTER }
     }
 }
 

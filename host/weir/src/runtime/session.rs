@@ -12,11 +12,10 @@ use super::idle::Probes;
 use super::peers::Peers;
 use super::ports::{Cluster, Offsets, ProducerSpec};
 use super::roster::Roster;
-use super::state_dir::StateDirectory;
+use super::shelf::Shelf;
 use super::status::Status;
 use super::view::{Counters, View};
 use crate::os::{self, Mutex};
-use crate::store::StoreFactory;
 
 /// The tasks of one dead worker arrive together, and one fence serves them all.
 const FENCE_SERVES_FOR: Duration = Duration::from_secs(3);
@@ -32,8 +31,7 @@ pub struct Session {
     pub task_records: String,
     pub cluster: Arc<dyn Cluster>,
     pub budget: Budget,
-    pub state: Arc<StateDirectory>,
-    pub stores: Arc<dyn StoreFactory>,
+    pub shelf: Arc<Shelf>,
     /// The same after a restart.
     pub instance: String,
     pub static_membership: bool,

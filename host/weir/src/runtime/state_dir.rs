@@ -1,10 +1,11 @@
 //! An application's directory under `--state-dir`.
 //!
 //! ```text
-//! format      the layout's version
-//! lock        held by the running instance
-//! instance    a random name, which keeps transactional ids the same across restarts
-//! task-N/     one task's store
+//! format         the layout's version
+//! lock           held by the running instance
+//! instance       a random name, which keeps transactional ids the same across restarts
+//! task-N/        one task's store
+//! task-scratch/  stores on their way to or from a peer, or being removed
 //! ```
 
 use std::collections::BTreeSet;
@@ -16,13 +17,15 @@ use std::{io, thread};
 
 use anyhow::Context;
 use parking_lot::Mutex;
+use tempfile::TempDir;
 use uuid::Uuid;
 
 use crate::Error;
 
-const FORMAT: u64 = 1;
+pub const FORMAT: u64 = 1;
 const FORMAT_PREFIX: &str = "weir state ";
 const TASK_PREFIX: &str = "task-";
+const SCRATCH: &str = "task-scratch";
 /// A killed process holds its lock until the kernel has taken it down.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
 
@@ -54,12 +57,28 @@ impl StateDirectory {
         if format != Some(FORMAT) {
             start_afresh(&path).with_context(unusable)?;
         }
+        remove(&path.join(SCRATCH)).with_context(unusable)?;
         let instance = instance(&path).with_context(unusable)?;
         Ok(Arc::new(Self { path, instance, claimed: Mutex::default(), _lock: lock }))
     }
 
     pub fn instance(&self) -> Uuid {
         self.instance
+    }
+
+    /// The tasks that have a directory.
+    pub fn tasks(&self) -> io::Result<BTreeSet<u32>> {
+        let names = fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name()));
+        let names = names.collect::<io::Result<Vec<_>>>()?;
+        let number = |name: &str| name.strip_prefix(TASK_PREFIX)?.parse().ok();
+        Ok(names.iter().filter_map(|name| number(name.to_str()?)).collect())
+    }
+
+    /// On the same file system as the tasks. What a crash leaves there goes at the next start.
+    pub fn scratch(&self) -> io::Result<TempDir> {
+        let parent = self.path.join(SCRATCH);
+        fs::create_dir_all(&parent)?;
+        TempDir::with_prefix_in("", parent)
     }
 
     /// `None` while the task's last owner in this process has not let go. The global tables'
@@ -84,8 +103,25 @@ impl Claim {
         fs::create_dir_all(&self.path).map(|()| &*self.path)
     }
 
+    pub fn has_directory(&self) -> bool {
+        self.path.exists()
+    }
+
+    /// Moves the directory away first, so that a crash cannot leave part of a store.
     pub fn discard(&self) -> io::Result<()> {
-        remove(&self.path)
+        if !self.path.try_exists()? {
+            return Ok(());
+        }
+        let bin = self.directory.scratch();
+        // A full disk may have no room for another directory.
+        bin.and_then(|bin| fs::rename(&self.path, bin.path().join("old")).and(bin.close()))
+            .or_else(|_| remove(&self.path))
+    }
+
+    /// Puts a directory from [`StateDirectory::scratch`] in the place of the task's.
+    pub fn replace_with(&self, directory: &Path) -> io::Result<()> {
+        self.discard()?;
+        fs::rename(directory, &self.path)
     }
 }
 
@@ -187,6 +223,15 @@ mod tests {
         }
         StateDirectory::open(root.path().into()).unwrap();
         assert!(!root.path().join("task-3").exists() && root.path().join("task-list").exists());
+    }
+
+    #[test]
+    fn what_a_crash_left_in_transit_goes_at_the_next_start() {
+        let root = tempfile::tempdir().unwrap();
+        let left = StateDirectory::open(root.path().into()).unwrap().scratch().unwrap().keep();
+        assert!(left.exists());
+        assert!(StateDirectory::open(root.path().into()).unwrap().tasks().unwrap().is_empty());
+        assert!(!left.exists());
     }
 
     #[test]

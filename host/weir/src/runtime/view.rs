@@ -18,6 +18,7 @@ use super::lease::Lease;
 use super::patience::wall_ms;
 use super::ports::{Offsets, Partition};
 use super::roster::Roster;
+use super::shelf::Shelf;
 use super::status::Status;
 use crate::os;
 
@@ -25,6 +26,8 @@ use crate::os;
 pub struct Showcase {
     /// Absent while the instance waits for Kafka or its topics, and when it stops.
     pub view: RwLock<Option<Arc<View>>>,
+    /// For peers that want a copy of a task's state.
+    pub shelf: RwLock<Option<Arc<Shelf>>>,
     pub counters: Arc<Counters>,
     pub roster: Arc<Roster>,
     pub status: Arc<Status>,
@@ -34,7 +37,13 @@ impl Showcase {
     pub fn new(roster: Roster) -> Self {
         let roster = Arc::new(roster);
         let status = Arc::new(Status::new(Arc::clone(&roster)));
-        Self { view: RwLock::default(), counters: Arc::default(), roster, status }
+        Self {
+            view: RwLock::default(),
+            shelf: RwLock::default(),
+            counters: Arc::default(),
+            roster,
+            status,
+        }
     }
 }
 

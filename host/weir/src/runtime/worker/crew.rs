@@ -2,11 +2,12 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::task::Waker;
-use std::thread::{self, JoinHandle};
 
+use crate::os::mpsc::{self, Receiver, Sender};
+use crate::os::thread::{self, JoinHandle};
 use crate::runtime::commit::{Committer, Outcome, Transaction};
+use crate::runtime::lanes::Purpose;
 use crate::runtime::local::LocalState;
 use crate::runtime::open::Opened;
 use crate::runtime::patience::{Patience, Setback};
@@ -141,21 +142,22 @@ impl Crew for Threads {
         let (session, fetcher) = (Arc::clone(&self.session), Arc::clone(&self.fetcher));
         self.spawn("weir-restore", move |reporter| {
             let deployment = session.deployment();
-            let fresh = |discard| {
-                LocalState::open(&session, &deployment, Some(task), discard, &patience)
-                    .map(Arc::new)
-            };
-            let local = match source {
-                Source::Kept(local) => Ok(local),
-                Source::Disk => fresh(false),
-                Source::Nothing => fresh(true),
-            };
             let restorer = Restorer {
                 session: &session,
                 deployment: &deployment,
                 fetcher: &*fetcher,
                 patience: &patience,
                 task,
+                purpose: Purpose::Run,
+            };
+            let fresh = |discard| {
+                let own = LocalState::open(&session, &deployment, Some(task), discard, &patience)?;
+                restorer.copy_if_quicker(own, &patience).map(Arc::new)
+            };
+            let local = match source {
+                Source::Kept(local) => Ok(local),
+                Source::Disk => fresh(false),
+                Source::Nothing => fresh(true),
             };
             let result = Box::new(local.and_then(|local| restorer.open(local)));
             reporter.send(Report::Opened { task, attempt, result });

@@ -1,10 +1,14 @@
 //! How a worker follows its group: taking tasks, giving them up, and keeping its lease.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Worker;
 use crate::runtime::patience::Setback;
 use crate::runtime::ports::GroupEvent;
+
+/// A revoked token finds its next owner in a second round, and librdkafka lets a member join at
+/// most one round a second. The task might as well run until that round can start.
+const ROUND_SPACING: Duration = Duration::from_secs(1);
 
 impl Worker {
     pub(super) fn follow_group(&mut self, now: Instant) -> Result<(), Setback> {
@@ -18,7 +22,11 @@ impl Worker {
             }
             match self.group.poll()? {
                 Some(GroupEvent::Renewed { accepted }) => self.renewal.answered(accepted, now),
-                Some(rebalance) => self.rebalance = Some(rebalance),
+                Some(rebalance) => {
+                    let is_revoked = matches!(rebalance, GroupEvent::Revoked(_));
+                    self.hand_over_at = is_revoked.then(|| now + ROUND_SPACING);
+                    self.rebalance = Some(rebalance);
+                }
                 None => return Ok(()),
             }
         }
@@ -44,6 +52,10 @@ impl Worker {
             GroupEvent::Revoked(tokens) => {
                 // The rest of this rebalance, and the one that places the tokens.
                 self.unsettled = 2;
+                let runs_one = self.slots.active().any(|(task, _)| tokens.contains(&task));
+                if runs_one && !self.stopping && self.hand_over_at.is_some_and(|at| now < at) {
+                    return false;
+                }
                 self.slots.hand_over(|task| tokens.contains(&task));
                 if tokens.iter().any(|&task| self.slots.contains(task)) {
                     return false;

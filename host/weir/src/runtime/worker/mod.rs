@@ -93,6 +93,8 @@ struct Worker {
     tokens: BTreeSet<u32>,
     /// The event that the group is waiting on.
     rebalance: Option<GroupEvent>,
+    /// When revoked tasks stop running.
+    hand_over_at: Option<Instant>,
     /// How many assignments must come before the group has settled.
     unsettled: u8,
     renewal: Renewal,
@@ -133,6 +135,7 @@ impl Worker {
             member: String::new(),
             tokens: BTreeSet::new(),
             rebalance: None,
+            hand_over_at: None,
             unsettled: 1,
             renewal: Renewal::new(session.failover_timeout, now),
             producer: Producer::Connecting { since: now },
@@ -316,7 +319,10 @@ impl Worker {
         let wait_ms =
             deadline.filter(|_| can_step).map(|at| at.saturating_sub(now_ms).clamp(1, 60_000));
         let timer = wait_ms.map(|ms| now + Duration::from_millis(ms as u64));
-        let renewal = self.renewal.due().filter(|&due| due > now);
-        timer.into_iter().chain(renewal).fold(self.chores_due, Instant::min)
+        let of_group = self.renewal.due().into_iter().chain(self.hand_over_at);
+        timer
+            .into_iter()
+            .chain(of_group.filter(|&due| due > now))
+            .fold(self.chores_due, Instant::min)
     }
 }

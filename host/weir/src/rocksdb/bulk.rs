@@ -1,0 +1,182 @@
+//! Fills a database with whole sorted files, which pass by its log and its write buffers.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::{fs, io};
+
+use rocksdb::{IngestExternalFileOptions, SstFileWriter};
+
+use super::{CATALOG, Prefix, RocksStore, append_key, failed};
+use crate::store::{Column, KeyRange, Store, StoreError, Visitor, Write};
+
+const COMPACT_AT: &str = "level0_file_num_compaction_trigger";
+/// Merging many files at once rewrites less than merging a few at a time.
+const FILES_WHILE_LOADING: &str = "16";
+const FILES_USUALLY: &str = "4";
+/// RocksDB stops ordinary writes at 36 unmerged files, but never an ingestion.
+const MOST_UNMERGED_FILES: u64 = 32;
+
+/// A [`RocksStore`] on which each write of puts becomes one file. That suits only large writes.
+pub(crate) struct Bulk<'a>(&'a RocksStore);
+
+type Entry<'a> = (&'a [u8], Option<&'a [u8]>);
+
+impl RocksStore {
+    pub fn bulk(&self) -> Result<Bulk<'_>, StoreError> {
+        self.db.set_options(&[(COMPACT_AT, FILES_WHILE_LOADING)]).map_err(failed)?;
+        Ok(Bulk(self))
+    }
+
+    fn unfinished_table(&self) -> PathBuf {
+        self.db.path().join("restoring")
+    }
+
+    /// After a crash it may be a second name for a file in use, so it must never be overwritten.
+    pub(super) fn remove_unfinished_table(&self) -> Result<(), StoreError> {
+        let path = self.unfinished_table();
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(StoreError(format!("cannot remove {}: {error}", path.display())))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Bulk<'_> {
+    /// Whether the next write should wait for compaction. After a failure it would wait for ever.
+    pub fn is_congested(&self) -> bool {
+        let unmerged = self.0.db.property_value("rocksdb.num-files-at-level0").ok().flatten();
+        unmerged.and_then(|files| files.parse().ok()).unwrap_or(0) >= MOST_UNMERGED_FILES
+            && self.0.property("rocksdb.background-errors") == 0
+    }
+
+    fn ingest(&self, spaces: BTreeMap<Prefix, Vec<Entry<'_>>>) -> Result<(), StoreError> {
+        let (store, path) = (self.0, self.0.unfinished_table());
+        store.remove_unfinished_table()?;
+        let mut table = SstFileWriter::create(&store.options);
+        table.open(&path).map_err(failed)?;
+        let mut full_key = Vec::new();
+        for (prefix, entries) in &spaces {
+            for (key, value) in latest_in_order(entries) {
+                full_key.clear();
+                append_key(&mut full_key, *prefix, key);
+                match value {
+                    Some(value) => table.put(&full_key, value),
+                    None => table.delete(&full_key),
+                }
+                .map_err(failed)?;
+            }
+        }
+        table.finish().map_err(failed)?;
+        let mut options = IngestExternalFileOptions::default();
+        options.set_move_files(true);
+        store.db.ingest_external_file_opts(&options, vec![path]).map_err(failed)
+    }
+}
+
+impl Store for Bulk<'_> {
+    fn get(&self, space: &str, keys: &Column) -> Result<Column, StoreError> {
+        self.0.get(space, keys)
+    }
+
+    fn scan(
+        &self,
+        space: &str,
+        range: KeyRange<'_>,
+        visit: &mut Visitor<'_>,
+    ) -> Result<(), StoreError> {
+        self.0.scan(space, range, visit)
+    }
+
+    fn write(&self, writes: &[Write<'_>]) -> Result<(), StoreError> {
+        let mut spaces = BTreeMap::<Prefix, Vec<Entry<'_>>>::new();
+        for write in writes {
+            let Write::Put { space, keys, values } = *write else { return self.0.write(writes) };
+            let entries = keys.iter().map(Option::unwrap_or_default).zip(values.iter());
+            spaces.entry(self.0.prefix_or_new(space)?).or_default().extend(entries);
+        }
+        if spaces.is_empty() {
+            return Ok(());
+        }
+        // The file is synced and the log is not, so the file must not need the log to name its spaces.
+        let catalog: Vec<_> = (self.0.prefixes.read().iter())
+            .map(|(name, prefix)| (name.clone(), prefix.to_be_bytes()))
+            .collect();
+        let catalog = catalog.iter().map(|(name, prefix)| (&name[..], Some(&prefix[..])));
+        spaces.insert(CATALOG, catalog.collect());
+        self.ingest(spaces)
+    }
+}
+
+impl Drop for Bulk<'_> {
+    fn drop(&mut self) {
+        if let Err(error) = self.0.db.set_options(&[(COMPACT_AT, FILES_USUALLY)]) {
+            tracing::warn!("RocksDB: cannot resume compaction after a restore: {error}");
+        }
+    }
+}
+
+/// Each key's last entry, in key order. Sorts mostly by the first eight bytes in which keys
+/// differ, and so seldom has to fetch the keys themselves from memory.
+fn latest_in_order<'a>(entries: &[Entry<'a>]) -> impl Iterator<Item = Entry<'a>> {
+    let first = entries.first().map_or(&[][..], |entry| entry.0);
+    let shared = entries.iter().fold(first.len(), |shared, (key, _)| {
+        first[..shared].iter().zip(*key).take_while(|(one, other)| one == other).count()
+    });
+    let head = |key: &[u8]| {
+        let (mut head, length) = ([0; 8], (key.len() - shared).min(8));
+        head[..length].copy_from_slice(&key[shared..shared + length]);
+        u64::from_be_bytes(head)
+    };
+    let mut order: Vec<(u64, usize)> = entries.iter().map(|entry| head(entry.0)).zip(0..).collect();
+    order.sort_unstable_by(|one, other| {
+        let keys = || entries[one.1].0.cmp(entries[other.1].0);
+        one.0.cmp(&other.0).then_with(keys).then(other.1.cmp(&one.1))
+    });
+    order.dedup_by(|one, other| one.0 == other.0 && entries[one.1].0 == entries[other.1].0);
+    order.into_iter().map(|(_, row)| entries[row])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rocksdb::RocksDb;
+    use crate::store::suite;
+
+    #[test]
+    fn agrees_with_an_ordered_map() {
+        let directory = tempfile::tempdir().unwrap();
+        let rocksdb = RocksDb::new(1 << 20, 1 << 20, 1).unwrap();
+        let store = rocksdb.open_database(directory.path()).unwrap();
+        suite::check(1, &store.bulk().unwrap()).unwrap();
+    }
+
+    #[test]
+    fn keys_that_differ_late_or_only_in_length_are_ordered_and_the_last_value_wins() {
+        let keys = ["id-0123456789b", "id-", "id-0123456789a", "id-\0", "id-0123456789b", "id-"];
+        let values = ["0", "1", "2", "3", "4", "5"];
+        let entries: Vec<_> =
+            keys.iter().zip(values).map(|(k, v)| (k.as_bytes(), Some(v.as_bytes()))).collect();
+        let sorted: Vec<_> = latest_in_order(&entries).collect();
+        assert_eq!(sorted, [5, 3, 2, 4].map(|row| entries[row]));
+    }
+
+    #[test]
+    fn a_file_names_its_spaces_even_if_the_log_is_lost() {
+        let directory = tempfile::tempdir().unwrap();
+        let rocksdb = RocksDb::new(1 << 20, 1 << 20, 1).unwrap();
+        let store = rocksdb.open_database(directory.path()).unwrap();
+        let cells: Column = [Some(&b"x"[..])].into_iter().collect();
+        let put = Write::Put { space: "a", keys: &cells, values: &cells };
+        store.bulk().unwrap().write(&[put]).unwrap();
+        drop(store);
+        for file in directory.path().read_dir().unwrap().map(|file| file.unwrap().path()) {
+            if file.extension().is_some_and(|extension| extension == "log") {
+                fs::write(file, "").unwrap();
+            }
+        }
+        let store = rocksdb.open_database(directory.path()).unwrap();
+        assert_eq!(store.get("a", &cells).unwrap().get(0), cells.get(0));
+    }
+}

@@ -1,0 +1,212 @@
+//! Brings a store to the end of its changelog.
+
+use std::time::{Duration, Instant};
+
+use weir_engine::changelog;
+use weir_engine::column::Column;
+use weir_engine::record::Input;
+use weir_engine::store::{Store, Write};
+use weir_pipeline::topology::StoreSpec;
+
+use super::checkpoint::{self, Checkpoint, Checkpoints, Log};
+use super::lanes::Purpose;
+use super::local::LocalState;
+use super::patience::{Setback, wall_ms};
+use super::ports::Partition;
+use super::restore::{OpenTransactions, Read, Restorer};
+use crate::os;
+
+/// From this many offsets, a client of its own and whole files pay for setting them up.
+const BULK_OFFSETS: i64 = 100_000;
+/// What a record takes in a batch besides its bytes, sorting included.
+const RECORD_OVERHEAD: usize = 72;
+const REPORT_INTERVAL: Duration = Duration::from_secs(5);
+const COMPACTION_GLANCE: Duration = Duration::from_millis(20);
+
+/// A changelog, as it was at some time after `asked_at`.
+pub struct Target<'a> {
+    pub spec: &'a StoreSpec,
+    partition: Partition,
+    pub log: Log,
+    asked_at: i64,
+}
+
+impl Target<'_> {
+    /// The offsets between a store with that checkpoint and the end.
+    pub fn distance_from(&self, checkpoint: Option<&Checkpoint>) -> i64 {
+        let usable = checkpoint.filter(|it| it.flaw(&self.log, wall_ms()).is_none());
+        self.log.offsets.end - usable.map_or(self.log.offsets.start, |it| it.offset)
+    }
+}
+
+impl<'a> Restorer<'a> {
+    pub fn restore(
+        &self,
+        spec: &StoreSpec,
+        changelog: &str,
+        local: &LocalState,
+    ) -> Result<Checkpoint, Setback> {
+        loop {
+            if let Some(checkpoint) = self.replay(&self.target(spec, changelog)?, local)? {
+                return Ok(checkpoint);
+            }
+        }
+    }
+
+    fn target<'s>(&self, spec: &'s StoreSpec, changelog: &str) -> Result<Target<'s>, Setback> {
+        let (partition, plan) = (Partition::new(changelog, self.task), &self.deployment.plan);
+        let asked_at = wall_ms();
+        let log = Log {
+            id: plan.log_id(changelog),
+            offsets: self.watermarks(&partition)?,
+            stale_after_ms: plan.stale_after_ms(changelog),
+        };
+        Ok(Target { spec, partition, log, asked_at })
+    }
+
+    /// One for each of the task's stores that is `chosen`.
+    pub fn targets(&self, chosen: fn(&StoreSpec) -> bool) -> Result<Vec<Target<'a>>, Setback> {
+        let specs = &self.deployment.topology().stores;
+        let changelogs = self.deployment.changelogs(self.task).filter(|it| chosen(&specs[it.0]));
+        changelogs.map(|(store, changelog)| self.target(&specs[store], changelog)).collect()
+    }
+
+    /// `None` if the changelog has lost its beginning since `target` was found.
+    pub fn replay(
+        &self,
+        target: &Target<'_>,
+        local: &LocalState,
+    ) -> Result<Option<Checkpoint>, Setback> {
+        let (store, end) = (local.store(target.spec), target.log.offsets.end);
+        let mut replay = Replay::new(self, target, self.usable_checkpoint(target, store)?);
+        if end - replay.from >= BULK_OFFSETS && replay.in_bulk(local)? == Read::OutOfRange {
+            return Ok(None);
+        }
+        let rest = replay.checkpoint.offset..end;
+        let read =
+            self.read(&target.partition, rest, OpenTransactions::WaitFor, |input, next| {
+                replay.push(&input, next)?;
+                replay.write(store)
+            })?;
+        Ok((read == Read::Complete).then(|| replay.finish()))
+    }
+
+    fn usable_checkpoint(
+        &self,
+        target: &Target<'_>,
+        store: &dyn Store,
+    ) -> Result<Checkpoint, Setback> {
+        let (name, now_ms) = (&*target.spec.name, wall_ms());
+        if let Some(checkpoint) = Checkpoint::read(store, name)? {
+            let Some(flaw) = checkpoint.flaw(&target.log, now_ms) else { return Ok(checkpoint) };
+            tracing::warn!(task = self.task, store = name, "discarding local state: {flaw}");
+            self.session.view.serve_standby(self.task, None);
+            checkpoint::clear(store, name)?;
+        }
+        Ok(Checkpoint::start_of(&target.log, now_ms))
+    }
+}
+
+struct Replay<'a> {
+    restorer: &'a Restorer<'a>,
+    target: &'a Target<'a>,
+    /// Of the store, once the keys and values are written.
+    checkpoint: Checkpoint,
+    keys: Column,
+    values: Column,
+    from: i64,
+    records: usize,
+    started: Instant,
+    reported: Instant,
+}
+
+impl<'a> Replay<'a> {
+    fn new(restorer: &'a Restorer<'a>, target: &'a Target<'a>, checkpoint: Checkpoint) -> Self {
+        let (keys, values, from, now) =
+            (Column::default(), Column::default(), checkpoint.offset, os::now());
+        let (started, reported) = (now, now);
+        Self { restorer, target, checkpoint, keys, values, from, records: 0, started, reported }
+    }
+
+    /// Stops at an open transaction, which must not hold up the restores that wait for a lane.
+    fn in_bulk(&mut self, local: &LocalState) -> Result<Read, Setback> {
+        let (&Restorer { session, patience, purpose, .. }, target) = (self.restorer, self.target);
+        self.report();
+        let lane = session.shelf.lanes.take(purpose, patience)?;
+        let fetcher = session.cluster.fetcher(lane.queue_bytes())?;
+        let rocksdb = local.rocksdb().filter(|_| !target.spec.in_memory);
+        let bulk = rocksdb.map(|rocksdb| rocksdb.bulk()).transpose()?;
+        let store = bulk.as_ref().map_or(local.store(target.spec), |bulk| bulk as &dyn Store);
+
+        let reader = Restorer { fetcher: &*fetcher, ..*self.restorer };
+        let offsets = self.from..target.log.offsets.end;
+        let read =
+            reader.read(&target.partition, offsets, OpenTransactions::Stop, |input, next| {
+                self.push(&input, next)?;
+                let bytes = self.keys.data().len() + self.values.data().len();
+                if bytes + RECORD_OVERHEAD * self.keys.len() < lane.batch_bytes() {
+                    return Ok(());
+                }
+                while bulk.as_ref().is_some_and(|bulk| bulk.is_congested()) {
+                    patience.sleep(COMPACTION_GLANCE)?;
+                }
+                fetcher.serve();
+                self.write(store)
+            })?;
+        self.write(store)?;
+        (self.keys, self.values) = Default::default();
+        Ok(read)
+    }
+
+    /// `next` is the offset that follows `input`.
+    fn push(&mut self, input: &Input, next: i64) -> Result<(), Setback> {
+        let (records, partition) = (input.records(), &self.target.partition);
+        for row in 0..records.len() {
+            changelog::restore(records.get(row), &mut self.keys, &mut self.values).map_err(
+                |error| Setback::Fatal(format!("cannot restore from {partition}: {error}")),
+            )?;
+        }
+        self.checkpoint.offset = next;
+        self.records += records.len();
+        self.report();
+        Ok(())
+    }
+
+    fn write(&mut self, store: &dyn Store) -> Result<(), Setback> {
+        if self.keys.is_empty() {
+            return Ok(());
+        }
+        let (space, mut checkpoints) = (&*self.target.spec.name, Checkpoints::default());
+        checkpoints.push(space, &self.checkpoint);
+        let put = Write::Put { space, keys: &self.keys, values: &self.values };
+        checkpoints.write_with(vec![put], store)?;
+        self.keys.clear();
+        self.values.clear();
+        Ok(())
+    }
+
+    fn report(&mut self) {
+        let (&Restorer { session, task, purpose, .. }, from) = (self.restorer, self.from);
+        let (store, to) = (&self.target.spec.label, self.target.log.offsets.end);
+        let (done, total) = ((self.checkpoint.offset.min(to) - from) as u64, (to - from) as u64);
+        if purpose == Purpose::Run {
+            session.status.restoring(task, &format!("the changelog of `{store}`"), done, total);
+        }
+        if os::now() - self.reported >= REPORT_INTERVAL {
+            self.reported = os::now();
+            let (records, percent) = (self.records, done * 100 / total.max(1));
+            tracing::info!(task, %store, from, to, records, percent, "restoring");
+        }
+    }
+
+    fn finish(self) -> Checkpoint {
+        let Self { restorer: &Restorer { task, purpose, .. }, target, from, records, .. } = self;
+        let (store, to) = (&target.spec.label, target.log.offsets.end);
+        if purpose == Purpose::Run {
+            let ms = (os::now() - self.started).as_millis();
+            tracing::info!(task, %store, from, to, records, ms, "restored");
+        }
+        let offset = self.checkpoint.offset.max(to);
+        Checkpoint { offset, caught_up_at: target.asked_at, ..self.checkpoint }
+    }
+}
