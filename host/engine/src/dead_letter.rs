@@ -27,7 +27,8 @@ pub(crate) fn send(
         }
         _ => row,
     };
-    let (mut all_headers, own) = (Vec::new(), error_headers(failure));
+    let (mut all_headers, own) =
+        (Vec::new(), error_headers(failure, step.config.topology.deployment));
     // A replayed dead letter that fails again tells only of the new failure.
     for (name, value) in
         headers::iter(source.headers).filter(|(name, _)| !name.starts_with(PREFIX.as_bytes()))
@@ -65,7 +66,7 @@ fn is_packed(topology: &Topology, topic: TopicId) -> bool {
     })
 }
 
-fn error_headers(failure: &Failure) -> Vec<u8> {
+fn error_headers(failure: &Failure, deployment: u64) -> Vec<u8> {
     let mut cell = Vec::new();
     append(&mut cell, "node", &failure.node);
     if let Some(function) = &failure.function {
@@ -80,6 +81,9 @@ fn error_headers(failure: &Failure) -> Vec<u8> {
         append(&mut cell, "topic", &source.topic);
         append(&mut cell, "partition", &source.partition.to_string());
         append(&mut cell, "offset", &source.offset.to_string());
+    }
+    if deployment > 0 {
+        append(&mut cell, "deployment", &deployment.to_string());
     }
     cell
 }

@@ -1,9 +1,9 @@
 //! The values of repartition topics. The first byte gives the kind and its flags; a changed
-//! layout takes a new kind.
+//! layout takes a new kind. The writer's deployment always follows it.
 //!
 //! ```text
-//! ROW   [timestamp] [window end, length] [source topic hash, partition, offset] value
-//! MARK  writer, writers, time
+//! ROW   deployment [timestamp] [window end, length] [source topic hash, partition, offset] value
+//! MARK  deployment writer, writers, time
 //! ```
 
 use crate::batch::{Row, Window};
@@ -29,6 +29,8 @@ pub(crate) enum Envelope<'a> {
         source: Option<Source>,
     },
     Mark(Mark),
+    /// Written under this deployment, which is newer than the reader's.
+    Newer(u64),
 }
 
 /// The record in a user's topic that a row came from.
@@ -56,7 +58,7 @@ pub(crate) enum MarkKind {
     Idle,
 }
 
-pub(crate) fn write_row(out: &mut Vec<u8>, row: Row<'_>, source: Option<Source>) {
+pub(crate) fn write_row(out: &mut Vec<u8>, deployment: u64, row: Row<'_>, source: Option<Source>) {
     let flag = |is_set: bool, flag| if is_set { flag } else { 0 };
     out.push(
         ROW | flag(row.value.is_none(), NULL_VALUE)
@@ -64,6 +66,7 @@ pub(crate) fn write_row(out: &mut Vec<u8>, row: Row<'_>, source: Option<Source>)
             | flag(row.window.is_some(), HAS_WINDOW)
             | flag(source.is_some(), HAS_SOURCE),
     );
+    out.varint(deployment);
     if row.timestamp <= 0 {
         out.signed(row.timestamp);
     }
@@ -79,21 +82,24 @@ pub(crate) fn write_row(out: &mut Vec<u8>, row: Row<'_>, source: Option<Source>)
     out.extend_from_slice(row.value.unwrap_or_default());
 }
 
-pub(crate) fn write_mark(out: &mut Vec<u8>, mark: Mark) {
+pub(crate) fn write_mark(out: &mut Vec<u8>, deployment: u64, mark: Mark) {
     out.push(if mark.kind == MarkKind::Closed { CLOSED } else { IDLE });
+    out.varint(deployment);
     out.varint(mark.writer.into());
     out.varint(mark.writers.into());
     out.signed(mark.time);
 }
 
-pub(crate) fn read(bytes: &[u8]) -> Result<Envelope<'_>, Malformed> {
+pub(crate) fn read(bytes: &[u8], deployment: u64) -> Result<Envelope<'_>, Malformed> {
     let mut parts = Unpack(bytes);
-    match parts.byte()? {
-        CLOSED => read_mark(MarkKind::Closed, parts),
-        IDLE => read_mark(MarkKind::Idle, parts),
-        flags if flags & 0xf0 == ROW => read_row(flags, parts),
-        _ => Err(Malformed),
-    }
+    let (kind, written_in) = (parts.byte()?, parts.varint()?);
+    let envelope = match kind {
+        CLOSED => read_mark(MarkKind::Closed, parts)?,
+        IDLE => read_mark(MarkKind::Idle, parts)?,
+        flags if flags & 0xf0 == ROW => read_row(flags, parts)?,
+        _ => return Err(Malformed),
+    };
+    Ok(if written_in > deployment { Envelope::Newer(written_in) } else { envelope })
 }
 
 fn read_time(parts: &mut Unpack<'_>) -> Result<i64, Malformed> {

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use weir_pipeline::topology::Topology;
 
 use crate::changelog::Trim;
 use crate::store::StoreError;
@@ -20,10 +21,15 @@ pub(crate) const END_OF_TIME: i64 = 1 << 62;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Progress {
+    /// The one that the task ran when it made this record.
+    pub deployment: u64,
     /// The next offset to read, by input topic.
     pub offsets: BTreeMap<String, i64>,
     /// Each stage's stream time, under each of its input topics.
     pub(crate) stream_times: BTreeMap<String, i64>,
+    /// The same under each store that depends on it, in case the stage's inputs are replaced.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) store_times: BTreeMap<String, i64>,
     /// By operator key.
     pub(crate) clocks: BTreeMap<String, Clock>,
     /// By store name.
@@ -95,6 +101,17 @@ struct Versioned<T> {
 }
 
 impl Progress {
+    /// Older code could misread what newer code has stored.
+    pub(crate) fn require_no_newer_than(&self, topology: &Topology) -> Result<(), StoreError> {
+        if self.deployment <= topology.deployment {
+            return Ok(());
+        }
+        Err(StoreError(format!(
+            "the task has run deployment {}, and cannot go back to {}",
+            self.deployment, topology.deployment
+        )))
+    }
+
     /// The task has dropped every key of the store before this one.
     pub fn expired_keys_end(&self, store: &str) -> Option<[u8; 8]> {
         let time = self.trims.get(store)?.expired_before;

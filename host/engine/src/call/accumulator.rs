@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use weir_pipeline::topology::{Fold, Format, FunctionId, Op, StoreId, Topology};
+use weir_pipeline::topology::{Fold, Format, FunctionId, Op, OperatorId, StoreId, Topology};
 
 use super::{Caller, malformed};
 use crate::batch::Batch;
@@ -17,6 +17,19 @@ pub(crate) fn owner(topology: &Topology, store: StoreId) -> Option<FunctionId> {
             Fold::Function(function) => Some(*function),
             Fold::Count => None,
         }),
+        _ => None,
+    }
+}
+
+/// The store of the aggregate whose rows an operator passes on at once and unchanged, if any.
+pub(crate) fn store_behind(topology: &Topology, operator: OperatorId) -> Option<StoreId> {
+    let [input] = topology.operators[operator].inputs[..] else { return None };
+    let from = &topology.operators[input.from];
+    match &from.op {
+        Op::Aggregate(aggregate) if input.port == 0 => Some(aggregate.store),
+        Op::Merge | Op::Filter(_) | Op::Materialize(_) if from.shape.table => {
+            store_behind(topology, input.from)
+        }
         _ => None,
     }
 }

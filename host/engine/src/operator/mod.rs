@@ -16,7 +16,7 @@ mod stateless;
 mod throttle;
 
 pub(crate) use closing::closed_in_all;
-pub(crate) use process::wall_deadline;
+pub(crate) use process::{recheck_schedules, wall_deadline};
 pub(crate) use repartition::idle_until;
 use weir_pipeline::topology::{Edge, Op};
 

@@ -1,12 +1,16 @@
 //! The half of a table's `group_by` before the repartition.
 //!
 //! It stores what each row has contributed, and retracts exactly that. Recomputing the old
-//! contribution would go wrong as soon as the code that computes it changes.
+//! contribution would go wrong as soon as the code that computes it changes. An
+//! accumulator is the exception: it is migrated first, as the one that it was copied from is.
+
+use std::collections::BTreeMap;
 
 use weir_pipeline::topology::{Selector, StoreId, StoreKind};
 
 use super::{closing, select};
 use crate::batch::{Batch, BatchBuilder, Row};
+use crate::call::accumulator;
 use crate::counters::DropReason;
 use crate::failure::Interrupt;
 use crate::pack::{Malformed, Pack, Unpack, packed};
@@ -53,6 +57,8 @@ pub(super) fn run(
     if rows.windows.is_empty() {
         ctx.stores[store].prefetch(rows.keys.iter().flatten())?;
     }
+    let version = accumulator_version(ctx);
+    let mut migrated = migrate_contributions(ctx, store, &rows)?;
     let (mut out, mut store_key) = (BatchBuilder::default(), Vec::new());
     for (index, row) in rows.rows().enumerate().filter(|(index, _)| !failed.has(*index)) {
         let new = groups.get(index).zip(row.value);
@@ -67,7 +73,17 @@ pub(super) fn run(
         }
         windows::write_key(&mut store_key, row.window, row.key.unwrap_or_default());
         let stored = ctx.stores[store].get(&store_key)?.map(|stored| stored.bytes().to_vec());
-        let old = stored.as_deref().map(read_contribution).transpose()?;
+        let mut old = stored.as_deref().map(read_contribution).transpose()?;
+        let migrated_value = match migrated.get(&store_key) {
+            Some(Err(message)) => {
+                ctx.fail(row, None, message.clone())?;
+                continue;
+            }
+            _ => migrated.remove(&store_key).and_then(Result::ok),
+        };
+        if let (Some((_, value)), Some(migrated)) = (&mut old, &migrated_value) {
+            *value = migrated;
+        }
         let fits_in_one =
             ctx.check_size("", size + old.map_or(0, |(_, value)| value.len())).is_ok();
         push_changes(&mut out, row, old, new, fits_in_one);
@@ -80,7 +96,9 @@ pub(super) fn run(
         });
         ctx.stores[store].put(
             &store_key,
-            contribution.as_ref().map(|bytes| Stored::new(row.timestamp, bytes)),
+            contribution
+                .as_ref()
+                .map(|bytes| Stored { version, ..Stored::new(row.timestamp, bytes) }),
             row.place,
         );
         if let Some(window) = row.window {
@@ -91,6 +109,51 @@ pub(super) fn run(
         closing::close(ctx, store, windowing, closing::inherited(ctx), false)?;
     }
     Ok(out.finish())
+}
+
+/// One more than the state version of the input's values if they are accumulators, and else 0.
+fn accumulator_version(ctx: &Context<'_, '_>) -> u32 {
+    let store = accumulator::store_behind(ctx.topology, ctx.id);
+    let function = store.and_then(|store| accumulator::owner(ctx.topology, store));
+    let info = function.map(|function| ctx.caller.guest.info(function));
+    info.filter(|info| !info.traits.finish).map_or(0, |info| info.state_version.saturating_add(1))
+}
+
+/// By store key: the contributions of `rows` that are accumulators of another version, as the
+/// table's rows would be now.
+fn migrate_contributions(
+    ctx: &mut Context<'_, '_>,
+    store: StoreId,
+    rows: &Batch,
+) -> Result<BTreeMap<Vec<u8>, Result<Vec<u8>, String>>, Interrupt> {
+    let mut migrated = BTreeMap::new();
+    let Some(table) = accumulator::store_behind(ctx.topology, ctx.id) else { return Ok(migrated) };
+    let info = accumulator::owner(ctx.topology, table).map(|owner| ctx.caller.guest.info(owner));
+    let Some(current) = info.filter(|info| info.traits.migrate).map(|info| info.state_version)
+    else {
+        return Ok(migrated);
+    };
+    let (mut old, mut versions, mut store_keys) = (BatchBuilder::default(), Vec::new(), Vec::new());
+    for row in rows.rows() {
+        let mut store_key = Vec::new();
+        windows::write_key(&mut store_key, row.window, row.key.unwrap_or_default());
+        if let Some(stored) = ctx.stores[store].get(&store_key)?
+            && let Some(version) = stored.version.checked_sub(1).filter(|&it| it != current)
+        {
+            old.push(Row { value: Some(read_contribution(stored.bytes())?.1), ..row });
+            versions.push(Some(version));
+            store_keys.push(store_key);
+        }
+    }
+    let presented = ctx.caller.present(table, old.finish(), &versions)?;
+    // Where `migrate` deletes the row, there is only the old value to take out.
+    for (key, value) in store_keys.iter().zip(presented.result.values.iter()) {
+        migrated.extend(value.map(|value| (key.clone(), Ok(value.to_vec()))));
+    }
+    for failure in presented.failures {
+        migrated.insert(store_keys[failure.row as usize].clone(), Err(failure.message));
+    }
+    Ok(migrated)
 }
 
 const SPARE_BYTES: usize = 128;

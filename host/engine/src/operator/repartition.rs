@@ -30,7 +30,7 @@ pub(super) fn send(ctx: &mut Context<'_, '_>, send: &Send, rows: Batch) -> Resul
                 partition: origin.partition,
                 offset: origin.offset,
             });
-            values.push_with(|out| envelope::write_row(out, row, source));
+            values.push_with(|out| envelope::write_row(out, ctx.topology.deployment, row, source));
         }
         sink::produce(ctx, send.topic, rows.with_values(values), partitions, failed, false)?;
     }
@@ -58,7 +58,7 @@ fn announce(ctx: &mut Context<'_, '_>, topic: TopicId, kind: MarkKind, time: i64
         writers: config.layout.stages[ctx.step.stage],
         time: time.max(0),
     };
-    let value = packed(|out| envelope::write_mark(out, mark));
+    let value = packed(|out| envelope::write_mark(out, ctx.topology.deployment, mark));
     let mut produced = Produced::new(topic);
     for partition in 0..config.layout.topics[topic] {
         produced.push(

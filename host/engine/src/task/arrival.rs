@@ -17,7 +17,7 @@ use crate::guest::Guest;
 use crate::lineage::Place;
 use crate::partition::murmur2;
 use crate::progress::NO_TIME;
-use crate::record::{Input, Records};
+use crate::record::{Input, Record, Records};
 
 pub(crate) struct Arrival {
     pub topic: TopicId,
@@ -31,7 +31,20 @@ pub(crate) struct Arrival {
     origins: Vec<Option<Origin>>,
     /// The records that are no ordinary rows. They do not move stream time.
     pub notes: BTreeMap<usize, Note>,
+    /// The first row that a newer deployment wrote, and its number. From there on, none is read.
+    pub newer: Option<(usize, u64)>,
+    /// An earlier deployment decoded it.
+    pub is_stale: bool,
+    raw: Raw,
     pub bytes: usize,
+}
+
+/// What decoding replaces, kept for another deployment to decode in its own way.
+struct Raw {
+    keys: Arc<Column>,
+    values: Arc<Column>,
+    timestamps: Vec<i64>,
+    unreadable_headers: Vec<usize>,
 }
 
 pub(crate) enum Note {
@@ -79,8 +92,26 @@ impl Arrival {
             ..Batch::default()
         };
         let (source_values, origins, notes) = (rows.values.clone(), Vec::new(), BTreeMap::new());
-        let mut arrival =
-            Self { topic, partition, offsets, ranks, rows, source_values, origins, notes, bytes };
+        let raw = Raw {
+            keys: rows.keys.clone(),
+            values: rows.values.clone(),
+            timestamps: rows.timestamps.clone(),
+            unreadable_headers: unreadable_headers.clone(),
+        };
+        let mut arrival = Self {
+            topic,
+            partition,
+            offsets,
+            ranks,
+            rows,
+            source_values,
+            origins,
+            notes,
+            newer: None,
+            is_stale: false,
+            raw,
+            bytes,
+        };
         for row in unreadable_headers {
             arrival.fault(row, None, "its headers are corrupt, or too many to read".into());
         }
@@ -98,6 +129,24 @@ impl Arrival {
             _ => arrival.unwrap_envelopes(topology)?,
         }
         Ok(arrival)
+    }
+
+    /// The records from row `first` on, as they were pushed.
+    pub fn input_from(&self, first: usize) -> Input {
+        let mut input = Input::new(self.partition);
+        for row in first..self.len() {
+            let record = Record {
+                key: self.raw.keys.get(row),
+                value: self.raw.values.get(row),
+                headers: self.rows.row(row).headers,
+                timestamp: self.raw.timestamps[row],
+            };
+            input.push(self.offsets[row], record);
+        }
+        input.ranks = self.ranks.get(first..).unwrap_or_default().to_vec();
+        let unreadable = self.raw.unreadable_headers.iter();
+        input.unreadable_headers = unreadable.filter_map(|row| row.checked_sub(first)).collect();
+        input
     }
 
     pub fn len(&self) -> usize {
@@ -215,7 +264,7 @@ impl Arrival {
             topology.topics.iter().map(|topic| murmur2(topic.name.as_bytes())).collect();
         let mut values = Column::with_capacity(self.len(), self.source_values.data().len());
         for (row, wrapped) in self.source_values.iter().enumerate() {
-            match envelope::read(wrapped.unwrap_or_default()) {
+            match envelope::read(wrapped.unwrap_or_default(), topology.deployment) {
                 Ok(Envelope::Row { value, timestamp, window, source }) => {
                     values.push(value);
                     self.rows.timestamps[row] =
@@ -234,6 +283,11 @@ impl Arrival {
                     self.origins.push(None);
                     self.notes.insert(row, Note::Mark(mark));
                 }
+                Ok(Envelope::Newer(deployment)) => {
+                    self.newer = Some((row, deployment));
+                    (row..self.offsets.len()).for_each(|_| values.push(None));
+                    break;
+                }
                 Err(_) => {
                     return Err(TaskError::Fatal(format!(
                         "topic `{}`, partition {}, offset {} was not written by this weir: is a newer version, or another producer, writing to it?",
@@ -242,6 +296,7 @@ impl Arrival {
                 }
             }
         }
+        self.bytes += values.bytes();
         self.rows.values = Arc::new(values);
         self.source_values = self.rows.values.clone();
         Ok(())

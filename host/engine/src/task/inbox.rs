@@ -7,7 +7,9 @@ use weir_pipeline::topology::{OperatorId, TopicId};
 use super::Position;
 use super::arrival::{Arrival, Note};
 use crate::batch::Batch;
+use crate::failure::TaskError;
 use crate::lineage::Place;
+use crate::record::Input;
 
 pub(crate) struct Queue {
     pub topic: TopicId,
@@ -16,11 +18,47 @@ pub(crate) struct Queue {
     /// How many rows of the first arrival are done.
     done: usize,
     pub position: Position,
+    /// Its stage goes on as if it were empty and caught up.
+    pub is_paused: bool,
 }
 
 impl Queue {
     pub fn new(topic: TopicId, reader: OperatorId) -> Self {
-        Self { topic, reader, arrivals: VecDeque::new(), done: 0, position: Position::default() }
+        let (arrivals, position) = (VecDeque::new(), Position::default());
+        Self { topic, reader, arrivals, done: 0, position, is_paused: false }
+    }
+
+    /// Takes over the records and the position of an earlier deployment's queue.
+    pub fn continue_from(&mut self, old: Self) {
+        *self = Self { topic: self.topic, reader: self.reader, is_paused: false, ..old };
+        self.arrivals.iter_mut().for_each(|arrival| arrival.is_stale = true);
+    }
+
+    /// Call before [`pick`], so that the next records have met this deployment's formats and
+    /// selectors.
+    pub fn refresh(
+        &mut self,
+        decode: impl FnOnce(Input) -> Result<Arrival, TaskError>,
+    ) -> Result<(), TaskError> {
+        if let Some(first) = self.arrivals.front_mut()
+            && first.is_stale
+            && !self.is_paused
+        {
+            *first = decode(first.input_from(self.done))?;
+            self.done = 0;
+        }
+        Ok(())
+    }
+
+    pub fn needs_deployment(&self) -> Option<u64> {
+        let (row, deployment) = self.arrivals.front().filter(|first| !first.is_stale)?.newer?;
+        (row == self.done).then_some(deployment)
+    }
+
+    /// Whether a record that cannot be read yet may be earlier than those of other queues.
+    fn is_awaited(&self) -> bool {
+        let lags = self.is_empty() && !self.position.caught_up;
+        !self.is_paused && (lags || self.needs_deployment().is_some())
     }
 
     pub fn push(&mut self, arrival: Arrival) {
@@ -47,7 +85,7 @@ impl Queue {
     }
 
     fn priority(&self, row: usize) -> Option<(Option<u64>, i64)> {
-        let arrival = self.arrivals.front()?;
+        let arrival = self.arrivals.front().filter(|_| !self.is_paused)?;
         Some((arrival.ranks.get(row).copied(), arrival.time(row)))
     }
 }
@@ -59,7 +97,7 @@ pub(crate) type Picks = Vec<(usize, usize)>;
 /// Nothing while an empty queue's topic may still hold an earlier record.
 pub(crate) fn pick(queues: &[Queue], limit: usize) -> Picks {
     let mut picks = Vec::new();
-    if queues.iter().any(|queue| queue.is_empty() && !queue.position.caught_up) {
+    if queues.iter().any(Queue::is_awaited) {
         return picks;
     }
     let mut heads: Vec<_> =
@@ -72,7 +110,8 @@ pub(crate) fn pick(queues: &[Queue], limit: usize) -> Picks {
         let Some((_, queue)) = filled.min() else { break };
         let row = heads[queue].0;
         picks.push((queue, row));
-        if row + 1 == queues[queue].arrivals[0].len() {
+        let arrival = &queues[queue].arrivals[0];
+        if row + 1 == arrival.newer.map_or(arrival.len(), |(row, _)| row) {
             break;
         }
         heads[queue] = (row + 1, queues[queue].priority(row + 1));

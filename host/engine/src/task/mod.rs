@@ -7,22 +7,26 @@
 //! Nothing leaves a task but through a [`Commit`], so to abort is to drop the task.
 
 mod arrival;
+mod config;
 mod inbox;
 mod outbox;
 mod stage;
 mod sweep;
+mod switch;
 
 use std::sync::Arc;
 
 use arrival::Arrival;
 pub(crate) use arrival::{Note, check_time};
+pub use config::{Stores, TaskConfig};
 pub(crate) use inbox::Inputs;
 use inbox::Queue;
 use outbox::Outbox;
 pub(crate) use outbox::Produced;
 use stage::Stage;
 use sweep::Sweep;
-use weir_pipeline::topology::{Layout, StageId, StoreSpec, TopicId, Topology};
+pub use switch::Leftovers;
+use weir_pipeline::topology::{StageId, TopicId, Topology};
 
 use crate::changelog::StoreChanges;
 use crate::counters::{Counters, Counts};
@@ -31,43 +35,8 @@ use crate::guest::Guest;
 use crate::progress::Progress;
 use crate::record::{Input, Output};
 use crate::state::Overlay;
-use crate::store::{Store, StoreError};
+use crate::store::StoreError;
 use crate::tap::Tap;
-
-#[derive(Clone)]
-pub struct TaskConfig {
-    pub topology: Arc<Topology>,
-    pub layout: Arc<Layout>,
-    /// `None` runs the global stages. That task takes all partitions' records, so the caller
-    /// keeps its offsets.
-    pub partition: Option<u32>,
-    /// Whether `emit: coalesced` may skip updates.
-    pub coalesce: bool,
-    /// Of key, value and headers together.
-    pub max_record_bytes: usize,
-    pub cache_bytes: usize,
-    /// The most input records in one step. It changes no result.
-    pub batch_rows: usize,
-}
-
-#[derive(Clone)]
-pub struct Stores {
-    pub disk: Arc<dyn Store>,
-    pub memory: Arc<dyn Store>,
-    /// All global tables, shared by the instance's tasks.
-    pub global: Arc<dyn Store>,
-}
-
-impl Stores {
-    /// The one that holds a store.
-    pub fn holding(&self, spec: &StoreSpec) -> &Arc<dyn Store> {
-        match spec {
-            StoreSpec { changelog: None, .. } => &self.global,
-            StoreSpec { in_memory: true, .. } => &self.memory,
-            _ => &self.disk,
-        }
-    }
-}
 
 /// How far the reading of one input has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -92,6 +61,7 @@ pub struct Task {
     config: TaskConfig,
     stages: Vec<Stage>,
     state: State,
+    commits_in_flight: usize,
 }
 
 /// What a task's stages share.
@@ -101,6 +71,8 @@ struct State {
     outbox: Outbox,
     /// By operator.
     counts: Vec<Counts>,
+    /// What earlier deployments counted.
+    earlier_counters: Counters,
     failures: Vec<Failure>,
     taps: Vec<Arc<Tap>>,
     has_uncommitted: bool,
@@ -114,28 +86,20 @@ impl Task {
         progress: Progress,
     ) -> Result<Self, StoreError> {
         let topology = &*config.topology;
-        let runs = |stage: &StageId| match config.partition {
-            Some(partition) => partition < config.layout.stages[*stage],
-            None => topology.stages[*stage].global,
-        };
-        let stages = (0..topology.stages.len())
-            .filter(runs)
-            .map(|id| Stage::new(id, &config, &progress))
-            .collect();
-        let open = |spec: &StoreSpec| {
-            let trim = progress.trims.get(&spec.name).copied().unwrap_or_default();
-            Overlay::open(stores.holding(spec).clone(), &spec.name, trim, !runs(&spec.stage))
-        };
+        progress.require_no_newer_than(topology)?;
+        let stages = config.stages(&progress);
+        let open = |spec| config.open(spec, &stores, &progress);
         let state = State {
             stores: topology.stores.iter().map(open).collect::<Result<_, _>>()?,
             sweeps: topology.stores.iter().map(|_| Sweep::default()).collect(),
             outbox: Outbox::default(),
             counts: vec![Counts::default(); topology.operators.len()],
+            earlier_counters: Counters::new(),
             failures: Vec::new(),
             taps: Vec::new(),
             has_uncommitted: false,
         };
-        Ok(Self { config, stages, state })
+        Ok(Self { config, stages, state, commits_in_flight: 0 })
     }
 
     fn queues(&self) -> impl Iterator<Item = &Queue> {
@@ -250,23 +214,32 @@ impl Task {
 
     /// The task may go on stepping while the commit is on its way.
     pub fn prepare_commit(&mut self) -> Commit {
+        let stores = self.config.topology.stores.iter().zip(&mut self.state.stores).enumerate();
+        let stores = stores
+            .filter_map(|(id, (spec, store))| store.prepare_commit(id, spec.kind.is_trimmed()))
+            .collect();
+        self.state.has_uncommitted = false;
+        self.commits_in_flight += 1;
+        Commit { outputs: self.take_outputs(), stores, progress: self.progress() }
+    }
+
+    fn progress(&self) -> Progress {
         let topology = &*self.config.topology;
-        let (mut progress, mut stores) = (Progress::default(), Vec::new());
+        let mut progress = Progress { deployment: topology.deployment, ..Progress::default() };
         for stage in &self.stages {
             stage.save(topology, &mut progress);
         }
-        for (id, (spec, store)) in topology.stores.iter().zip(&mut self.state.stores).enumerate() {
-            stores.extend(store.prepare_commit(id, spec.kind.is_trimmed()));
+        for (spec, store) in topology.stores.iter().zip(&self.state.stores) {
             if store.trim() != Default::default() {
                 progress.trims.insert(spec.name.clone(), store.trim());
             }
         }
-        self.state.has_uncommitted = false;
-        Commit { outputs: self.take_outputs(), stores, progress }
+        progress
     }
 
     /// The oldest prepared commit is in Kafka, and has been applied to the stores.
     pub fn committed(&mut self) {
+        self.commits_in_flight = self.commits_in_flight.saturating_sub(1);
         self.state.stores.iter_mut().for_each(Overlay::committed);
         self.state.shrink_caches(self.config.cache_bytes);
     }
@@ -274,7 +247,7 @@ impl Task {
     /// Since the task was opened.
     pub fn counters(&self) -> Counters {
         let operators = &self.config.topology.operators;
-        let mut counters = Counters::new();
+        let mut counters = self.state.earlier_counters.clone();
         for (id, (operator, &counts)) in operators.iter().zip(&self.state.counts).enumerate() {
             let mut counts = counts;
             counts.records *= u64::from(self.config.topology.gives_results(id));

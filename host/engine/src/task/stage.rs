@@ -1,7 +1,8 @@
 //! One stage of one task: decides what its next step is, and runs it as all or nothing.
 
-use weir_pipeline::topology::{Op, OperatorId, StageId, Topology};
+use weir_pipeline::topology::{Op, OperatorId, StageId, StoreSpec, Topology};
 
+use super::arrival::Arrival;
 use super::inbox::{self, Inputs, Queue};
 use super::{State, TaskConfig};
 use crate::batch::Batch;
@@ -31,6 +32,8 @@ pub(super) struct Stage {
     /// How many more inputs go one to a step.
     singles: usize,
     idle_until: i64,
+    /// See [`super::Task::restrict`].
+    pub is_restricted: bool,
 }
 
 impl Stage {
@@ -57,8 +60,15 @@ impl Stage {
             stream_time =
                 stream_time.max(progress.stream_times.get(topic).copied().unwrap_or(NO_TIME));
         }
+        let store_times = timed_stores(topology, id).filter_map(|it| progress.store_times.get(it));
+        let stream_time = store_times.copied().fold(stream_time, i64::max);
         let clock = |&id: &OperatorId| {
-            progress.clocks.get(&topology.operators[id].key).cloned().unwrap_or_default()
+            let operator = &topology.operators[id];
+            let mut clock = progress.clocks.get(&operator.key).cloned().unwrap_or_default();
+            if matches!(operator.op, Op::Process(_)) && progress.deployment != topology.deployment {
+                operator::recheck_schedules(&mut clock);
+            }
+            clock
         };
         let clocks = operators.iter().map(clock).collect();
         Self {
@@ -69,6 +79,7 @@ impl Stage {
             span: config.batch_rows.max(1),
             singles: 0,
             idle_until: NO_TIME,
+            is_restricted: false,
         }
     }
 
@@ -77,6 +88,9 @@ impl Stage {
             let topic = &topology.topics[queue.topic].name;
             progress.offsets.extend(queue.next_offset().map(|offset| (topic.clone(), offset)));
             progress.stream_times.insert(topic.clone(), self.stream_time);
+        }
+        for store in timed_stores(topology, self.id) {
+            progress.store_times.insert(store.clone(), self.stream_time);
         }
         for (&operator, clock) in topology.stages[self.id].operators.iter().zip(&self.clocks) {
             if *clock != Clock::default() {
@@ -103,7 +117,8 @@ impl Stage {
         let operators = topology.stages[self.id].operators.iter().zip(&self.clocks);
         let processors =
             operators.filter(|(id, _)| matches!(topology.operators[**id].op, Op::Process(_)));
-        processors.filter_map(|(_, clock)| operator::wall_deadline(clock)).min()
+        let deadline = processors.filter_map(|(_, clock)| operator::wall_deadline(clock)).min();
+        deadline.filter(|_| !self.is_restricted)
     }
 
     fn is_idle_by_itself(&self, topology: &Topology) -> bool {
@@ -112,6 +127,9 @@ impl Stage {
 
     /// How far time may follow the clock: only as far as every input is known to be quiet.
     fn idle_time(&self, topology: &Topology, now: i64) -> Option<i64> {
+        if self.is_restricted {
+            return None;
+        }
         let operators = &topology.stages[self.id].operators;
         self.queues.iter().try_fold(now, |time, queue| {
             let position = operators.iter().position(|&id| id == queue.reader)?;
@@ -162,6 +180,11 @@ impl Stage {
         guest: &mut dyn Guest,
         now: i64,
     ) -> Result<bool, TaskError> {
+        let topology = &*config.topology;
+        for queue in &mut self.queues {
+            let (topic, reader) = (queue.topic, &topology.operators[queue.reader]);
+            queue.refresh(|input| Arrival::new(topology, reader, topic, input, guest, now))?;
+        }
         let mut picks = inbox::pick(&self.queues, if self.singles > 0 { 1 } else { self.span });
         if picks.is_empty() {
             return Ok(false);
@@ -240,6 +263,15 @@ impl Stage {
         (self.clocks, self.stream_time) = (clocks, stream_time);
         Ok(())
     }
+}
+
+/// The names of the stage's stores that go by its stream time: for a `ttl`, or for timers.
+fn timed_stores(topology: &Topology, stage: StageId) -> impl Iterator<Item = &String> {
+    let is_timed = move |store: &&StoreSpec| {
+        let has_timers = matches!(topology.operators[store.owner].op, Op::Process(_));
+        store.stage == stage && (store.ttl.is_some() || has_timers)
+    };
+    topology.stores.iter().filter(is_timed).map(|store| &store.name)
 }
 
 fn feeds_table(topology: &Topology, reader: OperatorId) -> bool {

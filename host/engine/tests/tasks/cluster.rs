@@ -27,6 +27,18 @@ pub fn topology(body: &str) -> Arc<Topology> {
     }
 }
 
+pub fn config(topology: &Arc<Topology>, partitions: u32, partition: u32) -> TaskConfig {
+    TaskConfig {
+        topology: topology.clone(),
+        layout: Arc::new(topology.layout(|_| partitions).unwrap()),
+        partition: Some(partition),
+        coalesce: true,
+        max_record_bytes: 100_000,
+        cache_bytes: 1 << 20,
+        batch_rows: 1024,
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stored {
     key: Option<Vec<u8>>,
@@ -61,17 +73,8 @@ impl Cluster {
 
     pub fn with(body: &str, partitions: u32, adjust: impl Fn(&mut TaskConfig)) -> Self {
         let topology = topology(body);
-        let layout = Arc::new(topology.layout(|_| partitions).unwrap());
         let member = |partition| {
-            let mut config = TaskConfig {
-                topology: topology.clone(),
-                layout: layout.clone(),
-                partition: Some(partition),
-                coalesce: true,
-                max_record_bytes: 100_000,
-                cache_bytes: 1 << 20,
-                batch_rows: 1024,
-            };
+            let mut config = config(&topology, partitions, partition);
             adjust(&mut config);
             let store = || Arc::new(MemoryStore::default());
             let stores = Stores { disk: store(), memory: store(), global: store() };

@@ -287,7 +287,8 @@ fn foreign_bytes_on_an_internal_topic_stop_the_task_cleanly() {
         let mut value: Vec<u8> = (0..random.random_range(0..14))
             .map(|_| *[0, 1, 2, 0x7f, 0xff].choose(random).unwrap())
             .collect();
-        value.insert(0, random.random_range(0x10..0x23));
+        // A kind, and this deployment: the task would wait for any other.
+        value.splice(0..0, [random.random_range(0x10..0x23), 0]);
         let mut input = Input::new(0);
         input.push(0, Record { key: Some(b"k"), value: Some(&value), headers: &[], timestamp: 1 });
         let pushed = cluster.members[0].task.push(topic, input, &mut *cluster.guest, NOW);

@@ -9,3 +9,4 @@ mod hostile;
 mod ordering;
 mod quiet;
 mod retractions;
+mod swaps;

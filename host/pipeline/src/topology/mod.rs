@@ -48,9 +48,6 @@ pub struct Topology {
     pub max_clock_skew: i64,
     /// The number of the deployment that this is, or 0 outside any.
     pub deployment: u64,
-    /// The latest deployment, up to this one, that removed a repartition topic. A task must have
-    /// drained that topic before it may run this topology.
-    pub last_drain: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]

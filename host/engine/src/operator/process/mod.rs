@@ -6,14 +6,16 @@
 
 mod effects;
 mod events;
+mod outdated;
 mod stores;
 mod timers;
 
 use effects::Reported;
 use events::{Event, Kind};
+use outdated::Outdated;
 use stores::Access;
 use timers::Timers;
-pub(crate) use timers::wall_deadline;
+pub(crate) use timers::{recheck_schedules, wall_deadline};
 use weir_pipeline::topology::Process;
 
 use super::Emission;
@@ -28,6 +30,7 @@ struct Run<'r> {
     spec: &'r Process,
     rows: Batch,
     timers: Timers,
+    outdated: Outdated,
     /// The input whose timers may still be due, and the first row not yet done.
     input: u32,
     next_row: usize,
@@ -48,6 +51,7 @@ pub(super) fn run(
         spec,
         rows,
         timers,
+        outdated: Outdated::default(),
         input: 0,
         next_row: 0,
         timers_fired: 0,
@@ -99,7 +103,22 @@ impl Run<'_> {
 
     /// Leaves the stores as they were.
     fn call(
-        &self,
+        &mut self,
+        ctx: &mut Context<'_, '_>,
+        events: &[Event],
+        rows: &Batch,
+    ) -> Result<Result<Reported, Trap>, Interrupt> {
+        self.outdated.shrink();
+        loop {
+            let outcome = self.call_once(ctx, events, rows)?;
+            if !self.outdated.migrate(&mut ctx.caller, events[0].place)? {
+                return ctx.caller.screen(outcome);
+            }
+        }
+    }
+
+    fn call_once(
+        &mut self,
         ctx: &mut Context<'_, '_>,
         events: &[Event],
         rows: &Batch,
@@ -126,6 +145,7 @@ impl Run<'_> {
                 topology: ctx.topology,
             },
             overlays: ctx.stores,
+            outdated: &mut self.outdated,
             owner: ctx.id,
             stores: &stores,
             version,
@@ -161,6 +181,6 @@ impl Run<'_> {
         for (store, writes) in writes_before {
             ctx.stores[store].undo_to(writes);
         }
-        ctx.caller.screen(outcome)
+        Ok(outcome)
     }
 }

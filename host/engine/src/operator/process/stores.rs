@@ -2,6 +2,7 @@
 
 use weir_pipeline::topology::{Format, OperatorId, StoreId, StoreSpec, Topology};
 
+use super::outdated::Outdated;
 use crate::call::{self, Fields};
 use crate::column::Column;
 use crate::format;
@@ -22,6 +23,7 @@ pub(super) struct Write {
 pub(super) struct Access<'a> {
     pub fields: Fields<'a>,
     pub overlays: &'a mut [Overlay],
+    pub outdated: &'a mut Outdated,
     pub owner: OperatorId,
     /// In the guest's order, each with the state version that its current values have.
     pub stores: &'a [(StoreId, u32)],
@@ -88,7 +90,7 @@ impl<'a> Access<'a> {
             if spec.owner != self.owner {
                 return Err(format!(
                     "the table `{}` is in `reads`, so it cannot be written",
-                    spec.name
+                    spec.label
                 ));
             }
             let (key, value) = (
@@ -107,6 +109,7 @@ impl<'a> Access<'a> {
 
 /// Collects what the guest is shown of one store.
 struct Shown<'a> {
+    id: StoreId,
     spec: &'a StoreSpec,
     is_own: bool,
     /// The store's and the processor's.
@@ -117,29 +120,42 @@ struct Shown<'a> {
 }
 
 impl Shown<'_> {
-    fn push(&mut self, stored: Option<Stored<'_>>) -> Result<(), String> {
+    /// Returns whether it showed a value. An absent one is left out `in_scan`.
+    fn push(
+        &mut self,
+        store_key: &[u8],
+        stored: Option<Stored<'_>>,
+        outdated: &mut Outdated,
+        in_scan: bool,
+    ) -> Result<bool, String> {
         let stored = table::live(self.spec, stored, self.stream_time);
         if let Some((since, ttl)) = stored.and_then(|stored| stored.aging_since).zip(self.spec.ttl)
         {
             self.valid_until = self.valid_until.min(since + ttl);
         }
         let version = stored.map_or(self.versions.0, |stored| stored.version);
-        if !self.is_own && version != self.versions.0 {
-            return Err(format!(
-                "a row of `{}` needs `migrate`, which cannot run during `reads`",
-                self.spec.name
-            ));
+        let migrated;
+        let value = match stored {
+            Some(stored) if !self.is_own && version != self.versions.0 => {
+                migrated =
+                    outdated.value(self.id, table::key_of_row(self.spec, store_key), stored)?;
+                migrated.as_deref()
+            }
+            stored => stored.and_then(|stored| stored.value),
+        };
+        if value.is_some() || !in_scan {
+            self.found.values.push(value);
+            self.found.versions.push(if self.is_own { version } else { self.versions.1 });
         }
-        self.found.values.push(stored.and_then(|stored| stored.value));
-        self.found.versions.push(if self.is_own { version } else { self.versions.1 });
-        Ok(())
+        Ok(value.is_some())
     }
 }
 
 impl<'a> Access<'a> {
-    fn shown(&self, spec: &'a StoreSpec, version: u32) -> Shown<'a> {
+    fn shown(&self, id: StoreId, spec: &'a StoreSpec, version: u32) -> Shown<'a> {
         let (is_own, versions) = (spec.owner == self.owner, (version, self.version));
         Shown {
+            id,
             spec,
             is_own,
             versions,
@@ -158,7 +174,9 @@ impl<'a> Access<'a> {
         let (as_of, store) = (self.as_of(shown.spec), &mut self.overlays[id]);
         store.prefetch(keys.iter().map(Vec::as_slice))?;
         for key in keys {
-            if let Err(message) = shown.push(store.get_as_of(key, as_of)?) {
+            if let Err(message) =
+                shown.push(key, store.get_as_of(key, as_of)?, self.outdated, false)
+            {
                 return Ok(Err(message));
             }
         }
@@ -190,9 +208,13 @@ impl<'a> Access<'a> {
                 if keys.len() == limit {
                     return Ok(Ok((keys, true)));
                 }
-                keys.push(Some(table::key_of_row(spec, key)));
-                if let Err(message) = shown.push(Some(stored)) {
-                    return Ok(Err(message));
+                match shown.push(key, Some(stored), self.outdated, true) {
+                    Ok(true) => keys.push(Some(table::key_of_row(spec, key))),
+                    Ok(false) if self.outdated.has_hidden_enough(id, limit) => {
+                        return Ok(Ok((keys, false)));
+                    }
+                    Ok(false) => {}
+                    Err(message) => return Ok(Err(message)),
                 }
             }
             match entries.last_key().filter(|_| entries.more) {
@@ -215,7 +237,7 @@ impl Host for Access<'_> {
         let store_key =
             |key| Ok(table::row_key(spec, &wire_key(spec.key_format, key)?).into_owned());
         let keys = keys.iter().map(store_key).collect::<Result<Vec<_>, String>>()?;
-        let mut shown = self.shown(spec, version);
+        let mut shown = self.shown(id, spec, version);
         let outcome = self.read_keys(id, &mut shown, &keys);
         self.valid_until = shown.valid_until;
         self.note(outcome).map(|()| shown.found)
@@ -235,7 +257,7 @@ impl Host for Access<'_> {
             |bound: Option<Vec<u8>>| bound.map(|bound| span_bound(spec, &bound)).transpose();
         let end = bound(span.end)?.or(table::rows_end(spec).map(<[u8]>::to_vec));
         let span = Span { start: bound(span.start)?, end, ..span };
-        let mut shown = self.shown(spec, version);
+        let mut shown = self.shown(id, spec, version);
         let outcome = self.read_span(id, &mut shown, span);
         self.valid_until = shown.valid_until;
         let (keys, more) = self.note(outcome)?;

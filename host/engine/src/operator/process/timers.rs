@@ -39,6 +39,11 @@ pub(crate) fn wall_deadline(clock: &Clock) -> Option<i64> {
     Some(clock.time(WALL_DEADLINE)).filter(|&time| time != NEVER)
 }
 
+/// Makes a step due at once, in which the processor's schedules are asked for again.
+pub(crate) fn recheck_schedules(clock: &mut Clock) {
+    clock.set_time(WALL_DEADLINE, NO_TIME);
+}
+
 /// Key and name together, which also order the timers of one instant.
 pub(super) fn identity(key: &[u8], name: &[u8]) -> Vec<u8> {
     packed(|out| {

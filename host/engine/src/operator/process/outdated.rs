@@ -1,0 +1,92 @@
+//! Rows of the tables in `reads` that have another state version than their aggregator.
+//!
+//! The host cannot call `migrate` while the processor runs. So such a row is hidden from the call,
+//! whose result is thrown away. The host migrates all that it hid, and calls again.
+
+use std::collections::BTreeMap;
+
+use weir_pipeline::topology::StoreId;
+
+use crate::batch::{Batch, Row};
+use crate::call::Caller;
+use crate::failure::Interrupt;
+use crate::lineage::Place;
+use crate::state::Stored;
+use crate::step::WORK_LIMIT;
+
+/// Bounds what a processor that scans a whole table makes one step hold.
+const MAX_MIGRATED_BYTES: usize = 256 << 20;
+
+struct Hidden {
+    value: Vec<u8>,
+    timestamp: i64,
+    version: u32,
+}
+
+/// Holds for one step, by store and key: whatever the step writes has the current version.
+#[derive(Default)]
+pub(super) struct Outdated {
+    hidden: BTreeMap<StoreId, BTreeMap<Vec<u8>, Hidden>>,
+    migrated: BTreeMap<(StoreId, Vec<u8>), Result<Option<Vec<u8>>, String>>,
+    bytes: usize,
+}
+
+impl Outdated {
+    /// What to show of such a row.
+    pub fn value(
+        &mut self,
+        store: StoreId,
+        key: &[u8],
+        stored: Stored<'_>,
+    ) -> Result<Option<Vec<u8>>, String> {
+        if let Some(known) = self.migrated.get(&(store, key.to_vec())) {
+            return known.clone();
+        }
+        if self.bytes > MAX_MIGRATED_BYTES {
+            return Err("it reads more than 256 MiB of rows that need `migrate`".into());
+        }
+        let hidden = self.hidden.entry(store).or_default();
+        // Any more wait for the next round.
+        if hidden.len() < WORK_LIMIT {
+            let (value, Stored { timestamp, version, .. }) = (stored.bytes().to_vec(), stored);
+            hidden.insert(key.to_vec(), Hidden { value, timestamp, version });
+        }
+        Ok(None)
+    }
+
+    /// Whether a scan for `limit` rows need look no further. Each round may double the last, so
+    /// a short scan migrates little and a long one takes few rounds.
+    pub fn has_hidden_enough(&self, store: StoreId, limit: usize) -> bool {
+        let enough = limit.max(self.migrated.len()).min(WORK_LIMIT);
+        self.hidden.get(&store).is_some_and(|hidden| hidden.len() >= enough)
+    }
+
+    /// Returns whether the last call had rows hidden from it, and so must be made again.
+    pub fn migrate(&mut self, caller: &mut Caller<'_>, place: Place) -> Result<bool, Interrupt> {
+        let has_hidden = !self.hidden.is_empty();
+        for (store, hidden) in std::mem::take(&mut self.hidden) {
+            let rows: Batch = (hidden.iter())
+                .map(|(key, row)| Row::timed(Some(key), Some(&row.value), row.timestamp, place))
+                .collect();
+            let versions: Vec<_> = hidden.values().map(|row| Some(row.version)).collect();
+            let presented = caller.present(store, rows, &versions)?;
+            let values = presented.result.values.iter();
+            let mut outcomes: Vec<_> = values.map(|value| Ok(value.map(<[u8]>::to_vec))).collect();
+            for failure in presented.failures {
+                let table = &caller.topology.stores[store].label;
+                let message = format!("a row of `{table}` cannot be migrated: {}", failure.message);
+                outcomes[failure.row as usize] = Err(message);
+            }
+            self.bytes += presented.result.keys.bytes() + presented.result.values.bytes();
+            self.migrated.extend(hidden.into_keys().map(|key| (store, key)).zip(outcomes));
+        }
+        Ok(has_hidden)
+    }
+
+    /// Between calls, so that the limit applies to what one call reads.
+    pub fn shrink(&mut self) {
+        if self.bytes > MAX_MIGRATED_BYTES / 16 {
+            *self = Self::default();
+        }
+    }
+}

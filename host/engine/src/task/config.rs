@@ -1,0 +1,69 @@
+//! What a task runs, and on which stores.
+
+use std::sync::Arc;
+
+use weir_pipeline::topology::{Layout, StageId, StoreSpec, Topology};
+
+use super::stage::Stage;
+use crate::progress::Progress;
+use crate::state::Overlay;
+use crate::store::{Store, StoreError};
+
+#[derive(Clone)]
+pub struct TaskConfig {
+    pub topology: Arc<Topology>,
+    pub layout: Arc<Layout>,
+    /// `None` runs the global stages. That task takes all partitions' records, so the caller
+    /// keeps its offsets.
+    pub partition: Option<u32>,
+    /// Whether `emit: coalesced` may skip updates.
+    pub coalesce: bool,
+    /// Of key, value and headers together.
+    pub max_record_bytes: usize,
+    pub cache_bytes: usize,
+    /// The most input records in one step. It changes no result.
+    pub batch_rows: usize,
+}
+
+#[derive(Clone)]
+pub struct Stores {
+    pub disk: Arc<dyn Store>,
+    pub memory: Arc<dyn Store>,
+    /// All global tables, shared by the instance's tasks.
+    pub global: Arc<dyn Store>,
+}
+
+impl Stores {
+    /// The one that holds a store.
+    pub fn holding(&self, spec: &StoreSpec) -> &Arc<dyn Store> {
+        match spec {
+            StoreSpec { changelog: None, .. } => &self.global,
+            StoreSpec { in_memory: true, .. } => &self.memory,
+            _ => &self.disk,
+        }
+    }
+}
+
+impl TaskConfig {
+    pub(super) fn runs(&self, stage: StageId) -> bool {
+        match self.partition {
+            Some(partition) => partition < self.layout.stages[stage],
+            None => self.topology.stages[stage].global,
+        }
+    }
+
+    pub(super) fn stages(&self, progress: &Progress) -> Vec<Stage> {
+        let running = (0..self.topology.stages.len()).filter(|&id| self.runs(id));
+        running.map(|id| Stage::new(id, self, progress)).collect()
+    }
+
+    pub(super) fn open(
+        &self,
+        spec: &StoreSpec,
+        stores: &Stores,
+        progress: &Progress,
+    ) -> Result<Overlay, StoreError> {
+        let trim = progress.trims.get(&spec.name).copied().unwrap_or_default();
+        Overlay::open(stores.holding(spec).clone(), &spec.name, trim, !self.runs(spec.stage))
+    }
+}

@@ -1,0 +1,106 @@
+//! Moves a running task to another deployment. Everything carries over by its stored name, as it
+//! would through a commit and a restart, but nothing is read or decoded until it is needed.
+
+use std::collections::BTreeMap;
+
+use weir_pipeline::topology::{TopicId, Topology};
+
+use super::inbox::Queue;
+use super::sweep::Sweep;
+use super::{Stores, Task, TaskConfig};
+use crate::counters::Counts;
+use crate::failure::TaskError;
+use crate::state::Overlay;
+
+/// The caches and queues that a switch had no more use for. Dropping them takes time.
+pub struct Leftovers {
+    _stores: Vec<(Overlay, Sweep)>,
+    _queues: Vec<Queue>,
+}
+
+impl Task {
+    pub fn deployment(&self) -> u64 {
+        self.config.topology.deployment
+    }
+
+    /// The deployment that wrote the next record of a repartition topic, if that is a newer one.
+    /// Its stage waits for the switch.
+    pub fn needs_deployment(&self) -> Option<u64> {
+        self.queues().filter_map(Queue::needs_deployment).max()
+    }
+
+    /// For draining: with `Some`, stages take records only from these topics, and let no time
+    /// pass by the clock. What is queued from other topics stays so. A switch ends it.
+    pub fn restrict(&mut self, topics: Option<&[TopicId]>) {
+        for stage in &mut self.stages {
+            stage.is_restricted = topics.is_some();
+            for queue in &mut stage.queues {
+                queue.is_paused = topics.is_some_and(|topics| !topics.contains(&queue.topic));
+            }
+        }
+    }
+
+    /// Call right after [`Self::prepare_commit`]. Commits on their way keep the old topology's
+    /// ids. An input that is new has no position yet. `stores` serves the spaces that are new or
+    /// global. The next step needs a guest for the new topology.
+    pub fn switch(&mut self, config: TaskConfig, stores: Stores) -> Result<Leftovers, TaskError> {
+        let (old, new) = (self.config.topology.clone(), config.topology.clone());
+        if self.has_uncommitted() && self.pending_bytes() > 0 {
+            return Err(TaskError::Fatal("a task can switch only right after a commit".into()));
+        }
+        let progress = self.progress();
+        progress.require_no_newer_than(&new)?;
+
+        // All that can fail comes first, so that a failure leaves the task as it was.
+        let old_ids: BTreeMap<_, _> = (old.stores.iter().enumerate())
+            .filter(|(_, spec)| self.config.runs(spec.stage))
+            .map(|(id, spec)| (&spec.name, id))
+            .collect();
+        let mut opened = Vec::new();
+        for spec in &new.stores {
+            let is_kept = config.runs(spec.stage) && old_ids.contains_key(&spec.name);
+            opened.push((!is_kept).then(|| config.open(spec, &stores, &progress)).transpose()?);
+        }
+
+        self.state.earlier_counters = self.counters();
+        self.state.counts = vec![Counts::default(); new.operators.len()];
+        let (overlays, sweeps) = (&mut self.state.stores, &mut self.state.sweeps);
+        let mut left: Vec<_> = overlays.drain(..).zip(sweeps.drain(..)).map(Some).collect();
+        let place = |(id, opened): (usize, Option<Overlay>)| match opened {
+            Some(mut overlay) => {
+                // It had no part in the commits on their way, but will hear of their ends.
+                (0..self.commits_in_flight).for_each(|_| drop(overlay.prepare_commit(id, false)));
+                Some((overlay, Sweep::default()))
+            }
+            None => left[old_ids[&new.stores[id].name]].take(),
+        };
+        (*overlays, *sweeps) = opened.into_iter().enumerate().filter_map(place).unzip();
+
+        let mut queues: Vec<_> = self.stages.drain(..).flat_map(|stage| stage.queues).collect();
+        self.stages = config.stages(&progress);
+        for queue in self.stages.iter_mut().flat_map(|stage| &mut stage.queues) {
+            let is_global = config.partition.is_none();
+            let wanted = identity(queue, &new, is_global);
+            match queues.iter().position(|queue| identity(queue, &old, is_global) == wanted) {
+                Some(same) => queue.continue_from(queues.swap_remove(same)),
+                None => queue.position = Default::default(),
+            }
+        }
+        self.config = config;
+        self.state.has_uncommitted = true;
+        Ok(Leftovers { _stores: left.into_iter().flatten().collect(), _queues: queues })
+    }
+}
+
+/// Only global tables can share a topic, and each then has a queue of its own.
+fn identity<'a>(
+    queue: &Queue,
+    topology: &'a Topology,
+    is_global: bool,
+) -> (&'a str, Option<&'a str>) {
+    let table = topology
+        .stores
+        .iter()
+        .find(|store| is_global && topology.stages[store.stage].operators.contains(&queue.reader));
+    (&topology.topics[queue.topic].name, table.map(|table| table.name.as_str()))
+}
