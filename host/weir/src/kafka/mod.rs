@@ -16,6 +16,7 @@ mod private;
 mod producer;
 mod properties;
 mod reports;
+mod strays;
 
 use std::collections::BTreeMap;
 use std::ops::Range;

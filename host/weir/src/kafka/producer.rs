@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ffi::c_void;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{ptr, thread};
 
 use rdkafka::bindings as sys;
@@ -25,6 +25,7 @@ use super::native::{
 use super::private::{keep_timestamp_zero, timestamp_argument};
 use super::properties::Properties;
 use super::reports::Reports;
+use super::strays;
 use crate::runtime::acl::{Acl, Operation};
 use crate::runtime::ports::{Fault, Offsets, Outgoing, Producer, ProducerSpec};
 
@@ -32,9 +33,6 @@ const CONNECT_ATTEMPT: Duration = Duration::from_secs(2);
 const RESUMED_ATTEMPTS: u32 = 3;
 /// How long a call may outlast its own timeout.
 const GRACE: Duration = Duration::from_secs(1);
-/// A commit this slow may have sent its EndTxn twice, and the late copy could end the next
-/// transaction (KAFKA-17754). A new connection has a new epoch, which the copy does not fit.
-const SLOW_COMMIT: Duration = Duration::from_secs(1);
 
 pub struct KafkaProducer {
     connection: Option<Connection>,
@@ -160,21 +158,16 @@ impl Producer for KafkaProducer {
         if !self.is_transactional() {
             return Ok(());
         }
-        let mut suspect = false;
         self.with_connection(|connection| {
-            let disruptions = || connection.client.reports.disruptions.load(Ordering::Relaxed);
-            let (started, disruptions_before) = (Instant::now(), disruptions());
             let (client, timeout) = (connection.client.get(), millis(connection.timeout));
             // SAFETY: the client is live.
             unsafe {
                 check_error(sys::rd_kafka_commit_transaction(client, timeout), "cannot commit")
-            }?;
-            suspect = started.elapsed() >= SLOW_COMMIT || disruptions() != disruptions_before;
-            Ok(())
+            }
         })?;
-        if suspect {
-            tracing::info!("replacing the producer after a slow or disrupted commit");
-            self.connection = None;
+        let has_strays = |it: &mut Connection| it.client.reports.has_strays.load(Ordering::Acquire);
+        if self.connection.take_if(has_strays).is_some() {
+            tracing::info!("replacing the producer, since a request of its commit went unanswered");
         }
         Ok(())
     }
@@ -218,10 +211,11 @@ pub fn init_transactions(client: &Client, id: &str, timeout: Duration) -> Result
 impl Connection {
     pub fn new(properties: &Properties) -> Result<Self, Fault> {
         let client = Client::new(RDKafkaType::RD_KAFKA_PRODUCER, properties, |conf| {
-            // SAFETY: the configuration is live during this call.
+            // SAFETY: the configuration is live during this call, and gets the reports next.
             unsafe {
                 sys::rd_kafka_conf_set_dr_msg_cb(conf, Some(on_delivery));
                 keep_timestamp_zero(conf);
+                strays::watch(conf);
             }
         })?;
         let (topics, timeout) = (HashMap::new(), properties.transaction_timeout());

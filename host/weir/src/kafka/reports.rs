@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 use rdkafka::bindings as sys;
@@ -18,8 +18,8 @@ const SYSLOG_WARNING: c_int = 4;
 
 pub struct Reports {
     pub login: Arc<Login>,
-    /// Counts connections that broke and requests that timed out.
-    pub disruptions: AtomicU64,
+    /// See [`super::strays`].
+    pub has_strays: AtomicBool,
     /// Why the last connection failed.
     pub last_failure: Mutex<Option<String>>,
     /// Why a connection failed that would fail again, such as for a wrong password.
@@ -32,7 +32,7 @@ impl Reports {
     pub fn new(login: Arc<Login>) -> Self {
         Self {
             login,
-            disruptions: AtomicU64::new(0),
+            has_strays: AtomicBool::new(false),
             last_failure: Mutex::default(),
             refusal: Mutex::default(),
             undelivered: Mutex::default(),
@@ -44,7 +44,6 @@ impl Reports {
         let shown = self.login.redact(line);
         match facility {
             b"FAIL" | b"REQTMOUT" => {
-                self.disruptions.fetch_add(1, Ordering::Relaxed);
                 *self.last_failure.lock() = Some(shown.clone());
                 if let Some(cause) = name_refusal(line) {
                     return self.refusal.lock().insert(format!("{cause} ({shown})")).clone();
