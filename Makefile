@@ -1,7 +1,7 @@
 # Recipes run with the toolchain on their path, and each target installs what it needs.
 SHELL := scripts/shell
 .NOTPARALLEL:
-.PHONY: build binaries dist setup setup-all env lint test demo bench bench-languages plugins conformance
+.PHONY: build binaries dist setup setup-all env lint test chaos demo bench bench-languages plugins conformance
 
 RUST_GUESTS := guest-sdk/rust/Cargo.toml plugins/Cargo.toml plugins/suite/rust/Cargo.toml
 
@@ -53,7 +53,12 @@ test: lint plugins
 	scripts/guest-go test
 	scripts/guest-python test
 	scripts/guest-js test
-	cargo checked-test --locked
+	cargo checked-test --locked -- --skip long::
+
+# Every fault scenario. Each mostly waits, so several run at once. CHAOS selects some by name.
+CHAOS_AT_ONCE ?= 4
+chaos: plugins
+	cargo checked-test --locked --test chaos -- --test-threads $(CHAOS_AT_ONCE) $(CHAOS)
 
 # The long comparison with Kafka Streams. CONFORMANCE_SEED is its first seed.
 CONFORMANCE_CASES ?= 50000

@@ -1,0 +1,10 @@
+//! The scenarios that only `make chaos` runs.
+
+mod commits;
+mod disks;
+mod freezes;
+mod membership;
+mod offsets;
+mod outage;
+mod retention;
+mod sizes;
