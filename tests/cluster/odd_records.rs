@@ -10,12 +10,19 @@ use crate::secured::Secured;
 const UNCOMPRESSED: &str = "  compression.type: none";
 
 fn raw(key: Option<&[u8]>, value: Option<&[u8]>, timestamp: i64) -> RawRecord {
-    RawRecord { key: key.map(Vec::from), value: value.map(Vec::from), headers: Vec::new(), timestamp }
+    RawRecord {
+        key: key.map(Vec::from),
+        value: value.map(Vec::from),
+        headers: Vec::new(),
+        timestamp,
+    }
 }
 
 /// Once the instance has committed the first `sent` of its input.
 fn written(app: &App, sent: usize, topic: &str) -> Vec<RawRecord> {
-    wait_until("the input to be read", || app.broker.committed_offsets(&app.name, &app.input) == [Some(sent as i64)]);
+    wait_until("the input to be read", || {
+        app.broker.committed_offsets(&app.name, &app.input) == [Some(sent as i64)]
+    });
     app.broker.fetch_raw(topic).into_iter().flat_map(|batch| batch.records).collect()
 }
 
@@ -117,7 +124,8 @@ nodes:
         app.broker.produce_raw(&app.input, &keys.map(|key| raw(key, Some(b"1"), 0)));
         let instance = app.launch(state).start();
         let counted = keys.iter().filter(|key| key.is_some());
-        let expected: Vec<_> = counted.map(|&key| raw(key, Some(round.to_string().as_bytes()), 0)).collect();
+        let expected: Vec<_> =
+            counted.map(|&key| raw(key, Some(round.to_string().as_bytes()), 0)).collect();
         assert_eq!(written(&app, 5 * round, &app.output)[4 * (round - 1)..], expected);
         stop(instance);
     }
@@ -128,17 +136,27 @@ fn gaps_left_by_compaction_are_passed() {
     // Its cleaner is quick.
     let broker = &Secured::shared().broker;
     let app = App::without_topics(broker, "nodes: { rows: { table: IN, emit: every, to: OUT } }");
-    let eager = [("cleanup.policy", "compact"), ("segment.ms", "1"), ("min.cleanable.dirty.ratio", "0")];
+    let eager =
+        [("cleanup.policy", "compact"), ("segment.ms", "1"), ("min.cleanable.dirty.ratio", "0")];
     broker.create_topic_with(&app.input, 1, &eager);
     broker.create_topic(&app.output, 1);
-    let row = |key: &str, time: i64| raw(Some(key.as_bytes()), Some(time.to_string().as_bytes()), time);
+    let row =
+        |key: &str, time: i64| raw(Some(key.as_bytes()), Some(time.to_string().as_bytes()), time);
     // Each batch starts a segment. The first goes whole, and the second loses its middle and end.
-    let batches = [&[row("a", 10)][..], &[row("b", 20), row("c", 21), row("a", 22), row("c", 23)], &[row("c", 30)], &[row("d", 40)]];
+    let batches = [
+        &[row("a", 10)][..],
+        &[row("b", 20), row("c", 21), row("a", 22), row("c", 23)],
+        &[row("c", 30)],
+        &[row("d", 40)],
+    ];
     batches.iter().for_each(|batch| broker.produce_raw(&app.input, batch));
-    let offsets = || broker.read_committed(&app.input).iter().map(|it| it.offset).collect::<Vec<_>>();
+    let offsets =
+        || broker.read_committed(&app.input).iter().map(|it| it.offset).collect::<Vec<_>>();
     wait_until("compaction", || offsets() == [1, 3, 5, 6]);
     let _instance = app.start();
-    wait_until("the input to be read", || broker.committed_offsets(&app.name, &app.input) == [Some(7)]);
+    wait_until("the input to be read", || {
+        broker.committed_offsets(&app.name, &app.input) == [Some(7)]
+    });
     let values: Vec<_> = broker.read_committed(&app.output).iter().map(Record::json).collect();
     assert_eq!(values, [20, 22, 30, 40]);
 }
@@ -148,7 +166,8 @@ fn every_codec_is_read_as_java_writes_it_and_written() {
     let broker = Broker::shared();
     let value = json!("compressible ".repeat(100)).to_string();
     let running = ["gzip", "snappy", "lz4", "zstd"].map(|codec| {
-        let body = format!("  compression.type: {codec}\nnodes: {{ events: {{ stream: IN, to: OUT }} }}");
+        let body =
+            format!("  compression.type: {codec}\nnodes: {{ events: {{ stream: IN, to: OUT }} }}");
         let app = App::without_topics(broker, &body);
         // The broker compresses what it is sent.
         broker.create_topic_with(&app.input, 1, &[("compression.type", codec)]);
@@ -164,4 +183,22 @@ fn every_codec_is_read_as_java_writes_it_and_written() {
             assert_eq!(broker.fetch_raw(topic)[0].codec, codec, "in {topic}");
         }
     }
+}
+
+#[test]
+fn a_value_that_makes_an_accumulator_infinite_fails_alone() {
+    let body = "
+on_error: { dead_letter: OTHER }
+plugins: { probe: { path: PROBE } }
+nodes:
+  events: { stream: IN }
+  sums: { from: events, aggregate: probe.sum, to: OUT }";
+    let app = App::new(1, &format!("{UNCOMPRESSED}{body}"));
+    let values = ["1e308", "1.5e308", "-1e308", "2.5"];
+    app.broker.produce_raw(&app.input, &values.map(|it| raw(Some(b"k"), Some(it.as_bytes()), 1)));
+    let _instance = app.start();
+    assert_eq!(written(&app, 4, &app.output).last(), Some(&raw(Some(b"k"), Some(b"2.5"), 1)));
+    let [letter] = &written(&app, 4, &app.other)[..] else { panic!("not one dead letter") };
+    assert_eq!(header(letter, "weir.error.offset"), "1");
+    assert!(header(letter, "weir.error.message").contains("NaN or infinite"));
 }

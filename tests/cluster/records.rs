@@ -7,35 +7,6 @@ use weir_test_support::{PATIENCE, Record, wait_until};
 use crate::app::{App, COPY, numbered, query, stop};
 
 #[test]
-fn keys_values_headers_and_timestamps_pass_unchanged() {
-    let app = App::new(
-        1,
-        "nodes: { events: { stream: IN, key_format: bytes, value_format: bytes, to: OUT } }",
-    );
-    let sent = [
-        Record::new("", "").at(5),
-        Record { key: None, ..Record::new("", [0xff, 0]).at(7) },
-        Record::tombstone([0xfe]).at(6).header("a", "1").header("empty", "").header("a", [0xff]),
-    ];
-    app.send_to(&app.input, sent);
-    let _instance = app.start();
-    let contents = |topic| {
-        let records = app.broker.wait_for_records(topic, 3).into_iter();
-        records.map(|it| (it.key, it.value, it.headers, it.timestamp)).collect::<Vec<_>>()
-    };
-    assert_eq!(contents(&app.output), contents(&app.input));
-}
-
-#[test]
-fn timestamp_zero_is_kept() {
-    let app = App::new(1, "nodes: { events: { stream: IN, timestamp: { field: n }, to: OUT } }");
-    app.send(0..3);
-    let _instance = app.start();
-    let records = app.broker.wait_for_records(&app.output, 3);
-    assert_eq!(records.iter().map(|it| it.timestamp).collect::<Vec<_>>(), [0, 1, 2].map(Some));
-}
-
-#[test]
 fn aborted_and_open_transactions_upstream_are_not_read() {
     let app = App::new(1, COPY);
     let upstream: BaseProducer =

@@ -36,6 +36,12 @@ mod probe {
         *count += 1;
         obey(value)
     }
+
+    /// Two large enough values overflow it.
+    #[aggregator]
+    fn sum(sum: &mut f64, value: f64) {
+        *sum += value;
+    }
 }
 
 /// Does what the field `do` says.

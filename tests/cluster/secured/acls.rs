@@ -26,24 +26,35 @@ struct Locked {
 
 impl Locked {
     fn new(settings: &str) -> Self {
-        let app = App::without_topics(&Secured::shared().broker, &format!("{LOGIN}\n{settings}{NODES}"));
+        let app =
+            App::without_topics(&Secured::shared().broker, &format!("{LOGIN}\n{settings}{NODES}"));
         app.create_topics(2);
         Self { app }
     }
 
     fn variables(user: &str) -> [(&'static str, String); 4] {
         let address = Secured::shared().address("USERS");
-        [("KAFKA_BOOTSTRAP", address), ("MECHANISM", "PLAIN".into()), ("USER", user.into()), ("PASSWORD", PASSWORD.into())]
+        [
+            ("KAFKA_BOOTSTRAP", address),
+            ("MECHANISM", "PLAIN".into()),
+            ("USER", user.into()),
+            ("PASSWORD", PASSWORD.into()),
+        ]
     }
 
     fn start(&self, user: &str, name: &str) -> Instance {
         let launch = Launch::new(self.app.file(), "", self.app.state_dir(name));
-        Self::variables(user).iter().fold(launch, |launch, (name, value)| launch.env(name, value)).start()
+        Self::variables(user)
+            .iter()
+            .fold(launch, |launch, (name, value)| launch.env(name, value))
+            .start()
     }
 
     fn spawn(&self, user: &str, command: &str, arguments: &[&str]) -> Process {
         let mut weir = Command::new(weir_binary());
-        Process::spawn(weir.arg(command).arg(self.app.file()).args(arguments).envs(Self::variables(user)))
+        Process::spawn(
+            weir.arg(command).arg(self.app.file()).args(arguments).envs(Self::variables(user)),
+        )
     }
 
     /// What an administrator is told.
@@ -96,7 +107,10 @@ fn exactly_the_printed_acls_run_fail_over_deploy_and_reset() {
     let repartition = app.internal("moved.repartition");
     wait_until("the repartition topic to be purged", || {
         // Only each partition's last commit marker may be left.
-        app.broker.watermarks(&repartition).iter().all(|held| held.start > 0 && held.end - held.start <= 2)
+        app.broker
+            .watermarks(&repartition)
+            .iter()
+            .all(|held| held.start > 0 && held.end - held.start <= 2)
     });
     for log in [first.log(), stop(second)] {
         assert!(!log.to_lowercase().contains("authoriz"), "{log}");
@@ -130,7 +144,10 @@ fn a_missing_acl_is_named_with_its_operation_and_resource() {
         (acl("Write", "Topic", &repartition), format!("Write on topic `{repartition}`")),
         (acl("Read", "Topic", &ownership), format!("Read on topic `{ownership}`")),
         (acl("Read", "Group", &app.name), format!("Read on group `{}`", app.name)),
-        (acl("Write", "TransactionalId", &app.internal("")), format!("Write on transactional id `{}.", app.name)),
+        (
+            acl("Write", "TransactionalId", &app.internal("")),
+            format!("Write on transactional id `{}.", app.name),
+        ),
     ];
     let mut grants = Vec::new();
     for ((missing, _), user) in cases.iter().zip(USERS) {
@@ -139,7 +156,8 @@ fn a_missing_acl_is_named_with_its_operation_and_resource() {
         grants.extend(all.into_iter().filter(|(_, acl)| *acl != missing));
     }
     app.broker.grant(&grants);
-    let instances: Vec<_> = USERS[..cases.len()].iter().map(|user| locked.start(user, user)).collect();
+    let instances: Vec<_> =
+        USERS[..cases.len()].iter().map(|user| locked.start(user, user)).collect();
     for ((_, denial), mut instance) in cases.iter().zip(instances) {
         assert_denied(&mut instance, denial);
     }

@@ -33,7 +33,8 @@ fn app(listener: &str, properties: &[Value]) -> App<'static> {
     }
     fs::copy(secured.authority.certificate(), app.file().with_file_name("ca.pem")).unwrap();
     let text = fs::read_to_string(app.file()).unwrap();
-    let text = text.replace("kafka:\n  bootstrap.servers: ${KAFKA_BOOTSTRAP}", &format!("kafka: {kafka}"));
+    let text =
+        text.replace("kafka:\n  bootstrap.servers: ${KAFKA_BOOTSTRAP}", &format!("kafka: {kafka}"));
     fs::write(app.file(), text).unwrap();
     app
 }
@@ -63,7 +64,8 @@ fn oauth(endpoint: &TokenEndpoint) -> Value {
 fn certificate(authority: &Authority) -> Value {
     let identity = authority.issue(TRUSTED);
     let key = PKey::private_key_from_pem(&fs::read(&identity.key).unwrap()).unwrap();
-    let locked = key.private_key_to_pem_pkcs8_passphrase(Cipher::aes_256_cbc(), PASSWORD.as_bytes());
+    let locked =
+        key.private_key_to_pem_pkcs8_passphrase(Cipher::aes_256_cbc(), PASSWORD.as_bytes());
     json!({
         "ssl.certificate.location": identity.certificate,
         "ssl.key.pem": String::from_utf8(locked.unwrap()).unwrap(),
@@ -73,7 +75,8 @@ fn certificate(authority: &Authority) -> Value {
 
 #[track_caller]
 fn assert_no_secret(text: &str, tokens: &[(String, SystemTime)]) {
-    let fixed = [PASSWORD, WRONG, "PRIVATE KEY", &basic_credentials(PASSWORD), &basic_credentials(WRONG)];
+    let fixed =
+        [PASSWORD, WRONG, "PRIVATE KEY", &basic_credentials(PASSWORD), &basic_credentials(WRONG)];
     for secret in fixed.into_iter().chain(tokens.iter().map(|(token, _)| &**token)) {
         let line = text.lines().find(|line| line.contains(secret));
         assert_eq!(line, None, "it shows {secret}");
@@ -106,7 +109,8 @@ fn tls_mutual_tls_plain_and_scram_each_run_a_stateful_pipeline_and_show_no_secre
         for command in ["check", "topics"] {
             assert_no_secret(&finish(spawn(app, command, &["--json"]), 0), &[]);
         }
-        let topics = app.broker.topics().into_keys().filter(|name| name.starts_with(&app.internal("")));
+        let topics =
+            app.broker.topics().into_keys().filter(|name| name.starts_with(&app.internal("")));
         for record in topics.flat_map(|topic| app.broker.read_committed(&topic)) {
             assert_no_secret(&String::from_utf8_lossy(&record.value.unwrap_or_default()), &[]);
         }
@@ -138,8 +142,10 @@ fn oauth_outlasts_an_outage_of_the_token_endpoint_and_the_end_of_a_token() {
 fn a_refused_connection_ends_the_instance_and_names_its_cause() {
     let (ours, stranger) = (&Secured::shared().authority, Authority::new());
     let endpoint = TokenEndpoint::start(&ours.issue("tokens"), HOUR, 0);
-    let with_oauth = |name: &str, value: Value| app("SASL", &[oauth(&endpoint), json!({ name: value })]);
-    let (wrong_password, untrusted) = ("refused the user name or password", "broker's certificate is untrusted");
+    let with_oauth =
+        |name: &str, value: Value| app("SASL", &[oauth(&endpoint), json!({ name: value })]);
+    let (wrong_password, untrusted) =
+        ("refused the user name or password", "broker's certificate is untrusted");
     let cases = [
         (app("SASL", &[password("PLAIN", WRONG)]), wrong_password),
         (app("SASL", &[password("SCRAM-SHA-512", WRONG)]), wrong_password),
@@ -148,16 +154,31 @@ fn a_refused_connection_ends_the_instance_and_names_its_cause() {
         (app("MUTUAL", &[]), "refused this client's certificate, or wants one"),
         (app("MUTUAL", &[certificate(&stranger)]), "refused this client's certificate"),
         (
-            app("USERS", &[password("SCRAM-SHA-256", PASSWORD), json!({ "security.protocol": "SASL_PLAINTEXT" })]),
+            app(
+                "USERS",
+                &[
+                    password("SCRAM-SHA-256", PASSWORD),
+                    json!({ "security.protocol": "SASL_PLAINTEXT" }),
+                ],
+            ),
             "does not offer this `sasl.mechanism`",
         ),
         (
             app("TLS", &[password("PLAIN", PASSWORD), json!({ "security.protocol": "SASL_SSL" })]),
             "does not use SASL on this port",
         ),
-        (with_oauth("sasl.oauthbearer.client.secret", json!(WRONG)), "401 Unauthorized, invalid_client"),
-        (with_oauth("sasl.oauthbearer.scope", json!("other")), "the broker refused the OAuth token"),
-        (with_oauth("https.ca.location", json!(stranger.certificate())), "check `https.ca.location`"),
+        (
+            with_oauth("sasl.oauthbearer.client.secret", json!(WRONG)),
+            "401 Unauthorized, invalid_client",
+        ),
+        (
+            with_oauth("sasl.oauthbearer.scope", json!("other")),
+            "the broker refused the OAuth token",
+        ),
+        (
+            with_oauth("https.ca.location", json!(stranger.certificate())),
+            "check `https.ca.location`",
+        ),
     ];
     let instances = cases.each_ref().map(|(app, _)| start_talkative(app));
     for ((_, cause), mut instance) in cases.iter().zip(instances) {
@@ -177,13 +198,23 @@ fn mistakes_in_the_properties_are_named_without_a_broker() {
     let url = "sasl.oauthbearer.token.endpoint.url";
     for (properties, mistake) in [
         (oauth.to_owned(), format!("also needs `{url}`")),
-        (format!("{oauth}, {url}: 'https://127.0.0.1/'"), "also needs `sasl.oauthbearer.client.id`".into()),
+        (
+            format!("{oauth}, {url}: 'https://127.0.0.1/'"),
+            "also needs `sasl.oauthbearer.client.id`".into(),
+        ),
         (format!("{oauth}, {url}: '{WRONG}'"), "must start with https://".into()),
-        (format!("{oauth}, sasl.oauthbearer.grant.type: password"), "can only be `client_credentials`".into()),
+        (
+            format!("{oauth}, sasl.oauthbearer.grant.type: password"),
+            "can only be `client_credentials`".into(),
+        ),
         ("log_level: 0".into(), "whether a commit was disrupted".into()),
     ] {
         let mut text = fs::File::create(&file).unwrap();
-        write!(text, "application: a\nkafka: {{ {properties} }}\nnodes: {{ a: {{ stream: a, to: b }} }}").unwrap();
+        write!(
+            text,
+            "application: a\nkafka: {{ {properties} }}\nnodes: {{ a: {{ stream: a, to: b }} }}"
+        )
+        .unwrap();
         let error = weir::Application::load(Path::new(&file)).err().unwrap().to_string();
         assert!(error.contains(&mistake) && error.contains("pipeline.yaml:2:"), "{error}");
     }

@@ -41,9 +41,10 @@ impl Secured {
             ("SASL", "SASL_SSL"),
             ("USERS", "SASL_PLAINTEXT"),
         ];
-        let ports: BTreeMap<_, _> = listeners.iter().map(|&(name, _)| (name, free_port())).collect();
-        let listeners =
-            listeners.map(|(name, protocol)| format!("--listener={name}:{protocol}:{}", ports[name]));
+        let ports: BTreeMap<_, _> =
+            listeners.iter().map(|&(name, _)| (name, free_port())).collect();
+        let listeners = listeners
+            .map(|(name, protocol)| format!("--listener={name}:{protocol}:{}", ports[name]));
         let authority = Authority::new();
         let properties = properties(&authority);
         let properties = properties.lines().map(|line| format!("--set={}", line.trim()));

@@ -45,12 +45,16 @@ impl TokenEndpoint {
                     Some(scope) => {
                         let end = SystemTime::now() + life;
                         issued.lock().unwrap().push((token(&scope, end), end));
-                        (200, json!({ "access_token": token(&scope, end), "expires_in": life.as_secs() }))
+                        (
+                            200,
+                            json!({ "access_token": token(&scope, end), "expires_in": life.as_secs() }),
+                        )
                     }
                 };
                 let body = body.to_string();
                 let length = body.len();
-                let _ = write!(stream, "HTTP/1.1 {status} X\r\ncontent-length: {length}\r\n\r\n{body}");
+                let _ =
+                    write!(stream, "HTTP/1.1 {status} X\r\ncontent-length: {length}\r\n\r\n{body}");
             }
         });
         endpoint
@@ -75,7 +79,8 @@ fn read_request(stream: impl Read) -> io::Result<(String, String)> {
 
 /// `None` unless it is the client-credentials grant, for the one known client.
 fn scope(head: &str, form: &str) -> Option<String> {
-    let is_known = head.contains(&format!("authorization: Basic {}\r", basic_credentials(PASSWORD)));
+    let is_known =
+        head.contains(&format!("authorization: Basic {}\r", basic_credentials(PASSWORD)));
     let scope = form.strip_prefix("grant_type=client_credentials&scope=")?;
     (is_known && head.starts_with("POST /token ")).then(|| scope.replace("%20", " "))
 }

@@ -11,7 +11,9 @@ mod process;
 mod producer;
 mod reader;
 mod record;
+mod security;
 mod wait;
+mod wire;
 
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -27,6 +29,7 @@ pub use rdkafka;
 pub use reader::Reader;
 pub use record::Record;
 pub use wait::{PATIENCE, wait_for, wait_until};
+pub use wire::{RawBatch, RawRecord};
 
 /// A loopback port that the kernel will not hand to anyone else for the next minute, because a
 /// closed connection lingers on it. A server can still bind it.

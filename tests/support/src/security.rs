@@ -41,7 +41,8 @@ impl Broker {
             self.administer(|client, queue| unsafe {
                 let (text, size) = (password.as_ptr(), password.len());
                 let new = sys::rd_kafka_UserScramCredentialUpsertion_new;
-                let mut user = new(name.as_ptr(), mechanism, ITERATIONS, text, size, ptr::null(), 0);
+                let mut user =
+                    new(name.as_ptr(), mechanism, ITERATIONS, text, size, ptr::null(), 0);
                 sys::rd_kafka_AlterUserScramCredentials(client, &mut user, 1, ptr::null(), queue);
                 sys::rd_kafka_UserScramCredentialAlteration_destroy(user);
             });
@@ -51,7 +52,11 @@ impl Broker {
     fn change_acls(
         &self,
         acls: &[(&str, &Value)],
-        send: impl FnOnce(*mut sys::rd_kafka_t, &mut [*mut sys::rd_kafka_AclBinding_t], *mut sys::rd_kafka_queue_t),
+        send: impl FnOnce(
+            *mut sys::rd_kafka_t,
+            &mut [*mut sys::rd_kafka_AclBinding_t],
+            *mut sys::rd_kafka_queue_t,
+        ),
     ) {
         let mut list: Vec<_> = acls.iter().map(|(user, acl)| binding(user, acl)).collect();
         self.administer(|client, queue| send(client, &mut list, queue));

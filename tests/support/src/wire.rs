@@ -36,7 +36,8 @@ impl Broker {
         let (no_transaction, all_replicas) = ((-1_i16).to_be_bytes(), (-1_i16).to_be_bytes());
         let timeout = (PATIENCE.as_millis() as i32).to_be_bytes();
         let batch = sized(&batch(records));
-        let request = [&no_transaction[..], &all_replicas, &timeout, &first_partition(topic), &batch];
+        let request =
+            [&no_transaction[..], &all_replicas, &timeout, &first_partition(topic), &batch];
         let answer = self.ask(PRODUCE, &request.concat());
         let mut answer = Cursor(&answer[first_partition(topic).len()..]);
         assert_eq!(answer.i16(), 0, "the error code of writing to {topic}");
@@ -50,12 +51,22 @@ impl Broker {
         let (not_a_replica, no_wait, no_least, uncommitted) = ([0xff; 4], [0; 4], [0; 4], [0]);
         let (most, from) = (LARGEST_FETCH.to_be_bytes(), 0_i64.to_be_bytes());
         let partition = first_partition(topic);
-        let request =
-            [&not_a_replica[..], &no_wait, &no_least, &most, &uncommitted, &partition, &from, &most];
+        let request = [
+            &not_a_replica[..],
+            &no_wait,
+            &no_least,
+            &most,
+            &uncommitted,
+            &partition,
+            &from,
+            &most,
+        ];
         let answer = self.ask(FETCH, &request.concat());
         let mut answer = Cursor(&answer[4 + partition.len()..]);
         match answer.i16() {
-            UNSUPPORTED_COMPRESSION => return vec![RawBatch { codec: "zstd", records: Vec::new() }],
+            UNSUPPORTED_COMPRESSION => {
+                return vec![RawBatch { codec: "zstd", records: Vec::new() }];
+            }
             code => assert_eq!(code, 0, "the error code of reading {topic}"),
         }
         // Both watermarks, no list of aborted transactions, and the size of the rest.
@@ -70,7 +81,8 @@ impl Broker {
 
     fn ask(&self, (api, version): (i16, i16), body: &[u8]) -> Vec<u8> {
         let (correlation, no_client_id) = ([0; 4], [0xff; 2]);
-        let request = [&api.to_be_bytes()[..], &version.to_be_bytes(), &correlation, &no_client_id, body];
+        let request =
+            [&api.to_be_bytes()[..], &version.to_be_bytes(), &correlation, &no_client_id, body];
         let exchange = || -> std::io::Result<Vec<u8>> {
             let mut stream = TcpStream::connect(self.bootstrap())?;
             stream.set_read_timeout(Some(PATIENCE))?;
@@ -101,7 +113,8 @@ fn batch(records: &[RawRecord]) -> Vec<u8> {
     let (attributes, no_producer) = ([0; 2], [0xff; 8 + 2 + 4]);
     let times = [first.to_be_bytes(), latest.to_be_bytes()].concat();
     let mut checked =
-        [&attributes[..], &(count - 1).to_be_bytes(), &times, &no_producer, &count.to_be_bytes()].concat();
+        [&attributes[..], &(count - 1).to_be_bytes(), &times, &no_producer, &count.to_be_bytes()]
+            .concat();
     for (record, number) in records.iter().zip(0..) {
         let mut body = vec![0];
         push_varint(&mut body, record.timestamp - first);
@@ -164,7 +177,8 @@ impl<'a> Cursor<'a> {
 
     fn varint(&mut self) -> i64 {
         let length = self.0.iter().take_while(|&&byte| byte >= 0x80).count() + 1;
-        let bits = self.take(length).iter().rfold(0, |bits, byte| bits << 7 | u64::from(byte & 0x7f));
+        let bits =
+            self.take(length).iter().rfold(0, |bits, byte| bits << 7 | u64::from(byte & 0x7f));
         (bits >> 1).cast_signed() ^ -(bits & 1).cast_signed()
     }
 

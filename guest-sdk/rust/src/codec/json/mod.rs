@@ -3,6 +3,7 @@
 //! `serde_json` stays the authority. It is handed every other token, such as a float or a string
 //! with escapes, and after any error it redoes the whole value, so results and messages are its
 //! own. The gain comes from having fewer loops, each turn of which the host checks for a timeout.
+//! They differ in one thing: NaN and infinity are errors here, where `serde_json` writes null.
 
 mod read;
 #[cfg(test)]
@@ -21,7 +22,10 @@ pub fn append<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> serde_json
     let start = out.len();
     value.serialize(write::Writer(out)).or_else(|_| {
         out.truncate(start);
-        serde_json::to_writer(out, value)
+        // Where it does not object, it has written null for a number.
+        serde_json::to_writer(&mut *out, value)?;
+        out.truncate(start);
+        Err(serde::ser::Error::custom("a float is NaN or infinite"))
     })
 }
 

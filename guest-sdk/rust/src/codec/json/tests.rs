@@ -149,10 +149,15 @@ fn a_special_byte_is_found_in_every_position() {
 }
 
 #[test]
-fn what_the_fast_path_cannot_write_is_left_to_serde_json() {
+fn what_json_cannot_hold_is_an_error() {
     let mut out = b"kept".to_vec();
-    append(&(1, BTreeMap::from([(true, f64::NAN)])), &mut out).unwrap();
-    assert_eq!(out, br#"kept[1,{"true":null}]"#);
+    append(&(1, BTreeMap::from([(false, 0.5), (true, -0.0)])), &mut out).unwrap();
+    for float in [f64::NAN, f64::INFINITY, f64::NEG_INFINITY] {
+        let error = append(&(1, BTreeMap::from([(true, Some(float))])), &mut out).unwrap_err();
+        assert_eq!(error.to_string(), "a float is NaN or infinite");
+        assert!(append(&(float as f32), &mut out).is_err());
+    }
+    assert_eq!(out, br#"kept[1,{"false":0.5,"true":-0.0}]"#);
     let error = append(&BTreeMap::from([((1, 2), 3)]), &mut out).unwrap_err();
     assert_eq!(error.to_string(), "key must be a string");
 }

@@ -1,4 +1,4 @@
-//! Writes the bytes that `serde_json` would, or gives up.
+//! Writes the bytes that `serde_json` would, or gives up where that would fail or lose a float.
 
 use serde::ser::{self, Serialize, Serializer};
 
@@ -65,9 +65,13 @@ impl<'a> Serializer for Writer<'a> {
     }
 
     write_each! {
-        serialize_i128(n: i128) serialize_u128(n: u128) serialize_f32(n: f32) serialize_f64(n: f64)
-        serialize_bool(b: bool) serialize_char(c: char) serialize_bytes(bytes: &[u8])
+        serialize_i128(n: i128) serialize_u128(n: u128) serialize_bool(b: bool) serialize_char(c: char) serialize_bytes(bytes: &[u8])
         => |writer, value| writer.delegate(&value)
+    }
+
+    write_each! {
+        serialize_f32(n: f32) serialize_f64(n: f64)
+        => |writer, float| if float.is_finite() { writer.delegate(&float) } else { Err(Misfit) }
     }
 
     /// Inlined, a field's name is checked by the compiler and written as a constant.
@@ -207,7 +211,7 @@ impl Members<'_> {
         key.serialize(Writer(self.out))?;
         match self.out.get(start) {
             Some(b'"') => {}
-            Some(b'0'..=b'9' | b'-') => {
+            Some(b'0'..=b'9' | b'-' | b't' | b'f') => {
                 self.out.insert(start, b'"');
                 self.out.push(b'"');
             }
