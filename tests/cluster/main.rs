@@ -4,6 +4,7 @@ mod app;
 mod copies;
 mod errors;
 mod group;
+mod memory;
 mod odd_records;
 mod offsets;
 mod queries;
