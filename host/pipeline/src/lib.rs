@@ -29,6 +29,7 @@ mod diagnostic;
 mod environment;
 mod groups;
 mod lower;
+mod mermaid;
 mod parsed;
 mod read;
 mod secrets;
@@ -40,6 +41,6 @@ mod yaml;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use environment::{Environment, FixedEnvironment, MAX_VALUE_BYTES};
-pub use parsed::{Fault, Parsed, Place, parse};
-pub use read::parse_millis;
+pub use parsed::{Fault, Parsed, Place, parse, parse_for_broker};
+pub use read::{json_schema, parse_millis};
 pub use yaml::MAX_FILE_BYTES;

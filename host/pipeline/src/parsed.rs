@@ -10,17 +10,18 @@ use crate::environment::{Environment, Substitution};
 use crate::manifest::Manifest;
 use crate::plan::{Ledger, LedgerError};
 use crate::read::{self, Places, Reader};
-use crate::sections::Sections;
+use crate::sections::{self, Sections};
 use crate::summary::Summary;
 use crate::topology::{CodecId, FunctionId, Topology};
 use crate::usage::{self, Usage};
-use crate::{lower, yaml};
+use crate::{lower, mermaid, yaml};
 
 /// Holds resolved secrets, so it has no `Debug`.
 #[derive(Clone)]
 pub struct Parsed {
     pipeline: Pipeline,
     summary: Summary,
+    flowchart: String,
     path: PathBuf,
     text: String,
     sections: Sections,
@@ -58,6 +59,26 @@ pub fn parse(
     bytes: &[u8],
     environment: &dyn Environment,
 ) -> Result<Parsed, Diagnostics> {
+    parse_edited(path, bytes, environment, |tree| tree)
+}
+
+/// The same for a single broker of one's own, at `address`. It leaves out the file's `kafka` and
+/// `topics`, which describe another cluster.
+pub fn parse_for_broker(
+    path: &Path,
+    bytes: &[u8],
+    environment: &dyn Environment,
+    address: &str,
+) -> Result<Parsed, Diagnostics> {
+    parse_edited(path, bytes, environment, |tree| sections::with_broker(tree, address))
+}
+
+fn parse_edited(
+    path: &Path,
+    bytes: &[u8],
+    environment: &dyn Environment,
+    edit: impl FnOnce(yaml::Value) -> yaml::Value,
+) -> Result<Parsed, Diagnostics> {
     let report = Report::default();
     let text = yaml::decode(bytes, &report);
     let reader = Reader {
@@ -68,7 +89,7 @@ pub fn parse(
         resolved_bytes: Cell::new(0),
     };
     let checked = (report.count() == 0).then_some(()).and_then(|()| {
-        let tree = yaml::parse(&text, &report)?;
+        let tree = edit(yaml::parse(&text, &report)?);
         let file = read::file(&reader, &tree)?;
         let lowered = lower::lower(&file.graph, &report)?;
         Some((file, lowered, Sections::of(&tree)))
@@ -81,6 +102,7 @@ pub fn parse(
     let summary = Summary::new(&file.graph, &lowered);
     let topology = Arc::new(lowered.topology);
     Ok(Parsed {
+        flowchart: mermaid::flowchart(&file.graph, &summary),
         summary,
         pipeline: Pipeline { topology: topology.clone(), ..file.pipeline },
         path: path.to_owned(),
@@ -106,6 +128,11 @@ impl Parsed {
 
     pub fn summary(&self) -> &Summary {
         &self.summary
+    }
+
+    /// The nodes and topics, in Mermaid.
+    pub fn flowchart(&self) -> &str {
+        &self.flowchart
     }
 
     /// The file as a deployment carries it: without comments, plugins' paths and the sections that

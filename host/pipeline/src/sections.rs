@@ -26,6 +26,20 @@ impl Sections {
     }
 }
 
+/// The file without `topics`, and with a `kafka` that has only `address`.
+pub(crate) fn with_broker(file: Value, address: &str) -> Value {
+    let Kind::Map(entries) = &file.kind else { return file };
+    let span = file.span;
+    let entry =
+        |key: &str, kind| Entry { key: key.into(), key_span: span, value: Value { span, kind } };
+    let servers = entry("bootstrap.servers", Kind::Scalar { text: address.into(), plain: false });
+    let kept = entries.iter().filter(|entry| !matches!(&*entry.key, "kafka" | "topics")).cloned();
+    Value {
+        span,
+        kind: Kind::Map(kept.chain([entry("kafka", Kind::Map([servers].into()))]).collect()),
+    }
+}
+
 /// Components travel by digest, and their paths mean nothing on another machine.
 fn without_path(plugin: &Entry) -> Entry {
     map_entries(plugin, |entry| {

@@ -104,12 +104,12 @@ pub(super) fn of_stores(topology: &Topology) -> Vec<Meaning> {
                 (kind, Some(spec.value_format))
             }
             Op::Materialize(_) if spec.changelog.is_none() => {
-                ("a global table", Some(spec.value_format))
+                ("a global table", Some(writer.shape.value))
             }
             Op::Materialize(_) if matches!(spec.kind, StoreKind::Versioned { .. }) => {
-                ("a versioned table", Some(spec.value_format))
+                ("a versioned table", Some(writer.shape.value))
             }
-            Op::Materialize(_) => ("a table", Some(spec.value_format)),
+            Op::Materialize(_) => ("a table", Some(writer.shape.value)),
             Op::Process(process) if process.timers != store => {
                 ("a processor's store", Some(spec.value_format))
             }

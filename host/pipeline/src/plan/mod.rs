@@ -147,6 +147,8 @@ pub struct Refusal {
     pub node: Option<String>,
     pub reason: String,
     pub fix: String,
+    /// What `--discard-state` would have to name, where that is a way out.
+    pub discard: Option<String>,
 }
 
 impl Plan {
@@ -165,7 +167,16 @@ impl Plan {
     }
 
     fn refuse(&mut self, node: Option<&str>, reason: String, fix: impl Into<String>) {
-        let refusal = Refusal { node: node.map(str::to_owned), reason, fix: fix.into() };
+        self.add(Refusal { node: node.map(str::to_owned), reason, fix: fix.into(), discard: None });
+    }
+
+    /// `fix` ends where the option follows.
+    fn refuse_unless_discarded(&mut self, node: &str, reason: String, fix: &str, discard: &str) {
+        let fix = format!("{fix} `--discard-state {discard}`");
+        self.add(Refusal { node: Some(node.into()), reason, fix, discard: Some(discard.into()) });
+    }
+
+    fn add(&mut self, refusal: Refusal) {
         if !self.refusals.contains(&refusal) {
             self.refusals.push(refusal);
         }

@@ -116,9 +116,12 @@ impl<'a> Sides<'a> {
     fn can_read_from_start(&self, spec: &StoreSpec) -> bool {
         let writer = &self.topology.operators[spec.owner];
         let Some(topic) = meaning::own_topic(self.topology, writer) else { return false };
+        let source = self.topology.source_before(writer);
         let mut readers = (self.topology.operators.iter())
-            .filter(|other| other.inputs.iter().any(|edge| edge.from == writer.inputs[0].from));
-        !self.before.sources.contains(&digest(topic)) && readers.all(|reader| reader.shape.table)
+            .filter(|other| other.inputs.iter().any(|edge| Some(edge.from) == source));
+        let is_table =
+            |node: &str| self.new_file.node(node).is_some_and(|keys| keys.contains_key("table"));
+        !self.before.sources.contains(&digest(topic)) && readers.all(|it| is_table(&it.node))
     }
 
     fn keep(
@@ -131,12 +134,12 @@ impl<'a> Sides<'a> {
         let label = &store.spec.label;
         let (node, old_node) = (node_of(label), node_of(old_label));
         let is_alone = old_label != old_node && self.stands_alone(old_label);
-        let discard = format!("`--discard-state {}`", if is_alone { old_label } else { old_node });
+        let discard = if is_alone { old_label } else { old_node };
         let mut notes = Vec::from_iter((label != old_label).then(|| format!("was `{old_label}`")));
         let mut fate = Fate::Kept;
         if let Some(difference) = old.meaning.difference(&store.meaning) {
-            let fix = format!("{}, or start it empty with {discard}", undoing(&difference));
-            plan.refuse(Some(node), reinterpreted(difference), fix);
+            let fix = format!("{}, or start it empty with", undoing(&difference));
+            plan.refuse_unless_discarded(node, reinterpreted(difference), &fix, discard);
             fate = Fate::Refused;
         } else if let Some((function, definition)) = store.guest {
             let version = definition.state_version;
@@ -150,10 +153,9 @@ impl<'a> Sides<'a> {
                         if stored > version { "the older" } else { "state" },
                     );
                     let fix = format!(
-                        "give it a `migrate` that reads version {stored}, or start it empty \
-                         with {discard}"
+                        "give it a `migrate` that reads version {stored}, or start it empty with"
                     );
-                    plan.refuse(Some(node), reason, fix);
+                    plan.refuse_unless_discarded(node, reason, &fix, discard);
                     fate = Fate::Refused;
                 }
                 Some(&stored) if old.version != Some(version) => {
@@ -184,18 +186,19 @@ impl<'a> Sides<'a> {
     fn refuse_orphan(&self, label: &str, plan: &mut Plan) {
         let node = node_of(label);
         if let Some(new_name) = self.renames.new_name(node) {
-            let fix = format!("undo that, or drop it with `--discard-state {label}`");
-            return plan.refuse(
-                Some(new_name),
-                format!("it no longer has the store `{label}`"),
-                fix,
+            let reason = format!("it no longer has the store `{label}`");
+            return plan.refuse_unless_discarded(
+                new_name,
+                reason,
+                "undo that, or drop it with",
+                label,
             );
         }
+        let reason = "it is gone, which would orphan its state".into();
         let fix = format!(
-            "if it was renamed, add `was: {node}` to the new node; otherwise drop the state \
-             with `--discard-state {node}`"
+            "if it was renamed, add `was: {node}` to the new node; otherwise drop the state with"
         );
-        plan.refuse(Some(node), "it is gone, which would orphan its state".into(), fix);
+        plan.refuse_unless_discarded(node, reason, &fix, node);
     }
 }
 

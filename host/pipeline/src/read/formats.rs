@@ -5,7 +5,7 @@ use crate::config::SchemaRegistry;
 use crate::spec::StatedFormat;
 use crate::topology::{Format, SchemaSettings};
 
-const FORMATS: [Format; 9] = [
+pub(super) const FORMATS: [Format; 9] = [
     Format::Json,
     Format::String,
     Format::Bytes,

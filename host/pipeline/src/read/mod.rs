@@ -10,6 +10,7 @@ mod operation;
 mod options;
 mod plugins;
 mod scalar;
+mod schema;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,7 @@ use names::Names;
 pub(crate) use plugins::PluginPlaces;
 pub(crate) use scalar::MAX_TOPIC_LENGTH;
 pub use scalar::parse_millis;
+pub use schema::json_schema;
 
 use crate::config::{Guarantee, Http, InternalTopics, Pipeline, Tls};
 use crate::diagnostic::Span;

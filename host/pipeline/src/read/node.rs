@@ -6,13 +6,13 @@ use super::scalar::{NAME_RULE, is_name};
 use crate::spec::{Located, Node, Operation};
 use crate::suggest;
 
-const COMMON: [&str; 5] = ["to", "on_error", "emit", "store", "was"];
+pub(super) const COMMON: [&str; 5] = ["to", "on_error", "emit", "store", "was"];
 const FORMATS: [&str; 2] = ["key_format", "value_format"];
 const SOURCE: &[&str] = &["key_format", "value_format", "timestamp", "partitioner"];
 const MAPPING: &[&str] = &["from", "key_format", "value_format", "keep_key"];
 
 /// Each operation, with the keys that it takes besides [`COMMON`].
-const OPERATIONS: [(&str, &[&str]); 18] = [
+pub(super) const OPERATIONS: [(&str, &[&str]); 18] = [
     ("stream", &["key_format", "value_format", "timestamp", "partitioner", "start"]),
     ("table", SOURCE),
     ("global", SOURCE),

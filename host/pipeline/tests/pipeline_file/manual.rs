@@ -27,3 +27,21 @@ fn the_first_example_checks_as_shown() {
     let summary = parse(examples()[0]).unwrap().summary().to_string();
     assert!(MANUAL.contains(&summary), "the manual should show:\n{summary}");
 }
+
+#[test]
+fn the_first_example_is_drawn_as_shown() {
+    let parsed = parse(examples()[0]).unwrap();
+    assert!(MANUAL.contains(parsed.flowchart()), "the manual should show:\n{}", parsed.flowchart());
+}
+
+#[test]
+fn a_flowchart_names_ports_and_escapes_fields() {
+    let nodes = r#"nodes:
+  s: { stream: [a, b], to: a }
+  r: { from: s, branch: { using: rules.f, ports: [x] } }
+  k: { from: r.x, key_by: { field: '"<b>' } }"#;
+    let parsed = parse(complete(nodes)).unwrap();
+    for line in ["t1 --> n0", "n0 --> t0", r#"n1 -->|"x"| n2"#, "field #34;#60;b#62;\")"] {
+        assert!(parsed.flowchart().contains(line), "{line} in:\n{}", parsed.flowchart());
+    }
+}

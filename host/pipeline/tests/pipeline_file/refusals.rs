@@ -12,7 +12,9 @@ const COUNT_K: &str = "n: { from: k, count: {} }";
 #[track_caller]
 fn refused(before: &str, after: &str, reason: &str) {
     let mut history = History::new(before);
-    assert_refused(&history.plan(after, &[]), reason, "`--discard-state n`");
+    let plan = history.plan(after, &[]);
+    assert_refused(&plan, reason, "`--discard-state n`");
+    assert!(plan.refusals.iter().all(|refusal| refusal.discard.as_deref() == Some("n")), "{plan}");
     let before = history.topology();
     history.deploy(after, &["n"]);
     for store in history.topology().stores.iter().filter(|store| store.label.starts_with('n')) {
@@ -167,4 +169,17 @@ fn finish_may_not_change_how_an_accumulator_is_encoded() {
     (json.traits.finish, text.traits.finish) = (true, true);
     assert_eq!(fate(&json.plan(&add("json"), &[]), "n"), Fate::Kept);
     assert_refused(&text.plan(&add("string"), &[]), "accumulator", "--discard-state n");
+}
+
+#[test]
+fn a_registry_format_matters_for_keys_but_not_for_values() {
+    let table = |kind: &str, formats: &str| {
+        format!("^schema_registry: {{ url: 'http://registry' }}\nn: {{ {kind}: a, {formats} }}")
+    };
+    kept(&table("table", "value_format: json"), &table("table", "value_format: avro"));
+    refused(&table("table", "key_format: json"), &table("table", "key_format: avro"), "key format");
+
+    let mut history = History::new(&table("global", "key_format: avro"));
+    let plan = history.deploy(&table("global", "key_format: avro, value_format: bytes"), &[]);
+    assert_eq!(["n", "n._origins"].map(|store| fate(&plan, store)), [Fate::New; 2]);
 }

@@ -150,3 +150,20 @@ Refused
     );
     assert_eq!(json["stores"][2]["fate"], "migrated");
 }
+
+#[test]
+fn a_file_for_a_local_broker_keeps_nothing_of_its_own_cluster() {
+    let file = "application: app
+kafka: { bootstrap.servers: 'there:1', sasl.password: '${UNSET}' }
+topics: { create: false, replication_factor: 3 }
+nodes: { s: { stream: s } }";
+    let none = FixedEnvironment::default();
+    let parsed =
+        weir_pipeline::parse_for_broker("p.yaml".as_ref(), file.as_bytes(), &none, "here:1");
+    let parsed = parsed.unwrap();
+    for parsed in [&parsed, &parsed.parse_shipped(parsed.shipped(), &none).unwrap()] {
+        let pipeline = parsed.pipeline();
+        assert_eq!(Vec::from_iter(pipeline.kafka.values()), ["here:1"]);
+        assert_eq!((pipeline.topics.create, pipeline.topics.replication_factor), (true, None));
+    }
+}

@@ -1,0 +1,53 @@
+//! The nodes and the user's topics as a Mermaid flowchart, with no value of a `${..}` in it.
+
+use crate::spec::{Graph, Operation};
+use crate::summary::Summary;
+
+/// Tables are cylinders, topics are slanted, and a lookup is a dotted line.
+pub(crate) fn flowchart(graph: &Graph, summary: &Summary) -> String {
+    let (mut boxes, mut edges, mut topics) = (Vec::new(), Vec::new(), Vec::new());
+    let mut topic = |name| {
+        let known = topics.iter().position(|&topic| topic == name);
+        known.unwrap_or_else(|| {
+            topics.push(name);
+            topics.len() - 1
+        })
+    };
+    for (id, (node, shown)) in graph.nodes.iter().flatten().zip(&summary.nodes).enumerate() {
+        let source = match &node.operation.value {
+            Operation::Source(source) => Some(source),
+            _ => None,
+        };
+        let operation = source.is_none().then_some(&shown.operation);
+        let lines = [Some(&node.name), operation, shown.window.as_ref()].into_iter().flatten();
+        let label = Vec::from_iter(lines.map(|line| escaped(line))).join("<br/>");
+        let (open, close) = if shown.kind == "stream" { ("(", ")") } else { ("[(", ")]") };
+        boxes.push(format!("n{id}{open}\"{label}\"{close}"));
+
+        for name in source.iter().flat_map(|source| &source.topics) {
+            edges.push(format!("t{} --> n{id}", topic(&name.written)));
+        }
+        for (index, input) in node.references().into_iter().enumerate() {
+            let is_main = node.from.is_empty() || index < node.from.len();
+            let port = input.port.as_ref().map_or(String::new(), |port| format!("|\"{port}\"|"));
+            let arrow = if is_main { "-->" } else { "-.->" };
+            edges.push(format!("n{} {arrow}{port} n{id}", input.node));
+        }
+        for name in node.to.iter().flat_map(|target| &target.topics) {
+            edges.push(format!("n{id} --> t{}", topic(&name.written)));
+        }
+    }
+    let topics =
+        topics.iter().enumerate().map(|(id, name)| format!("t{id}[/\"{}\"/]", escaped(name)));
+    let lines = topics.chain(boxes).chain(edges).map(|line| format!("  {line}\n"));
+    "flowchart LR\n".to_owned() + &lines.collect::<String>()
+}
+
+/// A field's name may hold anything, and a label may hold HTML or Markdown.
+fn escaped(text: &str) -> String {
+    let escape = |c: char| match c.is_alphanumeric() || " .,_-".contains(c) {
+        true => c.to_string(),
+        false => format!("#{};", u32::from(c)),
+    };
+    text.chars().map(escape).collect()
+}
