@@ -19,11 +19,16 @@ fn status(instance: &Instance, number: usize) -> u16 {
 }
 
 fn await_sharing(one: &Instance, other: &Instance) {
+    let host = |instance: &Instance, number| {
+        let answer = instance.get(&format!("/v1/stores/counts/keys/{}", key(number)));
+        assert!([200, 503].contains(&answer.status), "{answer:?}");
+        answer.json()["host"].as_str().map(str::to_owned)
+    };
     wait_until("each key to have one owner, and each instance some keys", || {
-        let answers: Vec<_> = (0..KEYS).map(|k| [status(one, k), status(other, k)]).collect();
-        assert!(answers.iter().flatten().all(|status| [200, 503].contains(status)), "{answers:?}");
-        answers.iter().all(|pair| pair[0] != pair[1])
-            && [[200, 503], [503, 200]].iter().all(|owner| answers.contains(owner))
+        let hosts: Vec<_> = (0..KEYS).map(|k| [host(one, k), host(other, k)]).collect();
+        let owns =
+            |it: &Instance| hosts.iter().any(|[host, _]| host.as_deref() == Some(it.address()));
+        hosts.iter().all(|[one, other]| one.is_some() && one == other) && owns(one) && owns(other)
     });
 }
 

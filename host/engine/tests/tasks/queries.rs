@@ -22,7 +22,8 @@ fn scan(cluster: &Cluster, store: usize, mut span: Span, limit: usize) -> Rows {
     loop {
         let mut page = Page::new(limit);
         for (partition, member) in (0..).zip(&cluster.members) {
-            let reader = Reader::new(&cluster.topology, store, &member.stores.disk, &member.progress);
+            let reader =
+                Reader::new(&cluster.topology, store, &member.stores.disk, &member.progress);
             let mut scan = Scan::new(span.clone(), partition, page.blank());
             while !reader.advance(&mut scan).unwrap() {}
             page.merge(scan.page);

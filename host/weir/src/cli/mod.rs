@@ -5,9 +5,12 @@ mod build;
 mod check;
 mod logging;
 mod new;
+mod query;
+mod remote;
 mod report;
 mod reset;
 mod run;
+mod status;
 mod test;
 mod topics;
 
@@ -37,6 +40,10 @@ enum Command {
     Test(test::Args),
     /// Run an instance of a pipeline on Kafka, or over files with --input
     Run(run::Args),
+    /// Show a running application's instances, tasks, lag and deployment
+    Status(status::Args),
+    /// Read a running application's stores
+    Query(query::Args),
     /// Print the topics and ACLs that an application needs, or create its internal topics
     Topics(topics::Args),
     /// Rewind a stopped application, and delete its state
@@ -64,6 +71,8 @@ fn run(command: Command) -> Result<(), Error> {
         Command::New(args) => new::run(args),
         Command::Test(args) => test::run(args),
         Command::Run(args) => run::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Query(args) => query::run(args),
         Command::Topics(args) => topics::run(args),
         Command::Reset(args) => reset::run(args),
         Command::Broker(args) => broker::run(args),

@@ -1,8 +1,15 @@
-//! The HTTP interface of one instance.
+//! The HTTP interface, and the commands that use it.
+
+mod access;
+mod forwarding;
+mod roster;
+mod stores;
+
+use std::process::{Command, Output};
 
 use reqwest::blocking::Client;
-use serde_json::json;
-use weir_test_support::{Instance, Record, wait_until};
+use serde_json::{Value, json};
+use weir_test_support::{Instance, Record, wait_for, wait_until, weir_binary};
 
 use crate::app::{App, COUNT, query, ready};
 
@@ -14,6 +21,66 @@ fn assert_refused(instance: &Instance, path: &str, status: u16, code: &str) {
         (status, &json!(code)),
         "{path}"
     );
+}
+
+/// Waits until all of them run tasks and agree on which, and returns the status.
+fn await_spread(instances: &[&Instance]) -> Value {
+    wait_for("the tasks to be spread", || {
+        let statuses =
+            instances.iter().map(|instance| Some(instance.try_get("/v1/status")?.json()));
+        let statuses: Vec<_> = statuses.collect::<Option<_>>()?;
+        let agree = statuses.iter().all(|it| it["instances"] == statuses[0]["instances"]);
+        (agree && is_spread(&statuses[0], instances.len())).then(|| statuses[0].clone())
+    })
+}
+
+fn is_spread(status: &Value, count: usize) -> bool {
+    let instances = list(&status["instances"]);
+    instances.len() == count
+        && instances.iter().all(|it| it["state"] == "ready" && it["active"] != json!([]))
+        && list(&status["tasks"]).iter().all(|task| task["phase"] == "running")
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("{value} is no list"))
+}
+
+/// The items of every page, each page from the next of `instances`.
+fn pages(instances: &[&Instance], path: &str) -> Vec<Value> {
+    let (mut items, mut cursor) = (Vec::new(), String::new());
+    for instance in instances.iter().cycle().take(1000) {
+        let page = query(instance, &format!("{path}&cursor={cursor}"));
+        items.extend_from_slice(list(&page["items"]));
+        match page["cursor"].as_str() {
+            Some(next) => cursor = next.into(),
+            None => return items,
+        }
+    }
+    panic!("{path} has no last page");
+}
+
+/// The position of all that `topic` holds.
+fn end_of(app: &App<'_>, topic: &str) -> String {
+    let ends = app.broker.watermarks(topic).into_iter().enumerate();
+    let ends = ends.filter(|(_, offsets)| offsets.end > 0);
+    ends.map(|(number, offsets)| format!("{topic}:{number}:{}", offsets.end - 1))
+        .collect::<Vec<_>>()
+        .join(",")
+}
+
+fn weir(url: &str, arguments: &[&str]) -> Command {
+    let mut command = Command::new(weir_binary());
+    command.args(arguments).args(["--url", url]).env_remove("WEIR_TOKEN").env_remove("WEIR_CA");
+    command
+}
+
+/// The exit status, and stdout on success or else stderr.
+fn outcome(command: &mut Command) -> (i32, String) {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    (
+        status.code().unwrap(),
+        String::from_utf8(if status.success() { stdout } else { stderr }).unwrap(),
+    )
 }
 
 #[test]
@@ -33,7 +100,7 @@ nodes:
     let times = [1000, 2000, 61_000, 121_000];
     app.send_to(&app.other, [Record::new(42_i64.to_be_bytes(), r#"{"a":[1]}"#)]);
     app.send_to(&app.input, times.map(|time| Record::new("a/b é", time.to_string()).at(time)));
-    let partition = app.broker.wait_for_records(&app.output, 4)[0].partition;
+    let partition = app.broker.wait_for_records(&app.output, 4)[0].partition.unwrap();
     let at = |store: &str, rest: &str| format!("/v1/stores/{store}/keys/a%2Fb%20%C3%A9{rest}");
 
     assert_eq!(

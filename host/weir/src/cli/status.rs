@@ -1,0 +1,152 @@
+//! `weir status`
+
+use serde_json::Value;
+
+use super::remote;
+use super::report::print;
+use crate::Error;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print what /v1/status answers
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    remote: remote::Options,
+}
+
+pub fn run(args: Args) -> Result<(), Error> {
+    let status: Value = args.remote.connect()?.get(&["v1", "status"], &[])?;
+    print(&if args.json { format!("{status:#}\n") } else { describe(&status) })
+}
+
+fn describe(status: &Value) -> String {
+    let instances = each(&status["instances"]).map(|instance| {
+        let [id, host, state, active, standbys] =
+            ["instance", "host", "state", "active", "standbys"].map(|name| cell(&instance[name]));
+        vec![id, host, state, cell(&instance["deployment"]["number"]), active, standbys]
+    });
+    let tasks = each(&status["tasks"]).map(|task| {
+        let standby = |it: &Value| format!("{} (lag {})", cell(&it["instance"]), cell(&it["lag"]));
+        let standbys = cell(&each(&task["standbys"]).map(standby).collect());
+        let cells = ["task", "phase", "lag", "instance"].map(|name| cell(&task[name]));
+        cells.into_iter().chain([standbys]).collect()
+    });
+    let sections = [
+        format!("application {}, lag {}\n", cell(&status["application"]), cell(&status["lag"])),
+        table(&["INSTANCE", "HOST", "STATE", "DEPLOYMENT", "TASKS", "STANDBYS"], instances),
+        table(&["TASK", "PHASE", "LAG", "INSTANCE", "STANDBYS"], tasks),
+        notes(status).into_iter().map(|note| note + "\n").collect(),
+    ];
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+/// What a table has no room for.
+fn notes(status: &Value) -> Vec<String> {
+    let mut notes = Vec::new();
+    for instance in each(&status["instances"]) {
+        let id = cell(&instance["instance"]);
+        if !instance["error"].is_null() {
+            notes.push(format!("Instance {id} cannot be reached: {}.", cell(&instance["error"])));
+        }
+        if instance["deployment"]["drift"] == true {
+            notes.push(format!(
+                "Instance {id} runs the current deployment, which differs from its file."
+            ));
+        }
+    }
+    for task in each(&status["tasks"]) {
+        let (number, restore) = (&task["task"], &task["restore"]);
+        if !task["error"].is_null() {
+            notes.push(format!("Task {number} has halted: {}", cell(&task["error"])));
+        }
+        if let (Some(done), Some(total)) = (restore["done"].as_f64(), restore["total"].as_f64()) {
+            let (percent, source) =
+                ((100.0 * done / total.max(1.0)).floor(), cell(&restore["source"]));
+            notes.push(format!("Task {number} has restored {percent}% from {source}."));
+        }
+    }
+    notes.extend(each(&status["windows"]).map(|windows| {
+        let (store, partition) = (cell(&windows["store"]), &windows["held_by"]);
+        let time = windows["closed_before"].as_i64().map(jiff::Timestamp::from_millisecond);
+        match time.and_then(Result::ok) {
+            Some(time) => format!(
+                "Windows of `{store}` that end before {time} are closed. Partition {partition} holds the rest open."
+            ),
+            None => format!("Partition {partition} holds its windows of `{store}` open: its time has not moved yet."),
+        }
+    }));
+    notes
+}
+
+fn each(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        // A plugin's message could hold a terminal's escape codes.
+        Value::String(text) => text.replace(|c: char| c.is_control() && c != '\n', " "),
+        Value::Array(list) if !list.is_empty() => {
+            list.iter().map(cell).collect::<Vec<_>>().join(",")
+        }
+        Value::Array(_) | Value::Null => "-".into(),
+        other => other.to_string(),
+    }
+}
+
+fn table(heads: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let rows: Vec<Vec<_>> =
+        std::iter::once(heads.iter().map(|&head| head.into()).collect()).chain(rows).collect();
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..heads.len()).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn trouble_is_spelled_out_below_the_tables() {
+        let status = json!({
+            "application": "shop", "lag": null,
+            "instances": [
+                { "instance": "a", "host": "a:1", "state": "ready", "active": [0, 1], "standbys": [2],
+                  "deployment": { "number": 3, "drift": true } },
+                { "instance": "b", "host": "b:1", "state": "unreachable", "error": "refused", "active": [2] },
+            ],
+            "tasks": [
+                { "task": 0, "phase": "halted", "lag": 7, "instance": "a", "error": "bad\u{1b}record" },
+                { "task": 1, "phase": "restoring", "instance": "a",
+                  "restore": { "source": "b:1", "done": 999, "total": 1000 } },
+                { "task": 2, "phase": "unreachable", "instance": "b", "standbys": [{ "instance": "a", "lag": 0 }] },
+            ],
+            "windows": [{ "store": "spend", "closed_before": 60_000, "held_by": 1 }],
+        });
+        let expected = "\
+application shop, lag -
+
+INSTANCE  HOST  STATE        DEPLOYMENT  TASKS  STANDBYS
+a         a:1   ready        3           0,1    2
+b         b:1   unreachable  -           2      -
+
+TASK  PHASE        LAG  INSTANCE  STANDBYS
+0     halted       7    a         -
+1     restoring    -    a         -
+2     unreachable  -    b         a (lag 0)
+
+Instance a runs the current deployment, which differs from its file.
+Instance b cannot be reached: refused.
+Task 0 has halted: bad record
+Task 1 has restored 99% from b:1.
+Windows of `spend` that end before 1970-01-01T00:01:00Z are closed. Partition 1 holds the rest open.
+";
+        assert_eq!(super::describe(&status), expected);
+    }
+}
