@@ -55,6 +55,7 @@ impl<'a> Sides<'a> {
             plan.ledger.stores.insert(store.spec.label.clone(), record);
             plan.stores.push(StoreChange { store: store.spec.label.clone(), fate, notes });
         }
+        self.note_what_outlives_discards(plan);
         for (label, old) in self.before.stores.iter().filter(|old| !continued.contains(old.0)) {
             let may_go = old.is_global || discards.cover(label);
             if !may_go {
@@ -62,6 +63,19 @@ impl<'a> Sides<'a> {
             }
             let fate = if may_go { Fate::Discarded } else { Fate::Refused };
             plan.stores.push(StoreChange { store: label.clone(), fate, notes: Vec::new() });
+        }
+    }
+
+    /// A discard sends no tombstones. Call while the plan's stores are the topology's.
+    fn note_what_outlives_discards(&self, plan: &mut Plan) {
+        let stores = &self.topology.stores;
+        let discarded =
+            stores.iter().zip(&plan.stores).filter(|(_, it)| it.fate == Fate::Discarded);
+        let follows = self.reached_from(&Vec::from_iter(discarded.map(|(spec, _)| spec.owner)));
+        for (spec, store) in stores.iter().zip(&mut plan.stores) {
+            if follows[spec.owner] && matches!(store.fate, Fate::Kept | Fate::Migrated) {
+                store.notes.push("keeps what the discarded state before it has sent".into());
+            }
         }
     }
 
@@ -109,7 +123,10 @@ impl<'a> Sides<'a> {
             ..StoreRecord::default()
         };
         let note = plan.replaces.map(|_| if is_filled { FILLED } else { STARTS_EMPTY }.to_owned());
-        (record, fate, Vec::from_iter(note))
+        let topic = (!is_global && record.name != store.spec.label).then(|| {
+            format!("in the topic {}.{}.changelog", self.new_file.application(), record.name)
+        });
+        (record, fate, note.into_iter().chain(topic).collect())
     }
 
     /// Only where no record would reach anything twice: the topic is new, and no stream's.

@@ -89,7 +89,7 @@ impl Sides<'_> {
     }
 
     /// By operator.
-    fn reached_from(&self, starts: &[OperatorId]) -> Vec<bool> {
+    pub(super) fn reached_from(&self, starts: &[OperatorId]) -> Vec<bool> {
         let mut reached = vec![false; self.topology.operators.len()];
         for id in 0..reached.len() {
             reached[id] =

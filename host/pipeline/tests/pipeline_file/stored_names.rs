@@ -58,7 +58,7 @@ fn state_that_comes_back_shares_no_name_with_any_before_it() {
     let mut seen = HashSet::new();
     for _ in 0..3 {
         let plan = history.deploy(&windowed("a", ""), &[]);
-        assert!(plan.to_string().contains("a (starts empty at the switch)"), "{plan}");
+        assert!(plan.to_string().contains("a (starts empty at the switch"), "{plan}");
         let own = history.stored_names().into_iter().filter(|name| !constant.contains(name));
         for name in own.filter(|name| name != "out") {
             assert!(seen.insert(name.clone()), "{name} came back");
@@ -155,4 +155,16 @@ fn a_migration_drains_the_topics_behind_it_but_none_before_it() {
     (history.version, history.traits.migrate) = (1, true);
     assert_eq!(drains(&history.deploy(file, &[])), [("app.b.repartition", false)]);
     assert_eq!(drains(&history.deploy(file, &[])), []);
+}
+
+#[test]
+fn a_discard_names_its_new_topic_and_the_state_that_it_leaves_behind() {
+    let file = "a: { from: s, count: {} }\nb: { from: a, store: {} }\nc: { from: s, count: {} }";
+    let plan = History::new(file).plan(file, &["a"]).to_string();
+    let expected = "
+  discarded  a (starts empty at the switch; in the topic app.a._2.changelog)
+  kept       b (keeps what the discarded state before it has sent)
+  kept       c
+";
+    assert!(plan.contains(expected), "{plan}");
 }
