@@ -2,6 +2,7 @@
 
 mod app;
 mod copies;
+mod deploy;
 mod errors;
 mod group;
 mod memory;

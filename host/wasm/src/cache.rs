@@ -32,12 +32,11 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(directory: &Path, engine: &Engine, component: impl Read) -> io::Result<Self> {
+    pub fn new(directory: &Path, engine: &Engine, digest: &str) -> Self {
         let mut settings = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut settings);
-        let digest: String = sha256(component)?.iter().map(|b| format!("{b:02x}")).collect();
         let name = format!("{digest}-{:016x}-{VERSION}.{EXTENSION}", settings.finish());
-        Ok(Self { directory: directory.into(), name })
+        Self { directory: directory.into(), name }
     }
 
     /// `None` if the entry is absent, damaged, or could have been written by another user.
@@ -91,6 +90,11 @@ impl Entry {
     fn checksum(&self, code: impl Read) -> io::Result<[u8; CHECKSUM_BYTES]> {
         sha256(self.name.as_bytes().chain(code))
     }
+}
+
+/// SHA-256, in hexadecimal.
+pub fn digest(source: impl Read) -> io::Result<String> {
+    Ok(sha256(source)?.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 fn sha256(source: impl Read) -> io::Result<[u8; CHECKSUM_BYTES]> {

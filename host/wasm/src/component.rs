@@ -8,26 +8,30 @@ use bytesize::ByteSize;
 use wasmtime::Engine;
 use wasmtime::component::{Component, InstancePre};
 
-use crate::cache::Entry;
+use crate::cache::{self, Entry};
 use crate::imports::{self, Sandbox};
 use crate::limits;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const BUILD_IT: &str = "build the plugin with `weir build`";
 
-/// An error is a clause that can follow the file's name.
-pub fn load(path: &Path, cache_dir: Option<&Path>) -> Result<InstancePre<Sandbox>, String> {
+/// With the digest of what was loaded. An error is a clause that can follow the file's name.
+pub fn load(
+    path: &Path,
+    cache_dir: Option<&Path>,
+) -> Result<(InstancePre<Sandbox>, String), String> {
     let file = open(path)?;
     let engine = limits::engine()?;
-    let entry =
-        cache_dir.and_then(|cache| Entry::new(cache, engine, (&file).take(MAX_FILE_BYTES)).ok());
-    let component = match entry.and_then(|entry| entry.load(engine)) {
-        Some(component) => component,
+    let digest = cache::digest((&file).take(MAX_FILE_BYTES)).map_err(unreadable)?;
+    let cached = cache_dir.and_then(|cache| Entry::new(cache, engine, &digest).load(engine));
+    let (component, digest) = match cached {
+        Some(component) => (component, digest),
         None => compile(engine, &read(file)?, cache_dir)?,
     };
     check_world(engine, &component)?;
     imports::linker(engine)
         .and_then(|linker| linker.instantiate_pre(&component))
+        .map(|linked| (linked, digest))
         .map_err(|error| format!("needs something that weir does not provide: {error:#}"))
 }
 
@@ -72,18 +76,23 @@ fn check_header(bytes: &[u8]) -> Result<(), String> {
     Err(format!("{problem}; {BUILD_IT}"))
 }
 
-fn compile(engine: &Engine, bytes: &[u8], cache_dir: Option<&Path>) -> Result<Component, String> {
+fn compile(
+    engine: &Engine,
+    bytes: &[u8],
+    cache_dir: Option<&Path>,
+) -> Result<(Component, String), String> {
     check_header(bytes)?;
     let component = Component::from_binary(engine, bytes).map_err(|error| {
         format!("is truncated or is not a valid component ({}); {BUILD_IT}", error.root_cause())
     })?;
     // Named after the bytes that were compiled, since the file may have changed since the look-up.
-    if let Some(entry) = cache_dir.and_then(|cache| Entry::new(cache, engine, bytes).ok())
+    let digest = cache::digest(bytes).map_err(unreadable)?;
+    if let Some(entry) = cache_dir.map(|cache| Entry::new(cache, engine, &digest))
         && let Err(error) = entry.store(&component)
     {
         tracing::warn!("cannot keep the compiled plugin for next time: {error:#}");
     }
-    Ok(component)
+    Ok((component, digest))
 }
 
 /// Comes before linking, since a foreign component's imports are the lesser news.

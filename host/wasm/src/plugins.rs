@@ -30,6 +30,7 @@ pub(crate) struct Plugin {
 
 pub(crate) struct Shared {
     pub component: InstancePre<Sandbox>,
+    digest: String,
     pub log: PluginLog,
     pub metrics: PluginMetrics,
 }
@@ -60,6 +61,11 @@ impl Plugins {
         self.manifests.to_vec()
     }
 
+    /// The SHA-256 of each component as it was loaded, in hexadecimal.
+    pub fn digests(&self) -> Vec<String> {
+        self.plugins.iter().map(|plugin| plugin.shared.digest.clone()).collect()
+    }
+
     /// Replaces the settings of the plugin at that index, for guests started from now on.
     pub fn set_settings(&mut self, plugin: usize, settings: serde_json::Value) {
         Arc::make_mut(&mut self.plugins[plugin].config).settings = settings;
@@ -79,8 +85,9 @@ impl Plugins {
 
 impl Plugin {
     fn load(config: &config::Plugin, cache_dir: Option<&Path>) -> Result<(Self, Manifest), String> {
-        let component = component::load(&config.path, cache_dir)?;
-        let shared = Shared { component, log: PluginLog::new(), metrics: PluginMetrics::default() };
+        let (component, digest) = component::load(&config.path, cache_dir)?;
+        let shared =
+            Shared { component, digest, log: PluginLog::new(), metrics: PluginMetrics::default() };
         let plugin = Self { config: Arc::new(config.clone()), shared: Arc::new(shared) };
         let manifest = Instance::start(&plugin, Arc::default())?.describe()?;
         Ok((plugin, manifest))

@@ -10,6 +10,7 @@ use anyhow::Context;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
+use crate::application::package::LocalFile;
 use crate::kafka::Kafka;
 use crate::runtime::ports::Cluster;
 use crate::runtime::roster::{self, Roster};
@@ -30,6 +31,7 @@ pub struct RunOptions {
     state_dir: PathBuf,
     workers: NonZeroUsize,
     instance_id: Option<String>,
+    may_deploy: bool,
     stores: Option<Arc<dyn StoreFactory>>,
     stop: Option<Arc<AtomicBool>>,
 }
@@ -44,6 +46,7 @@ impl Default for RunOptions {
             state_dir: DEFAULT_STATE_DIR.into(),
             workers: NonZeroUsize::MIN,
             instance_id: None,
+            may_deploy: true,
             stores: None,
             stop: None,
         }
@@ -80,6 +83,11 @@ impl RunOptions {
         Self { instance_id: Some(id.into()), ..self }
     }
 
+    /// With `false`, the instance runs the current deployment, and never deploys its own file.
+    pub fn deploy(self, may_deploy: bool) -> Self {
+        Self { may_deploy, ..self }
+    }
+
     /// Replaces RocksDB.
     pub fn stores(self, factory: impl StoreFactory + 'static) -> Self {
         Self { stores: Some(Arc::new(factory)), ..self }
@@ -94,11 +102,19 @@ impl RunOptions {
 impl Application {
     /// Runs one instance until SIGTERM or SIGINT, then commits and hands over its tasks.
     /// It waits for Kafka and for missing topics, and fails only where waiting cannot help.
+    /// What runs is the current deployment, as with `weir run`, and so not always this application.
+    pub fn run(&self, options: RunOptions) -> Result<(), Error> {
+        LocalFile::from(self.clone()).run(options)
+    }
+}
+
+impl LocalFile {
     pub fn run(&self, options: RunOptions) -> Result<(), Error> {
         let invalid = |reason| Error::Invalid(format!("error: {reason}"));
         let pipeline = self.pipeline();
         let access =
             http::Access::new(&pipeline.http, options.listen, options.insecure).map_err(invalid)?;
+        crate::registry::check(pipeline).map_err(invalid)?;
         let advertisable = options.advertise.as_deref().map_or(Ok(()), roster::check_address);
         advertisable.map_err(|reason| invalid(format!("--advertise: {reason}")))?;
         options.instance_id.as_deref().map_or(Ok(()), check_instance_id).map_err(invalid)?;
@@ -116,7 +132,8 @@ impl Application {
         };
         let _server = socket.map(serve).transpose()?;
         let instance = Instance {
-            application: self.clone(),
+            file: self.clone(),
+            may_deploy: options.may_deploy,
             cluster,
             state,
             stores: options.stores,

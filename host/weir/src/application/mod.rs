@@ -1,19 +1,22 @@
 //! A pipeline file and its plugins, checked and ready to run.
 
 mod kafka_properties;
+pub(crate) mod package;
 
+use std::collections::BTreeMap;
 use std::env::{self, VarError};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use weir_pipeline::config::Pipeline;
+use weir_pipeline::config::{Pipeline, Plugin};
 use weir_pipeline::summary::Summary;
 use weir_pipeline::{
     Diagnostics, Environment, Fault, MAX_FILE_BYTES, MAX_VALUE_BYTES, Parsed, Place, suggest,
 };
 use weir_wasm::{BindError, LoadError, Plugins, WasmGuest};
 
+use crate::registry::{self, Schemas};
 use crate::{Error, cache};
 
 /// Holds resolved secrets, so it has no `Debug`. Clones share the compiled plugins.
@@ -21,6 +24,9 @@ use crate::{Error, cache};
 pub struct Application {
     parsed: Parsed,
     plugins: Plugins,
+    schemas: Schemas,
+    /// The text of each schema file, by its path from the pipeline file.
+    schema_files: BTreeMap<String, String>,
 }
 
 /// Why a file did not load, for callers that want each mistake by itself.
@@ -52,17 +58,39 @@ impl Application {
     }
 
     pub(crate) fn check(path: &Path) -> Result<Self, Refusal> {
+        Self::from_files(Self::parse(path)?)
+    }
+
+    fn parse(path: &Path) -> Result<Parsed, Refusal> {
         let bytes = read_bounded(path, MAX_FILE_BYTES).map_err(|error| unreadable(path, &error))?;
         let parsed = weir_pipeline::parse(path, &bytes, &ProcessEnvironment)?;
         let faults = kafka_properties::faults(&parsed.pipeline().kafka);
         if !faults.is_empty() {
             return Err(parsed.report(faults).into());
         }
+        Ok(parsed)
+    }
+
+    fn from_files(parsed: Parsed) -> Result<Self, Refusal> {
+        let plugins = parsed.pipeline().plugins.clone();
+        Self::assemble(parsed, &plugins, None)
+    }
+
+    /// `plugins` are the pipeline's, but may have other paths. Without `shipped`, schema files are
+    /// read from disk.
+    fn assemble(
+        parsed: Parsed,
+        plugins: &[Plugin],
+        shipped: Option<&BTreeMap<String, String>>,
+    ) -> Result<Self, Refusal> {
+        let environment = package::SchemaFiles::new(parsed.directory(), shipped);
+        let schemas = Schemas::load(&parsed, &environment)?;
         let cache = cache::directory().join("components");
-        let plugins = Plugins::load(&parsed.pipeline().plugins, Some(&cache))
+        let plugins = Plugins::load(plugins, Some(&cache))
             .map_err(|error| parsed.report([load_fault(error)]))?;
         parsed.check_plugins(&plugins.manifests())?;
-        let application = Self { parsed, plugins };
+        let schema_files = environment.into_read();
+        let application = Self { parsed, plugins, schemas, schema_files };
         application.start()?;
         Ok(application)
     }
@@ -74,6 +102,10 @@ impl Application {
     /// The topology for people to read.
     pub fn summary(&self) -> &Summary {
         self.parsed.summary()
+    }
+
+    pub(crate) fn schemas(&self) -> &Schemas {
+        &self.schemas
     }
 
     #[doc(hidden)]
@@ -92,7 +124,8 @@ impl Application {
         self.parsed.redact(text)
     }
 
-    /// The same application, with all of one plugin's settings replaced.
+    /// The same application, with all of one plugin's settings replaced. They are no part of a
+    /// deployment, and hold only while the current one is this application's file.
     pub fn with_settings(&self, plugin: &str, settings: serde_json::Value) -> Result<Self, Error> {
         let names: Vec<_> = self.pipeline().plugins.iter().map(|p| p.name.as_str()).collect();
         let index = names.iter().position(|&name| name == plugin).ok_or_else(|| {
@@ -170,6 +203,10 @@ impl Environment for ProcessEnvironment {
             return Err(io::Error::other("it is larger than 1 MiB"));
         }
         String::from_utf8(bytes).map_err(|_| not_text())
+    }
+
+    fn schema(&self, path: &Path) -> io::Result<String> {
+        registry::read_file(path)
     }
 }
 

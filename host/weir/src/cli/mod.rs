@@ -3,6 +3,8 @@
 mod broker;
 mod build;
 mod check;
+mod deploy;
+mod deployments;
 mod logging;
 mod new;
 mod query;
@@ -44,6 +46,12 @@ enum Command {
     Status(status::Args),
     /// Read a running application's stores
     Query(query::Args),
+    /// Print a plan, and swap every running instance to the file and its plugins
+    Deploy(deploy::DeployArgs),
+    /// Swap every running instance back to an earlier deployment
+    Rollback(deploy::RollbackArgs),
+    /// List the current deployment and those before it
+    Deployments(deployments::Args),
     /// Print the topics and ACLs that an application needs, or create its internal topics
     Topics(topics::Args),
     /// Rewind a stopped application, and delete its state
@@ -73,6 +81,9 @@ fn run(command: Command) -> Result<(), Error> {
         Command::Run(args) => run::run(args),
         Command::Status(args) => status::run(args),
         Command::Query(args) => query::run(args),
+        Command::Deploy(args) => deploy::run(args),
+        Command::Rollback(args) => deploy::roll_back(args),
+        Command::Deployments(args) => deployments::run(args),
         Command::Topics(args) => topics::run(args),
         Command::Reset(args) => reset::run(args),
         Command::Broker(args) => broker::run(args),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use clap::ArgGroup;
 
+use crate::application::package::LocalFile;
 use crate::run::DEFAULT_STATE_DIR;
 use crate::{Application, Error, RunOptions, files};
 
@@ -14,7 +15,7 @@ const MOST_WORKERS: usize = 1024;
 #[derive(clap::Args)]
 #[command(group(
     ArgGroup::new("on_kafka")
-        .args(["listen", "advertise", "insecure", "state_dir", "instance_id"])
+        .args(["listen", "advertise", "insecure", "state_dir", "instance_id", "no_deploy"])
         .multiple(true)
         .conflicts_with("input")
 ))]
@@ -39,22 +40,26 @@ pub struct Args {
     /// A name for this instance, under which it keeps its tasks through a short restart
     #[arg(long, value_name = "ID")]
     instance_id: Option<String>,
+    /// Run the current deployment, and never deploy this file
+    #[arg(long)]
+    no_deploy: bool,
     #[command(flatten)]
     files: files::Options,
 }
 
 pub fn run(args: Args) -> Result<(), Error> {
-    let application = Application::load(&args.file)?;
     if !args.files.input.is_empty() {
-        return files::run(&application, args.files, args.workers.get());
+        return files::run(&Application::load(&args.file)?, args.files, args.workers.get());
     }
+    let file = LocalFile::load(&args.file)?;
     let options = RunOptions::default()
+        .deploy(!args.no_deploy)
         .listen(args.listen)
         .insecure(args.insecure)
         .state_dir(args.state_dir)
         .workers(args.workers);
     let options = args.advertise.into_iter().fold(options, RunOptions::advertise);
-    application.run(args.instance_id.into_iter().fold(options, RunOptions::instance_id))
+    file.run(args.instance_id.into_iter().fold(options, RunOptions::instance_id))
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

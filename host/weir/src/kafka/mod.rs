@@ -47,7 +47,6 @@ pub struct Kafka {
     admin: Mutex<Arc<Admin>>,
     properties: Properties,
     group: String,
-    session_timeout: Duration,
 }
 
 impl Kafka {
@@ -59,7 +58,6 @@ impl Kafka {
             admin: Mutex::new(Arc::new(admin)),
             properties,
             group: pipeline.application.clone(),
-            session_timeout: pipeline.failover_timeout,
         })
     }
 
@@ -137,9 +135,10 @@ impl Cluster for Kafka {
         &self,
         tokens: &str,
         static_id: Option<&str>,
+        session_timeout: Duration,
         waker: Waker,
     ) -> Result<Box<dyn Group>, Fault> {
-        let member = self.properties.member(&self.group, self.session_timeout, static_id);
+        let member = self.properties.member(&self.group, session_timeout, static_id);
         Ok(Box::new(KafkaGroup::join(&self.properties, &member, tokens, waker)?))
     }
 }

@@ -12,7 +12,7 @@ use weir_engine::store::StoreError;
 use weir_pipeline::config::Guarantee;
 use weir_pipeline::topology::{StoreId, TopicRole};
 
-use super::checkpoint::{Checkpoint, Checkpoints};
+use super::checkpoint::{self, Checkpoint, Checkpoints};
 use super::deployment::Deployment;
 use super::local::LocalState;
 use super::patience::{Patience, Setback, wall_ms};
@@ -42,7 +42,8 @@ pub struct TaskCommit {
     /// Of the task record.
     pub headers: Vec<u8>,
     pub local: Arc<LocalState>,
-    pub logs: Arc<Mutex<BTreeMap<StoreId, StoreLog>>>,
+    /// By store name, so that they hold across a switch.
+    pub logs: Arc<Mutex<BTreeMap<String, StoreLog>>>,
 }
 
 /// What is known of one store's changelog.
@@ -87,22 +88,17 @@ impl Committer {
         let receipts = match sent.and_then(|receipts| self.producer.commit().map(|()| receipts)) {
             Ok(receipts) => receipts,
             Err(fault) => {
-                tasks.iter().for_each(|task| *view.gate(task.number) = None);
+                tasks.iter().for_each(|task| view.retire(task.number));
                 session.counters.commits.lock().failed += 1;
                 return Outcome::Unknown(fault);
             }
         };
         let mut broken = Vec::new();
         for ((task, receipts), _wait) in tasks.iter().zip(&receipts).zip(waits) {
-            let applied = self.apply(task, receipts);
-            let mut gate = view.gate(task.number);
+            let applied = self.apply(task, receipts).and_then(|()| self.serve(task));
             if let Err(error) = applied {
-                *gate = None;
+                *view.gate(task.number) = None;
                 broken.push((task.number, error));
-            }
-            if let Some(served) = &mut *gate {
-                served.deployment.clone_from(&task.deployment);
-                served.progress.clone_from(&task.commit.progress);
             }
         }
         session.counters.commits.lock().succeeded += 1;
@@ -165,17 +161,28 @@ impl Committer {
     fn apply(&self, task: &TaskCommit, receipts: &[Cell<i64>]) -> Result<(), StoreError> {
         let (specs, now_ms) = (&task.deployment.topology().stores, wall_ms());
         let mut logs = task.logs.lock();
+        for (store, changelog) in task.deployment.changelogs(task.number) {
+            if !logs.contains_key(&specs[store].name) {
+                // A store that came with a switch has a name, and so a changelog, never used before.
+                let log = task.deployment.plan.log_id(changelog);
+                let checkpoint = Checkpoint { log, offset: 0, caught_up_at: now_ms };
+                let marks = TrimMarks::default();
+                logs.insert(specs[store].name.clone(), StoreLog { checkpoint, marks });
+            }
+        }
         for (changes, receipt) in task.commit.stores.iter().zip(receipts) {
-            if let Some(log) = logs.get_mut(&changes.store) {
+            if let Some(log) = logs.get_mut(&specs[changes.store].name) {
                 log.checkpoint.offset = log.checkpoint.offset.max(receipt.get());
             }
         }
         for (in_memory, store) in [(false, &task.local.disk), (true, &task.local.memory)] {
             let is_here = |store: StoreId| specs[store].in_memory == in_memory;
             let mut checkpoints = Checkpoints::default();
-            for (&id, log) in logs.iter_mut().filter(|&(&id, _)| is_here(id)) {
-                log.checkpoint.caught_up_at = now_ms;
-                checkpoints.push(&specs[id].name, &log.checkpoint);
+            for spec in specs.iter().filter(|spec| spec.in_memory == in_memory) {
+                if let Some(log) = logs.get_mut(&spec.name) {
+                    log.checkpoint.caught_up_at = now_ms;
+                    checkpoints.push(&spec.name, &log.checkpoint);
+                }
             }
             let changes = task.commit.stores.iter().filter(|changes| is_here(changes.store));
             let writes = changes.flat_map(|changes| changes.writes(&specs[changes.store].name));
@@ -185,7 +192,29 @@ impl Committer {
         Ok(())
     }
 
-    fn note_obsolete(&self, task: &TaskCommit, logs: &mut BTreeMap<StoreId, StoreLog>) {
+    /// Shows the commit to queries. After a switch, that frees the stores that were left behind.
+    fn serve(&self, task: &TaskCommit) -> Result<(), StoreError> {
+        let mut gate = self.session.view.gate(task.number);
+        let Some(served) = &mut *gate else { return Ok(()) };
+        served.progress.clone_from(&task.commit.progress);
+        if Arc::ptr_eq(&served.deployment, &task.deployment) {
+            return Ok(());
+        }
+        let stores = std::mem::replace(&mut served.stores, task.local.stores(&task.deployment));
+        let before = std::mem::replace(&mut served.deployment, Arc::clone(&task.deployment));
+        drop(gate);
+        let kept = &task.deployment.topology().stores;
+        for (store, _) in before.changelogs(task.number) {
+            let spec = &before.topology().stores[store];
+            if kept.iter().all(|kept| kept.name != spec.name) {
+                task.logs.lock().remove(&spec.name);
+                checkpoint::clear(&**stores.holding(spec), &spec.name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn note_obsolete(&self, task: &TaskCommit, logs: &mut BTreeMap<String, StoreLog>) {
         let topology = task.deployment.topology();
         let repartitions = topology.topics.iter().filter(|topic| topic.role != TopicRole::External);
         let consumed = repartitions.filter_map(|topic| {
@@ -193,11 +222,11 @@ impl Committer {
             task.offsets.get(&partition).map(|&offset| (partition, offset))
         });
         let expired = task.commit.stores.iter().filter_map(|changes| {
-            let (trim, log) = (changes.trim.as_ref()?, logs.get_mut(&changes.store)?);
+            let spec = &topology.stores[changes.store];
+            let (trim, log) = (changes.trim.as_ref()?, logs.get_mut(&spec.name)?);
             let offset =
                 log.marks.commit(log.checkpoint.offset, trim.written_until, trim.expired_before)?;
-            let changelog = topology.stores[changes.store].changelog.as_ref()?;
-            Some((Partition::new(changelog, task.number), offset))
+            Some((Partition::new(spec.changelog.as_ref()?, task.number), offset))
         });
         self.session
             .obsolete

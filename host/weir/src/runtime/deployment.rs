@@ -1,19 +1,26 @@
 //! One version of the application, fitted to the cluster. Each task holds the one that it runs,
 //! and the last to let go of it frees its plugins.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 use weir_engine::TaskConfig;
+use weir_engine::store::Store;
 use weir_pipeline::config::Pipeline;
 use weir_pipeline::topology::{StoreId, Topology};
 use weir_wasm::WasmGuest;
 
 use super::budget::Budget;
+use super::deploy::fit::Start;
+use super::deploy::keeper::Runnable;
 use super::patience::Setback;
 use super::plan::Plan;
+use super::ports::Partition;
 use super::sampler::Samplers;
 use super::view::QueryKit;
+use super::{global, topics};
 use crate::Application;
+use crate::os::Mutex;
 
 const BATCH_ROWS: usize = 1024;
 
@@ -25,13 +32,33 @@ pub struct Deployment {
     pub plan: Plan,
     pub samplers: Samplers,
     pub for_queries: QueryKit,
+    pub outlives_halts: bool,
+    /// For the inputs that the deployment before it did not have.
+    pub starts: BTreeMap<Partition, Start>,
+    /// Equal for deployments that can share a copy of them, and empty if there are none.
+    pub global_tables: String,
+    /// That copy, once it is loaded, or why it cannot be. No task runs before.
+    pub global: OnceLock<Result<Arc<dyn Store>, String>>,
+    /// Started ahead of the switch.
+    guests: Mutex<Vec<WasmGuest>>,
 }
 
 impl Deployment {
-    pub fn new(number: u64, application: Application, plan: Plan) -> Self {
-        let samplers = Samplers::new(&application.pipeline().topology, &plan.layout);
-        let for_queries = QueryKit::new(&application.pipeline().topology);
-        Self { number, application, plan, samplers, for_queries }
+    pub fn new(runnable: Runnable, plan: Plan) -> Self {
+        let Runnable { number, application, outlives_halts, .. } = runnable;
+        let topology = Arc::clone(&application.pipeline().topology);
+        Self {
+            number,
+            application,
+            outlives_halts,
+            samplers: Samplers::new(&topology, &plan.layout),
+            plan,
+            for_queries: QueryKit::new(&topology),
+            starts: BTreeMap::new(),
+            global_tables: global::definition(&topology),
+            global: OnceLock::new(),
+            guests: Mutex::default(),
+        }
     }
 
     pub fn pipeline(&self) -> &Pipeline {
@@ -46,6 +73,23 @@ impl Deployment {
     pub fn guest(&self) -> Result<WasmGuest, Setback> {
         let plugins = self.application.plugins().start(&self.pipeline().topology);
         plugins.map_err(|error| Setback::Fatal(error.to_string()))
+    }
+
+    pub fn start_guests(&self, count: usize) -> Result<(), Setback> {
+        *self.guests.lock() = (0..count).map(|_| self.guest()).collect::<Result<_, _>>()?;
+        Ok(())
+    }
+
+    /// One that was started ahead, if any is left.
+    pub fn take_guest(&self) -> Result<WasmGuest, Setback> {
+        let started = self.guests.lock().pop();
+        started.map_or_else(|| self.guest(), Ok)
+    }
+
+    /// Whether its tasks read `topic`.
+    pub fn reads(&self, topic: &str) -> bool {
+        let topology = self.topology();
+        topics::readers(topology, false).any(|(_, id)| topology.topics[id].name == topic)
     }
 
     pub fn task_config(&self, partition: Option<u32>, budget: &Budget) -> TaskConfig {

@@ -1,67 +1,36 @@
-//! Keeps this instance's copy of the global tables. Their topics are their logs, so nothing here
+//! One copy of the global tables. Their topics are their logs, so nothing here
 //! writes to Kafka, and each batch goes straight to the store.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
 
-use weir_engine::Progress;
-use weir_engine::guest::Guest;
 use weir_engine::store::Store;
-use weir_engine::{Position, Stores, Task};
-use weir_pipeline::topology::{Operator, TopicId};
+use weir_engine::{Position, Progress, Stores, Task};
+use weir_pipeline::topology::{StoreSpec, TopicId, Topology};
+use weir_wasm::WasmGuest;
 
-use super::checkpoint::{self, Checkpoint, Checkpoints, Log};
+use super::checkpoint::{Checkpoint, Checkpoints, Log};
 use super::deployment::Deployment;
-use super::local::LocalState;
 use super::patience::{Patience, Setback, this_thread, wall_ms};
 use super::ports::{Fault, Feed, Fetcher, Partition};
 use super::session::Session;
 use super::tally::Tally;
-use super::topics;
 use super::view::Global;
 use crate::os;
 
-/// Calls `on_loaded` once the tables have all that their topics held at the start. Returns the
-/// reason if they must be loaded afresh, which tasks that use them cannot sit through.
-pub fn run(
-    session: &Session,
-    patience: &Patience,
-    on_loaded: &dyn Fn(Arc<dyn Store>),
-) -> Result<String, Setback> {
-    let deployment = session.deployment();
-    let mut guest = deployment.guest()?;
-    let fetcher = session.cluster.fetcher(session.budget.queue_per_partition)?;
-    let mut load =
-        |discard| Tables::load(session, &deployment, &*fetcher, &mut guest, discard, patience);
-    let mut tables = match load(false) {
-        Err(Setback::Store(error)) => {
-            tracing::warn!("discarding the global tables: {error}");
-            load(true)?
-        }
-        loaded => loaded?,
-    };
-    session.view.serve_global(Some(tables.for_queries()));
-    on_loaded(Arc::clone(&tables.local.disk));
-    let setback = loop {
-        fetcher.serve();
-        if let Err(setback) = tables.follow(&mut guest, patience) {
-            break setback;
-        }
-    };
-    session.view.serve_global(None);
-    let Setback::Store(error) = setback else { return Err(setback) };
-    tables.local.discard()?;
-    Ok(format!("discarding the global tables: {error}"))
-}
-
-/// Its fields drop in order: the feeds stop before the claim is given up.
-struct Tables<'a> {
+pub struct Tables<'a> {
     session: &'a Session,
     deployment: Arc<Deployment>,
     task: Task,
+    guest: WasmGuest,
     sources: Vec<Source>,
-    local: LocalState,
+    fetcher: Arc<dyn Fetcher>,
+    store: Arc<dyn Store>,
+    /// Those whose tasks may read the store.
+    users: Vec<Weak<Deployment>>,
     tally: Tally,
-    records: usize,
+    /// Since when, and how many records so far.
+    loading: Option<(Instant, usize)>,
 }
 
 struct Source {
@@ -74,73 +43,93 @@ struct Source {
 }
 
 impl<'a> Tables<'a> {
-    fn load(
+    /// `store` is empty, or was filled under the same [`definition`].
+    pub fn open(
         session: &'a Session,
         deployment: &Arc<Deployment>,
-        fetcher: &dyn Fetcher,
-        guest: &mut dyn Guest,
-        discard: bool,
+        store: Arc<dyn Store>,
         patience: &Patience,
     ) -> Result<Self, Setback> {
-        let (started, local) =
-            (os::now(), LocalState::open(session, deployment, None, discard, patience)?);
-        check_definition(deployment, &*local.disk)?;
-        let stores = stores(&local);
-        let mut task =
-            Task::open(deployment.task_config(None, &session.budget), stores, Progress::default())?;
+        let (started, task) = (os::now(), start_task(session, deployment, &store)?);
+        let fetcher = session.cluster.fetcher(session.budget.queue_per_partition)?;
         let mut sources = Vec::new();
         for topic in task.inputs() {
-            // Partitions are not merged by time, so none is worth waiting for.
-            task.set_position(topic, Position { caught_up: true, ..Position::default() });
             for number in 0..deployment.plan.layout.topics[topic] {
+                let (fetcher, store) = (&*fetcher, &*store);
                 sources.push(Source::open(
-                    session,
-                    deployment,
-                    fetcher,
-                    &*local.disk,
-                    topic,
-                    number,
-                    patience,
+                    session, deployment, fetcher, store, topic, number, patience,
                 )?);
             }
         }
-        let mut tables = Self {
+        Ok(Self {
             session,
             deployment: Arc::clone(deployment),
             task,
+            guest: deployment.guest()?,
             sources,
-            local,
+            fetcher,
+            store,
+            users: Vec::new(),
             tally: Tally::default(),
-            records: 0,
-        };
-        while tables.sources.iter().any(|source| source.checkpoint.offset < source.loaded_at) {
-            tables.follow(guest, patience)?;
-        }
-        let (records, ms) = (tables.records, (os::now() - started).as_millis());
-        tracing::info!(records, ms, "loaded the global tables");
-        Ok(tables)
+            loading: Some((started, 0)),
+        })
     }
 
-    fn for_queries(&self) -> Global {
+    /// Whether they have all that their topics held when they were opened.
+    pub fn is_loaded(&self) -> bool {
+        self.loading.is_none()
+    }
+
+    pub fn lend_to(&mut self, deployment: &Arc<Deployment>) -> Arc<dyn Store> {
+        self.users.retain(|user| user.strong_count() > 0);
+        self.users.push(Arc::downgrade(deployment));
+        Arc::clone(&self.store)
+    }
+
+    /// Whether nothing but this holds any deployment that they were lent to.
+    pub fn is_unused(&self) -> bool {
+        let own = Arc::downgrade(&self.deployment);
+        self.users.iter().all(|user| user.strong_count() <= usize::from(user.ptr_eq(&own)))
+    }
+
+    /// Goes on under the current deployment, which has the same [`definition`].
+    pub fn serve(&mut self, current: &Arc<Deployment>) -> Result<Global, Setback> {
+        if !Arc::ptr_eq(current, &self.deployment) {
+            self.task = start_task(self.session, current, &self.store)?;
+            (self.guest, self.tally) = (current.guest()?, Tally::default());
+            let topics = &current.topology().topics;
+            for source in &mut self.sources {
+                let id = topics.iter().position(|topic| topic.name == source.partition.topic);
+                source.topic = id.unwrap_or(source.topic);
+            }
+            self.deployment = Arc::clone(current);
+        }
         let offset = |source: &Source| (source.partition.clone(), source.checkpoint.offset);
         let offsets = self.sources.iter().map(offset).collect();
-        Global { deployment: Arc::clone(&self.deployment), stores: stores(&self.local), offsets }
+        Ok(Global { deployment: Arc::clone(current), stores: stores(&self.store), offsets })
     }
 
-    /// Applies a batch from each partition, or waits a moment for one.
-    fn follow(&mut self, guest: &mut dyn Guest, patience: &Patience) -> Result<(), Setback> {
+    /// Applies a batch from each partition. Returns whether any had one.
+    pub fn follow(&mut self) -> Result<bool, Setback> {
+        self.fetcher.serve();
         let mut moved = false;
         for index in 0..self.sources.len() {
-            moved |= self.apply_batch(index, guest)?;
+            moved |= self.apply_batch(index)?;
         }
-        if moved { patience.check() } else { patience.doze() }
+        let has_all = self.sources.iter().all(|it| it.checkpoint.offset >= it.loaded_at);
+        if let Some((started, records)) = self.loading.take_if(|_| has_all) {
+            let ms = (os::now() - started).as_millis();
+            tracing::info!(records, ms, "loaded the global tables");
+        }
+        Ok(moved)
     }
 
-    fn apply_batch(&mut self, index: usize, guest: &mut dyn Guest) -> Result<bool, Setback> {
+    fn apply_batch(&mut self, index: usize) -> Result<bool, Setback> {
+        let guest = &mut self.guest;
         let (source, now_ms) = (&mut self.sources[index], wall_ms());
         match source.feed.read() {
             Ok(Some(input)) => {
-                self.records += input.records().len();
+                self.loading.iter_mut().for_each(|(_, records)| *records += input.records().len());
                 self.task.push(source.topic, input, guest, now_ms)?;
                 while self.task.step(guest, now_ms)? {}
             }
@@ -161,41 +150,46 @@ impl<'a> Tables<'a> {
         let (commit, specs) = (self.task.prepare_commit(), &self.deployment.topology().stores);
         let writes =
             commit.stores.iter().flat_map(|changes| changes.writes(&specs[changes.store].name));
-        checkpoints.write_with(writes.collect(), &*self.local.disk)?;
-        self.session.view.advance_global(&source.partition, source.checkpoint.offset);
+        checkpoints.write_with(writes.collect(), &*self.store)?;
+        if self.deployment.global_tables == self.session.deployment().global_tables {
+            self.session.view.advance_global(&source.partition, source.checkpoint.offset);
+        }
         self.task.committed();
         self.tally.report(&mut self.task, &self.session.counters);
         Ok(true)
     }
 }
 
-fn stores(local: &LocalState) -> Stores {
-    let store = || Arc::clone(&local.disk);
-    Stores { disk: store(), memory: store(), global: store() }
+fn stores(store: &Arc<dyn Store>) -> Stores {
+    Stores { disk: Arc::clone(store), memory: Arc::clone(store), global: Arc::clone(store) }
+}
+
+fn start_task(
+    session: &Session,
+    deployment: &Deployment,
+    store: &Arc<dyn Store>,
+) -> Result<Task, Setback> {
+    let config = deployment.task_config(None, &session.budget);
+    let mut task = Task::open(config, stores(store), Progress::default())?;
+    for topic in task.inputs() {
+        // Partitions are not merged by time, so none is worth waiting for.
+        task.set_position(topic, Position { caught_up: true, ..Position::default() });
+    }
+    Ok(task)
 }
 
 /// A table that is new, or read differently, needs the records that the others have passed.
-fn check_definition(deployment: &Deployment, store: &dyn Store) -> Result<(), Setback> {
-    const NAME: &str = "global tables";
-    let topology = deployment.topology();
-    let definitions = topics::readers(topology, true).map(|(id, topic)| {
-        let Operator { node, shape, .. } = &topology.operators[id];
-        format!(
-            "{node} {} {} {}\n",
-            topology.topics[topic].name,
-            shape.key.name(),
-            shape.value.name()
-        )
+pub fn definition(topology: &Topology) -> String {
+    let tables = topology.stores.iter().filter(|store| topology.stages[store.stage].global);
+    let definitions = tables.flat_map(|StoreSpec { name, stage, kind, .. }| {
+        topology.inputs(&topology.stages[*stage]).map(move |(reader, topic)| {
+            let (shape, topic) = (topology.operators[reader].shape, &topology.topics[topic].name);
+            format!("{name} {topic} {} {} {kind:?}\n", shape.key.name(), shape.value.name())
+        })
     });
     let mut definitions: Vec<_> = definitions.collect();
     definitions.sort();
-    let definition = definitions.concat().into_bytes();
-    if checkpoint::read_bytes(store, NAME)?.is_some_and(|stored| stored != definition) {
-        return Err(Setback::stale("the pipeline's global tables have changed"));
-    }
-    let mut checkpoints = Checkpoints::default();
-    checkpoints.push_bytes(NAME, Some(&definition));
-    Ok(checkpoints.write_with(Vec::new(), store)?)
+    definitions.concat()
 }
 
 impl Source {

@@ -29,7 +29,7 @@ struct State {
 
 pub struct IdleWatch {
     probe: Arc<Probe>,
-    after: Duration,
+    pub after: Duration,
     position: i64,
     quiet_since: Instant,
 }

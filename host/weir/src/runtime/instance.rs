@@ -7,9 +7,12 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use weir_engine::store::{MemoryStore, Store};
 
 use super::budget::Budget;
+use super::deploy::course::Course;
+use super::deploy::keeper::{Keeper, Premises};
+use super::deploy::log::Log;
+use super::deploy::{globals, start};
 use super::deployment::Deployment;
 use super::idle::{PROBE_INTERVAL, Probes};
 use super::patience::{Patience, Setback};
@@ -21,14 +24,15 @@ use super::session::Session;
 use super::shelf::{Backend, Shelf};
 use super::state_dir::StateDirectory;
 use super::view::{Showcase, View};
-use super::{global, standby, topics, worker};
+use super::{standby, topics, worker};
+use crate::Error;
+use crate::application::package::LocalFile;
 use crate::os::mpsc::{self, Receiver, Sender};
 use crate::os::thread::{self, Thread};
 use crate::os::{self, Mutex};
 use crate::rocksdb::RocksDb;
 use crate::store::StoreFactory;
 use crate::throttle::Throttle;
-use crate::{Application, Error};
 
 const TEND_INTERVAL: Duration = Duration::from_secs(5);
 const SIGNAL_GLANCE: Duration = Duration::from_millis(100);
@@ -38,7 +42,9 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 const STACK_BYTES: usize = 4 << 20;
 
 pub struct Instance {
-    pub application: Application,
+    pub file: LocalFile,
+    /// Whether it may deploy that file.
+    pub may_deploy: bool,
     pub cluster: Arc<dyn Cluster>,
     pub state: Arc<StateDirectory>,
     /// RocksDB if absent.
@@ -51,7 +57,7 @@ pub struct Instance {
 }
 
 enum Notice {
-    GlobalsLoaded(Arc<dyn Store>),
+    GlobalsLoaded,
     /// A record failed under `on_error: fail`, and all before it is committed.
     Halted(String),
     /// The plan must be made again.
@@ -70,22 +76,43 @@ impl Instance {
     }
 
     fn run_announced(&self, stop: Arc<AtomicBool>) -> Result<(), Setback> {
-        let (roster, pipeline) = (&self.showcase.roster, self.application.pipeline());
+        let (roster, pipeline) = (&self.showcase.roster, self.file.pipeline());
         let herald = Herald::start(roster, pipeline, &self.cluster, Arc::clone(&stop))?;
-        let ended = self.run_sessions(&Patience::until(stop));
+        let ended = self.run_deployed(&Patience::until(stop));
         herald.stop().and(ended)
     }
 
-    fn run_sessions(&self, stop: &Patience) -> Result<(), Setback> {
+    fn run_deployed(&self, stop: &Patience) -> Result<(), Setback> {
+        let premises = Premises {
+            file: Arc::new(self.file.clone()),
+            cluster: Arc::clone(&self.cluster),
+            state: Arc::clone(&self.state),
+            showcase: Arc::clone(&self.showcase),
+        };
+        let log = Log::provide(self.file.pipeline(), &*self.cluster, stop)?;
+        let keeper = Keeper::start(&premises, stop.flag())?;
+        let ended = start::settle(&premises, self.may_deploy, log, stop)
+            .and_then(|()| self.run_sessions(&keeper, stop));
+        keeper.stop().and(ended)
+    }
+
+    fn run_sessions(&self, keeper: &Keeper, stop: &Patience) -> Result<(), Setback> {
         let mut first_partitions: Option<BTreeMap<String, u32>> = None;
         while !stop.is_cancelled() {
-            let plan = Plan::make(self.application.pipeline(), &*self.cluster, stop)?;
+            let current = keeper.current(stop)?;
+            // A later deployment may no longer need a topic that this one waits for.
+            let patience = stop.or(keeper.superseded(current.number));
+            let plan = match Plan::make(current.application.pipeline(), &*self.cluster, &patience) {
+                Err(Setback::Cancelled) => continue,
+                plan => plan?,
+            };
             let first = first_partitions.get_or_insert_with(|| {
                 plan.topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect()
             });
-            let deployment = Arc::new(Deployment::new(1, self.application.clone(), plan));
+            let deployment = Arc::new(Deployment::new(current, plan));
             let session = Arc::new(self.session(deployment, first.clone())?);
             tracing::info!(
+                deployment = session.deployment().number,
                 tasks = session.tasks,
                 workers = self.workers,
                 "starting application `{}`",
@@ -93,11 +120,13 @@ impl Instance {
             );
             *self.showcase.view.write() = Some(Arc::clone(&session.view));
             *self.showcase.shelf.write() = Some(Arc::clone(&session.shelf));
+            keeper.attach(Some(Arc::clone(&session)));
             let mut team = Team::new(session);
             let ended = team.supervise(stop);
             team.session.view.set_stopping();
             self.showcase.roster.update(|own| own.stopping = stop.is_cancelled() || ended.is_err());
             let stopped = team.stop();
+            keeper.attach(None);
             *self.showcase.view.write() = None;
             let shelf = self.showcase.shelf.write().take();
             shelf.iter().for_each(|shelf| shelf.close());
@@ -139,6 +168,7 @@ impl Instance {
             static_membership: self.static_membership,
             workers: self.workers,
             first_partitions,
+            course: Course::new(Arc::clone(&deployment)),
             view: Arc::new(View::new(Arc::clone(&deployment), self.workers)),
             counters: Arc::clone(&self.showcase.counters),
             roster: Arc::clone(&self.showcase.roster),
@@ -178,27 +208,21 @@ impl Team {
     fn supervise(&mut self, stop: &Patience) -> Result<(), Setback> {
         self.spawn("weir-tend", tend)?;
         self.spawn("weir-standbys", |session, patience, _| standby::run(session, patience))?;
-        if self.session.deployment().pipeline().idle.is_some() {
-            self.spawn("weir-idle", |session, patience, _| {
-                loop {
-                    patience.sleep(PROBE_INTERVAL)?;
-                    session.probes.ask(&*session.cluster);
-                }
-            })?;
-        }
-        if self.session.deployment().topology().stages.iter().any(|stage| stage.global) {
-            self.spawn("weir-global", |session, patience, notify| {
-                let reason =
-                    global::run(session, patience, &|store| notify(Notice::GlobalsLoaded(store)))?;
-                notify(Notice::Outdated(reason));
-                Ok(())
-            })?;
-        } else {
-            self.start_workers(&(Arc::new(MemoryStore::default()) as Arc<dyn Store>))?;
-        }
+        self.spawn("weir-idle", |session, patience, _| {
+            loop {
+                patience.sleep(PROBE_INTERVAL)?;
+                session.probes.ask(&*session.cluster);
+            }
+        })?;
+        self.spawn("weir-global", |session, patience, notify| {
+            let reason = globals::run(session, patience, &|| notify(Notice::GlobalsLoaded))?;
+            notify(Notice::Outdated(reason));
+            Ok(())
+        })?;
         while !stop.is_cancelled() {
-            match self.notices.recv_timeout(SIGNAL_GLANCE) {
-                Ok(Notice::GlobalsLoaded(global)) => self.start_workers(&global)?,
+            let rejoin = self.session.course.rejoin_reason().map(Notice::Outdated);
+            match rejoin.map_or_else(|| self.notices.recv_timeout(SIGNAL_GLANCE), Ok) {
+                Ok(Notice::GlobalsLoaded) => self.start_workers()?,
                 Ok(Notice::Halted(report)) => return Err(Setback::Fatal(report)),
                 Ok(Notice::Outdated(reason)) => {
                     tracing::warn!("{reason}; handing over all tasks and starting again");
@@ -212,13 +236,10 @@ impl Team {
         Ok(())
     }
 
-    fn start_workers(&mut self, global: &Arc<dyn Store>) -> Result<(), Setback> {
+    fn start_workers(&mut self) -> Result<(), Setback> {
         (0..self.session.workers).try_for_each(|index| {
-            let global = Arc::clone(global);
             self.spawn("weir-worker", move |session, patience, notify| {
-                worker::run(session, index, global, patience, &|report| {
-                    notify(Notice::Halted(report))
-                })
+                worker::run(session, index, patience, &|report| notify(Notice::Halted(report)))
             })
         })
     }

@@ -4,17 +4,18 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use weir_engine::Stores;
 use weir_engine::store::{MemoryStore, Store, StoreError};
 use weir_pipeline::topology::StoreSpec;
 
 use super::deployment::Deployment;
 use super::patience::{Patience, Setback};
 use super::session::Session;
-use super::shelf::{Disk, unusable};
+use super::shelf::Disk;
 use super::state_dir::Claim;
 use crate::rocksdb::RocksStore;
 
-/// The stores drop before the claim. Those of a numbered task stay open on the shelf.
+/// The stores drop before the claim. They stay open on the shelf.
 pub struct LocalState {
     pub disk: Arc<dyn Store>,
     rocksdb: Option<Arc<RocksStore>>,
@@ -28,15 +29,13 @@ impl LocalState {
     pub fn open(
         session: &Session,
         deployment: &Deployment,
-        task: Option<u32>,
+        task: u32,
         discard: bool,
         patience: &Patience,
     ) -> Result<Self, Setback> {
-        let claim = session.shelf.claim(task, patience)?;
-        match task.filter(|_| discard) {
-            Some(task) => discard_stores(session, task, &claim)?,
-            None if discard => claim.discard().map_err(unusable)?,
-            None => {}
+        let claim = session.shelf.claim(Some(task), patience)?;
+        if discard {
+            discard_stores(session, task, &claim)?;
         }
         Ok(Self::under(Arc::new(claim), session, deployment, task)?)
     }
@@ -45,22 +44,30 @@ impl LocalState {
         claim: Arc<Claim>,
         session: &Session,
         deployment: &Deployment,
-        task: Option<u32>,
+        task: u32,
     ) -> Result<Self, StoreError> {
-        let (shelf, topology) = (&session.shelf, deployment.topology());
-        let in_memory = || Arc::new(MemoryStore::default()) as Arc<dyn Store>;
-        let is_here = |store: &StoreSpec| match task {
-            Some(task) => task < deployment.plan.layout.stages[store.stage],
-            None => topology.stages[store.stage].global,
+        let (shelf, specs) = (&session.shelf, &deployment.topology().stores);
+        let needs_disk = deployment.changelogs(task).any(|(store, _)| !specs[store].in_memory);
+        let Disk { store: disk, rocksdb } = if needs_disk {
+            shelf.disk(task, &claim)?
+        } else {
+            Disk { store: Arc::new(MemoryStore::default()), rocksdb: None }
         };
-        let needs_disk = topology.stores.iter().any(|store| !store.in_memory && is_here(store));
-        let Disk { store: disk, rocksdb } = match task {
-            _ if !needs_disk => Disk { store: in_memory(), rocksdb: None },
-            Some(task) => shelf.disk(task, &claim)?,
-            None => shelf.backend.open(claim.directory().map_err(unusable)?)?,
-        };
-        let memory = task.map_or_else(in_memory, |task| shelf.memory(task, &claim));
-        Ok(Self { disk, rocksdb, memory, claim })
+        Ok(Self { disk, rocksdb, memory: shelf.memory(task, &claim), claim })
+    }
+
+    pub fn claim(&self) -> Arc<Claim> {
+        Arc::clone(&self.claim)
+    }
+
+    /// With the deployment's global tables.
+    pub fn stores(&self, deployment: &Deployment) -> Stores {
+        let global = deployment.global.get().and_then(|loaded| loaded.clone().ok());
+        Stores {
+            disk: Arc::clone(&self.disk),
+            memory: Arc::clone(&self.memory),
+            global: global.unwrap_or_else(|| Arc::new(MemoryStore::default())),
+        }
     }
 
     /// Takes the closed database in `directory` for the task's own.
@@ -76,11 +83,6 @@ impl LocalState {
         session.shelf.install(task, &claim, directory)?;
         let Disk { store: disk, rocksdb } = session.shelf.disk(task, &claim)?;
         Ok(Self { disk, rocksdb, memory, claim })
-    }
-
-    /// Removes the files from under the global tables' open store, which is of no more use.
-    pub fn discard(&self) -> Result<(), StoreError> {
-        self.claim.discard().map_err(unusable)
     }
 
     pub fn store(&self, spec: &StoreSpec) -> &dyn Store {

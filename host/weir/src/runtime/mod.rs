@@ -4,10 +4,11 @@
 //! An [`instance`] fits the pipeline to the cluster and starts the [`worker`]s. A worker has a task
 //! [opened](open), feeds it while it is [`active`], and [`commit`]s what it yields.
 //! Between its users, a task's state lies on the [`shelf`], where a [`standby`] may keep it warm.
-//! All reach Kafka through [`ports`].
+//! A [`deploy`] moves every task to another [`deployment`]. All reach Kafka through [`ports`].
 
 pub(crate) mod acl;
 pub(crate) mod copy;
+pub(crate) mod deploy;
 pub(crate) mod deployment;
 pub(crate) mod internal;
 pub(crate) mod patience;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use weir_engine::Progress;
 use weir_pipeline::config::Guarantee;
-use weir_pipeline::topology::{Op, OperatorId, StoreId, TopicId};
+use weir_pipeline::topology::{Op, OperatorId, TopicId};
 
 use super::checkpoint::Checkpoint;
 use super::deployment::Deployment;
@@ -13,14 +13,16 @@ use super::local::LocalState;
 use super::patience::Setback;
 use super::ports::{Fault, Offsets, Partition};
 use super::restore::{OpenTransactions, Restorer};
-use super::task_record::TaskRecord;
+use super::task_record::{Owner, TaskRecord};
 use super::topics;
 
 pub struct Opened {
     pub deployment: Arc<Deployment>,
     pub local: Arc<LocalState>,
     pub progress: Progress,
-    pub checkpoints: BTreeMap<StoreId, Checkpoint>,
+    pub owner: Owner,
+    /// By store.
+    pub checkpoints: BTreeMap<String, Checkpoint>,
 }
 
 impl Restorer<'_> {
@@ -37,9 +39,18 @@ impl Restorer<'_> {
         let group_offsets = self.stable_offsets(&inputs)?;
         let record = self.last_task_record(OpenTransactions::WaitFor)?;
 
+        let committed_under = record.as_ref().map_or(0, |record| record.progress.deployment);
+        if committed_under > self.deployment.number {
+            return Err(Setback::Superseded(committed_under));
+        }
+
         let mut offsets = BTreeMap::new();
         for &(reader, topic) in &inputs {
             let partition = self.partition(topic);
+            if let Some(offset) = self.returning(reader, &partition, record.as_ref())? {
+                offsets.insert(partition.topic, offset);
+                continue;
+            }
             // A last commit may have brought back the group's offset in a topic that is gone.
             let is_obsolete = |offset: &i64| {
                 record.as_ref().is_some_and(|record| {
@@ -57,11 +68,31 @@ impl Restorer<'_> {
         for (store, changelog) in self.deployment.changelogs(self.task) {
             record.iter().try_for_each(|record| self.check_same_topic(record, changelog))?;
             let spec = &self.deployment.topology().stores[store];
-            checkpoints.insert(store, self.restore(spec, changelog, &local)?);
+            checkpoints.insert(spec.name.clone(), self.restore(spec, changelog, &local)?);
         }
-        let mut progress = record.map(|record| record.progress).unwrap_or_default();
+        let (mut progress, mut owner) =
+            record.map(|record| (record.progress, record.owner)).unwrap_or_default();
+        owner.follow(&progress.offsets, &offsets, self.deployment, self.task);
         progress.offsets = offsets;
-        Ok(Opened { deployment: Arc::clone(self.deployment), local, progress, checkpoints })
+        Ok(Opened { deployment: Arc::clone(self.deployment), local, progress, owner, checkpoints })
+    }
+
+    /// Where to read a source that a deployment has brought back, if this is one.
+    fn returning(
+        &self,
+        reader: OperatorId,
+        partition: &Partition,
+        record: Option<&TaskRecord>,
+    ) -> Result<Option<i64>, Setback> {
+        let Op::Source(source) = &self.deployment.topology().operators[reader].op else {
+            return Ok(None);
+        };
+        let offset = if record.map_or(0, |record| record.progress.deployment) < source.reload_in {
+            Some(0)
+        } else {
+            record.and_then(|record| record.owner.left_at(&partition.topic, &self.deployment.plan))
+        };
+        offset.map(|offset| Ok(offset.max(self.watermarks(partition)?.start))).transpose()
     }
 
     fn partition(&self, topic: TopicId) -> Partition {

@@ -30,6 +30,11 @@ pub enum Setback {
     /// A record failed under `on_error: fail`.
     #[error("{0}")]
     Halted(Box<Failure>),
+    /// A task last committed under this deployment, which is later than the one that opens it.
+    #[error(
+        "a task has run deployment {0}, of which the deployment log knows nothing; was its topic deleted?"
+    )]
+    Superseded(u64),
     /// The pipeline does not fit the cluster.
     #[error("{0}")]
     Misfit(String),
@@ -72,13 +77,15 @@ impl Setback {
 #[derive(Clone, Default)]
 pub struct Patience {
     cancelled: Arc<AtomicBool>,
+    /// Calls it off too.
+    other: Option<Arc<AtomicBool>>,
     /// How long one fault is retried. An instance has no limit.
     limit: Option<Duration>,
 }
 
 impl Patience {
     pub fn until(cancelled: Arc<AtomicBool>) -> Self {
-        Self { cancelled, limit: None }
+        Self { cancelled, ..Self::default() }
     }
 
     /// For a person who waits: a fault that lasts becomes the result.
@@ -91,12 +98,22 @@ impl Patience {
         Self { limit: Some(Duration::ZERO), ..Self::default() }
     }
 
+    /// Ends when this does, or when `other` is set.
+    pub fn or(&self, other: Arc<AtomicBool>) -> Self {
+        Self { other: Some(other), ..self.clone() }
+    }
+
+    /// Setting it calls this off.
+    pub fn flag(&self) -> Arc<AtomicBool> {
+        Arc::clone(&self.cancelled)
+    }
+
     pub fn cancel(&self) {
         self.cancelled.store(true, Ordering::Release);
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.cancelled.load(Ordering::Acquire)
+        self.other.iter().chain([&self.cancelled]).any(|flag| flag.load(Ordering::Acquire))
     }
 
     pub fn check(&self) -> Result<(), Setback> {
@@ -152,5 +169,7 @@ pub fn this_thread() -> Waker {
 }
 
 pub fn wall_ms() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+    os::system_time()
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .map_or(0, |since| since.as_millis() as i64)
 }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use weir_engine::record::{Input, Record};
 
@@ -106,6 +107,7 @@ pub trait Cluster: Send + Sync {
         &self,
         tokens: &str,
         static_id: Option<&str>,
+        session_timeout: Duration,
         waker: Waker,
     ) -> Result<Box<dyn Group>, Fault>;
 }

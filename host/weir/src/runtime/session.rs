@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use weir_pipeline::config::Guarantee;
 
 use super::budget::Budget;
+use super::deploy::course::Course;
 use super::deployment::Deployment;
 use super::idle::Probes;
 use super::peers::Peers;
@@ -38,6 +39,7 @@ pub struct Session {
     pub workers: usize,
     /// The partition counts when the instance started, by topic.
     pub first_partitions: BTreeMap<String, u32>,
+    pub course: Course,
     pub view: Arc<View>,
     pub counters: Arc<Counters>,
     pub roster: Arc<Roster>,

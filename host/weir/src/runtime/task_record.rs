@@ -9,6 +9,9 @@ use weir_engine::Progress;
 use weir_engine::headers;
 use weir_engine::record::Record;
 
+use super::deployment::Deployment;
+use super::plan::Plan;
+
 const FORMAT_HEADER: &[u8] = b"weir.format";
 const FORMAT: &[u8] = b"1";
 const OWNER_HEADER: &[u8] = b"weir.owner";
@@ -25,9 +28,54 @@ pub struct Owner {
     pub producer: Option<String>,
     /// The ids of the inputs and changelogs that the progress refers to, by name.
     pub topics: BTreeMap<String, String>,
+    /// Where the task stood in sources that a deployment has removed, in case they come back.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub left: BTreeMap<String, Left>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quiet: Option<Quiet>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Left {
+    offset: i64,
+    topic_id: String,
+}
+
+/// The task is draining for a proposal, and has done all that it can with what it has read.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quiet {
+    pub proposal: String,
+    pub halted: bool,
 }
 
 impl Owner {
+    pub fn left_at(&self, topic: &str, plan: &Plan) -> Option<i64> {
+        let left = self.left.get(topic).filter(|left| left.topic_id == plan.topic_id(topic));
+        left.map(|left| left.offset)
+    }
+
+    /// Notes that `task` stood at the offsets `before`, and reads the topics in `now` from here on.
+    pub fn follow(
+        &mut self,
+        before: &BTreeMap<String, i64>,
+        now: &BTreeMap<String, i64>,
+        deployment: &Deployment,
+        task: u32,
+    ) {
+        // Repartition topics never come back.
+        let internal = format!("{}.", deployment.pipeline().application);
+        for (topic, &offset) in before.iter().filter(|(topic, _)| !topic.starts_with(&internal)) {
+            let topic_id = self.topics.get(topic).cloned().unwrap_or_default();
+            self.left.insert(topic.clone(), Left { offset, topic_id });
+        }
+        self.left.retain(|topic, _| !now.contains_key(topic));
+        let changelogs = deployment.changelogs(task).map(|(_, changelog)| changelog);
+        let topics = now.keys().map(String::as_str).chain(changelogs);
+        self.topics =
+            topics.map(|name| (name.into(), deployment.plan.topic_id(name).into())).collect();
+        self.quiet = None;
+    }
+
     pub fn to_headers(&self) -> Vec<u8> {
         let mut cell = Vec::new();
         headers::append(&mut cell, FORMAT_HEADER, Some(FORMAT));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::{MappedRwLockWriteGuard, Mutex, RwLock, RwLockWriteGuard};
+use parking_lot::{MappedRwLockWriteGuard, RwLockWriteGuard};
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 use weir_engine::guest::FunctionInfo;
@@ -20,7 +20,7 @@ use super::ports::{Offsets, Partition};
 use super::roster::Roster;
 use super::shelf::Shelf;
 use super::status::Status;
-use crate::os;
+use crate::os::{self, Mutex, RwLock};
 
 /// Outlives each [`View`].
 pub struct Showcase {
@@ -164,6 +164,10 @@ impl View {
         Arc::clone(&self.deployment.read())
     }
 
+    pub(super) fn set_deployment(&self, deployment: Arc<Deployment>) {
+        let _before = std::mem::replace(&mut *self.deployment.write(), deployment);
+    }
+
     pub fn tasks(&self) -> u32 {
         self.tasks.len() as u32
     }
@@ -226,6 +230,17 @@ impl View {
     /// No query reads the task while this is held, so hold it only for a moment.
     pub(super) fn gate(&self, task: u32) -> MappedRwLockWriteGuard<'_, Option<Served>> {
         RwLockWriteGuard::map(self.tasks[task as usize].shown.write(), |shown| &mut shown.served)
+    }
+
+    /// Stops answering as the owner. What was committed still serves stale reads, until its stores
+    /// close.
+    pub(super) fn retire(&self, task: u32) {
+        let mut shown = self.tasks[task as usize].shown.write();
+        let served = shown.served.take().filter(|served| served.lease.holds_at(os::now()));
+        if let Some(Served { deployment, stores, progress, .. }) = served {
+            let caught_up_at = wall_ms();
+            shown.standby = Some(Standby { deployment, stores, progress, lag: None, caught_up_at });
+        }
     }
 
     /// Call before Kafka is asked to commit.

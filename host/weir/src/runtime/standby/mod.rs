@@ -200,7 +200,7 @@ fn stand_by(
     let restorer =
         Restorer { session, deployment, fetcher, patience, task, purpose: Purpose::StandBy };
     let claim = Arc::new(claim);
-    let outcome = LocalState::under(Arc::clone(&claim), session, deployment, Some(task))
+    let outcome = LocalState::under(Arc::clone(&claim), session, deployment, task)
         .map_err(Setback::from)
         .and_then(|local| restorer.copy_if_quicker(local, instance))
         .and_then(|local| Follower::run(&restorer, &local));

@@ -7,6 +7,7 @@ use std::task::Waker;
 use crate::os::mpsc::{self, Receiver, Sender};
 use crate::os::thread::{self, JoinHandle};
 use crate::runtime::commit::{Committer, Outcome, Transaction};
+use crate::runtime::deploy::course;
 use crate::runtime::lanes::Purpose;
 use crate::runtime::local::LocalState;
 use crate::runtime::open::Opened;
@@ -39,6 +40,8 @@ pub trait Crew {
     /// Answered by [`Report::Ended`] and then [`Report::Connected`].
     fn commit(&mut self, transaction: Transaction);
     fn open(&mut self, task: u32, attempt: u64, source: Source, patience: Patience);
+    /// Drops what may take time to free. It is not answered.
+    fn dispose(&mut self, spent: Box<dyn Send>);
     fn report(&mut self) -> Option<Report>;
 }
 
@@ -130,6 +133,36 @@ fn commit_all(
     }
 }
 
+/// Opens a task under the current deployment.
+fn open(
+    session: &Session,
+    fetcher: &dyn Fetcher,
+    task: u32,
+    source: Source,
+    patience: &Patience,
+) -> Result<Opened, Setback> {
+    let deployment = &course::catch_up(session, patience)?;
+    let restorer = Restorer { session, deployment, fetcher, patience, task, purpose: Purpose::Run };
+    let fresh = |discard| {
+        let own = LocalState::open(session, deployment, task, discard, patience)?;
+        restorer.copy_if_quicker(own, patience)
+    };
+    let local = match source {
+        Source::Kept(kept) => LocalState::under({ kept }.claim(), session, deployment, task)?,
+        Source::Disk => fresh(false)?,
+        Source::Nothing => fresh(true)?,
+    };
+    match restorer.open(Arc::new(local)) {
+        // Only a worker that the group has evicted meanwhile can meet this.
+        Err(Setback::Superseded(number))
+            if course::catch_up(session, patience)?.number >= number =>
+        {
+            open(session, fetcher, task, Source::Disk, patience)
+        }
+        opened => opened,
+    }
+}
+
 impl Crew for Threads {
     fn commit(&mut self, transaction: Transaction) {
         if let Some(transactions) = &self.transactions {
@@ -141,27 +174,13 @@ impl Crew for Threads {
     fn open(&mut self, task: u32, attempt: u64, source: Source, patience: Patience) {
         let (session, fetcher) = (Arc::clone(&self.session), Arc::clone(&self.fetcher));
         self.spawn("weir-restore", move |reporter| {
-            let deployment = session.deployment();
-            let restorer = Restorer {
-                session: &session,
-                deployment: &deployment,
-                fetcher: &*fetcher,
-                patience: &patience,
-                task,
-                purpose: Purpose::Run,
-            };
-            let fresh = |discard| {
-                let own = LocalState::open(&session, &deployment, Some(task), discard, &patience)?;
-                restorer.copy_if_quicker(own, &patience).map(Arc::new)
-            };
-            let local = match source {
-                Source::Kept(local) => Ok(local),
-                Source::Disk => fresh(false),
-                Source::Nothing => fresh(true),
-            };
-            let result = Box::new(local.and_then(|local| restorer.open(local)));
+            let result = Box::new(open(&session, &*fetcher, task, source, &patience));
             reporter.send(Report::Opened { task, attempt, result });
         });
+    }
+
+    fn dispose(&mut self, spent: Box<dyn Send>) {
+        self.spawn("weir-dispose", move |_| drop(spent));
     }
 
     fn report(&mut self) -> Option<Report> {

@@ -9,20 +9,23 @@
 mod commit_size;
 mod crew;
 mod membership;
+mod orders;
 mod slots;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use weir_engine::guest::Guest;
-use weir_engine::store::{Store, StoreError};
+use weir_engine::store::StoreError;
+use weir_wasm::WasmGuest;
 
 use self::commit_size::CommitSize;
 use self::crew::{Crew, Report, Threads};
 use self::slots::Slots;
 use super::active::{ActiveTask, Fittings, Phase};
 use super::commit::{Outcome, Transaction};
+use super::deploy::course::Tasks;
+use super::deployment::Deployment;
 use super::idle::PROBE_INTERVAL;
 use super::lease::Renewal;
 use super::open::Opened;
@@ -36,24 +39,30 @@ const CHORE_INTERVAL: Duration = Duration::from_millis(500);
 const HANDOVER_WAIT: Duration = Duration::from_secs(3);
 
 /// Runs a worker on this thread until `patience` ends and its tasks are handed over.
-/// `on_halt` is told of a record that failed, once all before it is committed.
+/// `on_halt` is told of a failed record that should end the instance, once all before it is committed.
 pub fn run(
     session: &Arc<Session>,
     index: usize,
-    global: Arc<dyn Store>,
     patience: &Patience,
     on_halt: &dyn Fn(String),
 ) -> Result<(), Setback> {
-    let guest = session.deployment().guest()?;
+    session.course.watch(this_thread());
+    let deployment = session.course.orders().deployment;
+    let guest = deployment.take_guest()?;
     let (cluster, waker) = (&session.cluster, this_thread());
     let static_id = session.static_membership.then(|| session.member_name(index));
-    let group = cluster.join(&session.tokens, static_id.as_deref(), waker.clone())?;
+    let group = cluster.join(
+        &session.tokens,
+        static_id.as_deref(),
+        session.failover_timeout,
+        waker.clone(),
+    )?;
     let fetcher = cluster.fetcher(session.budget.queue_per_partition)?;
     let producer = group.producer(session.producer_spec(index));
     let crew = Threads::start(session, producer, Arc::clone(&fetcher), waker.clone());
-    let fittings = Fittings { worker: index, fetcher, global, waker };
+    let fittings = Fittings { worker: index, fetcher, waker };
     let mut worker =
-        Worker::new(session, fittings, group, Box::new(crew), Box::new(guest), os::now());
+        Worker::new(session, fittings, group, Box::new(crew), deployment, guest, os::now());
     loop {
         worker.stopping = patience.is_cancelled();
         let next = worker.tick(os::now(), wall_ms())?;
@@ -85,7 +94,12 @@ struct Worker {
     slots: Slots,
     crew: Box<dyn Crew>,
     group: Box<dyn Group>,
-    guest: Box<dyn Guest>,
+    guest: WasmGuest,
+    /// The one that `guest` belongs to.
+    deployment: Arc<Deployment>,
+    /// A newer one waits for the next commit to be prepared.
+    must_switch: bool,
+    standing: Tasks,
     fittings: Fittings,
     session: Arc<Session>,
     member: String,
@@ -122,7 +136,8 @@ impl Worker {
         fittings: Fittings,
         group: Box<dyn Group>,
         crew: Box<dyn Crew>,
-        guest: Box<dyn Guest>,
+        deployment: Arc<Deployment>,
+        guest: WasmGuest,
         now: Instant,
     ) -> Self {
         Self {
@@ -130,6 +145,9 @@ impl Worker {
             crew,
             group,
             guest,
+            deployment,
+            must_switch: false,
+            standing: Tasks::default(),
             fittings,
             session: Arc::clone(session),
             member: String::new(),
@@ -179,8 +197,11 @@ impl Worker {
         {
             self.slots.open_waiting(&mut *self.crew);
         }
+        self.follow_orders()?;
         self.show_readiness();
-        let worked = self.process(now, now_ms)?;
+        let worked =
+            self.broken.is_empty() && self.process(now, now_ms)? || !self.broken.is_empty();
+        self.report_standing();
         let commit_at = self.commit(now);
         if worked {
             return Ok(Next::Now);
@@ -250,7 +271,7 @@ impl Worker {
         if self.chores_due <= now {
             self.fittings.fetcher.serve();
             self.slots.active().for_each(|(_, task)| task.report_counts());
-            let watches_idleness = self.session.deployment().pipeline().idle.is_some();
+            let watches_idleness = self.deployment.pipeline().idle.is_some();
             self.chores_due =
                 now + if watches_idleness { PROBE_INTERVAL / 2 } else { CHORE_INTERVAL };
         }
@@ -268,19 +289,22 @@ impl Worker {
         let (limit, mut pending) = (self.commit_size.limit(), self.slots.pending_bytes());
         let first = std::mem::take(&mut self.turn);
         let mut worked = first > 0 && pending < limit;
-        for (number, task) in self.slots.active().filter(|&(number, _)| number >= first) {
+        let tasks = self.slots.active().filter(|&(number, _)| number >= first);
+        for (number, task) in
+            tasks.filter(|(_, task)| Arc::ptr_eq(task.deployment(), &self.deployment))
+        {
             if pending >= limit {
                 self.turn = number;
                 break;
             }
             pending -= task.pending_bytes();
-            match task.advance(&mut *self.guest, now, now_ms) {
+            match task.advance(&mut self.guest, now, now_ms) {
                 Err(Setback::Store(error)) => self.broken.push((number, error)),
                 other => worked |= other?,
             }
             pending += task.pending_bytes();
         }
-        Ok(worked || !self.broken.is_empty())
+        Ok(worked)
     }
 
     fn is_full(&mut self) -> bool {
@@ -292,14 +316,19 @@ impl Worker {
         if self.producer != Producer::Ready || !self.broken.is_empty() {
             return None;
         }
-        let (mut wanted, mut urgent) = (false, self.is_full());
-        for (_, task) in self.slots.active() {
+        let (mut wanted, mut urgent) = (false, self.must_switch || self.is_full());
+        for (number, task) in self.slots.active() {
             if task.wants_commit(now) {
                 wanted = true;
-                urgent |= task.phase != Phase::Running;
+                urgent |= task.phase != Phase::Running || task.is_draining();
             } else if let Phase::Halted { report, reported: reported @ false } = &mut task.phase {
                 *reported = true;
-                self.halts.push(report.clone());
+                if self.deployment.outlives_halts {
+                    let report = self.deployment.application.redact(report);
+                    tracing::error!(task = number, "halted until a rollback or a fix: {report}");
+                } else {
+                    self.halts.push(report.clone());
+                }
             }
         }
         if !wanted || (now < self.commit_due && !urgent) {
@@ -309,7 +338,7 @@ impl Worker {
         let tasks: Vec<_> = tasks.map(|(_, task)| task.prepare_commit(now)).collect();
         self.producer = Producer::Committing(tasks.iter().map(|task| task.number).collect());
         self.crew.commit(Transaction { member: self.member.clone(), tasks });
-        self.commit_due = now + self.session.deployment().pipeline().commit_interval;
+        self.commit_due = now + self.deployment.pipeline().commit_interval;
         Some(now)
     }
 

@@ -1,14 +1,15 @@
 //! An open task: the engine's [`Task`], the feeds of its inputs, and its place in the commit cycle.
 
+mod switch;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use weir_engine::guest::Guest;
-use weir_engine::store::Store;
-use weir_engine::{Position, Stores, Task};
-use weir_pipeline::topology::{StoreId, TopicId};
+use weir_engine::{Position, Task};
+use weir_pipeline::topology::TopicId;
 
 use super::commit::{StoreLog, TaskCommit};
 use super::deployment::Deployment;
@@ -39,8 +40,17 @@ pub struct ActiveTask {
     task: Task,
     inlets: Vec<Inlet>,
     local: Arc<LocalState>,
-    logs: Arc<Mutex<BTreeMap<StoreId, StoreLog>>>,
+    logs: Arc<Mutex<BTreeMap<String, StoreLog>>>,
     owner: Owner,
+    /// As of its last prepared commit, by input.
+    offsets: BTreeMap<String, i64>,
+    /// The deployments of its last prepared commit, and of the last that has ended.
+    prepared_under: u64,
+    committed_under: u64,
+    /// The id of the proposal that it drains for.
+    draining: Option<String>,
+    /// It may have opened in the middle of a drain, so it takes no step before it is told.
+    has_orders: bool,
     tally: Tally,
     /// Whether a step might do something, though nothing new has come.
     restless: bool,
@@ -75,7 +85,6 @@ struct Inlet {
 pub struct Fittings {
     pub worker: usize,
     pub fetcher: Arc<dyn Fetcher>,
-    pub global: Arc<dyn Store>,
     pub waker: Waker,
 }
 
@@ -87,10 +96,8 @@ impl ActiveTask {
         fittings: &Fittings,
         lease: &Arc<Lease>,
     ) -> Result<Self, Setback> {
-        let Opened { deployment, local, progress, checkpoints } = opened;
-        let (disk, memory) = (Arc::clone(&local.disk), Arc::clone(&local.memory));
-        let offsets = progress.offsets.clone();
-        let stores = Stores { disk, memory, global: Arc::clone(&fittings.global) };
+        let Opened { deployment, local, progress, mut owner, checkpoints } = opened;
+        let (stores, offsets) = (local.stores(&deployment), progress.offsets.clone());
         let served = Served {
             deployment: Arc::clone(&deployment),
             stores: stores.clone(),
@@ -104,37 +111,29 @@ impl ActiveTask {
         for (topic, spec) in deployment.topology().topics.iter().enumerate() {
             let Some(&offset) = offsets.get(&spec.name) else { continue };
             let partition = Partition::new(&spec.name, number);
-            let feed = fittings.fetcher.open(&partition, offset, fittings.waker.clone())?;
-            let watch = |after| session.probes.watch(partition.clone(), after, os::now());
-            let idle = deployment.pipeline().idle.map(watch);
-            inlets.push(Inlet {
-                topic,
-                partition,
-                feed,
-                told: Position::default(),
-                idle,
-                sampled: 0,
-            });
+            inlets.push(Inlet::open(topic, partition, offset, session, &deployment, fittings)?);
         }
-        let changelogs = deployment.changelogs(number).map(|(_, changelog)| changelog);
-        let topics = offsets.keys().map(String::as_str).chain(changelogs);
-        let topics =
-            topics.map(|name| (name.into(), deployment.plan.topic_id(name).into())).collect();
         let logs = (checkpoints.into_iter()).map(|(store, checkpoint)| {
             (store, StoreLog { checkpoint, marks: TrimMarks::default() })
         });
+        owner.producer = session.transactional_id(fittings.worker);
 
         *session.view.gate(number) = Some(served);
         session.view.serve_standby(number, None);
         Ok(Self {
             number,
             session: Arc::clone(session),
+            prepared_under: deployment.number,
+            committed_under: deployment.number,
             deployment,
             task,
             inlets,
             local,
             logs: Arc::new(Mutex::new(logs.collect())),
-            owner: Owner { producer: session.transactional_id(fittings.worker), topics },
+            owner,
+            offsets,
+            draining: None,
+            has_orders: false,
             tally: Tally::default(),
             restless: true,
             refresh_at: None,
@@ -149,7 +148,7 @@ impl ActiveTask {
         now: Instant,
         now_ms: i64,
     ) -> Result<bool, Setback> {
-        if self.phase != Phase::Running {
+        if self.phase != Phase::Running || !self.has_orders {
             return Ok(false);
         }
         match self.read_and_step(guest, now, now_ms) {
@@ -202,10 +201,12 @@ impl ActiveTask {
     pub fn wants_commit(&self, now: Instant) -> bool {
         self.phase == Phase::Leaving
             || self.task.has_uncommitted()
+            || self.quiet().is_some_and(|quiet| self.owner.quiet != Some(quiet))
             || self.refresh_at.is_none_or(|at| at <= now)
     }
 
     pub fn prepare_commit(&mut self, now: Instant) -> TaskCommit {
+        (self.owner.quiet, self.prepared_under) = (self.quiet(), self.deployment.number);
         if self.phase == Phase::Leaving {
             (self.phase, self.owner.producer) = (Phase::Left, None);
         }
@@ -217,6 +218,7 @@ impl ActiveTask {
         self.restless = true;
 
         let commit = self.task.prepare_commit();
+        self.offsets.clone_from(&commit.progress.offsets);
         let offsets = self.inlets.iter().filter_map(|inlet| {
             Some((inlet.partition.clone(), *commit.progress.offsets.get(&inlet.partition.topic)?))
         });
@@ -233,6 +235,7 @@ impl ActiveTask {
 
     pub fn committed(&mut self) {
         self.task.committed();
+        self.committed_under = self.prepared_under;
         self.restless = true;
     }
 
@@ -249,11 +252,34 @@ impl ActiveTask {
 impl Drop for ActiveTask {
     fn drop(&mut self) {
         self.report_counts();
-        *self.session.view.gate(self.number) = None;
+        self.session.view.retire(self.number);
     }
 }
 
 impl Inlet {
+    fn open(
+        topic: TopicId,
+        partition: Partition,
+        offset: i64,
+        session: &Session,
+        deployment: &Deployment,
+        fittings: &Fittings,
+    ) -> Result<Self, Setback> {
+        let feed = fittings.fetcher.open(&partition, offset, fittings.waker.clone())?;
+        let told = Position::default();
+        let inlet = Self { topic, partition, feed, told, idle: None, sampled: 0 };
+        Ok(inlet.renamed(topic, session, deployment))
+    }
+
+    /// The same feed, as `deployment` knows it.
+    fn renamed(self, topic: TopicId, session: &Session, deployment: &Deployment) -> Self {
+        let idle = deployment.pipeline().idle.map(|after| match self.idle {
+            Some(watch) if watch.after == after => watch,
+            _ => session.probes.watch(self.partition.clone(), after, os::now()),
+        });
+        Self { topic, idle, told: Position::default(), ..self }
+    }
+
     fn new_position(&mut self, now: Instant) -> Option<Position> {
         let (next_offset, caught_up) = (self.feed.position(), self.feed.is_caught_up());
         let idle = self.idle.as_mut().is_some_and(|watch| watch.is_idle(next_offset, now));

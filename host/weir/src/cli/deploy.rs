@@ -1,0 +1,179 @@
+//! `weir deploy` and `weir rollback`
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use serde_json::json;
+
+use super::report::print;
+use crate::application::package::LocalFile;
+use crate::kafka::Kafka;
+use crate::runtime::deploy::command::{Command, DEFAULT_TIMEOUT, Ending, Progress};
+use crate::runtime::deploy::draft::{Checked, Draft};
+use crate::runtime::deploy::history::History;
+use crate::runtime::deploy::log::Log;
+use crate::runtime::deploy::message::Origin;
+use crate::runtime::patience::{Patience, Setback};
+use crate::runtime::ports::Cluster;
+use crate::{Application, Error};
+
+#[derive(clap::Args)]
+pub struct DeployArgs {
+    /// The pipeline file
+    file: PathBuf,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+pub struct RollbackArgs {
+    /// The pipeline file. It only says where the application is
+    file: PathBuf,
+    /// The deployment to return to [default: the one before the current one]
+    #[arg(long, value_name = "NUMBER")]
+    to: Option<u64>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args, Default)]
+pub struct Options {
+    /// Print the plan, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Let this node's state be lost. Repeat it for more nodes
+    #[arg(long, value_name = "NODE")]
+    pub discard_state: Vec<String>,
+    /// How long instances may take to get ready, and again to switch [default: 2m]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// Print the plan and the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+type Drafter<'a> = &'a dyn Fn(&History, &dyn Cluster, &Patience) -> Result<Draft, Setback>;
+
+pub fn run(args: DeployArgs) -> Result<(), Error> {
+    deploy(&args.file, &args.options)
+}
+
+pub fn deploy(file: &Path, options: &Options) -> Result<(), Error> {
+    let application = Application::load(file)?;
+    carry_out(&application.clone().into(), options, &|history, cluster, patience| {
+        Draft::new(&application, Origin::Deploy, &options.discard_state, history, cluster, patience)
+    })
+}
+
+pub fn roll_back(args: RollbackArgs) -> Result<(), Error> {
+    let file = LocalFile::without_plugins(&args.file)?;
+    carry_out(&file, &args.options, &|history, cluster, patience| {
+        Draft::rollback(&file, args.to, &args.options.discard_state, history, cluster, patience)
+    })
+}
+
+pub fn connect(file: &LocalFile) -> Result<Arc<dyn Cluster>, Error> {
+    Ok(Arc::new(Kafka::new(file.pipeline()).map_err(Setback::Misfit)?))
+}
+
+fn carry_out(file: &LocalFile, options: &Options, drafter: Drafter<'_>) -> Result<(), Error> {
+    let (cluster, patience) = (connect(file)?, Patience::of_a_command());
+    let plan = |history: &History| {
+        let draft = drafter(history, &*cluster, &patience)?;
+        let checked = draft.check(history, &*cluster, &patience);
+        show_plan(draft, checked, options)
+    };
+    if options.dry_run {
+        let (draft, checked) =
+            plan(&Log::read(&file.pipeline().application, &*cluster, &patience)?)?;
+        return show_json(&draft, &checked.rejoin_for, None, None, options);
+    }
+    let mut command = Command::start(file.pipeline(), &cluster, &patience)?;
+    let outcome = (|| {
+        let waiting = || tracing::info!("waiting for a deployment that is under way");
+        let (draft, checked) = plan(command.history(waiting)?)?;
+        let (timeout, mut heading) = (options.timeout.unwrap_or(DEFAULT_TIMEOUT), "\nInstances\n");
+        let mut report = |instance: &str, progress: &Progress| {
+            if !options.json {
+                // The deployment goes on whether or not anyone reads of it.
+                drop(print(&format!("{}  {instance}  {progress}\n", std::mem::take(&mut heading))));
+            }
+        };
+        let ending = command.deploy(&draft, &checked, timeout, &mut report)?;
+        show_ending(&draft, &checked, &ending, options)
+    })();
+    command.finish()?;
+    outcome
+}
+
+fn show_plan(
+    draft: Draft,
+    checked: Result<Checked, Setback>,
+    options: &Options,
+) -> Result<(Draft, Checked), Error> {
+    if !options.json {
+        print(&draft.plan.to_string())?;
+    }
+    let checked = match checked {
+        Ok(checked) => checked,
+        Err(setback) => {
+            show_json(&draft, &[], None, Some(&setback.to_string()), options)?;
+            return Err(setback.into());
+        }
+    };
+    for reason in checked.rejoin_for.iter().filter(|_| !options.json) {
+        print(&format!(
+            "\nNot live: {reason}, so each instance hands its tasks over and joins again.\n"
+        ))?;
+    }
+    Ok((draft, checked))
+}
+
+fn show_ending(
+    draft: &Draft,
+    checked: &Checked,
+    ending: &Ending,
+    options: &Options,
+) -> Result<(), Error> {
+    show_json(draft, &checked.rejoin_for, Some(ending), ending.error.as_deref(), options)?;
+    if let Some(error) = &ending.error {
+        return Err(anyhow!("{error}").into());
+    }
+    let number = draft.plan.deployment;
+    match ending.instances.values().filter(|progress| **progress == Progress::Running).count() {
+        _ if options.json => Ok(()),
+        0 => print(&format!("\nDeployment {number} is active. No instance is running.\n")),
+        1 => print(&format!("\nDeployment {number} runs on 1 instance.\n")),
+        count => print(&format!("\nDeployment {number} runs on {count} instances.\n")),
+    }
+}
+
+fn show_json(
+    draft: &Draft,
+    rejoin_for: &[String],
+    ending: Option<&Ending>,
+    error: Option<&str>,
+    options: &Options,
+) -> Result<(), Error> {
+    if !options.json {
+        return Ok(());
+    }
+    let mut plan = draft.plan.clone();
+    plan.rejoin_for.extend_from_slice(rejoin_for);
+    let report = json!({
+        "deployment": plan.deployment,
+        "plan": plan,
+        "activated": ending.is_some_and(|ending| ending.activated),
+        "instances": ending.map(|ending| ending.instances.clone()).unwrap_or_default(),
+        "error": error,
+    });
+    print(&format!("{report:#}\n"))
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let millis = weir_pipeline::parse_millis(text).and_then(|millis| u64::try_from(millis).ok());
+    let millis = millis.filter(|&millis| millis > 0);
+    millis.map(Duration::from_millis).ok_or_else(|| "expected a duration, such as 30s or 5m".into())
+}

@@ -1,0 +1,131 @@
+//! How an open task drains for a proposal, and moves to the deployment that follows its own.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use weir_engine::{Leftovers, Position};
+use weir_pipeline::topology::{Op, StoreSpec};
+
+use super::{ActiveTask, Fittings, Inlet, Phase};
+use crate::runtime::deploy::message::Proposal;
+use crate::runtime::deployment::Deployment;
+use crate::runtime::local::LocalState;
+use crate::runtime::patience::Setback;
+use crate::runtime::ports::Partition;
+use crate::runtime::task_record::Quiet;
+use crate::runtime::topics;
+
+impl ActiveTask {
+    pub fn deployment(&self) -> &Arc<Deployment> {
+        &self.deployment
+    }
+
+    /// The deployment of its last commit here, or the one that it opened under.
+    pub fn committed_under(&self) -> u64 {
+        self.committed_under
+    }
+
+    pub fn has_uncommitted(&self) -> bool {
+        self.task.has_uncommitted()
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining.is_some()
+    }
+
+    /// With a proposal, it takes input only from the topics which that drains.
+    pub fn drain_for(&mut self, proposal: Option<&Arc<Proposal>>) {
+        self.has_orders = true;
+        if self.draining.as_deref() == proposal.map(|proposal| &*proposal.id) {
+            return;
+        }
+        let topics = &self.deployment.topology().topics;
+        let drained = proposal.map(|proposal| {
+            let drains = proposal.drains.iter();
+            drains.filter_map(|it| topics.iter().position(|topic| topic.name == it.topic)).collect()
+        });
+        self.task.restrict(drained.as_ref().map(|topics: &Vec<_>| &topics[..]));
+        self.draining = proposal.map(|proposal| proposal.id.clone());
+        self.resume();
+    }
+
+    /// What halted the task may be out of the way now. If not, it halts again.
+    fn resume(&mut self) {
+        if matches!(self.phase, Phase::Halted { .. }) {
+            self.phase = Phase::Running;
+        }
+        self.restless = true;
+    }
+
+    /// Set once a draining task has committed all that it can do with the records that it has.
+    pub(super) fn quiet(&self) -> Option<Quiet> {
+        let halted = matches!(self.phase, Phase::Halted { .. });
+        let is_still = halted || self.phase == Phase::Running && !self.restless;
+        let proposal = self.draining.as_ref().filter(|_| is_still && !self.has_uncommitted())?;
+        Some(Quiet { proposal: proposal.clone(), halted })
+    }
+
+    /// False if it must open again instead, because `next` needs records that it has passed.
+    pub fn can_switch_to(&self, next: &Deployment) -> bool {
+        let (old, new) = (self.deployment.topology(), next.topology());
+        let can_feed = |(reader, topic): (usize, usize)| {
+            let name = &new.topics[topic].name;
+            let reloads =
+                matches!(&new.operators[reader].op, Op::Source(it) if it.reload_in == next.number);
+            if self.inlets.iter().any(|inlet| inlet.partition.topic == *name) {
+                return !reloads;
+            }
+            next.starts.contains_key(&Partition::new(name, self.number))
+        };
+        let stays_put = |spec: &StoreSpec| {
+            old.stores.iter().all(|old| old.name != spec.name || old.in_memory == spec.in_memory)
+        };
+        next.number == self.deployment.number + 1
+            && topics::inputs(new, &next.plan.layout, self.number).into_iter().all(can_feed)
+            && new.stores.iter().all(stays_put)
+    }
+
+    /// Call with nothing uncommitted, though a commit may be under way. It waits for nothing.
+    pub fn switch_to(
+        &mut self,
+        next: &Arc<Deployment>,
+        fittings: &Fittings,
+    ) -> Result<Leftovers, Setback> {
+        let (session, topology) = (Arc::clone(&self.session), next.topology());
+        self.report_counts();
+        let local = Arc::new(LocalState::under(self.local.claim(), &session, next, self.number)?);
+        let config = next.task_config(Some(self.number), &session.budget);
+        let leftovers = self.task.switch(config, local.stores(next))?;
+
+        let mut before = std::mem::take(&mut self.inlets);
+        let mut offsets = BTreeMap::new();
+        for (reader, topic) in topics::inputs(topology, &next.plan.layout, self.number) {
+            let partition = Partition::new(&topology.topics[topic].name, self.number);
+            let name = partition.topic.clone();
+            let inlet = match before.iter().position(|inlet| inlet.partition == partition) {
+                Some(kept) => {
+                    offsets.extend(self.offsets.remove_entry(&name));
+                    before.swap_remove(kept).renamed(topic, &session, next)
+                }
+                None => {
+                    let start = next.starts[&partition];
+                    let reloads = matches!(
+                        &topology.operators[reader].op, Op::Source(it) if it.reload_in == next.number
+                    );
+                    let left_at = self.owner.left_at(&name, &next.plan).filter(|_| !reloads);
+                    let offset = left_at.map_or(start.offset, |offset| offset.max(start.first));
+                    let position = Position { next_offset: Some(offset), ..Position::default() };
+                    self.task.set_position(topic, position);
+                    offsets.insert(name, offset);
+                    Inlet::open(topic, partition, offset, &session, next, fittings)?
+                }
+            };
+            self.inlets.push(inlet);
+        }
+        let removed = std::mem::replace(&mut self.offsets, offsets);
+        self.owner.follow(&removed, &self.offsets, next, self.number);
+        (self.local, self.deployment, self.draining) = (local, Arc::clone(next), None);
+        self.resume();
+        Ok(leftovers)
+    }
+}

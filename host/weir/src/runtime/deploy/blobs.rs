@@ -1,0 +1,116 @@
+//! Files in `APP.components`, as chunks under the keys `UPLOAD/0`, `UPLOAD/1` and so on.
+
+use std::collections::BTreeMap;
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use super::log::{self, Log};
+use super::message::{Blob, Message};
+use super::reading;
+use crate::application::package::digest;
+use crate::runtime::internal::Role;
+use crate::runtime::patience::{Patience, Setback, wall_ms};
+use crate::runtime::ports::{Cluster, Fetcher, Partition};
+
+const CHUNK_BYTES: usize = 512 << 10;
+/// Of a chunk's key, and of its batch.
+const FRAMING_BYTES: usize = 512;
+
+pub struct Blobs<'a> {
+    partition: Partition,
+    cluster: &'a dyn Cluster,
+    patience: &'a Patience,
+    /// Made for the first download.
+    fetcher: Option<Arc<dyn Fetcher>>,
+}
+
+impl<'a> Blobs<'a> {
+    pub fn new(application: &str, cluster: &'a dyn Cluster, patience: &'a Patience) -> Self {
+        let partition = log::partition(application, Role::Components);
+        Self { partition, cluster, patience, fetcher: None }
+    }
+
+    /// Unless a proposal names the blob by `expires_at`, anyone may delete it.
+    pub fn upload(&self, bytes: &[u8], expires_at: i64, log: &mut Log) -> Result<Blob, Setback> {
+        let Self { partition, patience, .. } = self;
+        let pieces = bytes.chunks(self.chunk_bytes()?);
+        let (upload, chunks) = (super::new_id(), pieces.len() as u32);
+        log.append(&Message::Uploading { upload: upload.clone(), chunks, expires_at }, patience)?;
+        let (mut journal, mut offsets) = (self.cluster.journal(), None::<Range<i64>>);
+        for (index, piece) in (0..).zip(pieces) {
+            let key = key(&upload, index);
+            let offset = patience.retry(|| journal.append(partition, &key, Some(piece)))?;
+            offsets.get_or_insert(offset..offset).end = offset + 1;
+        }
+        Ok(Blob { digest: digest(bytes), upload, chunks, offsets: offsets.unwrap_or_default() })
+    }
+
+    fn chunk_bytes(&self) -> Result<usize, Setback> {
+        let topic = &*self.partition.topic;
+        let settings = self.patience.retry(|| self.cluster.settings(&[topic]))?;
+        let of_topic = settings.get(topic).and_then(|it| it.get("max.message.bytes")?.parse().ok());
+        let limit = of_topic.unwrap_or(usize::MAX).min(self.cluster.max_message_bytes());
+        Ok(limit.saturating_sub(FRAMING_BYTES).clamp(FRAMING_BYTES / 2, CHUNK_BYTES))
+    }
+
+    /// The bytes have the blob's digest.
+    pub fn download(&mut self, blob: &Blob) -> Result<Vec<u8>, Setback> {
+        let held = self.patience.retry(|| self.cluster.watermarks(&self.partition))?;
+        let likely = blob.offsets.start.max(held.start)..blob.offsets.end.min(held.end);
+        // A copy of the topic has other offsets, and so has a chunk that was written twice.
+        for offsets in [likely, held] {
+            let bytes = self.gather(blob, offsets)?;
+            if digest(&bytes) == blob.digest {
+                return Ok(bytes);
+            }
+        }
+        Err(Setback::Fatal(format!(
+            "the chunks of {} in topic `{}` are missing or damaged",
+            blob.digest, self.partition.topic
+        )))
+    }
+
+    fn gather(&mut self, blob: &Blob, offsets: Range<i64>) -> Result<Vec<u8>, Setback> {
+        let fetcher = match &self.fetcher {
+            Some(fetcher) => fetcher,
+            None => self.fetcher.insert(self.cluster.fetcher(reading::QUEUE_BYTES)?),
+        };
+        let mut chunks = BTreeMap::new();
+        reading::read(&**fetcher, &self.partition, offsets, self.patience, |record| {
+            let index = record.key.and_then(|key| index(&blob.upload, key));
+            if let Some((index, value)) = index.zip(record.value) {
+                chunks.entry(index).or_insert_with(|| value.to_vec());
+            }
+            let is_whole = chunks.len() == blob.chunks as usize;
+            if is_whole { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(chunks.into_values().collect::<Vec<_>>().concat())
+    }
+
+    /// Deletes the chunks that no deployment can need any more.
+    pub fn sweep(&self, log: &mut Log) -> Result<(), Setback> {
+        let Self { partition, patience, .. } = self;
+        let overdue: Vec<_> = log.history.overdue_uploads(wall_ms()).map(String::from).collect();
+        for upload in overdue {
+            log.append(&Message::Expired { upload }, patience)?;
+        }
+        let garbage = log.history.garbage().map(|(upload, chunks)| (upload.to_owned(), chunks));
+        let mut journal = None;
+        for (upload, chunks) in garbage.collect::<Vec<_>>() {
+            let journal = journal.get_or_insert_with(|| self.cluster.journal());
+            for index in 0..chunks {
+                patience.retry(|| journal.append(partition, &key(&upload, index), None))?;
+            }
+            log.append(&Message::Swept { upload }, patience)?;
+        }
+        Ok(())
+    }
+}
+
+fn key(upload: &str, index: u32) -> Vec<u8> {
+    format!("{upload}/{index}").into_bytes()
+}
+
+fn index(upload: &str, key: &[u8]) -> Option<u32> {
+    str::from_utf8(key).ok()?.strip_prefix(upload)?.strip_prefix('/')?.parse().ok()
+}

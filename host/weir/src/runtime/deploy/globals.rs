@@ -1,0 +1,185 @@
+//! Keeps the global tables of the current deployment, and loads those of the next beside them.
+//!
+//! Deployments that define the same tables share one copy. Otherwise the new one gets a copy of
+//! its own, so that loading it disturbs no task.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use weir_engine::store::{MemoryStore, StoreError};
+
+use crate::application::package::digest;
+use crate::runtime::deployment::Deployment;
+use crate::runtime::global::Tables;
+use crate::runtime::patience::{Patience, Setback, this_thread};
+use crate::runtime::session::Session;
+use crate::runtime::shelf::unusable;
+use crate::runtime::state_dir::Claim;
+
+/// Calls `on_loaded` once the first tables have all that their topics held at the start. Returns
+/// the reason if they must be loaded afresh, which tasks that use them cannot sit through.
+pub fn run(
+    session: &Session,
+    patience: &Patience,
+    on_loaded: &dyn Fn(),
+) -> Result<String, Setback> {
+    session.course.watch(this_thread());
+    let claim = session.shelf.claim(None, patience)?;
+    let mut copies =
+        Copies { copies: BTreeMap::new(), session, patience, shown: Weak::new(), claim };
+    let mut on_loaded = Some(on_loaded);
+    let setback = loop {
+        let turn = copies.turn().and_then(|moved| {
+            on_loaded
+                .take_if(|_| session.deployment().global.get().is_some())
+                .inspect(|tell| tell());
+            if moved { patience.check() } else { patience.doze() }
+        });
+        if let Err(setback) = turn {
+            break setback;
+        }
+    };
+    session.view.serve_global(None);
+    let Setback::Store(error) = setback else { return Err(setback) };
+    copies.claim.discard().map_err(unusable)?;
+    Ok(format!("discarding the global tables: {error}"))
+}
+
+/// Its fields drop in order: the stores close before the claim is given up.
+struct Copies<'a> {
+    /// By the name of their directory.
+    copies: BTreeMap<String, Copy<'a>>,
+    session: &'a Session,
+    patience: &'a Patience,
+    /// The deployment whose tables queries see.
+    shown: Weak<Deployment>,
+    claim: Claim,
+}
+
+struct Copy<'a> {
+    tables: Tables<'a>,
+    /// It was not thrown away yet, for a fault that a fresh start might cure.
+    is_inherited: bool,
+}
+
+impl<'a> Copies<'a> {
+    /// Returns whether any table moved on.
+    fn turn(&mut self) -> Result<bool, Setback> {
+        let (current, candidate) = self.session.course.deployments();
+        let name = name_of(&current);
+        let mut moved = self.follow(&current, name.as_deref())?;
+        if current.global.get().is_some() && !self.shown.ptr_eq(&Arc::downgrade(&current)) {
+            let mut copy = name.as_ref().and_then(|name| self.copies.get_mut(name));
+            let shown = copy.as_mut().map(|copy| copy.tables.serve(&current)).transpose()?;
+            self.session.view.serve_global(shown);
+            self.shown = Arc::downgrade(&current);
+        }
+        let candidate = candidate.filter(|it| !matches!(it.global.get(), Some(Err(_))));
+        let next_name = candidate.as_deref().and_then(name_of);
+        if let Some(candidate) = &candidate {
+            match self.follow(candidate, next_name.as_deref()) {
+                Ok(has_moved) => moved |= has_moved,
+                Err(setback) if candidate.global.get().is_some() || next_name == name => {
+                    return Err(setback);
+                }
+                Err(setback) => {
+                    self.patience.check()?;
+                    let reason = format!("cannot load the global tables: {setback}");
+                    drop(candidate.global.set(Err(reason)));
+                }
+            }
+        }
+        let is_wanted = |it: &String| [&name, &next_name].contains(&&Some(it.clone()));
+        for unwanted in self.copies.keys().filter(|it| !is_wanted(it)).cloned().collect::<Vec<_>>()
+        {
+            // A task that has yet to switch still reads it.
+            if self.copies[&unwanted].tables.is_unused() {
+                self.copies.remove(&unwanted);
+                self.remove(&self.directory()?.join(unwanted))?;
+            }
+        }
+        Ok(moved)
+    }
+
+    fn follow(
+        &mut self,
+        deployment: &Arc<Deployment>,
+        name: Option<&str>,
+    ) -> Result<bool, Setback> {
+        let Some(name) = name else {
+            deployment.global.get_or_init(|| Ok(Arc::new(MemoryStore::default())));
+            return Ok(false);
+        };
+        let is_inherited = match self.copies.get(name) {
+            Some(copy) => copy.is_inherited && !copy.tables.is_loaded(),
+            None => true,
+        };
+        match self.advance(deployment, name, true) {
+            Err(Setback::Store(error)) if is_inherited => {
+                tracing::warn!("discarding the global tables: {error}");
+                self.copies.remove(name);
+                self.remove(&self.directory()?.join(name))?;
+                self.advance(deployment, name, false)
+            }
+            // Discarding them once more would not help.
+            Err(Setback::Store(error)) if deployment.global.get().is_none() => {
+                Err(Setback::Fatal(error.to_string()))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn advance(
+        &mut self,
+        deployment: &Arc<Deployment>,
+        name: &str,
+        is_inherited: bool,
+    ) -> Result<bool, Setback> {
+        if !self.copies.contains_key(name) {
+            let directory = self.directory()?.join(name);
+            self.remove_strays(&directory).map_err(unusable)?;
+            fs::create_dir_all(&directory).map_err(unusable)?;
+            let store = self.session.shelf.backend.open(&directory)?.store;
+            let tables = Tables::open(self.session, deployment, store, self.patience)?;
+            self.copies.insert(name.to_owned(), Copy { tables, is_inherited });
+        }
+        let Some(Copy { tables, .. }) = self.copies.get_mut(name) else { return Ok(false) };
+        let moved = tables.follow()?;
+        if tables.is_loaded() {
+            deployment.global.get_or_init(|| Ok(tables.lend_to(deployment)));
+        }
+        Ok(moved)
+    }
+
+    fn directory(&self) -> Result<PathBuf, StoreError> {
+        self.claim.directory().map(Path::to_owned).map_err(unusable)
+    }
+
+    /// What an earlier run left of tables that are no longer defined.
+    fn remove_strays(&self, wanted: &Path) -> io::Result<()> {
+        for entry in fs::read_dir(self.claim.directory()?)? {
+            let path = entry?.path();
+            if path != wanted && !self.copies.keys().any(|name| path.ends_with(name)) {
+                self.remove(&path).map_err(io::Error::other)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves it away first, so that a crash cannot leave part of a store.
+    fn remove(&self, path: &Path) -> Result<(), StoreError> {
+        let bin = self.session.shelf.state.scratch().map_err(unusable)?;
+        match fs::rename(path, bin.path().join("old")) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(unusable(error)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn name_of(deployment: &Deployment) -> Option<String> {
+    let definition = &deployment.global_tables;
+    (!definition.is_empty()).then(|| digest(definition.as_bytes())[..16].to_owned())
+}

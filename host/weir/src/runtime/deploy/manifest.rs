@@ -1,0 +1,55 @@
+//! The blob that describes a deployment, and the way from it to an [`Application`].
+
+use std::fs;
+use std::io;
+
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+use weir_pipeline::plan::Ledger;
+
+use super::blobs::Blobs;
+use super::message::Proposal;
+use crate::Application;
+use crate::application::package::{LocalFile, Package};
+use crate::runtime::patience::Setback;
+
+/// The log's format covers it. Its ledger has a format of its own.
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    pub package: Package,
+    pub ledger: Ledger,
+}
+
+impl Manifest {
+    pub fn encode(&self) -> Vec<u8> {
+        // Maps with string keys always have a form in JSON.
+        serde_json::to_vec(self).unwrap_or_default()
+    }
+
+    pub fn download(proposal: &Proposal, blobs: &mut Blobs<'_>) -> Result<Self, Setback> {
+        serde_json::from_slice(&blobs.download(&proposal.manifest)?).map_err(|error| {
+            Setback::Fatal(format!("cannot read deployment {}: {error}", proposal.number))
+        })
+    }
+
+    /// Fetches, compiles and starts the plugins. The result has no stored names
+    /// yet. The components pass through `scratch`.
+    pub fn load(
+        &self,
+        proposal: &Proposal,
+        file: &LocalFile,
+        blobs: &mut Blobs<'_>,
+        scratch: impl FnOnce() -> io::Result<TempDir>,
+    ) -> Result<Application, Setback> {
+        let unwritable = |error| Setback::Fatal(format!("cannot store a component: {error}"));
+        let directory = scratch().map_err(unwritable)?;
+        for (plugin, blob) in &proposal.components {
+            let is_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-');
+            if !plugin.chars().all(is_name) {
+                return Err(Setback::Fatal(format!("{plugin:?} is no name for a plugin")));
+            }
+            fs::write(directory.path().join(plugin), blobs.download(blob)?).map_err(unwritable)?;
+        }
+        file.unpack(&self.package, directory.path()).map_err(Setback::Misfit)
+    }
+}

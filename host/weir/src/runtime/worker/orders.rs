@@ -1,0 +1,75 @@
+//! How a worker follows the deployment log: it drains its tasks, and switches them.
+
+use std::sync::Arc;
+
+use super::Worker;
+use crate::os;
+use crate::runtime::active::Phase;
+use crate::runtime::deploy::course::{Orders, Tasks};
+use crate::runtime::patience::Setback;
+
+impl Worker {
+    /// Only tasks of the worker's own deployment may step, since it has no other guest.
+    pub(super) fn follow_orders(&mut self) -> Result<(), Setback> {
+        let Orders { deployment, draining } = self.session.course.orders();
+        let started = os::now();
+        let mut spent: Vec<Box<dyn Send>> = Vec::new();
+        if !Arc::ptr_eq(&deployment, &self.deployment) {
+            self.must_switch = self.slots.active().any(|(_, task)| task.has_uncommitted());
+            if self.must_switch {
+                return Ok(());
+            }
+            spent.push(Box::new(std::mem::replace(&mut self.guest, deployment.take_guest()?)));
+            spent.push(Box::new(std::mem::replace(&mut self.deployment, Arc::clone(&deployment))));
+        }
+        let (mut switched, mut stuck) = (Vec::new(), Vec::new());
+        for (number, task) in self.slots.active() {
+            if matches!(task.phase, Phase::Leaving | Phase::Left) {
+                continue;
+            }
+            if !Arc::ptr_eq(task.deployment(), &deployment) {
+                if !task.can_switch_to(&deployment) || task.has_uncommitted() {
+                    stuck.push(number);
+                    continue;
+                }
+                match task.switch_to(&deployment, &self.fittings) {
+                    Ok(leftovers) => spent.push(Box::new(leftovers)),
+                    Err(Setback::Store(error)) => self.broken.push((number, error)),
+                    Err(setback) => return Err(setback),
+                }
+                switched.push(number);
+            }
+            task.drain_for(draining.as_ref());
+        }
+        if !spent.is_empty() {
+            self.crew.dispose(Box::new(spent));
+        }
+        let number = deployment.number;
+        if !switched.is_empty() {
+            // Queries and `weir deploy` learn of the switch from its commit.
+            self.commit_due = started;
+            let pause_us = (os::now() - started).as_micros();
+            tracing::info!(deployment = number, tasks = ?switched, pause_us, "switched");
+        }
+        if !stuck.is_empty() && !self.is_committing() {
+            tracing::info!(deployment = number, tasks = ?stuck, "opening again, in order to switch");
+            self.slots.reopen(|task| stuck.contains(&task));
+        }
+        Ok(())
+    }
+
+    pub(super) fn report_standing(&mut self) {
+        let mut now = Tasks::default();
+        for (number, task) in self.slots.active() {
+            let under = task.committed_under();
+            now.oldest = Some(now.oldest.map_or(under, |oldest| oldest.min(under)));
+            if matches!(task.phase, Phase::Halted { .. }) {
+                now.halted.push(number);
+            }
+        }
+        if now != self.standing {
+            self.session.course.report(self.fittings.worker, now.clone());
+            self.standing = now;
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Which code an instance runs when it starts.
+
+use weir_test_support::{Instance, wait_until};
+
+use super::{app_with, tagging};
+use crate::app::{query, ready, stop};
+
+fn has_drift(instance: &Instance) -> bool {
+    let status = query(instance, "/v1/status");
+    let instances = status["instances"].as_array().unwrap().iter();
+    let own = instances.into_iter().find(|it| it["address"] == instance.address()).unwrap();
+    let drift = own["deployment"]["drift"].as_bool().unwrap();
+    assert_eq!(instance.log().contains("drift: "), drift);
+    let gauge = format!("weir_deployment_drift {}\n", u8::from(drift));
+    assert!(instance.get("/metrics").body.contains(&gauge));
+    drift
+}
+
+#[test]
+fn an_edit_and_a_restart_deploy_but_an_old_file_undoes_nothing() {
+    let app = app_with(1, &["probe"], &tagging("first"));
+    let mut sent = 0;
+    let mut tag_now = || {
+        app.send(sent..sent + 1);
+        sent += 1;
+        app.tags(sent).pop().unwrap()
+    };
+    let instance = app.start();
+    assert!(!has_drift(&instance));
+    app.deploy(&tagging("deployed"), &[]).succeeded();
+    stop(instance);
+    let instance = app.start();
+    assert_eq!((tag_now(), has_drift(&instance)), ("deployed".into(), true));
+
+    app.write(&app.file(), &tagging("beside-another"));
+    let second = ready(app.launch("b").start());
+    assert_eq!((tag_now(), has_drift(&second)), ("deployed".into(), true));
+    stop(instance);
+    stop(second);
+
+    app.write(&app.file(), &tagging("told-not-to"));
+    let instance = ready(app.launch("a").arg("--no-deploy").start());
+    assert_eq!(tag_now(), "deployed");
+    stop(instance);
+
+    app.write(&app.file(), &tagging("edited"));
+    let instance = app.start();
+    assert_eq!((tag_now(), has_drift(&instance)), ("edited".into(), false));
+    stop(instance);
+
+    app.write(&app.file(), &tagging("orphaning").replace("counts:", "others:"));
+    let mut refused = app.launch("a").start();
+    assert_eq!(refused.wait_exit().code(), Some(2));
+    assert!(refused.log().contains("--discard-state"));
+    assert_eq!(app.deployments()["current"], 3);
+}
+
+#[test]
+fn an_instance_without_plugins_needs_a_deployment() {
+    let app = app_with(1, &["probe"], &tagging("first"));
+    let mut hopeless = app.launch_bare("a").start();
+    assert_eq!(hopeless.wait_exit().code(), Some(2));
+    assert!(hopeless.log().contains("probe.wasm does not exist"));
+
+    let mut waiting = app.launch_bare("a").arg("--no-deploy").start();
+    waiting.wait_for_log("waiting for a first `weir deploy`");
+    app.deploy(&tagging("first"), &[]).succeeded();
+    app.send(0..1);
+    assert_eq!(app.tags(1), ["first"]);
+    wait_until("the instance to be ready", || waiting.get("/readyz").status == 200);
+    assert!(!has_drift(&waiting));
+}
