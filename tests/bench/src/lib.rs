@@ -1,5 +1,7 @@
 //! What the benchmarks have in common: the JVM, and what they record about where they ran.
 
+pub mod usage;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};

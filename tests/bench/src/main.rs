@@ -13,7 +13,6 @@ mod settings;
 mod side;
 mod targets;
 mod trial;
-mod usage;
 mod workers;
 mod workload;
 
@@ -21,6 +20,7 @@ use std::fs;
 use std::process::ExitCode;
 
 use clap::Parser;
+use weir_bench::usage;
 use weir_test_support::{Broker, repository, run_interruptibly};
 
 use crate::checks::CHECKS;

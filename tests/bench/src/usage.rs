@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use weir_bench::field;
+use crate::field;
 
 /// User and system time.
 #[derive(Clone, Copy, Debug)]

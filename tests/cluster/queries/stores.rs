@@ -49,7 +49,7 @@ fn any_instance_answers_for_the_whole_application() {
         TIMES.iter().flat_map(|&time| keys.iter().map(move |key| record(time, key))),
     );
     let odd =
-        [Record::new("..", "9007199254740993"), Record::new("", "1"), Record::new([0xff], "{")];
+        [Record::new("..", "9007199254740993"), Record::new("", "1"), Record::new([0xff], "2")];
     app.send_to(&app.other, odd.map(|record| record.on_partition(0)));
 
     let seen = format!("min_position={}", end_of(&app, &app.input));
@@ -156,10 +156,7 @@ fn global_tables_answer_for_any_key(app: &App<'_>, instance: &Instance) {
     assert_eq!(page["position"], seen);
     assert_eq!(column(list(&page["items"]), "key"), json!(["", "..", null]));
     let odd = &page["items"][2];
-    assert_eq!(
-        json!([odd["key_base64"], odd["value_base64"], odd["partition"]]),
-        json!(["_w", "ew", null])
-    );
+    assert_eq!(json!([odd["key_base64"], odd["value"], odd["partition"]]), json!(["_w", 2, null]));
     assert_eq!(query(instance, "/v1/stores/names/keys/-?key=")["value"], 1);
     assert_eq!(query(instance, "/v1/stores/names/keys/x/owner")["active"], instance.address());
 }

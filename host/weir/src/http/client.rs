@@ -44,10 +44,12 @@ pub fn builder(token: Option<&str>, trust: Option<Trust>) -> Result<ClientBuilde
     })
 }
 
-/// The innermost cause, which is the one that tells what to fix.
+/// The innermost cause tells what to fix, unless an outer one repeats it and says more.
 pub fn cause(error: &reqwest::Error) -> String {
     let causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
+    let fullest = |inner: String, outer: String| if outer.contains(&inner) { outer } else { inner };
+    let causes: Vec<_> = causes.map(ToString::to_string).collect();
+    causes.into_iter().rev().reduce(fullest).unwrap_or_default()
 }
 
 /// The message in an error's body.
