@@ -3,6 +3,7 @@
 mod child;
 mod java;
 mod properties;
+mod restart;
 mod topics;
 
 use std::fs::{self, File};
@@ -83,7 +84,13 @@ fn launch(options: &Options, port: u16, directory: &Path, stop: &AtomicBool) -> 
         Child::spawn("Kafka", java.args(arguments).current_dir(directory), &log)
             .context("cannot start Java")
     };
-    if !directory.join(DATA).join("meta.properties").exists() {
+    if directory.join(DATA).join("meta.properties").exists() {
+        let overrides = restart::overrides(controller_port);
+        let arguments: Vec<_> =
+            [PROPERTIES].into_iter().chain(overrides.iter().map(String::as_str)).collect();
+        let controller = spawn(&options.jvm_options, "kafka.Kafka", &arguments)?;
+        restart::retire_last_broker(controller, &log, stop)?;
+    } else {
         let id = format!("--cluster-id={}", URL_SAFE_NO_PAD.encode(uuid::Uuid::new_v4()));
         let arguments = ["format", "--config", PROPERTIES, &id];
         spawn(&[], "kafka.tools.StorageTool", &arguments)?.finish(stop)?;
