@@ -124,3 +124,30 @@ fn a_foreign_key_fans_out_in_shares() {
     let records = caused_by(nodes, r#"{"o":"x"}"#, |cluster| cluster.send("owners", "x", "7", 2));
     assert_each_key(&records, r#"={"left":{"o":"x"},"right":7}@2"#);
 }
+
+#[test]
+fn a_record_meets_its_partners_in_shares() {
+    let mut cluster = Cluster::new(
+        "nodes:
+          in: { stream: in }
+          other: { stream: other }
+          joined: { from: in, join: { with: other, type: outer, within: 9s, grace: 0s }, to: out }",
+        1,
+    );
+    // Over several segments, with many at each time.
+    let time = |number: usize| 14_000 + number as i64 / 4;
+    (0..KEYS).for_each(|number| cluster.send("in", "k", &number.to_string(), time(number)));
+    cluster.settle();
+    cluster.send("other", "k", "7", 21_000);
+    cluster.send("other", "later", "0", 99_000);
+    let mut commits = 0;
+    while cluster.step().unwrap() {
+        assert!(cluster.commit() <= 10_000);
+        cluster.step().unwrap();
+        cluster.crash();
+        commits += 1;
+    }
+    assert!(commits >= 3, "{commits} commits");
+    let pairs = (0..KEYS).map(|number| format!(r#"k={{"left":{number},"right":7}}@21000"#));
+    assert!(cluster.read("out").into_iter().eq(pairs));
+}

@@ -5,7 +5,10 @@
 //! ```text
 //! segment key timestamp sequence    a record; the segment is its last instant, so it expires as a range
 //! UNMATCHED time key sequence       a record to emit alone at `time`
+//! UNFINISHED sequence               a record that has more partners to meet
 //! ```
+
+mod partners;
 
 use weir_pipeline::topology::{JoinType, StreamJoin};
 
@@ -15,12 +18,11 @@ use crate::counters::DropReason;
 use crate::failure::Interrupt;
 use crate::lineage::Place;
 use crate::operator::due::{Due, DueQueue};
-use crate::pack::{Pack, Unpack, packed, successor};
+use crate::pack::{Pack, Unpack, packed};
 use crate::progress::NO_TIME;
 use crate::state::Stored;
 use crate::state::windows::Segments;
-use crate::step::{Context, WORK_LIMIT};
-use crate::store::KeyRange;
+use crate::step::Context;
 
 /// After every key that starts with a time.
 const UNMATCHED: u8 = 0x80;
@@ -35,6 +37,8 @@ struct Join<'j> {
     /// By side; absent where unmatched records are not emitted.
     unmatched: [Option<DueQueue>; 2],
     pairs: Pairs,
+    /// A search may be unfinished, so a record that looks unmatched may not be.
+    is_searching: bool,
 }
 
 pub(in crate::operator) fn run(
@@ -58,7 +62,8 @@ pub(in crate::operator) fn run(
     let unmatched =
         [open(LEFT, join_type != JoinType::Inner)?, open(RIGHT, join_type == JoinType::Outer)?];
     let segments = Segments::with_length((spec.before + spec.after).max(1000));
-    let mut join = Join { spec, segments, unmatched, pairs: Pairs::default() };
+    let (pairs, is_searching) = (Pairs::default(), ctx.clock.backlog);
+    let mut join = Join { spec, segments, unmatched, pairs, is_searching };
 
     for (row, &side) in rows.rows().zip(sides) {
         join.advance(ctx, row.timestamp, row.place)?;
@@ -67,6 +72,9 @@ pub(in crate::operator) fn run(
             join.pairs.rows.len(),
             join.pairs.rows.bytes() + join.pairs.rights.bytes(),
         )?;
+    }
+    if ctx.clock.backlog {
+        join.resume(ctx)?;
     }
     if ctx.step.is_tick() {
         join.advance(ctx, forced, ctx.after(0))?;
@@ -97,6 +105,9 @@ impl Join<'_> {
         place: Place,
     ) -> Result<(), Interrupt> {
         let (time, mut closed) = (ctx.clock.observe(OBSERVED, time), Vec::new());
+        if self.is_searching {
+            return Ok(());
+        }
         for side in [RIGHT, LEFT] {
             while let Some((_, suffix, due)) =
                 self.unmatched[side].as_mut().and_then(|queue| queue.pop(ctx, time, place))
@@ -133,12 +144,9 @@ impl Join<'_> {
         if let Err(message) = ctx.check_size("record", 2 * key.len() + value.len()) {
             return ctx.fail(row, None, message);
         }
-        let has_matched = self.match_other_side(ctx, side, key, row)?;
-        let (sequence, store, segment) = (
-            ctx.clock.next_sequence(),
-            self.spec.stores[side],
-            self.segments.containing(row.timestamp),
-        );
+        let sequence = ctx.clock.next_sequence();
+        let has_matched = self.match_other_side(ctx, side, sequence, row)?;
+        let (store, segment) = (self.spec.stores[side], self.segments.containing(row.timestamp));
         if !has_matched && row.timestamp + self.reach(side) < ctx.clock.time(OBSERVED) && is_outer {
             self.pairs.push_from(side, row, None);
         } else if !has_matched {
@@ -166,47 +174,8 @@ impl Join<'_> {
         Ok(())
     }
 
-    fn match_other_side(
-        &mut self,
-        ctx: &mut Context<'_, '_>,
-        side: usize,
-        key: &[u8],
-        row: Row<'_>,
-    ) -> Result<bool, Interrupt> {
-        let (other, earlier) = (1 - side, self.pairs.rows.len());
-        let first = (row.timestamp - self.reach(other)).max(self.visible_from(ctx, other)).max(0);
-        let last = (row.timestamp + self.reach(side)).min(ctx.clock.time(STORED + other));
-        for segment in self.segments.covering(first, last) {
-            let (mut start, end) =
-                (Some(record_key(segment, key, first)), record_key(segment, key, last + 1));
-            while let Some(from) = start {
-                let entries = ctx.stores[self.spec.stores[other]].scan(
-                    KeyRange { start: &from, end: Some(&end), reverse: false },
-                    WORK_LIMIT,
-                    None,
-                )?;
-                for entry in entries.iter() {
-                    let (store_key, partner) = entry?;
-                    self.pairs.push_from(
-                        side,
-                        Row { timestamp: row.timestamp.max(partner.timestamp), ..row },
-                        partner.value,
-                    );
-                    let time = self.unmatched_at(other, partner.timestamp);
-                    if let Some(queue) = &mut self.unmatched[other] {
-                        let sequence =
-                            Unpack(&store_key[store_key.len().saturating_sub(8)..]).ordered()?;
-                        queue.remove(ctx, time, unmatched_suffix(key, sequence), row.place)?;
-                    }
-                }
-                start = entries.last_key().filter(|_| entries.more).map(successor);
-            }
-        }
-        Ok(self.pairs.rows.len() > earlier)
-    }
-
     fn finish(mut self, ctx: &mut Context<'_, '_>) -> Result<Batch, Interrupt> {
-        ctx.clock.backlog = false;
+        ctx.clock.backlog = self.is_searching;
         for queue in std::mem::take(&mut self.unmatched).into_iter().flatten() {
             ctx.clock.backlog |= queue.finish(ctx);
         }
