@@ -8,3 +8,4 @@ mod offsets;
 mod outage;
 mod retention;
 mod sizes;
+mod standbys;

@@ -15,7 +15,7 @@ use crate::workloads::LEDGER;
 /// The entries are a day old. If a task takes the outage for idleness, its windows close too soon.
 const IDLING: Workload = Workload {
     body: "
-  max.partition.fetch.bytes: 1
+  max.partition.fetch.bytes: 400
 idle: 1s
 nodes:
   entries: { stream: @entries }
@@ -40,13 +40,13 @@ fn kill_the_broker(point: Point) {
     let mut first = Broker::start(&arguments);
     let process = first.process().id().cast_signed();
     let mut cluster = Cluster::on(&first, IDLING);
-    // A fetch brings one batch, so small batches and slow fetches make the backlog last.
+    // Small batches, and small and slow fetches, make the backlog last.
     let mut config = first.client_config();
     config.set("batch.num.messages", "2");
     let producer = weir_test_support::Producer::new(config);
-    cluster.input.send(&producer, (0..3000).map(IDLING.event));
+    cluster.input.send(&producer, (0..1800).map(IDLING.event));
     producer.flush();
-    cluster.links.iter().for_each(|link| link.delay_fetches(Duration::from_millis(300)));
+    cluster.links.iter().for_each(|link| link.delay_fetches(Duration::from_millis(500)));
     cluster.start_all();
 
     let (input, auditor) = (cluster.topic("entries"), cluster.audit());

@@ -1,4 +1,4 @@
-//! What the broker deletes by itself: tombstones, and records that it finds too old.
+//! What is deleted behind an instance's back: tombstones, old records, and whole topics.
 
 use weir_test_support::{Record, wait_until};
 
@@ -63,6 +63,41 @@ fn old_state_comes_back_after_its_tombstones_were_compacted_away() {
     cluster.start(0);
     cluster.compare();
     assert!(cluster.instance(0).log().contains("old enough to have missed deletions"));
+    cluster.resume_load();
+    cluster.start_all();
+    cluster.finish();
+}
+
+#[test]
+fn old_state_comes_back_after_a_reset() {
+    let mut cluster = Cluster::new(LEDGER);
+    cluster.send((0..KEYS).map(|n| Event { key: format!("doomed-{n}"), ..entry(n) }));
+    cluster.send_load(KEYS);
+    cluster.start(0);
+    cluster.catch_up();
+    cluster.stop(0);
+    let changelog = cluster.internal("counts.changelog");
+    let old_ends = cluster.broker.watermarks(&changelog);
+
+    let mut reset = cluster.command(cluster.broker.bootstrap(), &["reset", "--yes", "--to=latest"]);
+    assert_eq!(reset.wait_exit().code(), Some(0));
+    cluster.input.sent.lock().clear();
+    for (output, _) in LEDGER.outputs {
+        cluster.broker.delete_topic(&cluster.topic(output));
+        cluster.broker.create_topic(&cluster.topic(output), 1);
+    }
+    cluster.resume_load();
+    cluster.start(1);
+    cluster.start(2);
+    cluster.wait_for("the old state's offsets to look right again", |cluster| {
+        let ends = cluster.broker.watermarks(&changelog);
+        ends.iter().zip(&old_ends).all(|(new, old)| new.end > old.end).then_some(())
+    });
+
+    cluster.stop_all();
+    cluster.start(0);
+    cluster.compare();
+    assert!(cluster.instance(0).log().contains("a topic that was deleted since"));
     cluster.resume_load();
     cluster.start_all();
     cluster.finish();

@@ -73,11 +73,9 @@ fn one_update_fans_out_to_a_million_rows_and_its_instance_is_killed_halfway() {
     cluster.kill(owner);
     drop(caught);
     cluster.start(owner);
-    while answered(&cluster) - before < FAN_OUT as i64 {
-        let so_far = answered(&cluster);
-        cluster.wait_for("more answers", |cluster| {
-            (answered(cluster) > so_far || so_far - before >= FAN_OUT as i64).then_some(())
-        });
+    for tenth in 1..=10 {
+        let goal = before + tenth * FAN_OUT as i64 / 10;
+        cluster.wait_for("more answers", |cluster| (answered(cluster) >= goal).then_some(()));
     }
     cluster.finish();
 }

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Arc;
 use std::thread;
 
@@ -10,7 +11,8 @@ use weir_test_support::rdkafka::admin::AdminClient;
 use weir_test_support::rdkafka::client::DefaultClientContext;
 use weir_test_support::rdkafka::consumer::{BaseConsumer, Consumer};
 use weir_test_support::{
-    Broker, Instance, Launch, PATIENCE, plugin, unique_name, wait_for, wait_until,
+    Broker, Instance, Launch, PATIENCE, Process, plugin, unique_name, wait_for, wait_until,
+    weir_binary,
 };
 
 use super::audit::{Addresses, Auditor};
@@ -153,6 +155,13 @@ impl<'a> Cluster<'a> {
 
     pub fn launch(&self, instance: usize) -> Launch {
         Launch::new(self.file(), &self.links[instance].address(), self.state_dir(instance))
+    }
+
+    /// Starts `weir SUBCOMMAND FILE OPTIONS...`.
+    pub fn command(&self, bootstrap: &str, words: &[&str]) -> Process {
+        let mut command = Command::new(weir_binary());
+        command.arg(words[0]).arg(self.file()).args(&words[1..]);
+        Process::spawn(command.env("KAFKA_BOOTSTRAP", bootstrap))
     }
 
     pub fn start(&mut self, instance: usize) {

@@ -1,0 +1,157 @@
+//! State that reaches its new owner by other ways than a whole replay.
+
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+
+use memchr::memmem;
+use weir_test_support::PATIENCE;
+use weir_test_support::rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+
+use crate::rig::{Cluster, EVERYONE, Event, PARTITIONS};
+use crate::workloads::{KEYS, LEDGER, entry};
+
+/// Less than any copy here, and more than its manifest.
+const BYTES_LET_THROUGH: usize = 16 << 10;
+
+/// A number in the log's last `restored` line for that task and store.
+fn restored(log: &str, task: u16, store: &str, field: &str) -> Option<u64> {
+    let about = format!(" restored task={task} store={store} ");
+    let line = log.lines().rfind(|line| line.contains(&about))?;
+    line.split(' ').find_map(|word| word.strip_prefix(field))?.parse().ok()
+}
+
+/// Another producer's open transaction holds the standbys back in one changelog.
+#[test]
+fn a_standby_is_promoted_with_uneven_changelogs() {
+    let mut cluster = Cluster::new(LEDGER);
+    cluster.resume_load();
+    for instance in EVERYONE {
+        cluster.start_with(instance, &cluster.launch(instance).env("STANDBYS", "2"));
+    }
+    cluster.await_commits();
+    cluster.wait_for("two standbys of each task", |cluster| {
+        let has_two = |number| {
+            let path = format!("/v1/stores/counts/keys/k{number}/owner");
+            let owner = cluster.running().next()?.1.try_get(&path)?.json();
+            (owner["standbys"].as_array()?.len() == 2).then_some(())
+        };
+        (0..KEYS).try_for_each(has_two)
+    });
+    cluster.pause_load();
+    cluster.catch_up();
+
+    let mut config = cluster.broker.client_config();
+    config.set("transactional.id", cluster.topic("blocker"));
+    config.set("transaction.timeout.ms", (4 * PATIENCE).as_millis().to_string());
+    let (blocker, changelog): (BaseProducer, _) =
+        (config.create().unwrap(), cluster.internal("chains.changelog"));
+    blocker.init_transactions(PATIENCE).unwrap();
+    blocker.begin_transaction().unwrap();
+    for partition in 0..PARTITIONS.into() {
+        blocker
+            .send(BaseRecord::to(&changelog).key("k0").payload("0").partition(partition))
+            .unwrap();
+    }
+    blocker.flush(PATIENCE).unwrap();
+    let logged = [1, 2].map(|heir| (heir, cluster.instance(heir).log().len()));
+    let await_log = |cluster: &mut Cluster, text: &str| {
+        cluster.wait_for(text, |cluster| {
+            let logs = cluster.running().filter(|&(at, _)| at > 0).zip(logged);
+            logs.into_iter().find(|((_, it), (_, from))| it.log()[*from..].contains(text)).map(drop)
+        });
+    };
+    cluster.resume_load();
+    await_log(&mut cluster, "waiting for the transaction that is open");
+
+    let auditor = cluster.audit();
+    cluster.kill(0);
+    await_log(&mut cluster, "which did not hand over its tasks");
+    blocker.abort_transaction(PATIENCE).unwrap();
+    cluster.catch_up();
+    let log: String = logged.map(|(at, from)| cluster.instance(at).log().split_off(from)).concat();
+    // Every commit writes as many records to the one as to the other.
+    let was_uneven = |task| {
+        restored(&log, task, "chains", "from=") > Some(0)
+            && restored(&log, task, "chains", "records=")
+                > restored(&log, task, "counts", "records=")
+    };
+    assert!((0..PARTITIONS).any(was_uneven), "{log}");
+    cluster.start_all();
+    auditor.finish();
+    cluster.finish();
+}
+
+#[test]
+fn the_donor_is_killed_in_the_middle_of_a_copy() {
+    let mut cluster = Cluster::new(LEDGER);
+    cluster.send((0..12_000).map(|n| Event { key: format!("rare-{n}"), ..entry(n) }));
+    cluster.resume_load();
+    let front = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let advertised = front.local_addr().unwrap().to_string();
+    cluster.start_with(0, &cluster.launch(0).arg("--advertise").arg(&advertised));
+    let stalled_copies = stall_copies(front, cluster.instance(0).address().into());
+    cluster.catch_up();
+
+    cluster.start(1);
+    cluster.start(2);
+    let stalled = stalled_copies.recv_timeout(PATIENCE).expect("a peer asks for a copy");
+    assert!(cluster.kill(0).contains("sending a copy of the state to a peer"));
+    drop((stalled, stalled_copies));
+    cluster.catch_up();
+    let log = [1, 2].map(|heir| cluster.instance(heir).log()).concat();
+    let is_about_the_donor = |line: &&str| line.contains(&format!("from={advertised}"));
+    let about_the_donor = log.lines().filter(is_about_the_donor).collect::<String>();
+    assert!(about_the_donor.contains("copying the state of a peer"), "{log}");
+    assert!(about_the_donor.contains("cannot copy the state of a peer"), "{log}");
+    assert!(!about_the_donor.contains("copied the state of a peer"), "{log}");
+    cluster.start_all();
+    cluster.finish();
+}
+
+/// Relays HTTP to `donor`, but stalls each copy part of the way. It is cut when the sender that
+/// tells of it is dropped.
+fn stall_copies(front: TcpListener, donor: String) -> Receiver<Sender<()>> {
+    let (stalls, stalled) = mpsc::channel();
+    thread::spawn(move || {
+        for peer in front.incoming().flatten() {
+            let Ok(donor) = TcpStream::connect(&donor) else { continue };
+            let stalls = stalls.clone();
+            thread::spawn(move || relay(&peer, &donor, &stalls));
+        }
+    });
+    stalled
+}
+
+fn relay(peer: &TcpStream, donor: &TcpStream, stalls: &Sender<Sender<()>>) {
+    let (is_copy, mut copied) = (AtomicBool::new(false), 0);
+    let note_request = |bytes: &[u8]| {
+        is_copy.fetch_or(memmem::find(bytes, b"/state ").is_some(), Ordering::SeqCst);
+        true
+    };
+    let stall_answer = |bytes: &[u8]| {
+        copied += if is_copy.load(Ordering::SeqCst) { bytes.len() } else { 0 };
+        let (stall, ended) = mpsc::channel();
+        copied <= BYTES_LET_THROUGH || stalls.send(stall).is_ok() && ended.recv().is_ok()
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| carry(peer, donor, note_request));
+        drop(carry(donor, peer, stall_answer));
+    });
+}
+
+fn carry(
+    mut from: &TcpStream,
+    mut to: &TcpStream,
+    mut may_pass: impl FnMut(&[u8]) -> bool,
+) -> io::Result<()> {
+    let mut buffer = [0; 4096];
+    while let Ok(length @ 1..) = from.read(&mut buffer)
+        && may_pass(&buffer[..length])
+    {
+        to.write_all(&buffer[..length])?;
+    }
+    to.shutdown(Shutdown::Both)
+}
