@@ -138,3 +138,40 @@ impl UrlLoader for References {
         Ok(schema.clone())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(texts: &[(&str, &str)]) -> Result<Schema, String> {
+        Schema::parse(&Vec::from_iter(texts.iter().map(|(name, text)| Document::new(name, text))))
+    }
+
+    #[test]
+    fn a_misfit_names_its_field_also_through_a_reference() {
+        let line = r#"{"properties": {"a/b": {"type": "integer"}}}"#;
+        let order = r#"{"$id": "https://example.com/order.json", "properties": {"lines":
+            {"items": {"oneOf": [{"type": "null"}, {"$ref": "parts/line.json"}]}}}}"#;
+        assert_eq!(imports(order).unwrap(), ["parts/line.json"]);
+        let schema = parse(&[("parts/line.json", line), ("", order)]).unwrap();
+        assert_eq!(schema.check(br#"{"lines": [{"a/b": 1}]}"#), Ok(()));
+        let misfit = schema.check(br#"{"lines": [null, {"a/b": "x"}]}"#).unwrap_err();
+        assert_eq!(misfit.to_string(), "field `lines.1.a/b`: want integer, but got string");
+    }
+
+    #[test]
+    fn a_schema_cannot_load_a_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "{}").unwrap();
+        let text = format!(r#"{{"$ref": "file://{}"}}"#, file.path().display());
+        assert!(parse(&[("", &text)]).err().unwrap().contains("it is no reference"));
+    }
+
+    #[test]
+    fn a_key_follows_the_order_of_its_schema() {
+        let schema = parse(&[("", r#"{"properties": {"z": {}, "a": {}}}"#)]).unwrap();
+        let mut out = Vec::new();
+        schema.write_in_order(&Json::parse(br#"{"a": 1.50, "m": [], "z": 2}"#).unwrap(), &mut out);
+        assert_eq!(out, br#"{"z":2,"a":1.50,"m":[]}"#);
+    }
+}
