@@ -8,4 +8,5 @@ mod js;
 mod project;
 mod python;
 mod run;
+mod schemas;
 mod starter;

@@ -10,6 +10,7 @@ mod odd_records;
 mod offsets;
 mod queries;
 mod records;
+mod registry;
 mod reset;
 mod scaling;
 mod secured;

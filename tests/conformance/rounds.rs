@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use weir_engine::format::codec;
 use weir_engine::record::{Input, Record};
 use weir_engine::store::MemoryStore;
 use weir_engine::{Position, Progress, Stores, Task, TaskConfig, TaskError};
@@ -83,6 +84,7 @@ fn run(case: &Case, pipeline: &Pipeline, batch_rows: usize) -> Result<Outputs, T
 
 fn open(pipeline: &Pipeline, batch_rows: usize) -> Result<(Task, Stores), TaskError> {
     let config = TaskConfig {
+        codecs: codec::plain(),
         topology: pipeline.topology.clone(),
         layout: Arc::new(pipeline.topology.layout(|_| 1).expect("equal partition counts")),
         partition: Some(0),

@@ -23,7 +23,8 @@ pub(crate) fn send(
 ) {
     let source = match step.inputs.source(row.place) {
         Some((arrival, source)) if !is_packed(&step.config.topology, arrival.topic) => {
-            Row { value: arrival.source_values.get(source), ..arrival.rows.row(source) }
+            let (key, value) = (arrival.source_key(source), arrival.source_values.get(source));
+            Row { key, value, ..arrival.rows.row(source) }
         }
         _ => row,
     };

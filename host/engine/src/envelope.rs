@@ -17,6 +17,7 @@ const HAS_WINDOW: u8 = 4;
 const HAS_SOURCE: u8 = 8;
 const CLOSED: u8 = 0x20;
 const IDLE: u8 = 0x21;
+const LOADED: u8 = 0x22;
 
 /// No cluster has more partitions in a topic, so this bounds what a mark makes a reader allocate.
 const MAX_WRITERS: u32 = 1 << 20;
@@ -56,6 +57,8 @@ pub(crate) enum MarkKind {
     Closed,
     /// It has no input, and its stream time has followed the clock to the time.
     Idle,
+    /// It has sent all that its table's topic held when it began.
+    Loaded,
 }
 
 pub(crate) fn write_row(out: &mut Vec<u8>, deployment: u64, row: Row<'_>, source: Option<Source>) {
@@ -83,7 +86,11 @@ pub(crate) fn write_row(out: &mut Vec<u8>, deployment: u64, row: Row<'_>, source
 }
 
 pub(crate) fn write_mark(out: &mut Vec<u8>, deployment: u64, mark: Mark) {
-    out.push(if mark.kind == MarkKind::Closed { CLOSED } else { IDLE });
+    out.push(match mark.kind {
+        MarkKind::Closed => CLOSED,
+        MarkKind::Idle => IDLE,
+        MarkKind::Loaded => LOADED,
+    });
     out.varint(deployment);
     out.varint(mark.writer.into());
     out.varint(mark.writers.into());
@@ -96,6 +103,7 @@ pub(crate) fn read(bytes: &[u8], deployment: u64) -> Result<Envelope<'_>, Malfor
     let envelope = match kind {
         CLOSED => read_mark(MarkKind::Closed, parts)?,
         IDLE => read_mark(MarkKind::Idle, parts)?,
+        LOADED => read_mark(MarkKind::Loaded, parts)?,
         flags if flags & 0xf0 == ROW => read_row(flags, parts)?,
         _ => return Err(Malformed),
     };

@@ -17,6 +17,7 @@ use weir_pipeline::topology::{Layout, OperatorId, StageId, StoreId, TopicId, Top
 
 use crate::counters::Counters;
 use crate::failure::{Failure, TaskError};
+use crate::format::codec::{self, Codecs};
 use crate::guest::Guest;
 use crate::progress::END_OF_TIME;
 use crate::query::{Entry, Reader};
@@ -27,7 +28,7 @@ use crate::task::TaskConfig;
 /// Fewer are not worth a thread.
 const LEAST_SHARED_ROWS: usize = 256;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct DriverConfig {
     /// Of every user's topic.
     pub partitions: u32,
@@ -37,6 +38,8 @@ pub struct DriverConfig {
     pub cache_bytes: usize,
     /// Makes [`Driver::restart`] rebuild the stores from their changelogs.
     pub keep_changelogs: bool,
+    /// They must never wait for a schema.
+    pub codecs: Arc<dyn Codecs>,
 }
 
 impl Default for DriverConfig {
@@ -47,6 +50,7 @@ impl Default for DriverConfig {
             max_record_bytes: 1_000_000,
             cache_bytes: 32 << 20,
             keep_changelogs: false,
+            codecs: codec::plain(),
         }
     }
 }
@@ -85,6 +89,7 @@ impl Driver {
             let DriverConfig { max_record_bytes, cache_bytes, keep_changelogs, .. } = config;
             let (topology, layout) = (topology.clone(), layout.clone());
             let task = TaskConfig {
+                codecs: config.codecs.clone(),
                 topology,
                 layout,
                 partition,

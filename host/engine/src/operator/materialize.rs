@@ -1,5 +1,7 @@
 //! Keeps a table in a store.
 
+mod origins;
+
 use weir_pipeline::topology::{Materialize, StoreKind};
 
 use super::{closing, source};
@@ -18,6 +20,9 @@ pub(super) fn run(
     let rows = ctx.drop_null_keys(rows);
     let rows = source::check_table_rows(ctx, rows)?;
     let kind = ctx.store_spec(spec.store).kind;
+    if let Some(store) = spec.origins {
+        ctx.stores[store].prefetch(rows.keys.iter().flatten())?;
+    }
     let key_weight = match kind {
         _ if spec.emit_final => closing::CURSOR_BYTES_PER_KEY_BYTE,
         // Escaping can double the key of an older version.
@@ -32,6 +37,12 @@ pub(super) fn run(
         let size = key_weight * row.key.map_or(0, <[u8]>::len) + row.value.map_or(0, <[u8]>::len);
         if let Err(message) = ctx.check_size("row", size) {
             ctx.fail(row, None, message)?;
+            continue;
+        }
+        if let Some(store) = spec.origins
+            && origins::is_overtaken(ctx, store, row)?
+        {
+            ctx.count_drop(DropReason::Outdated, row);
             continue;
         }
         let passes = match kind {

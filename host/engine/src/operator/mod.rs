@@ -17,7 +17,7 @@ mod throttle;
 
 pub(crate) use closing::closed_in_all;
 pub(crate) use process::{recheck_schedules, wall_deadline};
-pub(crate) use repartition::idle_until;
+pub(crate) use repartition::{has_announced_loaded, has_heard_loaded, idle_until};
 use weir_pipeline::topology::{Edge, Op};
 
 use crate::batch::Batch;

@@ -47,6 +47,14 @@ pub(super) fn send(ctx: &mut Context<'_, '_>, send: &Send, rows: Batch) -> Resul
     {
         announce(ctx, send.topic, MarkKind::Idle, time, 0);
     }
+    if send.announce_loaded
+        && !has_announced_loaded(ctx.clock)
+        && ctx.step.is_tick()
+        && ctx.step.inputs.is_at_end(ctx.operator.inputs[0].from)
+    {
+        ctx.clock.set_time(0, 0);
+        announce(ctx, send.topic, MarkKind::Loaded, 0, 0);
+    }
     Ok(())
 }
 
@@ -70,9 +78,9 @@ fn announce(ctx: &mut Context<'_, '_>, topic: TopicId, kind: MarkKind, time: i64
     ctx.step.produced.push(produced);
 }
 
-/// A receiver's clock holds the least time of each kind, and then each writer's two.
+/// A receiver's clock holds the least time of each kind, and then each writer's three.
 fn position(kind: MarkKind, writer: Option<u32>) -> usize {
-    2 * writer.map_or(0, |writer| writer as usize + 1) + usize::from(kind == MarkKind::Idle)
+    3 * writer.map_or(0, |writer| writer as usize + 1) + kind as usize
 }
 
 pub(super) fn receive(ctx: &mut Context<'_, '_>) -> Result<Batch, Interrupt> {
@@ -100,6 +108,15 @@ pub(super) fn receive(ctx: &mut Context<'_, '_>) -> Result<Batch, Interrupt> {
         }
     }
     Ok(marks.remove_from(rows))
+}
+
+pub(crate) fn has_announced_loaded(sender: &Clock) -> bool {
+    sender.time(0) != NO_TIME
+}
+
+/// From every writer.
+pub(crate) fn has_heard_loaded(receiver: &Clock) -> bool {
+    receiver.time(position(MarkKind::Loaded, None)) != NO_TIME
 }
 
 /// How far all of a topic's writers have followed the clock; `None` if they do not say.

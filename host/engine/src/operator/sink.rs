@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weir_pipeline::topology::{Destination, Format, Partitioner, Sink, TopicId, WindowKind};
+use weir_pipeline::topology::{Destination, Format, Part, Partitioner, Sink, TopicId, WindowKind};
 
 use super::select;
 use super::stateless::converted;
@@ -53,8 +53,13 @@ fn write_to(
     topic: TopicId,
     rows: Batch,
 ) -> Result<(), Interrupt> {
-    let mut rows = in_wire_formats(ctx, sink, rows)?;
-    let (partitions, failed) = place(ctx, sink.partitioner, topic, &rows, sink.key_format)?;
+    let rows = in_wire_formats(ctx, sink, rows)?;
+    let (mut rows, json_keys) = with_schemas(ctx, topic, rows)?;
+    // A hash goes by the topic's bytes, as in any producer. A function reads JSON.
+    let shown = json_keys.filter(|_| matches!(sink.partitioner, Partitioner::Function(_)));
+    let shown = shown.map(|keys| Batch { keys, ..rows.clone() });
+    let (partitions, failed) =
+        place(ctx, sink.partitioner, topic, shown.as_ref().unwrap_or(&rows), sink.key_format)?;
     if sink.window_key {
         let keys = keys_with_windows(ctx, &rows);
         rows = rows.with_keys(keys);
@@ -115,14 +120,46 @@ pub(super) fn produce(
     Ok(())
 }
 
+/// Encodes the JSON that stands for a registry format. If that changes keys, it returns the old.
+fn with_schemas(
+    ctx: &mut Context<'_, '_>,
+    topic: TopicId,
+    mut rows: Batch,
+) -> Result<(Batch, Option<Arc<Column>>), Interrupt> {
+    let (codecs, mut json_keys) = (&ctx.step.config.codecs, None);
+    for part in [Part::Value, Part::Key] {
+        let Some(codec) = ctx.topology.codec(ctx.id, topic, part) else { continue };
+        let cells = if part == Part::Key { &rows.keys } else { &rows.values };
+        let mut encoded = Column::with_capacity(cells.len(), cells.data().len());
+        let mut failed = Failed::default();
+        for (index, cell) in cells.iter().enumerate() {
+            let encode = |out: &mut _| {
+                cell.map_or(Ok(false), |json| codecs.encode(codec, json, out).map(|()| true))
+            };
+            if let Err(cause) = encoded.try_push_with(encode) {
+                let message = format!("the {} cannot be written: {cause}", part.name());
+                ctx.fail(rows.row(index), None, message)?;
+                failed.add(index);
+                encoded.truncate(encoded.len() - 1);
+            }
+        }
+        rows = failed.remove_from(rows);
+        json_keys = (part == Part::Key).then(|| rows.keys.clone());
+        rows = if part == Part::Key { rows.with_keys(encoded) } else { rows.with_values(encoded) };
+    }
+    Ok((rows, json_keys))
+}
+
+/// A registry format is still JSON after this.
 fn in_wire_formats(
     ctx: &mut Context<'_, '_>,
     sink: &Sink,
     rows: Batch,
 ) -> Result<Batch, Interrupt> {
     let (key_format, value_format) =
-        (ctx.operator.shape.key, format::held(ctx.operator.shape.value));
-    if (key_format, value_format) == (sink.key_format, sink.value_format) && rows.windows.is_empty()
+        (ctx.operator.shape.key.plain(), format::held(ctx.operator.shape.value));
+    if (key_format, value_format) == (sink.key_format.plain(), sink.value_format.plain())
+        && rows.windows.is_empty()
     {
         return Ok(rows);
     }

@@ -1,6 +1,6 @@
 //! Lets a user's topic into a stage.
 
-use weir_pipeline::topology::{Format, Op};
+use weir_pipeline::topology::Format;
 
 use crate::batch::Batch;
 use crate::failure::Interrupt;
@@ -23,8 +23,7 @@ pub(super) fn read(ctx: &mut Context<'_, '_>) -> Result<Batch, Interrupt> {
 /// Streams are not parsed until someone needs a field. A table's rows are checked on their way
 /// in, or one bad value would fail every record that is ever joined to it.
 pub(super) fn check_table_rows(ctx: &mut Context<'_, '_>, rows: Batch) -> Result<Batch, Interrupt> {
-    let is_from_topic =
-        matches!(ctx.topology.operators[ctx.operator.inputs[0].from].op, Op::Source(_));
+    let is_from_topic = ctx.topology.source_before(ctx.operator).is_some();
     if !is_from_topic || ctx.operator.shape.value != Format::Json {
         return Ok(rows);
     }

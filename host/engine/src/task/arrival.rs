@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weir_pipeline::topology::{
-    Format, FunctionId, Op, Operator, Selector, Shape, Timestamp, TopicId, Topology,
+    Format, FunctionId, Op, OperatorId, Selector, Shape, Timestamp, TopicId, Topology,
 };
 
+use super::TaskConfig;
+use super::decoders::Decoders;
 use crate::batch::Batch;
 use crate::call::{Caller, Origin};
 use crate::column::Column;
@@ -25,7 +27,7 @@ pub(crate) struct Arrival {
     pub offsets: Vec<i64>,
     pub ranks: Vec<u64>,
     pub rows: Batch,
-    /// What a dead letter keeps.
+    /// What a dead letter keeps, with [`Self::source_key`].
     pub source_values: Arc<Column>,
     /// Of repartitioned rows; otherwise empty.
     origins: Vec<Option<Origin>>,
@@ -35,6 +37,8 @@ pub(crate) struct Arrival {
     pub newer: Option<(usize, u64)>,
     /// An earlier deployment decoded it.
     pub is_stale: bool,
+    /// It is not decoded yet, since these are still fetching a schema.
+    pub awaited: Option<Decoders>,
     raw: Raw,
     pub bytes: usize,
 }
@@ -72,14 +76,17 @@ pub(crate) fn check_time(time: i64, now: i64, topology: &Topology) -> Result<(),
 }
 
 impl Arrival {
+    /// `decoders` are those that an earlier try with the same input waited for.
     pub fn new(
-        topology: &Topology,
-        reader: &Operator,
+        config: &TaskConfig,
+        reader_id: OperatorId,
         topic: TopicId,
         input: Input,
+        decoders: Option<Decoders>,
         guest: &mut dyn Guest,
         now: i64,
     ) -> Result<Self, TaskError> {
+        let (topology, reader) = (&*config.topology, &config.topology.operators[reader_id]);
         let Input { partition, records, offsets, ranks, unreadable_headers } = input;
         let bytes = records.bytes();
         let Records { keys, values, headers, timestamps } = records;
@@ -109,6 +116,7 @@ impl Arrival {
             notes,
             newer: None,
             is_stale: false,
+            awaited: None,
             raw,
             bytes,
         };
@@ -117,7 +125,12 @@ impl Arrival {
         }
         match &reader.op {
             Op::Source(source) => {
-                arrival.decode(reader.shape);
+                let decoders = decoders
+                    .unwrap_or_else(|| Decoders::new(config, reader_id, topic, &arrival.rows));
+                if !decoders.are_ready() {
+                    return Ok(Self { awaited: Some(decoders), ..arrival });
+                }
+                arrival.decode(reader.shape, &decoders);
                 let selected = match &source.timestamp {
                     Some(rule) => arrival
                         .select_times(rule, reader.shape, topology, guest)
@@ -149,6 +162,10 @@ impl Arrival {
         input
     }
 
+    pub fn source_key(&self, row: usize) -> Option<&[u8]> {
+        self.raw.keys.get(row)
+    }
+
     pub fn len(&self) -> usize {
         self.offsets.len()
     }
@@ -168,9 +185,14 @@ impl Arrival {
         self.notes.entry(row).or_insert(Note::Fault { function, message });
     }
 
-    fn decode(&mut self, shape: Shape) {
+    fn decode(&mut self, shape: Shape, decoders: &Decoders) {
+        let (faults, added_bytes) = decoders.decode(&mut self.rows);
+        self.bytes += added_bytes;
+        for (row, message) in faults {
+            self.fault(row, None, message);
+        }
         let (keys, values) = (self.rows.keys.clone(), self.rows.values.clone());
-        if format::held(shape.key) != shape.key {
+        if format::held(shape.key) != shape.key.plain() {
             let mut scratch = Vec::new();
             for (row, key) in keys.iter().enumerate() {
                 scratch.clear();
@@ -181,7 +203,7 @@ impl Arrival {
                 }
             }
         }
-        if format::held(shape.value) != shape.value {
+        if format::held(shape.value) != shape.value.plain() {
             let mut decoded = Column::default();
             for (row, value) in values.iter().enumerate() {
                 let convert = |out: &mut _| {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use weir_pipeline::topology::{Layout, StageId, StoreSpec, Topology};
 
 use super::stage::Stage;
+use crate::format::codec::Codecs;
 use crate::progress::Progress;
 use crate::state::Overlay;
 use crate::store::{Store, StoreError};
@@ -13,6 +14,7 @@ use crate::store::{Store, StoreError};
 pub struct TaskConfig {
     pub topology: Arc<Topology>,
     pub layout: Arc<Layout>,
+    pub codecs: Arc<dyn Codecs>,
     /// `None` runs the global stages. That task takes all partitions' records, so the caller
     /// keeps its offsets.
     pub partition: Option<u32>,

@@ -6,6 +6,7 @@ use weir_pipeline::topology::{OperatorId, TopicId};
 
 use super::Position;
 use super::arrival::{Arrival, Note};
+use super::decoders::Decoders;
 use crate::batch::Batch;
 use crate::failure::TaskError;
 use crate::lineage::Place;
@@ -20,12 +21,14 @@ pub(crate) struct Queue {
     pub position: Position,
     /// Its stage goes on as if it were empty and caught up.
     pub is_paused: bool,
+    /// The same, while a table loads. It does not apply where ranks give the order.
+    pub is_held: bool,
 }
 
 impl Queue {
     pub fn new(topic: TopicId, reader: OperatorId) -> Self {
         let (arrivals, position) = (VecDeque::new(), Position::default());
-        Self { topic, reader, arrivals, done: 0, position, is_paused: false }
+        Self { topic, reader, arrivals, done: 0, position, is_paused: false, is_held: false }
     }
 
     /// Takes over the records and the position of an earlier deployment's queue.
@@ -38,13 +41,16 @@ impl Queue {
     /// selectors.
     pub fn refresh(
         &mut self,
-        decode: impl FnOnce(Input) -> Result<Arrival, TaskError>,
+        decode: impl FnOnce(Input, Option<Decoders>) -> Result<Arrival, TaskError>,
     ) -> Result<(), TaskError> {
         if let Some(first) = self.arrivals.front_mut()
-            && first.is_stale
+            && (first.is_stale || first.awaited.as_ref().is_some_and(Decoders::are_ready))
             && !self.is_paused
         {
-            *first = decode(first.input_from(self.done))?;
+            let decoders = first.awaited.take().filter(|_| !first.is_stale);
+            // If this fails, the rows must not pass for decoded.
+            first.is_stale = true;
+            *first = decode(first.input_from(self.done), decoders)?;
             self.done = 0;
         }
         Ok(())
@@ -55,10 +61,19 @@ impl Queue {
         (row == self.done).then_some(deployment)
     }
 
+    pub fn needs_schema(&self) -> bool {
+        self.arrivals.front().is_some_and(|first| first.awaited.is_some())
+    }
+
+    fn stands_aside(&self) -> bool {
+        let is_ranked = || self.arrivals.front().is_some_and(|first| !first.ranks.is_empty());
+        self.is_paused || (self.is_held && !is_ranked())
+    }
+
     /// Whether a record that cannot be read yet may be earlier than those of other queues.
     fn is_awaited(&self) -> bool {
         let lags = self.is_empty() && !self.position.caught_up;
-        !self.is_paused && (lags || self.needs_deployment().is_some())
+        !self.stands_aside() && (lags || self.needs_schema() || self.needs_deployment().is_some())
     }
 
     pub fn push(&mut self, arrival: Arrival) {
@@ -85,7 +100,7 @@ impl Queue {
     }
 
     fn priority(&self, row: usize) -> Option<(Option<u64>, i64)> {
-        let arrival = self.arrivals.front().filter(|_| !self.is_paused)?;
+        let arrival = self.arrivals.front().filter(|_| !self.stands_aside())?;
         Some((arrival.ranks.get(row).copied(), arrival.time(row)))
     }
 }
@@ -141,6 +156,12 @@ impl<'a> Inputs<'a> {
     pub fn get(self, input: u32) -> Option<(&'a Arrival, usize)> {
         let &(queue, row) = self.picks.get(input as usize)?;
         Some((&self.queues[queue].arrivals[0], row))
+    }
+
+    /// Whether a source has no more for now.
+    pub fn is_at_end(self, reader: OperatorId) -> bool {
+        let mut queues = self.queues.iter().filter(|queue| queue.reader == reader);
+        queues.all(|queue| queue.is_empty() && queue.position.caught_up)
     }
 
     /// The record that stands behind a row.

@@ -8,7 +8,9 @@
 
 mod arrival;
 mod config;
+mod decoders;
 mod inbox;
+mod loading;
 mod outbox;
 mod stage;
 mod sweep;
@@ -122,7 +124,7 @@ impl Task {
         guest: &mut dyn Guest,
         now: i64,
     ) -> Result<(), TaskError> {
-        let topology = &*self.config.topology;
+        let config = &self.config;
         let mut queues = self
             .stages
             .iter_mut()
@@ -134,14 +136,7 @@ impl Task {
         while let Some(queue) = queues.next()
             && let Some(input) = if queues.peek().is_some() { input.clone() } else { input.take() }
         {
-            queue.push(Arrival::new(
-                topology,
-                &topology.operators[queue.reader],
-                topic,
-                input,
-                guest,
-                now,
-            )?);
+            queue.push(Arrival::new(config, queue.reader, topic, input, None, guest, now)?);
         }
         Ok(())
     }

@@ -1,9 +1,10 @@
 //! One stage of one task: decides what its next step is, and runs it as all or nothing.
 
-use weir_pipeline::topology::{Op, OperatorId, StageId, StoreSpec, Topology};
+use weir_pipeline::topology::{CodecId, Op, OperatorId, StageId, StoreSpec, Topology};
 
 use super::arrival::Arrival;
 use super::inbox::{self, Inputs, Queue};
+use super::loading::Loading;
 use super::{State, TaskConfig};
 use crate::batch::Batch;
 use crate::call::Caller;
@@ -18,6 +19,8 @@ use crate::tap::Look;
 
 /// How often an idle stage follows the clock. Each time costs a commit.
 const IDLE_INTERVAL_MS: i64 = 500;
+/// How often a stage looks whether the schemas that it waits for have come.
+const SCHEMA_INTERVAL_MS: i64 = 20;
 /// How many failures wait for the caller to log them.
 const MAX_FAILURES: usize = 100;
 
@@ -32,6 +35,10 @@ pub(super) struct Stage {
     /// How many more inputs go one to a step.
     singles: usize,
     idle_until: i64,
+    stepped_at: i64,
+    /// Of its sinks. It does nothing until each has its schema.
+    awaited_codecs: Vec<CodecId>,
+    loading: Loading,
     /// See [`super::Task::restrict`].
     pub is_restricted: bool,
 }
@@ -71,6 +78,10 @@ impl Stage {
             clock
         };
         let clocks = operators.iter().map(clock).collect();
+        let is_own_sink = |&codec: &CodecId| {
+            let id = topology.codecs[codec].operator;
+            matches!(topology.operators[id].op, Op::Sink(_)) && operators.contains(&id)
+        };
         Self {
             id,
             queues,
@@ -79,6 +90,9 @@ impl Stage {
             span: config.batch_rows.max(1),
             singles: 0,
             idle_until: NO_TIME,
+            stepped_at: NO_TIME,
+            awaited_codecs: (0..topology.codecs.len()).filter(is_own_sink).collect(),
+            loading: Loading::new(topology, id),
             is_restricted: false,
         }
     }
@@ -105,11 +119,16 @@ impl Stage {
 
     /// The wall-clock time at which it has work without new input.
     pub fn next_deadline(&self, topology: &Topology) -> Option<i64> {
+        let next_look = self.stepped_at + SCHEMA_INTERVAL_MS;
+        if !self.awaited_codecs.is_empty() {
+            return Some(next_look);
+        }
         let idle =
             self.idle_time(topology, END_OF_TIME).map(|_| self.idle_until + IDLE_INTERVAL_MS);
         self.wall_deadline(topology)
             .into_iter()
             .chain(idle.filter(|_| self.is_idle_by_itself(topology)))
+            .chain(self.queues.iter().any(Queue::needs_schema).then_some(next_look))
             .min()
     }
 
@@ -149,7 +168,13 @@ impl Stage {
         now: i64,
     ) -> Result<bool, TaskError> {
         let topology = &*config.topology;
+        self.stepped_at = now;
+        self.awaited_codecs.retain(|&codec| !config.codecs.can_encode(codec));
+        if !self.awaited_codecs.is_empty() {
+            return Ok(false);
+        }
         if self.has_backlog()
+            || (!self.is_restricted && self.loading.is_due(&self.queues, &self.clocks))
             || self.wall_deadline(topology).is_some_and(|deadline| deadline <= now)
         {
             let continues_backlog = self.has_backlog();
@@ -180,10 +205,14 @@ impl Stage {
         guest: &mut dyn Guest,
         now: i64,
     ) -> Result<bool, TaskError> {
-        let topology = &*config.topology;
+        self.loading.hold_back(&mut self.queues, &self.clocks);
         for queue in &mut self.queues {
-            let (topic, reader) = (queue.topic, &topology.operators[queue.reader]);
-            queue.refresh(|input| Arrival::new(topology, reader, topic, input, guest, now))?;
+            // A drain cannot wait for a table whose source it has paused.
+            queue.is_held &= !self.is_restricted;
+            let (topic, reader) = (queue.topic, queue.reader);
+            queue.refresh(|input, decoders| {
+                Arrival::new(config, reader, topic, input, decoders, guest, now)
+            })?;
         }
         let mut picks = inbox::pick(&self.queues, if self.singles > 0 { 1 } else { self.span });
         if picks.is_empty() {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use weir_engine::format::codec;
 use weir_engine::guest::Guest;
 use weir_engine::record::{Input, Record};
 use weir_engine::store::MemoryStore;
@@ -29,6 +30,7 @@ pub fn topology(body: &str) -> Arc<Topology> {
 
 pub fn config(topology: &Arc<Topology>, partitions: u32, partition: u32) -> TaskConfig {
     TaskConfig {
+        codecs: codec::plain(),
         topology: topology.clone(),
         layout: Arc::new(topology.layout(|_| partitions).unwrap()),
         partition: Some(partition),

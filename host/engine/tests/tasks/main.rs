@@ -7,6 +7,8 @@ mod freeing;
 mod guests;
 mod hostile;
 mod ordering;
+mod queries;
 mod quiet;
+mod registry;
 mod retractions;
 mod swaps;

@@ -35,7 +35,8 @@ impl Session {
         batch_rows: usize,
     ) -> Result<Self, Error> {
         let topology = application.pipeline().topology.clone();
-        let config = DriverConfig { partitions, batch_rows, ..DriverConfig::default() };
+        let codecs = application.schemas().offline();
+        let config = DriverConfig { partitions, batch_rows, codecs, ..DriverConfig::default() };
         let driver = Driver::new(topology.clone(), config).map_err(super::invalid)?;
         Ok(Self { topology, driver, guest: application.guest()?, fed: 0, warnings: 0 })
     }

@@ -37,6 +37,7 @@ struct Open {
     due: Instant,
     delay: Duration,
     has_warned: bool,
+    missing_since: Option<Instant>,
 }
 
 struct Runner {
@@ -74,7 +75,13 @@ impl Runner {
             match (errands.recv_timeout(next.map_or(Duration::MAX, wait)), next) {
                 (Ok((errand, slot)), _) => {
                     let (slots, due) = (Vec::new(), Instant::now());
-                    let new = Open { slots, due, delay: FIRST_DELAY, has_warned: false };
+                    let new = Open {
+                        slots,
+                        due,
+                        delay: FIRST_DELAY,
+                        has_warned: false,
+                        missing_since: None,
+                    };
                     self.open.entry(errand).or_insert(new).slots.extend(slot);
                 }
                 (Err(RecvTimeoutError::Timeout), Some((_, errand))) => self.attempt(errand),
@@ -93,7 +100,11 @@ impl Runner {
                 let deliver = |verdict: Verdict| {
                     open.slots.iter().for_each(|slot| drop(slot.set(Arc::clone(&verdict))));
                 };
-                (codec, self.read(codec, id).map(|verdict| verdict.map(deliver)))
+                (
+                    codec,
+                    self.read(codec, id, &mut open.missing_since)
+                        .map(|verdict| verdict.map(deliver)),
+                )
             }
             Errand::Write(codec) => (codec, self.write(codec).map(Some)),
         };
@@ -104,7 +115,10 @@ impl Runner {
             }
             Ok(Some(())) => return,
             Ok(None) => {}
-            Err(reason) => open.has_warned |= self.warn(codec, errand, reason),
+            Err(reason) => {
+                open.has_warned |= self.warn(codec, errand, reason);
+                open.missing_since = None;
+            }
         }
         (open.due, open.delay) = (Instant::now() + open.delay, LONGEST_DELAY.min(2 * open.delay));
         self.open.insert(errand, open);
@@ -137,13 +151,18 @@ impl Runner {
     }
 
     /// `None` while it is too early to believe that the id is missing.
-    fn read(&mut self, codec: CodecId, id: SchemaId) -> Result<Option<Verdict>, String> {
+    fn read(
+        &mut self,
+        codec: CodecId,
+        id: SchemaId,
+        missing_since: &mut Option<Instant>,
+    ) -> Result<Option<Verdict>, String> {
         let known = Arc::clone(&self.known);
         if let Some(verdict) = known.readings.lock().get((codec, id)) {
             return Ok(Some(verdict));
         }
         let (edge, client) = (&known.edges[codec], self.client()?);
-        let Some(entry) = client.by_id(id)? else { return Ok(self.missing(id)) };
+        let Some(entry) = client.by_id(id)? else { return Ok(self.missing(id, missing_since)) };
         let (verdict, bytes) = match entry.require(edge.codec.format) {
             Ok(()) => {
                 let documents = client.documents(entry)?;
@@ -159,12 +178,15 @@ impl Runner {
         Ok(Some(verdict))
     }
 
-    /// This verdict is never cached: the id may be given to a schema at any moment.
-    fn missing(&mut self, id: SchemaId) -> Option<Verdict> {
-        if self.missing_since.len() >= MOST_REMEMBERED {
-            self.missing_since.retain(|_, since| since.elapsed() < 20 * REPLICATION_TIME);
+    /// This verdict is never cached: the id may be given to a schema at any moment. But a run of
+    /// batches with one bad id need not each wait for the registry's replicas.
+    fn missing(&mut self, id: SchemaId, since: &mut Option<Instant>) -> Option<Verdict> {
+        let recent = self.missing_since.get(&id).filter(|at| at.elapsed() < 20 * REPLICATION_TIME);
+        let since = *since.get_or_insert(recent.copied().unwrap_or_else(Instant::now));
+        if self.missing_since.len() == MOST_REMEMBERED {
+            self.missing_since.clear();
         }
-        let since = self.missing_since.entry(id).or_insert_with(Instant::now);
+        self.missing_since.insert(id, since);
         let verdict = || Arc::new(Err(format!("the registry has no schema with its id, {id}")));
         (since.elapsed() >= REPLICATION_TIME).then(verdict)
     }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use weir_engine::format::codec;
 use weir_engine::record::{Input, Record};
 use weir_engine::{Position, Progress, Stores, Task, TaskConfig};
 use weir_pipeline::FixedEnvironment;
@@ -35,6 +36,7 @@ fn after_ten_rounds(node: &str, judge: impl Fn(u64, &dyn Fn() -> u64)) {
     let disk = RocksDb::new(1 << 20, 1 << 20, 4).unwrap().open(directory.path()).unwrap();
     let memory = Arc::new(MemoryStore::default());
     let config = TaskConfig {
+        codecs: codec::plain(),
         layout: Arc::new(topology.layout(|_| 1).unwrap()),
         topology: topology.clone(),
         partition: Some(0),

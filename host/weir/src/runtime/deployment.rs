@@ -96,6 +96,7 @@ impl Deployment {
         TaskConfig {
             topology: Arc::clone(&self.pipeline().topology),
             layout: Arc::clone(&self.plan.layout),
+            codecs: self.application.schemas().online(),
             partition,
             coalesce: true,
             max_record_bytes: self.plan.max_record_bytes(),

@@ -98,9 +98,10 @@ impl<'a> Tables<'a> {
             self.task = start_task(self.session, current, &self.store)?;
             (self.guest, self.tally) = (current.guest()?, Tally::default());
             let topics = &current.topology().topics;
-            for source in &mut self.sources {
+            for mut source in std::mem::take(&mut self.sources) {
                 let id = topics.iter().position(|topic| topic.name == source.partition.topic);
                 source.topic = id.unwrap_or(source.topic);
+                self.sources.push(source.at_checkpoint(&*self.fetcher)?);
             }
             self.deployment = Arc::clone(current);
         }
@@ -127,11 +128,21 @@ impl<'a> Tables<'a> {
     fn apply_batch(&mut self, index: usize) -> Result<bool, Setback> {
         let guest = &mut self.guest;
         let (source, now_ms) = (&mut self.sources[index], wall_ms());
+        // What is still queued after the steps waits for a schema, and no checkpoint may pass it.
+        if self.task.queued_bytes(source.topic) > 0 {
+            while self.task.step(guest, now_ms)? {}
+        }
+        if self.task.queued_bytes(source.topic) > 0 {
+            return Ok(false);
+        }
         match source.feed.read() {
             Ok(Some(input)) => {
                 self.loading.iter_mut().for_each(|(_, records)| *records += input.records().len());
                 self.task.push(source.topic, input, guest, now_ms)?;
                 while self.task.step(guest, now_ms)? {}
+                if self.task.queued_bytes(source.topic) > 0 {
+                    return Ok(false);
+                }
             }
             Ok(None) if source.feed.position() == source.checkpoint.offset => return Ok(false),
             Ok(None) => {}
@@ -217,6 +228,15 @@ impl Source {
         let checkpoint = checkpoint.unwrap_or_else(|| Checkpoint::start_of(&log, now_ms));
         let feed = fetcher.open(&partition, checkpoint.offset, this_thread())?;
         Ok(Self { topic, partition, feed, checkpoint, loaded_at: log.offsets.end })
+    }
+
+    /// For a new task, which lacks any batch that the last one held while it waited for a schema.
+    fn at_checkpoint(mut self, fetcher: &dyn Fetcher) -> Result<Self, Fault> {
+        if self.feed.position() != self.checkpoint.offset {
+            drop(self.feed);
+            self.feed = fetcher.open(&self.partition, self.checkpoint.offset, this_thread())?;
+        }
+        Ok(self)
     }
 }
 

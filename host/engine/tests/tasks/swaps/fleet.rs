@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use weir_engine::format::codec;
 use weir_engine::query::Reader;
 use weir_engine::record::{Input, Record, Records};
 use weir_engine::store::MemoryStore;
@@ -99,6 +100,7 @@ impl Fleet {
         let topology = &self.active.as_ref().unwrap().topology;
         let config = cluster::config(topology, self.partitions, partition);
         TaskConfig {
+            codecs: codec::plain(),
             batch_rows: self.batch_rows,
             cache_bytes: self.cache_bytes,
             coalesce: false,

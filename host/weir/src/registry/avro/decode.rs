@@ -163,7 +163,7 @@ impl Decoder<'_> {
     fn blocks(&mut self, brackets: [u8; 2], item: impl Fn(&mut Self, usize) -> Fit) -> Fit {
         self.out.push(brackets[0]);
         let mut index = 0;
-        while let count @ (..0 | 1..) = self.bytes.signed()? {
+        while let count @ (..=-1 | 1..) = self.bytes.signed()? {
             if count < 0 {
                 // The block's size in bytes.
                 self.bytes.size()?;

@@ -1,0 +1,28 @@
+//! Orders the updates of a key that has moved between its topic's partitions.
+//!
+//! Within a partition the offset decides, as for any table. Between partitions only timestamps
+//! can. A deletion is remembered too, or an older update would bring the row back.
+
+use weir_pipeline::topology::StoreId;
+
+use crate::batch::Row;
+use crate::failure::Interrupt;
+use crate::state::Stored;
+use crate::step::Context;
+
+/// Whether a later update from another partition came first. If not, this one is now the last.
+pub(super) fn is_overtaken(
+    ctx: &mut Context<'_, '_>,
+    store: StoreId,
+    row: Row<'_>,
+) -> Result<bool, Interrupt> {
+    let partitions = &ctx.step.config.layout.topics;
+    let origin = ctx.step.origin(row.place).filter(|origin| partitions[origin.topic] > 1);
+    let (Some(origin), Some(key)) = (origin, row.key) else { return Ok(false) };
+    let (partition, store) = (origin.partition.to_be_bytes(), &mut ctx.stores[store]);
+    match store.get(key)? {
+        Some(last) if last.timestamp > row.timestamp => return Ok(last.bytes() != partition),
+        _ => store.put(key, Some(Stored::new(row.timestamp, &partition)), row.place),
+    }
+    Ok(false)
+}
