@@ -66,7 +66,7 @@ conformance: plugins
 	CONFORMANCE_CASES=$(CONFORMANCE_CASES) cargo checked-test --locked --test conformance generated_cases_match -- --nocapture
 
 demo: binaries
-	scripts/build-plugins target/release/weir shop
+	scripts/build-plugins target/release/weir shop loyalty
 	@target/release/weir-demo
 
 # `target/release/weir-bench --help` lists the settings.
@@ -74,6 +74,7 @@ bench: build
 	mvn --batch-mode --quiet --file tests/bench/peer/pom.xml compile
 	target/release/weir-bench
 	target/release/weir-bench-languages
+	target/release/weir-bench-lookups
 
 bench-languages: build
 	target/release/weir-bench-languages
