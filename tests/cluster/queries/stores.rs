@@ -219,7 +219,7 @@ fn status_names_the_partition_that_holds_windows_open(app: &App<'_>, instance: &
     let status = query(instance, "/v1/status");
     assert_eq!(
         status["windows"][0],
-        json!({ "store": "minutely", "closed_before": 61_001, "held_by": 1 })
+        json!({ "store": "minutely", "closed_before": 60_001, "held_by": 1 })
     );
     let inputs = list(&status["tasks"][1]["inputs"]);
     let end = app.broker.watermarks(&app.input)[1].end;

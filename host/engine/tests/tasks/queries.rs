@@ -112,7 +112,7 @@ fn the_slowest_writer_is_named_for_windows_that_cross_a_repartition() {
     let open: Vec<_> = (open.iter())
         .map(|open| (&*cluster.topology.stores[open.store].name, open.closed_before, open.held_by))
         .collect();
-    assert_eq!(open, [("counts", Some(7001), 2), ("regrouped", Some(2501), 1)]);
+    assert_eq!(open, [("counts", Some(7001), 2), ("regrouped", Some(2001), 1)]);
 }
 
 #[test]

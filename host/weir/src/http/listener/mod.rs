@@ -22,6 +22,7 @@ use self::stall::Impatient;
 use crate::throttle::Throttle;
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
+const CONNECTIONS: usize = 1024;
 const HEAD_BYTES: usize = 64 << 10;
 /// Accepting fails when the process is out of files, which takes a moment to pass.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
@@ -39,8 +40,17 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         let spare_patience = Duration::from_secs(1);
-        Self { connections: 1024, spare_connections: 64, patience: PATIENCE, spare_patience }
+        // Callers must not be able to take the files that RocksDB needs.
+        let connections = open_file_limit().map_or(CONNECTIONS, |files| CONNECTIONS.min(files / 4));
+        Self { connections, spare_connections: 64, patience: PATIENCE, spare_patience }
     }
+}
+
+fn open_file_limit() -> Option<usize> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the call only writes to `limit`, which outlives it.
+    let is_known = unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) } == 0;
+    is_known.then(|| limit.rlim_cur.try_into().ok())?
 }
 
 pub struct Listener {
