@@ -1,0 +1,176 @@
+//! One application with its state loaded, and the things that happen to it.
+
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use weir_test_support::{Broker, unique_name, wait_until};
+
+use crate::instance::{Application, Instance};
+use crate::report::Figures;
+use crate::traffic::{self, Traffic};
+use crate::{PARTITIONS, Settings, Side};
+
+const TASKS: usize = PARTITIONS as usize;
+const USUAL_COMMIT_MS: u32 = 100;
+/// Results come once a commit, so a pause shows only if commits are closer together than it.
+const SWAP_COMMIT_MS: u32 = 10;
+const SWAPS_PER_REPEAT: u16 = 3;
+/// For a rebalance to be over, and a backlog gone, before the next thing happens.
+const REST: Duration = Duration::from_secs(2);
+
+pub struct Scenario<'a> {
+    traffic: Traffic,
+    /// The first always runs, but for the moments that are measured.
+    instances: Vec<Instance>,
+    application: Application<'a>,
+    figures: &'a mut Figures,
+}
+
+impl<'a> Scenario<'a> {
+    pub fn load(
+        side: Side,
+        broker: &'a Broker,
+        settings: &'a Settings,
+        megabytes: u64,
+        figures: &'a mut Figures,
+    ) -> Self {
+        let (name, rows) = (unique_name("recovery"), traffic::rows_in(megabytes));
+        eprintln!("{side:?}: loading {rows} rows");
+        let [table, ..] = ["rows", "probes", "output"].map(|role| {
+            let topic = format!("{name}-{role}");
+            broker.create_topic(&topic, PARTITIONS);
+            topic
+        });
+        traffic::write_rows(broker, &table, rows);
+        let application = Application::new(side, name, broker, settings);
+        let first = application.start(0, USUAL_COMMIT_MS);
+        let mut loaded = 0;
+        while loaded < rows {
+            wait_until("more rows to be loaded", || {
+                thread::sleep(Duration::from_millis(500));
+                let offsets = broker.committed_offsets(&application.name, &table);
+                let committed = offsets.into_iter().flatten().sum::<i64>().cast_unsigned();
+                std::mem::replace(&mut loaded, committed) < committed
+            });
+        }
+        let traffic = Traffic::start(broker, &application.name, rows);
+        let mut scenario = Self { traffic, instances: vec![first], application, figures };
+        scenario.settle();
+        scenario
+    }
+
+    pub fn restart(&mut self) {
+        self.start_alone(USUAL_COMMIT_MS, |_| {}, Some("restart on its own disk"));
+    }
+
+    pub fn restore(&mut self) {
+        let wipe = |application: &Application<'_>| {
+            fs::remove_dir_all(application.state_directory(0)).expect("a state directory");
+        };
+        self.start_alone(USUAL_COMMIT_MS, wipe, Some("restore from the changelog"));
+    }
+
+    pub fn hand_over(&mut self) {
+        let leaver = self.busier_of_two();
+        let left = Instant::now();
+        assert!(self.instances[leaver].process.terminate().code().is_some(), "it did not exit");
+        self.note_gap("SIGTERM, with a standby", left);
+        thread::sleep(REST);
+        let returned = self.bring_back(leaver);
+        self.note_gap("that instance's return", returned);
+        self.note_gap("both: one step of a rolling restart", left);
+    }
+
+    pub fn fail_over(&mut self) {
+        let victim = self.busier_of_two();
+        let killed = Instant::now();
+        self.instances[victim].process.kill();
+        // Its last commit may still be on its way to the consumer.
+        thread::sleep(REST);
+        self.note_gap("SIGKILL, with a standby", killed);
+        self.bring_back(victim);
+    }
+
+    pub fn swap(&mut self, state: &str) {
+        self.start_alone(SWAP_COMMIT_MS, |_| {}, None);
+        for tag in 1..=u64::from(self.application.settings.repeats * SWAPS_PER_REPEAT) {
+            let started = Instant::now();
+            self.application.deploy(tag, SWAP_COMMIT_MS);
+            let (switch, took) = (self.traffic.gap_before(tag), started.elapsed());
+            self.note_gap(&format!("longest gap during a deploy, {state}"), started);
+            self.note(&format!("gap at the switch, {state}"), switch);
+            let undisturbed = Instant::now();
+            thread::sleep(took);
+            self.note_gap(&format!("longest gap with no deploy, {state}"), undisturbed);
+        }
+        for pause in self.instances[0].switch_pauses() {
+            self.note(&format!("pause that the worker logs, {state}"), pause);
+        }
+    }
+
+    pub fn finish(mut self) {
+        self.traffic.finish();
+        for instance in &mut self.instances {
+            instance.process.terminate();
+        }
+        self.application.delete_topics();
+    }
+
+    /// Stops every instance, does `meanwhile`, and times the first's start until results flow.
+    fn start_alone(
+        &mut self,
+        commit_ms: u32,
+        meanwhile: impl Fn(&Application<'_>),
+        figure: Option<&str>,
+    ) {
+        while let Some(mut instance) = self.instances.pop() {
+            instance.process.terminate();
+        }
+        meanwhile(&self.application);
+        thread::sleep(REST / 4);
+        let started = Instant::now();
+        self.instances.push(self.application.start(0, commit_ms));
+        let took = self.traffic.await_results(started);
+        figure.into_iter().for_each(|figure| self.note(figure, took));
+        self.settle();
+    }
+
+    fn busier_of_two(&mut self) -> usize {
+        if self.instances.len() == 1 {
+            let joined = Instant::now();
+            self.instances.push(self.application.start(1, USUAL_COMMIT_MS));
+            self.settle();
+            self.note_gap("an instance with no state joins", joined);
+        }
+        usize::from(self.instances[1].holdings().active > self.instances[0].holdings().active)
+    }
+
+    fn bring_back(&mut self, index: usize) -> Instant {
+        let started = Instant::now();
+        self.instances[index] = self.application.start(index, USUAL_COMMIT_MS);
+        self.settle();
+        started
+    }
+
+    /// Waits until each task runs, and each instance has the state of all, and that has lasted.
+    fn settle(&mut self) {
+        let mut since = Instant::now();
+        wait_until("every instance to be warm", || {
+            let all: Vec<_> = self.instances.iter_mut().map(Instance::holdings).collect();
+            let active: usize = all.iter().map(|holdings| holdings.active).sum();
+            if active != TASKS || all.iter().any(|holdings| holdings.warm != TASKS) {
+                since = Instant::now();
+            }
+            since.elapsed() >= REST
+        });
+        self.traffic.await_results(Instant::now());
+    }
+
+    fn note_gap(&mut self, figure: &str, since: Instant) {
+        self.note(figure, self.traffic.longest_gap(since));
+    }
+
+    fn note(&mut self, figure: &str, time: Duration) {
+        self.figures.add(self.application.side, figure, time);
+    }
+}
