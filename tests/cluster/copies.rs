@@ -122,7 +122,8 @@ fn a_newcomer_copies_from_the_former_owner_with_the_token() {
     assert_nothing_in_transit(&app);
 
     // The copy is now the heir's own state.
-    [donor, heir].map(stop);
+    stop(heir);
+    stop(donor);
     let text = fs::read_to_string(app.file()).unwrap();
     fs::write(app.file(), text.replace("http: { token: '${TOKEN}' }", "")).unwrap();
     let heir = ready(app.launch("b").start());

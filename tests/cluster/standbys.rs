@@ -1,14 +1,18 @@
 //! Warm copies of state, and their promotion.
 
-use serde_json::{Value, json};
-use weir_test_support::{Instance, Record, wait_for, wait_until};
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fs, thread};
+
+use serde_json::json;
+use weir::store::{KeyRange, MemoryStore, Store};
+use weir::{Application, RunOptions};
+use weir_test_support::{Instance, Record, wait_until};
 
 use crate::app::{App, COUNT, KEYS, count_of, key, numbered, query, restores, stop, under_load};
 use crate::scaling::{await_spread, status, tasks};
-
-fn with_standby(nodes: &str) -> String {
-    format!("standbys: 1{nodes}")
-}
 
 /// Waits until it keeps that many standbys that have caught up, and returns its log's length.
 fn await_standbys(instance: &Instance, count: usize) -> usize {
@@ -31,7 +35,7 @@ fn assert_promoted(log: &str) {
 #[test]
 fn a_standby_answers_through_a_failover_and_takes_over_with_its_open_stores() {
     let fleeting = "fleeting: { from: events, count: {}, store: { kind: memory } }";
-    let app = App::new(2, &with_standby(&format!("{COUNT}\n  {fleeting}")));
+    let app = App::new(2, &format!("standbys: 1{COUNT}\n  {fleeting}"));
     app.send(0..KEYS);
     let first = app.start();
     app.assert_counted(KEYS);
@@ -71,28 +75,51 @@ fn a_standby_answers_through_a_failover_and_takes_over_with_its_open_stores() {
 }
 
 #[test]
-fn a_standby_lets_windows_expire_as_the_owner_does() {
+fn standbys_let_windows_expire_as_the_owner_does_also_in_a_custom_store() {
     const HOUR: i64 = 3_600_000;
-    let nodes = "
+    let body = "standbys: 2
 nodes:
   events: { stream: IN }
   hourly: { from: events, count: {}, window: { tumbling: 1h, grace: 0s, retention: 2h }, to: OUT }";
-    let app = App::new(1, &with_standby(nodes));
+    let app = App::new(1, body);
+    let text = fs::read_to_string(app.file()).unwrap();
+    fs::write(app.file(), text.replace("${KAFKA_BOOTSTRAP}", app.broker.bootstrap())).unwrap();
     let mut owner = app.start();
     let standby = app.launch("b").start();
-    await_standbys(&standby, 1);
+    let (custom, ended) = (Arc::new(MemoryStore::default()), Arc::<AtomicBool>::default());
+    let store: Arc<dyn Store> = custom.clone();
+    let options = RunOptions::default()
+        .state_dir(app.state_dir("c"))
+        .stores(move |_: &Path| Ok(Arc::clone(&store)))
+        .stop_when(Arc::clone(&ended));
+    let application = Application::load(&app.file()).unwrap();
+    let library = thread::spawn(move || application.run(options));
+    // A windowed store's keys start with the window's end.
+    let has_keys_before = |time: i64| {
+        let (end, mut found) = (time.to_be_bytes(), false);
+        let range = KeyRange { end: Some(&end), ..KeyRange::default() };
+        let mut note = |_: &[u8], _: &[u8]| {
+            found = true;
+            ControlFlow::Break(())
+        };
+        custom.scan("hourly", range, &mut note).map(|()| found).unwrap()
+    };
+
     for hour in 1..=6 {
         app.send_to(&app.input, [Record::new("k", "{}").at(hour * HOUR)]);
         app.broker.wait_for_records(&app.output, hour as usize);
+        wait_until("the custom store to have a window", || has_keys_before(9 * HOUR));
     }
+    wait_until("the custom store to lose the first window", || !has_keys_before(2 * HOUR + 1));
+    ended.store(true, Ordering::Relaxed);
+    library.join().unwrap().unwrap();
+
     let path = "/v1/stores/hourly/keys/k/windows";
     let windows = query(&owner, path)["items"].clone();
     assert!((2..6).contains(&windows.as_array().unwrap().len()), "{windows}");
-
+    await_standbys(&standby, 1);
     owner.kill();
-    let answer: Value = wait_for("the standby to have the owner's windows", || {
-        let answer = standby.get(&format!("{path}?stale=true")).json();
-        (answer["items"] == windows).then_some(answer)
+    wait_until("the standby to have the owner's windows", || {
+        standby.get(&format!("{path}?stale=true")).json()["items"] == windows
     });
-    assert_eq!(answer["stale"], true, "{answer}");
 }

@@ -65,7 +65,7 @@ impl Checkpoint {
         }
     }
 
-    fn is_older_than(&self, ms: i64, now_ms: i64) -> bool {
+    pub fn is_older_than(&self, ms: i64, now_ms: i64) -> bool {
         now_ms.saturating_sub(self.caught_up_at) > ms
     }
 }

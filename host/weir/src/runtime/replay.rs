@@ -71,7 +71,7 @@ impl<'a> Restorer<'a> {
         changelogs.map(|(store, changelog)| self.target(&specs[store], changelog)).collect()
     }
 
-    /// `None` if the changelog has lost its beginning since `target` was found.
+    /// `None` if the changelog has lost records that the store needs since `target` was found.
     pub fn replay(
         &self,
         target: &Target<'_>,
@@ -88,6 +88,17 @@ impl<'a> Restorer<'a> {
                 replay.push(&input, next)?;
                 replay.write(store)
             })?;
+        // A process that was frozen meanwhile may have slept through the life of a tombstone.
+        let was_topped_up = replay.from > target.log.offsets.start && replay.from < end;
+        let tombstone_ms = target.log.stale_after_ms.saturating_mul(2);
+        if was_topped_up && replay.checkpoint.is_older_than(tombstone_ms, wall_ms()) {
+            self.clear(
+                &target.spec.name,
+                store,
+                "topping it up took so long that it may have missed deletions",
+            )?;
+            return Ok(None);
+        }
         Ok((read == Read::Complete).then(|| replay.finish()))
     }
 
@@ -99,11 +110,15 @@ impl<'a> Restorer<'a> {
         let (name, now_ms) = (&*target.spec.name, wall_ms());
         if let Some(checkpoint) = Checkpoint::read(store, name)? {
             let Some(flaw) = checkpoint.flaw(&target.log, now_ms) else { return Ok(checkpoint) };
-            tracing::warn!(task = self.task, store = name, "discarding local state: {flaw}");
-            self.session.view.serve_standby(self.task, None);
-            checkpoint::clear(store, name)?;
+            self.clear(name, store, flaw)?;
         }
         Ok(Checkpoint::start_of(&target.log, now_ms))
+    }
+
+    fn clear(&self, name: &str, store: &dyn Store, flaw: &str) -> Result<(), Setback> {
+        tracing::warn!(task = self.task, store = name, "discarding local state: {flaw}");
+        self.session.view.serve_standby(self.task, None);
+        Ok(checkpoint::clear(store, name)?)
     }
 }
 

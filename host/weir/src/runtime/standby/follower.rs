@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use weir_engine::store::{MemoryStore, Write};
-use weir_engine::{Progress, Stores};
+use weir_engine::Progress;
+use weir_engine::store::Write;
 
 use crate::os;
 use crate::runtime::checkpoint::{self, Checkpoint, Checkpoints};
@@ -32,9 +32,9 @@ pub struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    /// Returns when the instance has another deployment, whose stores may differ.
+    /// Runs until it is called off, or fails.
     pub fn run(restorer: &'a Restorer<'a>, local: &'a LocalState) -> Result<(), Setback> {
-        let &Restorer { session, deployment, patience, task, .. } = restorer;
+        let &Restorer { session, patience, task, .. } = restorer;
         let mut follower = Self { restorer, local, seen_until: None, dropped: BTreeMap::new() };
         follower.clear_discarded_stores()?;
         let started = os::now();
@@ -42,11 +42,10 @@ impl<'a> Follower<'a> {
             follower.round()?;
         }
         tracing::info!(task, ms = (os::now() - started).as_millis(), "standing by");
-        while Arc::ptr_eq(deployment, &session.deployment()) {
+        loop {
             patience.sleep(SHORTEST_PAUSE.max(PAUSE_PER_TASK * session.tasks))?;
             follower.round()?;
         }
-        Ok(())
     }
 
     fn clear_discarded_stores(&self) -> Result<(), Setback> {
@@ -95,9 +94,7 @@ impl<'a> Follower<'a> {
 
     fn serve(&self, progress: Progress, lag: u64, caught_up_at: i64) {
         let &Restorer { session, deployment, task, .. } = self.restorer;
-        let (disk, memory) = (Arc::clone(&self.local.disk), Arc::clone(&self.local.memory));
-        // Queries read global tables elsewhere.
-        let stores = Stores { disk, memory, global: Arc::new(MemoryStore::default()) };
+        let stores = self.local.stores(deployment);
         let (deployment, lag) = (Arc::clone(deployment), Some(lag));
         let standby = Standby { deployment, stores, progress, lag, caught_up_at };
         session.view.serve_standby(task, Some(standby));

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use self::follower::Follower;
 use self::placement::Duty;
+use super::deployment::Deployment;
 use super::lanes::Purpose;
 use super::local::{self, LocalState};
 use super::patience::{Patience, Setback, this_thread};
@@ -70,6 +71,7 @@ struct Keeper<'a> {
 }
 
 struct Running {
+    deployment: Arc<Deployment>,
     patience: Patience,
     thread: thread::JoinHandle<Result<(), Setback>>,
 }
@@ -95,7 +97,9 @@ impl Keeper<'_> {
         let (session, task, now) = (self.session, post.task, os::now());
         let has_stores = session.deployment().changelogs(task).next().is_some();
         if let Some(running) = self.running.get(&task) {
-            if post.duty == Duty::None && !post.runs_here {
+            // Another deployment may have other stores, and delete the changelogs of these.
+            let is_outdated = !Arc::ptr_eq(&running.deployment, &session.deployment());
+            if is_outdated || post.duty == Duty::None && !post.runs_here {
                 running.patience.cancel();
             }
             if !running.thread.is_finished() {
@@ -132,15 +136,24 @@ impl Keeper<'_> {
         };
         let (session, fetcher) = (Arc::clone(self.session), Arc::clone(fetcher));
         let (patience, instance) = (Patience::default(), self.patience.clone());
-        let own = patience.clone();
+        let deployment = session.deployment();
+        let (own, followed) = (patience.clone(), Arc::clone(&deployment));
         let follow = move || {
             let _span = tracing::info_span!("standby").entered();
-            stand_by(&session, &*fetcher, task, claim, &own, &instance)
+            let restorer = Restorer {
+                session: &session,
+                deployment: &followed,
+                fetcher: &*fetcher,
+                patience: &own,
+                task,
+                purpose: Purpose::StandBy,
+            };
+            stand_by(&restorer, claim, &instance)
         };
         let thread = thread::Builder::new().name("weir-standby".into()).spawn(follow);
         let thread =
             thread.map_err(|error| Setback::Fatal(format!("cannot start a thread: {error}")))?;
-        self.running.insert(task, Running { patience, thread });
+        self.running.insert(task, Running { deployment, patience, thread });
         Ok(())
     }
 
@@ -173,7 +186,7 @@ impl Keeper<'_> {
 
 impl Drop for Keeper<'_> {
     fn drop(&mut self) {
-        for Running { patience, thread } in self.running.values() {
+        for Running { patience, thread, .. } in self.running.values() {
             patience.cancel();
             thread.thread().unpark();
         }
@@ -186,24 +199,15 @@ impl Drop for Keeper<'_> {
     }
 }
 
-/// Ends with `patience`, which a worker that wants the task cancels.
-fn stand_by(
-    session: &Session,
-    fetcher: &dyn Fetcher,
-    task: u32,
-    claim: Claim,
-    patience: &Patience,
-    instance: &Patience,
-) -> Result<(), Setback> {
+/// Ends with the restorer's patience, which a worker that wants the task cancels.
+fn stand_by(restorer: &Restorer<'_>, claim: Claim, instance: &Patience) -> Result<(), Setback> {
+    let &Restorer { session, deployment, patience, task, .. } = restorer;
     session.shelf.yield_to_workers(task, patience, this_thread());
-    let deployment = &session.deployment();
-    let restorer =
-        Restorer { session, deployment, fetcher, patience, task, purpose: Purpose::StandBy };
     let claim = Arc::new(claim);
     let outcome = LocalState::under(Arc::clone(&claim), session, deployment, task)
         .map_err(Setback::from)
         .and_then(|local| restorer.copy_if_quicker(local, instance))
-        .and_then(|local| Follower::run(&restorer, &local));
+        .and_then(|local| Follower::run(restorer, &local));
     if let Err(Setback::Store(_)) = &outcome {
         local::discard_stores(session, task, &claim)?;
     }
