@@ -75,6 +75,7 @@ bench: build
 	target/release/weir-bench
 	target/release/weir-bench-languages
 	target/release/weir-bench-lookups
+	target/release/weir-bench-recovery
 
 bench-languages: build
 	target/release/weir-bench-languages
