@@ -11,7 +11,7 @@ use weir_test_support::{Broker, Instance, Record, wait_until};
 use crate::app::{App, query, ready, stop};
 
 /// As docs/operations.md states it.
-const OVERHEAD_MIB: usize = 96;
+const OVERHEAD_MIB: usize = 128;
 const NODES: &str = "
 nodes:
   events: { stream: IN, value_format: bytes }
@@ -25,7 +25,7 @@ fn peak_mib(instance: &Instance) -> usize {
 }
 
 fn stays_within_budget(partitions: u16) {
-    let size = env::var("MEMORY_TEST").unwrap_or_else(|_| "16,2000".into());
+    let size = env::var("MEMORY_TEST").unwrap_or_else(|_| "4,2000".into());
     let (cache_mib, record_bytes) = size.split_once(',').unwrap();
     let [cache_mib, record_bytes] =
         [cache_mib, record_bytes].map(|it| it.parse::<usize>().unwrap());

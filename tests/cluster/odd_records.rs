@@ -1,9 +1,9 @@
 //! Odd records pass unchanged, or go to `on_error` with their cause.
 
 use serde_json::json;
-use weir_test_support::{Broker, RawRecord, Record, wait_for, wait_until};
+use weir_test_support::{Broker, Instance, RawRecord, Record, wait_for, wait_until};
 
-use crate::app::{App, stop};
+use crate::app::{App, ready, stop};
 use crate::secured::Secured;
 
 /// So that the tests can read the batches.
@@ -61,10 +61,12 @@ nodes:
     app.broker.produce_raw(&app.input, &sent);
     let _instance = app.start();
     assert_eq!(written(&app, sent.len(), &app.other), sent);
+    // As in Kafka Streams, a record without a key does not cross.
+    let keyed: Vec<_> = sent.iter().filter(|record| record.key.is_some()).cloned().collect();
     let moved = wait_for("the repartitioned records", || {
-        Some(written(&app, sent.len(), &app.output)).filter(|records| records.len() >= sent.len())
+        Some(written(&app, sent.len(), &app.output)).filter(|records| records.len() >= keyed.len())
     });
-    assert_eq!(moved, sent);
+    assert_eq!(moved, keyed);
 }
 
 #[test]
@@ -201,4 +203,33 @@ nodes:
     let [letter] = &written(&app, 4, &app.other)[..] else { panic!("not one dead letter") };
     assert_eq!(header(letter, "weir.error.offset"), "1");
     assert!(header(letter, "weir.error.message").contains("NaN or infinite"));
+}
+
+#[test]
+fn a_global_tables_failing_record_is_dead_lettered_once_however_often_it_is_loaded() {
+    let body = "
+nodes:
+  events: { stream: IN }
+  rates: { global: OTHER, value_format: long, on_error: { dead_letter: OUT } }
+  joined: { from: events, join: { with: rates } }";
+    let app = App::new(2, body);
+    let send = |key: &str| {
+        let good = Record::new(key, 7_i64.to_be_bytes());
+        app.send_to(&app.other, [Record::new(key, "short"), good]);
+    };
+    let await_row = |instance: &Instance, key: &str| {
+        let path = format!("/v1/stores/rates/keys/{key}");
+        wait_until("the row", || instance.try_get(&path).is_some_and(|it| it.status == 200));
+    };
+    send("before");
+    let mut instances = Vec::from(["a", "b"].map(|name| app.launch(name).start()));
+    instances.iter().for_each(|instance| await_row(instance, "before"));
+    send("live");
+    instances.push(ready(app.launch("c").start()));
+    instances.iter().for_each(|instance| await_row(instance, "live"));
+    let letters = app.broker.read_committed(&app.output);
+    let mut keys: Vec<_> = letters.iter().map(Record::key_text).collect();
+    keys.sort_unstable();
+    assert_eq!(keys, ["before", "live"]);
+    assert!(letters[0].header_text("weir.error.message").unwrap().contains("takes 8 bytes"));
 }

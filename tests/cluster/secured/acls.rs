@@ -1,5 +1,6 @@
 //! The ACLs that `weir topics` prints are enough, and one that is missing is named.
 
+use std::fs;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -86,7 +87,7 @@ fn exactly_the_printed_acls_run_fail_over_deploy_and_reset() {
     let locked = Locked::new("topics: { create: false }");
     let (app, [instance, deployer, resetter, ..]) = (&locked.app, USERS);
     let mut stranger = locked.spawn(instance, "topics", &["--json"]);
-    assert_denied(&mut stranger, &format!("Describe on topic `{}`", app.input));
+    assert_denied(&mut stranger, &format!("Describe on topic `{}`", app.internal("deployments")));
     let report = locked.report(&["--create"]);
     let acls = &report["acls"];
     assert_eq!(serde_json::from_str::<Value>(&stranger.output()).unwrap()["acls"], *acls);
@@ -102,7 +103,17 @@ fn exactly_the_printed_acls_run_fail_over_deploy_and_reset() {
     app.assert_counted(4 * KEYS);
     second.wait_for_log("which did not hand over its tasks");
 
-    // DEPLOY
+    // A new store needs a topic, and that needs ACLs.
+    let file = fs::read_to_string(app.file()).unwrap();
+    fs::write(app.file(), file + "  latest: { from: moved, to_table: {} }\n").unwrap();
+    let next = locked.report(&["--create"]);
+    let deploy = || locked.spawn(deployer, "deploy", &[]);
+    assert_denied(&mut deploy(), &format!("Describe on topic `{}.", app.internal("latest")));
+    app.broker.grant(&jobs.map(|(user, job)| for_user(user, &next["acls"][job])).concat());
+    let plan = finish(deploy(), 0);
+    assert!(plan.contains("runs on 1 instance") && !plan.contains(PASSWORD), "{plan}");
+    app.send(4 * KEYS..5 * KEYS);
+    app.assert_counted(5 * KEYS);
 
     let repartition = app.internal("moved.repartition");
     wait_until("the repartition topic to be purged", || {

@@ -48,35 +48,32 @@ impl Broker {
     pub fn fetch_raw(&self, topic: &str) -> Vec<RawBatch> {
         // Fetch v4 cannot carry zstd, and says so.
         const UNSUPPORTED_COMPRESSION: i16 = 76;
-        let (not_a_replica, no_wait, no_least, uncommitted) = ([0xff; 4], [0; 4], [0; 4], [0]);
-        let (most, from) = (LARGEST_FETCH.to_be_bytes(), 0_i64.to_be_bytes());
-        let partition = first_partition(topic);
-        let request = [
-            &not_a_replica[..],
-            &no_wait,
-            &no_least,
-            &most,
-            &uncommitted,
-            &partition,
-            &from,
-            &most,
-        ];
-        let answer = self.ask(FETCH, &request.concat());
-        let mut answer = Cursor(&answer[4 + partition.len()..]);
-        match answer.i16() {
-            UNSUPPORTED_COMPRESSION => {
-                return vec![RawBatch { codec: "zstd", records: Vec::new() }];
+        let (not_a_replica, no_wait, uncommitted) = ([0xff; 4], [0; 4 + 4], [0]);
+        let (most, partition) = (LARGEST_FETCH.to_be_bytes(), first_partition(topic));
+        let start = [&not_a_replica[..], &no_wait, &most, &uncommitted, &partition].concat();
+        let (mut batches, mut next) = (Vec::new(), 0_i64);
+        // An answer ends with its segment.
+        loop {
+            let answer = self.ask(FETCH, &[&start[..], &next.to_be_bytes(), &most].concat());
+            let mut answer = Cursor(&answer[4 + partition.len()..]);
+            match answer.i16() {
+                UNSUPPORTED_COMPRESSION => {
+                    return vec![RawBatch { codec: "zstd", records: Vec::new() }];
+                }
+                code => assert_eq!(code, 0, "the error code of reading {topic}"),
             }
-            code => assert_eq!(code, 0, "the error code of reading {topic}"),
+            // Both watermarks, no list of aborted transactions, and the size of the rest.
+            answer.take(8 + 8 + 4 + 4);
+            if answer.0.is_empty() {
+                return batches;
+            }
+            while !answer.0.is_empty() {
+                let (first, size) = (answer.i64(), answer.i32());
+                let (offsets, batch) = Cursor(answer.take(size as usize)).batch();
+                next = first + i64::from(offsets);
+                batches.extend(batch);
+            }
         }
-        // Both watermarks, no list of aborted transactions, and the size of the rest.
-        answer.take(8 + 8 + 4 + 4);
-        let mut batches = Vec::new();
-        while !answer.0.is_empty() {
-            let (_base_offset, size) = (answer.i64(), answer.i32());
-            batches.extend(Cursor(answer.take(size as usize)).batch());
-        }
-        batches
     }
 
     fn ask(&self, (api, version): (i16, i16), body: &[u8]) -> Vec<u8> {
@@ -186,14 +183,15 @@ impl<'a> Cursor<'a> {
         usize::try_from(self.varint()).ok().map(|length| self.take(length).to_vec())
     }
 
-    fn batch(mut self) -> Option<RawBatch> {
+    /// With how many offsets it spans.
+    fn batch(mut self) -> (i32, Option<RawBatch>) {
         self.take(4 + 1 + 4);
-        let (attributes, _last_offset, first) = (self.i16(), self.i32(), self.i64());
+        let (attributes, last_offset, first) = (self.i16(), self.i32(), self.i64());
         self.take(8 + 8 + 2 + 4);
         let codec = CODECS[usize::from(attributes.cast_unsigned() & 7)];
         let readable = if codec == "none" { self.i32() } else { 0 };
         let records = (0..readable).map(|_| self.record(first)).collect();
-        (attributes & IS_CONTROL == 0).then_some(RawBatch { codec, records })
+        (last_offset + 1, (attributes & IS_CONTROL == 0).then_some(RawBatch { codec, records }))
     }
 
     fn record(&mut self, first_timestamp: i64) -> RawRecord {

@@ -7,11 +7,12 @@ use anyhow::{Context, anyhow};
 use serde_json::json;
 
 use super::report::print;
+use crate::Error;
+use crate::application::package::LocalFile;
 use crate::files::timestamp;
 use crate::kafka::Kafka;
-use crate::runtime::patience::Patience;
+use crate::runtime::patience::{Patience, Setback};
 use crate::runtime::reset::{Changes, Reset, Start, Target};
-use crate::{Application, Error};
 
 /// Before 1973, and so more likely seconds than milliseconds.
 const SUSPECT_MS: std::ops::Range<i64> = 1_000_000_000..100_000_000_000;
@@ -33,9 +34,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Error> {
-    let application = Application::load(&args.file)?;
-    let pipeline = application.pipeline();
-    let cluster = Kafka::new(pipeline).map_err(|it| Error::Invalid(format!("error: {it}")))?;
+    let file = LocalFile::without_plugins(&args.file)?;
+    let pipeline = file.pipeline();
+    let cluster = Kafka::new(pipeline).map_err(Setback::Misfit)?;
     let patience = Patience::of_a_command();
     let reset = Reset { pipeline, cluster: &cluster, patience: &patience, to: args.to };
     let changes = reset.preview()?;

@@ -10,7 +10,11 @@ use weir_pipeline::topology::Layout;
 
 use super::report::print;
 use crate::kafka::Kafka;
+use crate::runtime::acl::Operation::{Alter, Create, Delete};
 use crate::runtime::acl::{self, Acl, Operation, Pattern, Resource};
+use crate::runtime::deploy::draft::Draft;
+use crate::runtime::deploy::log::Log;
+use crate::runtime::deploy::message::Origin;
 use crate::runtime::internal::{self, Replication};
 use crate::runtime::patience::{Patience, Setback};
 use crate::runtime::ports::{Cluster, TopicInfo, TopicSettings};
@@ -27,6 +31,9 @@ pub struct Args {
     /// hold records. `weir reset` will then delete them
     #[arg(long)]
     adopt: bool,
+    /// For a deployment that will be made with this option, whose topics have other names
+    #[arg(long, value_name = "NODE")]
+    discard_state: Vec<String>,
     /// Print the topics and ACLs as JSON
     #[arg(long)]
     json: bool,
@@ -74,9 +81,10 @@ struct Facts {
 
 pub fn run(args: Args) -> Result<(), Error> {
     let application = Application::load(&args.file)?;
-    let mut pipeline = application.pipeline().clone();
-    let cluster = Kafka::new(&pipeline).map_err(|it| Error::Invalid(format!("error: {it}")))?;
-    let mut facts = Facts::ask(&pipeline, &cluster);
+    let cluster = Kafka::new(application.pipeline()).map_err(Setback::Misfit)?;
+    let next = as_next_deployment(&application, &args.discard_state, &cluster);
+    let mut pipeline = next.as_ref().unwrap_or(application.pipeline()).clone();
+    let mut facts = next.and_then(|pipeline| Facts::ask(&pipeline, &cluster));
     if args.create || args.adopt {
         let wanted = internal::all(&pipeline, &facts?.layout);
         let provide = if args.adopt { internal::adopt } else { internal::provide };
@@ -89,12 +97,27 @@ pub fn run(args: Args) -> Result<(), Error> {
     let report = Report::new(&pipeline, facts.as_ref().ok(), cluster.max_message_bytes());
     print(&if args.json { format!("{:#}\n", json!(report)) } else { report.text() })?;
     facts.map(drop).map_err(|setback| match setback {
-        Setback::Fatal(reason) => {
-            Setback::Fatal(format!("the partition counts and replicas are missing: {reason}"))
-                .into()
-        }
+        Setback::Fatal(reason) => Setback::Fatal(format!(
+            "this is for a first deployment, without partition counts: {reason}"
+        ))
+        .into(),
         setback => setback.into(),
     })
+}
+
+/// State that a deployment adds, renames or discards is stored under names that the file lacks.
+fn as_next_deployment(
+    application: &Application,
+    discard: &[String],
+    cluster: &dyn Cluster,
+) -> Result<Pipeline, Setback> {
+    let patience = Patience::at_once();
+    let history = Log::read(&application.pipeline().application, cluster, &patience)?;
+    let draft = Draft::new(application, Origin::Deploy, discard, &history, cluster, &patience)?;
+    match draft.plan.refusals.first() {
+        Some(refusal) => Err(Setback::Misfit(format!("this file cannot be deployed: {refusal}"))),
+        None => Ok(draft.application().pipeline().clone()),
+    }
 }
 
 impl Facts {
@@ -124,14 +147,14 @@ impl Report {
             name: name.into(),
             partitions: facts.and_then(|facts| Some(facts.found.get(name)?.partitions)),
         });
-        let fitted = |acls, creating| match pipeline.topics.create {
-            true => acl::widen(acls, &pipeline.application, &topics, creating),
+        let fitted = |acls, more: &[Operation]| match pipeline.topics.create {
+            true => acl::widen(acls, &pipeline.application, &topics, more),
             false => acls,
         };
         let acls = Acls {
-            instance: fitted(acl::for_instance(pipeline, &topics), true),
-            deploy: fitted(acl::for_deploying(pipeline, &topics), false),
-            reset: fitted(acl::for_resetting(pipeline, &topics), false),
+            instance: fitted(acl::for_instance(pipeline, &topics), &[Create, Alter, Delete]),
+            deploy: fitted(acl::for_deploying(pipeline, &topics), &[Create]),
+            reset: fitted(acl::for_resetting(pipeline, &topics), &[]),
         };
         let application = pipeline.application.clone();
         Self { application, external: external.collect(), internal: wanted.collect(), acls }

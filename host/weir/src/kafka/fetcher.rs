@@ -20,16 +20,20 @@ use crate::runtime::ports::{Fault, Feed, Fetcher, Partition};
 use crate::throttle::Throttle;
 
 const BATCH_RECORDS: usize = 1024;
-const BATCH_BYTES: usize = 1 << 20;
+const SMALLEST_BATCH_BYTES: usize = 16 << 10;
+const LARGEST_BATCH_BYTES: usize = 1 << 20;
 
 pub struct KafkaFetcher {
     client: Arc<Client>,
+    batch_bytes: usize,
 }
 
 impl KafkaFetcher {
-    pub fn new(properties: &Properties) -> Result<Self, Fault> {
+    pub fn new(properties: &Properties, queue_bytes: usize) -> Result<Self, Fault> {
         let client = Client::new(RDKafkaType::RD_KAFKA_CONSUMER, properties, |_| {})?;
-        Ok(Self { client: Arc::new(client) })
+        // Each partition's reader holds one, so it must fit that partition's share.
+        let batch_bytes = (queue_bytes / 4).clamp(SMALLEST_BATCH_BYTES, LARGEST_BATCH_BYTES);
+        Ok(Self { client: Arc::new(client), batch_bytes })
     }
 }
 
@@ -57,6 +61,8 @@ impl Fetcher for KafkaFetcher {
             client: Arc::clone(&self.client),
             partition: partition.clone(),
             c_topic,
+            batch_bytes: self.batch_bytes,
+            record_bytes: 0,
             position: offset,
             caught_up: false,
         }))
@@ -76,6 +82,9 @@ struct KafkaFeed {
     client: Arc<Client>,
     partition: Partition,
     c_topic: CString,
+    batch_bytes: usize,
+    /// The mean in the last batch.
+    record_bytes: usize,
     position: i64,
     caught_up: bool,
 }
@@ -83,12 +92,14 @@ struct KafkaFeed {
 impl KafkaFeed {
     fn take_batch(&mut self) {
         let mut batch = [ptr::null_mut(); BATCH_RECORDS];
+        // What leaves the queue no longer counts towards its limit.
+        let wanted = (self.batch_bytes / self.record_bytes.max(1)).clamp(1, BATCH_RECORDS);
         // SAFETY: the array has room for the count given, and only this feed reads the queue.
         let count = unsafe {
-            sys::rd_kafka_consume_batch_queue(self.queue.get(), 0, batch.as_mut_ptr(), batch.len())
+            sys::rd_kafka_consume_batch_queue(self.queue.get(), 0, batch.as_mut_ptr(), wanted)
         };
         let batch = &batch[..count.max(0) as usize];
-        if batch.len() == BATCH_RECORDS {
+        if batch.len() == wanted {
             self.queue.keep_news();
         }
         self.taken.extend(batch.iter().filter_map(|&message| NonNull::new(message)).map(Message));
@@ -169,10 +180,11 @@ impl KafkaFeed {
             rows += 1;
             key_bytes += message.fields().key_len;
             value_bytes += message.fields().len;
-            if key_bytes + value_bytes >= BATCH_BYTES {
+            if key_bytes + value_bytes >= self.batch_bytes {
                 break;
             }
         }
+        self.record_bytes = (key_bytes + value_bytes) / rows.max(1);
         let mut input = Input::with_capacity(self.partition.number, rows, key_bytes, value_bytes);
         let mut header_cell = Vec::new();
         for message in self.taken.drain(..rows) {

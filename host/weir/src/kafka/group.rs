@@ -161,7 +161,12 @@ impl Group for KafkaGroup {
     }
 
     fn producer(&self, spec: ProducerSpec) -> Box<dyn Producer> {
-        Box::new(KafkaProducer::new(&self.properties, spec, Arc::clone(&self.client), &self.name))
+        Box::new(KafkaProducer::new(
+            &self.properties,
+            spec,
+            Some(Arc::clone(&self.client)),
+            &self.name,
+        ))
     }
 }
 

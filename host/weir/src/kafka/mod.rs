@@ -33,10 +33,11 @@ use self::client::Client;
 use self::fetcher::KafkaFetcher;
 use self::group::KafkaGroup;
 use self::journal::KafkaJournal;
+use self::producer::KafkaProducer;
 use self::properties::Properties;
 use crate::runtime::ports::{
-    Cluster, Fault, Fetcher, Group, Journal, NewTopic, Offsets, Partition, Survey, TopicInfo,
-    TopicSettings,
+    Cluster, Fault, Fetcher, Group, Journal, NewTopic, Offsets, Partition, Producer, ProducerSpec,
+    Survey, TopicInfo, TopicSettings,
 };
 use crate::runtime::reset::Steward;
 
@@ -124,7 +125,11 @@ impl Cluster for Kafka {
     }
 
     fn fetcher(&self, queue_bytes: usize) -> Result<Arc<dyn Fetcher>, Fault> {
-        Ok(Arc::new(KafkaFetcher::new(&self.properties.fetcher(queue_bytes))?))
+        Ok(Arc::new(KafkaFetcher::new(&self.properties.fetcher(queue_bytes), queue_bytes)?))
+    }
+
+    fn lone_producer(&self, spec: ProducerSpec) -> Result<Box<dyn Producer>, Fault> {
+        Ok(Box::new(KafkaProducer::new(&self.properties, spec, None, &self.group)))
     }
 
     fn journal(&self) -> Box<dyn Journal> {

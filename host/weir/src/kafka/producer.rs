@@ -38,7 +38,7 @@ pub struct KafkaProducer {
     connection: Option<Connection>,
     /// Made, but not accepted by the transaction coordinator in so many attempts.
     connecting: Option<(Connection, u32)>,
-    member: Arc<Client>,
+    member: Option<Arc<Client>>,
     group: String,
     properties: Properties,
     spec: ProducerSpec,
@@ -56,7 +56,7 @@ impl KafkaProducer {
     pub fn new(
         properties: &Properties,
         spec: ProducerSpec,
-        member: Arc<Client>,
+        member: Option<Arc<Client>>,
         group: &str,
     ) -> Self {
         let properties = properties.producer(&spec);
@@ -125,7 +125,9 @@ impl Producer for KafkaProducer {
     }
 
     fn send_offsets(&mut self, offsets: &Offsets, member: &str) -> Result<(), Fault> {
-        let (group, transactional) = (Arc::clone(&self.member), self.is_transactional());
+        let outside = || Fault::Permanent("a producer outside the group has no offsets".into());
+        let (group, transactional) =
+            (self.member.clone().ok_or_else(outside)?, self.is_transactional());
         let topics = offsets.keys().map(|partition| Acl::topic(Operation::Read, &partition.topic));
         let needs: Vec<_> = topics.chain([Acl::group(Operation::Read, &self.group)]).collect();
         self.with_connection(|connection| {

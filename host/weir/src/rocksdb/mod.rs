@@ -65,6 +65,8 @@ impl RocksDb {
         options.set_allow_concurrent_memtable_write(false);
         options.set_compression_type(DBCompressionType::Lz4);
         options.set_target_file_size_base(32 << 20);
+        // Each database keeps two such buffers, which otherwise grow to a megabyte.
+        options.set_writable_file_max_buffer_size(64 << 10);
         options.set_max_file_opening_threads(1);
         // The log is never synced: a lost tail only means a longer replay from Kafka.
         options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);

@@ -25,6 +25,7 @@ mod budget;
 mod checkpoint;
 mod commit;
 mod global;
+mod global_letters;
 mod idle;
 mod instance;
 mod lanes;

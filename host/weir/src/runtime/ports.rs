@@ -102,6 +102,11 @@ pub trait Cluster: Send + Sync {
     fn fetcher(&self, queue_bytes: usize) -> Result<Arc<dyn Fetcher>, Fault>;
     /// Connects when it is first used.
     fn journal(&self) -> Box<dyn Journal>;
+    /// A producer outside the group, which cannot send offsets. Only global tables' dead letters
+    /// need one.
+    fn lone_producer(&self, _: ProducerSpec) -> Result<Box<dyn Producer>, Fault> {
+        Err(Fault::Permanent("this cluster has no producers outside the group".into()))
+    }
     /// `waker` is woken when the group has an event.
     fn join(
         &self,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use weir_pipeline::config::{Guarantee, Pipeline};
 use weir_pipeline::topology::{Operator, TopicId, TopicRole, Topology};
 
-use super::Operation::{self, Alter, Create, Delete, Describe, DescribeConfigs, Read, Write};
+use super::Operation::{self, Delete, Describe, DescribeConfigs, Read, Write};
 use super::{Acl, Pattern, Resource};
 use crate::runtime::internal::{Internal, Role};
 use crate::runtime::topics;
@@ -36,15 +36,20 @@ pub fn for_instance(pipeline: &Pipeline, internal: &[Internal]) -> BTreeSet<Acl>
     acls
 }
 
-/// It is checked against the cluster first, and followed through the task records.
+/// A deployment is checked against the topics as they are, and then put to the instances.
 pub fn for_deploying(pipeline: &Pipeline, internal: &[Internal]) -> BTreeSet<Acl> {
     let mut acls = on_internal(internal, |role| match role {
-        Role::Ownership | Role::TaskRecords => &[Read],
-        Role::Deployments | Role::Components | Role::Instances => &[Read, Write],
-        Role::Tokens | Role::Repartition | Role::Changelog { .. } => &[Describe],
+        Role::Ownership | Role::Deployments | Role::Instances => &[Read, Write],
+        Role::Components => &[Read, Write, DescribeConfigs],
+        // With no instance running, the command itself sees that one to be removed is drained.
+        Role::Repartition => &[Read, DescribeConfigs],
+        _ => &[Describe, DescribeConfigs],
     });
     let topology = &pipeline.topology;
+    let written = topology.operators.iter().flat_map(Operator::topics_written);
     acls.extend(on_external(topology, 0..topology.topics.len(), &[Describe]));
+    acls.extend(on_external(topology, written, &[DescribeConfigs]));
+    acls.insert(Acl::group(Describe, &pipeline.application));
     acls
 }
 
@@ -61,12 +66,12 @@ pub fn for_resetting(pipeline: &Pipeline, internal: &[Internal]) -> BTreeSet<Acl
 }
 
 /// For an application that makes its own topics. A deployment may bring one with any name, so the
-/// ACLs go by the prefix. With `creating`, they include those for making and growing topics.
+/// ACLs go by the prefix. `more` are the further operations that the job then needs on it.
 pub fn widen(
     acls: BTreeSet<Acl>,
     application: &str,
     internal: &[Internal],
-    creating: bool,
+    more: &[Operation],
 ) -> BTreeSet<Acl> {
     let prefixed = |operation| Acl {
         pattern: Pattern::Prefixed,
@@ -77,7 +82,7 @@ pub fn widen(
     };
     let acls =
         acls.into_iter().map(|acl| if is_internal(&acl) { prefixed(acl.operation) } else { acl });
-    acls.chain([Create, Alter, Delete].into_iter().filter(|_| creating).map(prefixed)).collect()
+    acls.chain(more.iter().copied().map(prefixed)).collect()
 }
 
 fn on_internal(

@@ -26,7 +26,7 @@ mod drain;
 mod job;
 mod manifest;
 mod preparation;
-mod reading;
+pub(super) mod reading;
 mod referee;
 #[cfg(test)]
 mod tests;

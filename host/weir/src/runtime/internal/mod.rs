@@ -7,7 +7,7 @@ mod provide;
 use std::collections::BTreeMap;
 
 use weir_pipeline::config::Pipeline;
-use weir_pipeline::topology::{Layout, TopicRole};
+use weir_pipeline::topology::{Layout, OnError, TopicRole};
 
 pub use self::durability::Replication;
 pub use self::ownership::Ownership;
@@ -26,10 +26,14 @@ pub enum Role {
     Instances,
     Deployments,
     Components,
+    /// Which dead letters of global tables have been written.
+    Letters,
     Tokens,
     TaskRecords,
     Repartition,
-    Changelog { trimmed: bool },
+    Changelog {
+        trimmed: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -47,6 +51,7 @@ impl Role {
             Self::Instances => "instances",
             Self::Deployments => "deployments",
             Self::Components => "components",
+            Self::Letters => "letters",
             Self::Tokens => "tokens",
             Self::TaskRecords => "tasks",
             Self::Repartition => "repartition",
@@ -63,7 +68,11 @@ impl Role {
         const OWN_TIMES: (&str, &str) = ("message.timestamp.type", "CreateTime");
         match self {
             Self::Tokens => &[],
-            Self::Ownership | Self::Instances | Self::Components | Self::TaskRecords => &[COMPACT],
+            Self::Ownership
+            | Self::Instances
+            | Self::Components
+            | Self::Letters
+            | Self::TaskRecords => &[COMPACT],
             Self::Deployments => &[DELETE, NO_TIME, NO_SIZE],
             Self::Repartition => &[DELETE, NO_TIME, NO_SIZE, OWN_TIMES],
             Self::Changelog { trimmed: false } => &[COMPACT, OWN_TIMES],
@@ -77,7 +86,7 @@ impl Role {
     /// Brokers compact and delete only closed segments.
     fn segment_bytes(self) -> u32 {
         match self {
-            Self::Instances => 1 << 20,
+            Self::Instances | Self::Letters => 1 << 20,
             Self::TaskRecords => 8 << 20,
             _ => 64 << 20,
         }
@@ -92,7 +101,7 @@ pub fn all(pipeline: &Pipeline, layout: &Layout) -> Vec<Internal> {
     singles.into_iter().chain(of_tasks(pipeline, layout)).collect()
 }
 
-/// Those with a partition for each task. Tokens come last, so that no task is handed out before
+/// Those that depend on the topology. Tokens come last, so that no task is handed out before
 /// its other partitions exist.
 pub fn of_tasks(pipeline: &Pipeline, layout: &Layout) -> Vec<Internal> {
     let topology = &*pipeline.topology;
@@ -113,7 +122,11 @@ pub fn of_tasks(pipeline: &Pipeline, layout: &Layout) -> Vec<Internal> {
         ..Internal::single(&pipeline.application, role)
     };
     let last = [Role::TaskRecords, Role::Tokens].map(for_each_task);
-    changelogs.chain(repartitions).chain(last).collect()
+    let mut global = topology.stages.iter().filter(|it| it.global).flat_map(|it| &it.operators);
+    let letters = (global
+        .any(|&id| matches!(topology.operators[id].on_error, OnError::DeadLetter(_))))
+    .then(|| Internal::single(&pipeline.application, Role::Letters));
+    changelogs.chain(repartitions).chain(letters).chain(last).collect()
 }
 
 /// For listing topics where the partition counts do not matter, or cannot be known.
@@ -182,9 +195,13 @@ impl Internal {
                  To keep the state, put a node with `repartition: {{ partitions: {has} }}` before \
                  the stateful one. To start again, use `weir reset`."
             ))),
-            Role::Ownership | Role::Instances | Role::Deployments | Role::Components => Err(
-                Setback::Misfit(format!("topic `{name}` has {has} partitions, but must have one")),
-            ),
+            Role::Ownership
+            | Role::Instances
+            | Role::Deployments
+            | Role::Components
+            | Role::Letters => Err(Setback::Misfit(format!(
+                "topic `{name}` has {has} partitions, but must have one"
+            ))),
             Role::Repartition if has > *needed => Err(Setback::Misfit(format!(
                 "topic `{name}` has {has} partitions, but the pipeline would read only {needed}.\n\
                  Use `repartition: {{ partitions: {has} }}`, or start again with `weir reset`."

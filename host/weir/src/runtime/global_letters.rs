@@ -1,0 +1,152 @@
+//! Dead letters of global tables. Every instance meets the same failing records, at every load.
+//!
+//! `APP.letters` holds, for each partition, the offset before which the letters are written. It
+//! changes in one transaction with them. All instances share one transactional id, so whoever
+//! reads that offset while it has the id either commits on top of it or is fenced.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use weir_engine::headers;
+use weir_engine::record::{Output, Record};
+use weir_pipeline::config::Guarantee;
+use weir_pipeline::topology::TopicId;
+
+use super::deploy::reading;
+use super::deployment::Deployment;
+use super::internal::{Internal, Role};
+use super::patience::{Patience, Setback};
+use super::ports::{Fault, Fetcher, Outgoing, Partition, Producer, ProducerSpec};
+use super::session::Session;
+
+const FORMAT: u32 = 1;
+/// Instances take the id from each other at different times within this, so that one gets through.
+const LONGEST_PAUSE_MS: u32 = 1000;
+
+#[derive(Serialize, Deserialize)]
+struct Mark {
+    format: u32,
+    offset: i64,
+}
+
+pub struct Letters<'a> {
+    session: &'a Session,
+    patience: Patience,
+    marks: Partition,
+    producer: Option<Box<dyn Producer>>,
+    attempts: u32,
+}
+
+impl<'a> Letters<'a> {
+    pub fn new(session: &'a Session, patience: &Patience) -> Self {
+        let marks = Partition::new(&Internal::single(&session.name, Role::Letters).name, 0);
+        Self { session, patience: patience.clone(), marks, producer: None, attempts: 0 }
+    }
+
+    /// Returns once some instance has written `outputs`, the letters from one batch of a partition.
+    pub fn deliver(
+        &mut self,
+        deployment: &Deployment,
+        fetcher: &dyn Fetcher,
+        (topic, partition): (TopicId, u32),
+        outputs: &[Output],
+    ) -> Result<(), Setback> {
+        let letters = || outputs.iter().flat_map(Output::iter);
+        let Some(last) = letters().map(|(_, _, letter)| source_offset(letter)).max() else {
+            return Ok(());
+        };
+        let (key, mut has_paused) = (mark_key(deployment, topic, partition), false);
+        let mark = serde_json::to_vec(&Mark { format: FORMAT, offset: last + 1 }).ok();
+        loop {
+            let written_before = self.read_mark(fetcher, &key)?;
+            if written_before > last {
+                return Ok(());
+            }
+            let Some(mut producer) = self.producer.take() else {
+                (if has_paused { self.connect(deployment) } else { self.pause() })?;
+                has_paused = !has_paused;
+                continue;
+            };
+            let topics = &deployment.topology().topics;
+            let new = letters().filter(|&(_, _, letter)| source_offset(letter) >= written_before);
+            let mut new = new.map(|(topic, partition, record)| Outgoing {
+                topic: &topics[topic].name,
+                partition,
+                record,
+                receipt: None,
+            });
+            let (key, value) = (Some(key.as_bytes()), mark.as_deref());
+            let record = Record { key, value, headers: &[], timestamp: -1 };
+            let mark = Outgoing { topic: &self.marks.topic, partition: 0, record, receipt: None };
+            // Without a transaction, the mark must not overtake its letters.
+            let sent = (producer.begin())
+                .and_then(|()| producer.send(&mut new))
+                .and_then(|()| producer.send(&mut [mark].into_iter()))
+                .and_then(|()| producer.commit());
+            match sent {
+                Ok(()) => {
+                    self.producer = Some(producer).filter(|producer| producer.is_connected());
+                    return Ok(());
+                }
+                Err(Fault::Transient(reason)) => {
+                    tracing::info!("trying a global table's dead letters again: {reason}");
+                }
+                Err(lasting) => return Err(lasting.into()),
+            }
+        }
+    }
+
+    fn pause(&mut self) -> Result<(), Setback> {
+        self.attempts += 1;
+        let seed = format!("{} {}", self.attempts, self.session.member_name(0));
+        let ms = crc32fast::hash(seed.as_bytes()) % LONGEST_PAUSE_MS;
+        self.patience.sleep(Duration::from_millis(ms.into()))
+    }
+
+    fn connect(&mut self, deployment: &Deployment) -> Result<(), Setback> {
+        let is_atomic = self.session.guarantee == Guarantee::ExactlyOnce;
+        let mut producer = self.session.cluster.lone_producer(ProducerSpec {
+            transactional_id: is_atomic.then(|| self.marks.topic.clone()),
+            max_message_bytes: deployment.plan.max_message_bytes,
+        })?;
+        self.patience.retry(|| producer.connect())?;
+        self.producer = Some(producer);
+        Ok(())
+    }
+
+    /// Waits for a transaction that is open.
+    fn read_mark(&self, fetcher: &dyn Fetcher, key: &str) -> Result<i64, Setback> {
+        let held = self.patience.retry(|| self.session.cluster.watermarks(&self.marks))?;
+        let mut offset = 0;
+        let is_unreadable = reading::read(fetcher, &self.marks, held, &self.patience, |record| {
+            match serde_json::from_slice(record.value.unwrap_or_default()) {
+                _ if record.key != Some(key.as_bytes()) => {}
+                Ok(Mark { format: FORMAT, offset: marked }) => offset = marked,
+                _ => return ControlFlow::Break(()),
+            }
+            ControlFlow::Continue(())
+        })?;
+        let newer = || format!("a newer weir, or something else, wrote {}", self.marks);
+        if is_unreadable { Err(Setback::Fatal(newer())) } else { Ok(offset) }
+    }
+}
+
+/// A table that reads the topic differently has a new store, and other records may fail for it.
+fn mark_key(deployment: &Deployment, topic: TopicId, partition: u32) -> String {
+    let topology = deployment.topology();
+    let stores = topology.stores.iter().filter(|store| {
+        let stage = &topology.stages[store.stage];
+        stage.global && topology.inputs(stage).any(|(_, input)| input == topic)
+    });
+    let mut names: Vec<_> = stores.map(|store| &*store.name).collect();
+    names.sort_unstable();
+    let id = deployment.plan.topic_id(&topology.topics[topic].name);
+    format!("{id} {partition} {}", names.join(" "))
+}
+
+/// Every letter of a source's record has it.
+fn source_offset(letter: Record<'_>) -> i64 {
+    let header = headers::iter(letter.headers).find(|(name, _)| *name == b"weir.error.offset");
+    header.and_then(|(_, value)| str::from_utf8(value?).ok()?.parse().ok()).unwrap_or(0)
+}
