@@ -225,6 +225,11 @@ impl Driver {
         total
     }
 
+    /// See [`crate::Task::doubt_time_unit`].
+    pub fn doubt_time_unit(&self) -> Option<String> {
+        self.members.iter().find_map(|member| member.task.doubt_time_unit())
+    }
+
     /// Some of the failures that `on_error` has skipped or dead-lettered since the last call.
     pub fn take_failures(&mut self) -> Vec<Failure> {
         std::mem::take(&mut self.failures)

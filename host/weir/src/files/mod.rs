@@ -76,6 +76,9 @@ pub fn run(application: &Application, options: Options, workers: usize) -> Resul
         }
     }
     reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(invalid)?;
+    if let Some(doubt) = session.doubt_time_unit() {
+        tracing::warn!("{doubt}");
+    }
     if options.drain {
         let result = session.drain(now_ms(), &mut |topic, record| printer.print(topic, record));
         if !printer.finish_step(result)? {

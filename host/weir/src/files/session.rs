@@ -46,6 +46,10 @@ impl Session {
         Ok(())
     }
 
+    pub fn doubt_time_unit(&self) -> Option<String> {
+        self.driver.doubt_time_unit()
+    }
+
     pub fn records_fed(&self) -> u64 {
         self.fed
     }

@@ -1,5 +1,5 @@
-//! One copy of the global tables. Their topics are their logs, so nothing here
-//! writes to Kafka, and each batch goes straight to the store.
+//! One copy of the global tables. Their topics are their logs, so each batch goes straight
+//! to the store.
 
 use std::sync::{Arc, Weak};
 use std::time::Instant;
@@ -11,6 +11,7 @@ use weir_wasm::WasmGuest;
 
 use super::checkpoint::{Checkpoint, Checkpoints, Log};
 use super::deployment::Deployment;
+use super::global_letters::Letters;
 use super::patience::{Patience, Setback, this_thread, wall_ms};
 use super::ports::{Fault, Feed, Fetcher, Partition};
 use super::session::Session;
@@ -28,6 +29,7 @@ pub struct Tables<'a> {
     store: Arc<dyn Store>,
     /// Those whose tasks may read the store.
     users: Vec<Weak<Deployment>>,
+    letters: Letters<'a>,
     tally: Tally,
     /// Since when, and how many records so far.
     loading: Option<(Instant, usize)>,
@@ -70,6 +72,7 @@ impl<'a> Tables<'a> {
             fetcher,
             store,
             users: Vec::new(),
+            letters: Letters::new(session, patience),
             tally: Tally::default(),
             loading: Some((started, 0)),
         })
@@ -157,8 +160,10 @@ impl<'a> Tables<'a> {
         }
         let mut checkpoints = Checkpoints::default();
         checkpoints.push(&checkpoint_name(&source.partition), &source.checkpoint);
-        // Its only outputs are dead letters, which every instance would write at every load.
         let (commit, specs) = (self.task.prepare_commit(), &self.deployment.topology().stores);
+        // Its only outputs are dead letters, and the checkpoint must not pass unwritten ones.
+        let place = (source.topic, source.partition.number);
+        self.letters.deliver(&self.deployment, &*self.fetcher, place, &commit.outputs)?;
         let writes =
             commit.stores.iter().flat_map(|changes| changes.writes(&specs[changes.store].name));
         checkpoints.write_with(writes.collect(), &*self.store)?;

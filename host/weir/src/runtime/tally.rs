@@ -1,5 +1,7 @@
 //! Passes on what a task has counted, and logs the records that `on_error` let it get past.
 
+use std::sync::Once;
+
 use weir_engine::Task;
 use weir_engine::counters;
 
@@ -13,6 +15,7 @@ pub struct Tally {
 
 impl Tally {
     pub fn report(&mut self, task: &mut Task, totals: &Counters) {
+        static DOUBT: Once = Once::new();
         static FAILURES: Throttle = Throttle::new();
         if let Some(failure) = task.take_failures().first().filter(|_| FAILURES.allows()) {
             tracing::warn!(
@@ -22,6 +25,9 @@ impl Tally {
         let current = task.counters();
         if current == self.reported {
             return;
+        }
+        if let Some(doubt) = task.doubt_time_unit() {
+            DOUBT.call_once(|| tracing::warn!("{doubt}"));
         }
         let mut totals = totals.records.lock();
         for (node, now) in &current {
