@@ -64,6 +64,7 @@ impl Restorer<'_> {
             let offset = self.start(reader, topic, group, recorded.transpose()?.flatten())?;
             offsets.insert(partition.topic, offset);
         }
+        self.check_for_gaps(&offsets, &group_offsets, record.as_ref())?;
         let mut checkpoints = BTreeMap::new();
         for (store, changelog) in self.deployment.changelogs(self.task) {
             record.iter().try_for_each(|record| self.check_same_topic(record, changelog))?;
@@ -75,6 +76,37 @@ impl Restorer<'_> {
         owner.follow(&progress.offsets, &offsets, self.deployment, self.task);
         progress.offsets = offsets;
         Ok(Opened { deployment: Arc::clone(self.deployment), local, progress, owner, checkpoints })
+    }
+
+    /// An evicted worker may not know it yet, and its heir trims what it has read. So input is
+    /// missing only if `record` is still the last once the gap has been seen.
+    fn check_for_gaps(
+        &self,
+        offsets: &BTreeMap<String, i64>,
+        group_offsets: &Offsets,
+        record: Option<&TaskRecord>,
+    ) -> Result<(), Setback> {
+        for (topic, &offset) in offsets {
+            let partition = Partition::new(topic, self.task);
+            let held = self.watermarks(&partition)?;
+            if (held.start..=held.end).contains(&offset) {
+                continue;
+            }
+            let last = self.last_task_record(OpenTransactions::WaitFor)?;
+            let [then, now] =
+                [record, last.as_ref()].map(|it| it.and_then(|it| it.progress.offsets.get(topic)));
+            let was_committed = then.is_some() || group_offsets.contains_key(&partition);
+            if was_committed && then == now {
+                return Err(Setback::Fatal(format!(
+                    "offset {offset} is out of range in {partition}, which now runs from {} to \
+                     {}: records were deleted before they were processed, or the topic was \
+                     truncated. To accept the gap, stop every instance and move the offset of \
+                     group `{}`, for example with kafka-consumer-groups.sh --reset-offsets",
+                    held.start, held.end, self.session.name,
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Where to read a source that a deployment has brought back, if this is one.

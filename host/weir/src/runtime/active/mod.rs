@@ -51,6 +51,8 @@ pub struct ActiveTask {
     draining: Option<String>,
     /// It may have opened in the middle of a drain, so it takes no step before it is told.
     has_orders: bool,
+    /// That is no loss if another owner has read on meanwhile. Opening the task again will tell.
+    pub has_lost_its_place: bool,
     tally: Tally,
     /// Whether a step might do something, though nothing new has come.
     restless: bool,
@@ -134,6 +136,7 @@ impl ActiveTask {
             offsets,
             draining: None,
             has_orders: false,
+            has_lost_its_place: false,
             tally: Tally::default(),
             restless: true,
             refresh_at: None,
@@ -148,7 +151,7 @@ impl ActiveTask {
         now: Instant,
         now_ms: i64,
     ) -> Result<bool, Setback> {
-        if self.phase != Phase::Running || !self.has_orders {
+        if self.phase != Phase::Running || !self.has_orders || self.has_lost_its_place {
             return Ok(false);
         }
         match self.read_and_step(guest, now, now_ms) {
@@ -168,9 +171,19 @@ impl ActiveTask {
     ) -> Result<bool, Setback> {
         for inlet in &mut self.inlets {
             while self.task.queued_bytes(inlet.topic) < READ_AHEAD_BYTES {
-                let input =
-                    inlet.feed.read().map_err(|fault| inlet.explain(fault, &self.session))?;
-                let Some(input) = input else { break };
+                let input = match inlet.feed.read() {
+                    Ok(Some(input)) => input,
+                    Ok(None) => break,
+                    Err(Fault::OutOfRange) => {
+                        let (partition, offset) = (&inlet.partition, inlet.feed.position());
+                        tracing::warn!(
+                            "{partition} lacks offset {offset}, so its task opens again"
+                        );
+                        self.has_lost_its_place = true;
+                        return Ok(false);
+                    }
+                    Err(fault) => return Err(fault.into()),
+                };
                 if inlet.sampled < RECORDS_PER_PARTITION {
                     inlet.sampled += input.records().len();
                     self.deployment.samplers.observe(inlet.topic, self.number, input.records());
@@ -285,20 +298,5 @@ impl Inlet {
         let idle = self.idle.as_mut().is_some_and(|watch| watch.is_idle(next_offset, now));
         let position = Position { next_offset: Some(next_offset), caught_up, idle };
         (std::mem::replace(&mut self.told, position) != position).then_some(position)
-    }
-
-    fn explain(&self, fault: Fault, session: &Session) -> Setback {
-        let Fault::OutOfRange = fault else { return fault.into() };
-        let (partition, offset) = (&self.partition, self.feed.position());
-        let holds = (session.cluster.watermarks(partition))
-            .map(|held| format!(", which now runs from {} to {}", held.start, held.end));
-        Setback::Fatal(format!(
-            "offset {offset} is out of range in {partition}{}: records were deleted before they \
-             were processed, or the topic was truncated. To accept the gap, stop every instance \
-             and move the offset of group `{}`, for example with kafka-consumer-groups.sh \
-             --reset-offsets",
-            holds.unwrap_or_default(),
-            session.name,
-        ))
     }
 }

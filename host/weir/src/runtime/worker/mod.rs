@@ -175,6 +175,7 @@ impl Worker {
             for (task, error) in std::mem::take(&mut self.broken) {
                 self.slots.discard(task, &error, now)?;
             }
+            self.slots.reopen_lost();
         }
         if matches!(self.producer, Producer::Connecting { since } if now - since > HANDOVER_WAIT) {
             self.slots.abandon_leaving();

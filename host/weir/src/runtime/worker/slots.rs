@@ -149,6 +149,14 @@ impl Slots {
         }
     }
 
+    pub fn reopen_lost(&mut self) {
+        let lost = self.active().filter(|(_, task)| task.has_lost_its_place);
+        let lost: Vec<u32> = lost.map(|(number, _)| number).collect();
+        if !lost.is_empty() {
+            self.reopen(|task| lost.contains(&task));
+        }
+    }
+
     /// Has the task restore from nothing.
     pub fn discard(&mut self, task: u32, error: &StoreError, now: Instant) -> Result<(), Setback> {
         if self.discarded.insert(task, now).is_some_and(|last| now - last < RELAPSE) {
