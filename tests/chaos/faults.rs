@@ -4,15 +4,40 @@ use std::io::{Read, Write};
 use std::mem::MaybeUninit;
 use std::net::TcpStream;
 
+use weir_test_support::rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use weir_test_support::{PATIENCE, Process, wait_for};
 
 use crate::rig::Api::{AddOffsetsToTxn, EndTxn, Produce};
 use crate::rig::Point::{After, Before};
-use crate::rig::{Caught, Cluster, Point, count_in};
+use crate::rig::{Caught, Cluster, PARTITIONS, Point, count_in};
 use crate::workloads::{KEYS, key};
 
 /// What a broker says to a request from a producer that has been replaced.
 pub const INVALID_PRODUCER_EPOCH: i16 = 47;
+
+/// A stranger's open transaction, which keeps readers from all that is written after it.
+pub struct Blocker(BaseProducer);
+
+impl Blocker {
+    pub fn in_topic(cluster: &Cluster, topic: &str) -> Self {
+        let mut config = cluster.broker.client_config();
+        config.set("transactional.id", cluster.topic("blocker"));
+        config.set("transaction.timeout.ms", (4 * PATIENCE).as_millis().to_string());
+        let producer: BaseProducer = config.create().unwrap();
+        producer.init_transactions(PATIENCE).unwrap();
+        producer.begin_transaction().unwrap();
+        for partition in 0..PARTITIONS.into() {
+            let record = BaseRecord::to(topic).key("k0").payload("0").partition(partition);
+            producer.send(record).unwrap();
+        }
+        producer.flush(PATIENCE).unwrap();
+        Self(producer)
+    }
+
+    pub fn release(self) {
+        self.0.abort_transaction(PATIENCE).unwrap();
+    }
+}
 
 /// Stops the instance's next commit there.
 #[track_caller]
@@ -57,14 +82,20 @@ pub fn delay_end_txn(cluster: &mut Cluster, victim: usize) {
     cluster.start_all();
 }
 
-/// Freezes an instance until the others have counted on, and has queries waiting when it wakes.
 #[track_caller]
 pub fn freeze_in_commit(cluster: &mut Cluster, victim: usize, point: Point) {
+    freeze_during(cluster, victim, point, |_| {});
+}
+
+/// Freezes an instance until the others have counted on, and has queries waiting when it wakes.
+#[track_caller]
+pub fn freeze_during(cluster: &mut Cluster, victim: usize, point: Point, wait: fn(&mut Cluster)) {
     let caught = catch_commit(cluster, victim, point);
     freeze(cluster.instance(victim));
     let (logged, commits) = (cluster.instance(victim).log().len(), cluster.links[victim].commits());
     caught.pass();
 
+    wait(cluster);
     let inherited = counts(cluster, victim);
     let floors = wait_for("the others to count on", || {
         let now = counts(cluster, victim);

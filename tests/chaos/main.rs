@@ -8,4 +8,5 @@ mod long;
 mod queries;
 mod rig;
 mod short;
+mod swaps;
 mod workloads;

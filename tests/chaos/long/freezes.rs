@@ -1,6 +1,6 @@
 //! Instances that stand still for longer than the group waits, and then go on with their commit.
 
-use crate::faults::freeze_in_commit;
+use crate::faults::{freeze_during, freeze_in_commit};
 use crate::rig::Api::{AddOffsetsToTxn, Produce, TxnOffsetCommit};
 use crate::rig::Point::{After, Before};
 use crate::rig::Shape::Log;
@@ -35,6 +35,23 @@ fn freeze_at_each_point(cluster: &mut Cluster) {
 fn frozen_before_and_after_sending_offsets() {
     let mut cluster = Cluster::under_load(LEDGER);
     freeze_at_each_point(&mut cluster);
+    cluster.finish();
+}
+
+/// It wakes at offsets that no longer exist, which must not be taken for lost input.
+#[test]
+fn frozen_until_its_heirs_have_trimmed_what_it_was_reading() {
+    let mut cluster = Cluster::under_load(LEDGER);
+    for victim in [0, 1] {
+        freeze_during(&mut cluster, victim, After(TxnOffsetCommit), |cluster| {
+            let topic = cluster.internal("totals.repartition");
+            let then = cluster.broker.watermarks(&topic);
+            cluster.wait_for("the topic to be trimmed", |cluster| {
+                let mut both = cluster.broker.watermarks(&topic).into_iter().zip(&then);
+                both.all(|(now, then)| then.end == 0 || now.start > then.end).then_some(())
+            });
+        });
+    }
     cluster.finish();
 }
 

@@ -1,6 +1,7 @@
 //! The scenarios that only `make chaos` runs.
 
 mod commits;
+mod deployments;
 mod disks;
 mod freezes;
 mod membership;

@@ -79,7 +79,8 @@ fn old_state_comes_back_after_a_reset() {
     let changelog = cluster.internal("counts.changelog");
     let old_ends = cluster.broker.watermarks(&changelog);
 
-    let mut reset = cluster.command(cluster.broker.bootstrap(), &["reset", "--yes", "--to=latest"]);
+    let words = ["reset", "--yes", "--to=latest"];
+    let mut reset = cluster.command(cluster.broker.bootstrap(), &cluster.file(), &words);
     assert_eq!(reset.wait_exit().code(), Some(0));
     cluster.input.sent.lock().clear();
     for (output, _) in LEDGER.outputs {

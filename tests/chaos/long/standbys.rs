@@ -8,8 +8,8 @@ use std::thread;
 
 use memchr::memmem;
 use weir_test_support::PATIENCE;
-use weir_test_support::rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
+use crate::faults::Blocker;
 use crate::rig::{Cluster, EVERYONE, Event, PARTITIONS};
 use crate::workloads::{KEYS, LEDGER, entry};
 
@@ -43,19 +43,7 @@ fn a_standby_is_promoted_with_uneven_changelogs() {
     cluster.pause_load();
     cluster.catch_up();
 
-    let mut config = cluster.broker.client_config();
-    config.set("transactional.id", cluster.topic("blocker"));
-    config.set("transaction.timeout.ms", (4 * PATIENCE).as_millis().to_string());
-    let (blocker, changelog): (BaseProducer, _) =
-        (config.create().unwrap(), cluster.internal("chains.changelog"));
-    blocker.init_transactions(PATIENCE).unwrap();
-    blocker.begin_transaction().unwrap();
-    for partition in 0..PARTITIONS.into() {
-        blocker
-            .send(BaseRecord::to(&changelog).key("k0").payload("0").partition(partition))
-            .unwrap();
-    }
-    blocker.flush(PATIENCE).unwrap();
+    let blocker = Blocker::in_topic(&cluster, &cluster.internal("chains.changelog"));
     let logged = [1, 2].map(|heir| (heir, cluster.instance(heir).log().len()));
     let await_log = |cluster: &mut Cluster, text: &str| {
         cluster.wait_for(text, |cluster| {
@@ -69,7 +57,7 @@ fn a_standby_is_promoted_with_uneven_changelogs() {
     let auditor = cluster.audit();
     cluster.kill(0);
     await_log(&mut cluster, "which did not hand over its tasks");
-    blocker.abort_transaction(PATIENCE).unwrap();
+    blocker.release();
     cluster.catch_up();
     let log: String = logged.map(|(at, from)| cluster.instance(at).log().split_off(from)).concat();
     // Every commit writes as many records to the one as to the other.

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::thread;
@@ -158,9 +158,9 @@ impl<'a> Cluster<'a> {
     }
 
     /// Starts `weir SUBCOMMAND FILE OPTIONS...`.
-    pub fn command(&self, bootstrap: &str, words: &[&str]) -> Process {
+    pub fn command(&self, bootstrap: &str, file: &Path, words: &[&str]) -> Process {
         let mut command = Command::new(weir_binary());
-        command.arg(words[0]).arg(self.file()).args(&words[1..]);
+        command.arg(words[0]).arg(file).args(&words[1..]);
         Process::spawn(command.env("KAFKA_BOOTSTRAP", bootstrap))
     }
 

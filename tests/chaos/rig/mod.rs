@@ -17,7 +17,7 @@ use weir_test_support::Broker;
 pub use self::audit::count_in;
 pub use self::cluster::{Cluster, EVERYONE, PARTITIONS, Workload};
 pub use self::input::Event;
-pub use self::link::{Api, Caught, Link, Point};
+pub use self::link::{Api, Caught, Link, Point, Trap};
 pub use self::results::{Results, Shape};
 
 /// For the scenarios that leave it alive. It compacts, and applies Kafka's usual retention of a
