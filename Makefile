@@ -55,10 +55,11 @@ test: lint plugins
 	scripts/guest-js test
 	cargo checked-test --locked -- --skip long::
 
-# Every fault scenario. Each mostly waits, so several run at once. CHAOS selects some by name.
+# Every fault scenario, several at once since each mostly waits, and then 50 swaps in a row.
 CHAOS_AT_ONCE ?= 4
 chaos: plugins
-	cargo checked-test --locked --test chaos -- --test-threads $(CHAOS_AT_ONCE) $(CHAOS)
+	cargo checked-test --locked --test chaos -- --test-threads $(CHAOS_AT_ONCE)
+	WEIR_SWAPS=50 cargo checked-test --locked --test cluster deploy::swaps::swaps_under_load
 
 # The long comparison with Kafka Streams. CONFORMANCE_SEED is its first seed.
 CONFORMANCE_CASES ?= 50000
