@@ -65,9 +65,8 @@ fn an_instance_that_is_not_ready_in_time_holds_everyone_back() {
 
     // A command that dies after proposing leaves the rest to the instances.
     let mut killed = Process::spawn(&mut app.deploying(&tagging("orphan"), &[]));
-    app.await_messages("proposed", 3);
+    wait_until("the proposal", || app.deployments()["deployments"][0]["state"] == "proposed");
     killed.kill();
-    assert_eq!(app.deployments()["deployments"][0]["state"], "proposed");
     frozen.signal(libc::SIGCONT);
     wait_until("both to switch", || {
         let status = query(&frozen, "/v1/status");

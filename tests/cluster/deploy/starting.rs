@@ -7,8 +7,8 @@ use crate::app::{query, ready, stop};
 
 fn has_drift(instance: &Instance) -> bool {
     let status = query(instance, "/v1/status");
-    let instances = status["instances"].as_array().unwrap().iter();
-    let own = instances.into_iter().find(|it| it["address"] == instance.address()).unwrap();
+    let mut instances = status["instances"].as_array().unwrap().iter();
+    let own = instances.find(|it| it["host"] == instance.address()).unwrap();
     let drift = own["deployment"]["drift"].as_bool().unwrap();
     assert_eq!(instance.log().contains("drift: "), drift);
     let gauge = format!("weir_deployment_drift {}\n", u8::from(drift));

@@ -110,10 +110,16 @@ impl Properties {
         }
     }
 
-    /// Its timeout is that of one append.
+    /// Its timeout is that of one append. An idempotent producer would wait up to a second for its
+    /// id, so this one never sends a record twice instead.
     pub fn journal(&self) -> Self {
         (self.clone())
-            .require("enable.idempotence", true)
+            .require("enable.idempotence", false)
+            .require("enable.gapless.guarantee", false)
+            .require("acks", "all")
+            .require("request.required.acks", "all")
+            .require("retries", 0)
+            .require("message.send.max.retries", 0)
             .require("transaction.timeout.ms", 5000)
             .replaced_on_failure()
     }

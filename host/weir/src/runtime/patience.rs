@@ -112,6 +112,11 @@ impl Patience {
         self.cancelled.store(true, Ordering::Release);
     }
 
+    /// Whether it gives up on a fault that lasts.
+    pub fn is_limited(&self) -> bool {
+        self.limit.is_some()
+    }
+
     pub fn is_cancelled(&self) -> bool {
         self.other.iter().chain([&self.cancelled]).any(|flag| flag.load(Ordering::Acquire))
     }

@@ -36,7 +36,7 @@ impl<'a> Blobs<'a> {
         let pieces = bytes.chunks(self.chunk_bytes()?);
         let (upload, chunks) = (super::new_id(), pieces.len() as u32);
         log.append(&Message::Uploading { upload: upload.clone(), chunks, expires_at }, patience)?;
-        let (mut journal, mut offsets) = (self.cluster.journal(), None::<Range<i64>>);
+        let (journal, mut offsets) = (log.journal(), None::<Range<i64>>);
         for (index, piece) in (0..).zip(pieces) {
             let key = key(&upload, index);
             let offset = patience.retry(|| journal.append(partition, &key, Some(piece)))?;
@@ -95,9 +95,8 @@ impl<'a> Blobs<'a> {
             log.append(&Message::Expired { upload }, patience)?;
         }
         let garbage = log.history.garbage().map(|(upload, chunks)| (upload.to_owned(), chunks));
-        let mut journal = None;
         for (upload, chunks) in garbage.collect::<Vec<_>>() {
-            let journal = journal.get_or_insert_with(|| self.cluster.journal());
+            let journal = log.journal();
             for index in 0..chunks {
                 patience.retry(|| journal.append(partition, &key(&upload, index), None))?;
             }

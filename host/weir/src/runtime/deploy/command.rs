@@ -21,6 +21,7 @@ use crate::runtime::roster::{Herald, Roster};
 
 /// For the upload, again for the instances to get ready, and again for them to switch.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+const SILENT_AFTER: Duration = Duration::from_secs(1);
 const GLANCE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -106,12 +107,18 @@ impl<'a> Command<'a> {
         report: &mut dyn FnMut(&str, &Progress),
     ) -> Result<Ending, Setback> {
         let id = draft.propose(checked, timeout, &mut self.log, self.cluster, self.patience)?;
+        let since = os::now();
         let outcome = loop {
             if let Some(outcome) = self.log.history.outcome(&id) {
                 break outcome.clone();
             }
-            self.note(self.preparing(), report);
-            self.officiate()?;
+            let mut instances = self.preparing();
+            instances.retain(|_, it| *it != Progress::Silent || os::now() - since >= SILENT_AFTER);
+            self.note(instances, report);
+            self.officiate().map_err(|setback| {
+                let advice = "The deployment may still go ahead: see `weir deployments`";
+                Setback::Fatal(format!("{setback}. {advice}"))
+            })?;
         };
         let activated = outcome == Outcome::Activated;
         let error = match outcome {

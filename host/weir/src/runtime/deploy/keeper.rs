@@ -257,7 +257,8 @@ impl<'a> Follower<'a> {
         let loaded = self.current.as_mut().and_then(Preparation::loaded).and_then(Result::ok);
         let Some(&Runnable { number: current, drift, .. }) = loaded else { return false };
         let tasks = session.map(|session| session.course.tasks()).unwrap_or_default();
-        let newest = session.map_or(current, |session| session.deployment().number);
+        let before = self.shown.as_ref().map_or(0, |(standing, _)| standing.number);
+        let newest = session.map_or(before, |session| session.deployment().number);
         let number = tasks.oldest.map_or(newest, |oldest| oldest.min(newest));
         // A guest's message may quote anything, so it stays out of Kafka.
         let halted = tasks.halted.iter().map(|task| format!("task {task}")).collect();
@@ -274,7 +275,7 @@ impl<'a> Follower<'a> {
             showcase.roster.update(|own| own.deployment = Some(now.0.clone()));
             self.shown = Some(now);
         }
-        number != current
+        number != current && session.is_some()
     }
 
     fn follow_pending(&mut self, session: Option<&Arc<Session>>) -> Result<(), Setback> {

@@ -6,6 +6,7 @@ use weir_pipeline::config::Pipeline;
 
 use super::history::History;
 use super::message::{Message, Unreadable};
+use super::reading;
 use crate::runtime::internal::{self, Internal, Role};
 use crate::runtime::patience::{Patience, Setback, this_thread};
 use crate::runtime::ports::{Cluster, Fault, Feed, Fetcher, Journal, Partition};
@@ -110,18 +111,25 @@ impl Log {
         self.read_to(offset + 1, patience)
     }
 
+    /// Lends its producer for another topic.
+    pub(super) fn journal(&mut self) -> &mut dyn Journal {
+        &mut *self.journal
+    }
+
     /// Makes one attempt, and does not wait to read it back.
     pub fn post(&mut self, message: &Message) -> Result<(), Fault> {
         self.journal.append(&self.partition, KEY, Some(&message.encode())).map(drop)
     }
 
     fn read_to(&mut self, end: i64, patience: &Patience) -> Result<(), Setback> {
+        let mut waiting = reading::Waiting::default();
         loop {
+            let before = self.position();
             self.poll()?;
             if self.position() >= end {
                 return Ok(());
             }
-            patience.doze()?;
+            waiting.doze(self.position() > before, &self.partition, patience)?;
         }
     }
 }

@@ -1,14 +1,40 @@
 //! Reads a stretch of a partition that has a known end.
 
 use std::ops::{ControlFlow, Range};
+use std::time::{Duration, Instant};
 
 use weir_engine::record::Record;
 
+use crate::os;
 use crate::runtime::patience::{Patience, Setback, this_thread};
 use crate::runtime::ports::{Fetcher, Partition};
 
 /// Several chunks.
 pub const QUEUE_BYTES: usize = 8 << 20;
+
+const STUCK_AFTER: Duration = Duration::from_secs(20);
+
+/// A feed outlasts an outage in silence, but a command must not.
+#[derive(Default)]
+pub struct Waiting {
+    since: Option<Instant>,
+}
+
+impl Waiting {
+    pub fn doze(
+        &mut self,
+        has_moved: bool,
+        partition: &Partition,
+        patience: &Patience,
+    ) -> Result<(), Setback> {
+        let now = os::now();
+        self.since.take_if(|_| has_moved);
+        if now - *self.since.get_or_insert(now) >= STUCK_AFTER && patience.is_limited() {
+            return Err(Setback::Fatal(format!("cannot read {partition}: Kafka does not answer")));
+        }
+        patience.doze()
+    }
+}
 
 /// Hands each committed record to `take`, until that breaks off. Returns whether it did.
 pub fn read(
@@ -23,15 +49,20 @@ pub fn read(
     }
     let unreadable = |fault| Setback::Fatal(format!("cannot read {partition}: {fault}"));
     let mut feed = fetcher.open(partition, offsets.start, this_thread())?;
+    let mut waiting = Waiting::default();
     while feed.position() < offsets.end {
+        let before = feed.position();
         match feed.read().map_err(unreadable)? {
             Some(input) => {
+                waiting = Waiting::default();
                 let records = input.records();
                 if (0..records.len()).any(|row| take(records.get(row)).is_break()) {
                     return Ok(true);
                 }
             }
-            None if feed.position() < offsets.end => patience.doze()?,
+            None if feed.position() < offsets.end => {
+                waiting.doze(feed.position() > before, partition, patience)?;
+            }
             None => {}
         }
     }

@@ -103,9 +103,19 @@ fn deploy(
             draft.plan.to_string().trim_end()
         )));
     }
-    // Unlike a command, an instance waits for its topics.
-    let (pipeline, history) = (draft.application().pipeline(), &log.history);
-    let (layout, _) = internal::fit(pipeline, cluster, patience)?;
+    // Unlike a command, an instance waits for its topics, unless a deployment comes first.
+    let pipeline = draft.application().pipeline();
+    let topics: Vec<_> = internal::external(pipeline).into_iter().map(|name| (name, 1)).collect();
+    let is_outrun = patience.retry(|| match log.poll() {
+        Ok(()) if log.history.number() < draft.plan.deployment => {
+            internal::present(cluster, &topics).map(|_| Ok(false))
+        }
+        polled => Ok(polled.map(|()| true)),
+    })??;
+    if is_outrun {
+        return Ok(false);
+    }
+    let (history, (layout, _)) = (&log.history, internal::fit(pipeline, cluster, patience)?);
     if !pipeline.topics.create {
         internal::provide(&internal::of_tasks(pipeline, &layout), pipeline, cluster, patience)?;
     }
