@@ -147,3 +147,20 @@ fn more_tasks_take_a_rebalance_and_the_plan_says_so() {
     app.assert_counted(sent);
     assert_eq!(query(&instance, "/v1/status")["tasks"].as_array().unwrap().len(), 3);
 }
+
+#[test]
+fn a_table_that_comes_back_is_read_from_its_start() {
+    let with_table = format!("{COUNT}\n  names: {{ table: OTHER }}");
+    let app = App::new(1, &with_table);
+    app.send_to(&app.other, [Record::new("old", "1")]);
+    let instance = app.start();
+    await_value(&instance, "names", "old", json!(1));
+    let sent = app.under_load(|| {
+        app.deploy(COUNT, &["--discard-state", "names"]).succeeded();
+        for options in [&[][..], &["--discard-state", "names"]] {
+            app.deploy(&with_table, options).succeeded();
+            await_value(&instance, "names", "old", json!(1));
+        }
+    });
+    app.assert_counted(sent);
+}

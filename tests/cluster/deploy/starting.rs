@@ -70,3 +70,13 @@ fn an_instance_without_plugins_needs_a_deployment() {
     wait_until("the instance to be ready", || waiting.get("/readyz").status == 200);
     assert!(!has_drift(&waiting));
 }
+
+#[test]
+fn a_lost_log_is_not_taken_for_a_new_application() {
+    let app = app_with(1, &["probe"], &tagging("first"));
+    let instance = app.start();
+    app.deploy(&tagging("second"), &[]).succeeded();
+    stop(instance);
+    app.broker.delete_topic(&app.internal("deployments"));
+    app.deploy(&tagging("third"), &[]).failed(1, "no longer tells which deployment is current");
+}

@@ -7,6 +7,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 
 use super::Shared;
+use crate::runtime::status::Status;
 
 pub async fn render(State(service): Shared) -> impl IntoResponse {
     let counters = &service.showcase.counters;
@@ -28,8 +29,19 @@ pub async fn render(State(service): Shared) -> impl IntoResponse {
             drops.into_iter().map(labelled),
         ),
         counter("commits", "Commits that this instance attempted.", outcomes.into_iter()),
+        deployment(&service.showcase.status),
     ];
     ([(CONTENT_TYPE, "text/plain; version=0.0.4")], text.concat())
+}
+
+fn deployment(status: &Status) -> String {
+    let Some(part) = status.parts().remove("deployment") else { return String::new() };
+    let gauge = |name: &str, help: &str, value: u64| {
+        format!("# HELP weir_{name} {help}\n# TYPE weir_{name} gauge\nweir_{name} {value}\n")
+    };
+    let (number, drift) = (part["number"].as_u64().unwrap_or(0), part["drift"] == true);
+    gauge("deployment", "The earliest deployment that a task here runs.", number)
+        + &gauge("deployment_drift", "1 if it is not this instance's own file.", drift.into())
 }
 
 fn counter(name: &str, help: &str, series: impl Iterator<Item = (String, u64)>) -> String {

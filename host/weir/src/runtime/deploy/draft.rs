@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use tempfile::TempDir;
@@ -9,14 +10,17 @@ use weir_pipeline::plan::{self, Running};
 
 use super::blobs::Blobs;
 use super::history::{History, KEPT};
-use super::log::Log;
+use super::log::{self, Log};
 use super::manifest::Manifest;
 use super::message::{Blob, Drain, Message, Origin, Proposal};
+use super::reading;
 use crate::Application;
 use crate::application::package::{LocalFile, digest};
+use crate::runtime::internal::Role;
 use crate::runtime::patience::{Patience, Setback, wall_ms};
 use crate::runtime::plan::{Plan, Preview};
 use crate::runtime::ports::Cluster;
+use crate::runtime::task_record::TaskRecord;
 
 pub struct Draft {
     pub plan: plan::Plan,
@@ -110,6 +114,9 @@ impl Draft {
             let refusals: String = refusals.collect();
             return Err(Setback::Misfit(format!("the deployment is refused:{refusals}")));
         };
+        if history.number() == 0 {
+            check_is_new(&self.application.pipeline().application, cluster, patience)?;
+        }
         let preview = Plan::preview(self.application.pipeline(), cluster, patience)?;
         let (tasks, limit) = (preview.layout.tasks(), preview.max_message_bytes);
         let mut rejoin_for = Vec::new();
@@ -172,5 +179,30 @@ impl Draft {
         };
         let id = proposal.id.clone();
         log.append(&Message::Proposed(proposal), patience).map(|()| id)
+    }
+}
+
+/// After a first deployment, only the log knows under which names state is stored.
+fn check_is_new(
+    application: &str,
+    cluster: &dyn Cluster,
+    patience: &Patience,
+) -> Result<(), Setback> {
+    let records = log::partition(application, Role::TaskRecords);
+    if patience.retry(|| cluster.describe(&[&records.topic]))?.is_empty() {
+        return Ok(());
+    }
+    let tail = reading::tail(patience.retry(|| cluster.watermarks(&records))?);
+    let fetcher = cluster.fetcher(reading::QUEUE_BYTES)?;
+    let has_run_later = reading::read(&*fetcher, &records, tail, patience, |record| {
+        match TaskRecord::decode(record) {
+            Ok(record) if record.progress.deployment > 1 => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        }
+    })?;
+    if has_run_later {
+        Err(log::truncated(&log::partition(application, Role::Deployments)))
+    } else {
+        Ok(())
     }
 }

@@ -10,8 +10,6 @@ use crate::runtime::ports::{Cluster, Fault, Feed, Partition};
 use crate::runtime::session::Session;
 use crate::runtime::task_record::TaskRecord;
 
-/// Enough to reach the last task record, whatever aborted commits follow it.
-const TAIL_OFFSETS: i64 = 256;
 const QUEUE_BYTES: usize = 256 << 10;
 const GLANCE: Duration = Duration::from_millis(10);
 
@@ -30,8 +28,7 @@ pub fn watch(
     let mut tasks = Vec::new();
     for task in 0..session.tasks {
         let partition = Partition::new(&session.task_records, task);
-        let held = patience.retry(|| cluster.watermarks(&partition))?;
-        let start = held.start.max(held.end - TAIL_OFFSETS);
+        let start = reading::tail(patience.retry(|| cluster.watermarks(&partition))?).start;
         tasks.push((fetcher.open(&partition, start, this_thread())?, None));
     }
     loop {

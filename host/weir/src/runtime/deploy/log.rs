@@ -134,7 +134,7 @@ impl Log {
     }
 }
 
-fn truncated(partition: &Partition) -> Setback {
+pub(super) fn truncated(partition: &Partition) -> Setback {
     Setback::Fatal(format!(
         "topic `{}` has lost records, so it no longer tells which deployment is current. \
          Restore it, or start again with `weir reset`",

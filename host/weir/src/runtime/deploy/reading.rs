@@ -36,6 +36,11 @@ impl Waiting {
     }
 }
 
+/// Enough to reach the last task record, whatever aborted commits follow it.
+pub fn tail(held: Range<i64>) -> Range<i64> {
+    held.start.max(held.end - 256)..held.end
+}
+
 /// Hands each committed record to `take`, until that breaks off. Returns whether it did.
 pub fn read(
     fetcher: &dyn Fetcher,
