@@ -1,11 +1,12 @@
-//! Queries while an owner is frozen, and values that an earlier plugin wrote.
+//! Queries while an owner is frozen or halted, and values that an earlier plugin wrote.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::json;
-use weir_test_support::{Record, plugin, wait_until};
+use weir_test_support::{Record, plugin, wait_for, wait_until, weir_binary};
 
-use super::{assert_refused, await_spread, end_of, list, pages};
+use super::{await_spread, end_of, list, outcome, pages, weir};
 use crate::app::{App, COUNT, KEYS, key, query, ready, stop};
 
 #[test]
@@ -26,6 +27,10 @@ fn through_a_failover_only_standbys_answer_and_only_when_allowed() {
         list(&status["tasks"]).iter().all(|task| task["standbys"][0]["lag"] == 0)
     });
 
+    let own = 1 - query(&survivor, &path)["partition"].as_u64().unwrap();
+    let beyond =
+        format!("/v1/stores/counts/keys?partition={own}&min_position={}:{own}:{KEYS}", app.input);
+
     frozen.signal(libc::SIGSTOP);
     // It waits for the standby to have the row, so from here on that must always be there.
     query(&survivor, &format!("{path}?stale=true&min_position={seen}"));
@@ -33,6 +38,14 @@ fn through_a_failover_only_standbys_answer_and_only_when_allowed() {
     std::thread::scope(|scope| {
         let whole = scope.spawn(|| pages(&[&survivor], "/v1/stores/counts/keys?limit=100"));
         let fresh = scope.spawn(|| query(&survivor, &path));
+        // Its long wait is here so that it overlaps with the others.
+        scope.spawn(|| {
+            wait_until("a position that never comes to be refused", || {
+                let answer = survivor.get(&beyond);
+                assert_eq!(answer.status, 503, "{answer:?}");
+                answer.json()["error"]["code"] == "behind"
+            });
+        });
         wait_until("the survivor to take over", || {
             let (row, page) = (
                 survivor.get(&format!("{path}?stale=true")),
@@ -58,13 +71,29 @@ fn through_a_failover_only_standbys_answer_and_only_when_allowed() {
 }
 
 #[test]
-fn a_position_that_is_not_reached_is_refused_and_never_guessed() {
-    let app = App::new(1, COUNT);
-    let instance = app.start();
-    app.send(0..1);
-    let at = |offset| format!("/v1/stores/counts/keys/k0?min_position={}:0:{offset}", app.input);
+fn a_halted_task_still_answers_and_tells_why_without_its_secret() {
+    let plugins = "plugins:\n  probe:\n    path: PROBE\n    settings:\n      tag: ${SECRET}";
+    let nodes = "nodes:
+  events: { stream: IN }
+  counts: { from: events, aggregate: probe.count_behaved }";
+    let app = App::new(1, &format!("{plugins}\n{nodes}"));
+    // The plugin's error happens to quote it.
+    let secret = "asked to fail";
+    let mut deploy = Command::new(weir_binary());
+    deploy.arg("deploy").arg(app.file()).env("KAFKA_BOOTSTRAP", app.broker.bootstrap());
+    let (code, report) = outcome(deploy.env("SECRET", secret));
+    assert_eq!(code, 0, "{report}");
+    let instance = ready(app.launch("a").env("SECRET", secret).start());
+    app.send_to(&app.input, ["1", r#"{"do":"error"}"#, "2"].map(|value| Record::new("k", value)));
+
+    let at = |offset| format!("/v1/stores/counts/keys/k?min_position={}:0:{offset}", app.input);
     assert_eq!(query(&instance, &at(0))["position"], format!("{}:0:0", app.input));
-    assert_refused(&instance, &at(1), 503, "behind");
+    let task = wait_for("the halt", || {
+        Some(query(&instance, "/v1/status")["tasks"][0].take()).filter(|it| it["phase"] == "halted")
+    });
+    assert!(task["lag"] == 2 && task["error"].as_str().unwrap().contains("${SECRET}"), "{task}");
+    let (_, printed) = outcome(&mut weir(instance.address(), &["status"]));
+    assert!(printed.contains("Task 0 has halted") && !(printed + &instance.log()).contains(secret));
 }
 
 #[test]

@@ -33,7 +33,8 @@ pub fn open_windows(
     let stores = topology.stores.iter().enumerate();
     stores
         .filter(|(_, spec)| matches!(spec.kind, StoreKind::Windowed(_)))
-        .filter(|(_, spec)| task < layout.stages[spec.stage])
+        // weir's own bookkeeping follows a store that the user knows.
+        .filter(|(_, spec)| task < layout.stages[spec.stage] && !spec.label.contains("._"))
         .map(|(store, spec)| OpenWindows {
             store,
             closed_before: clock(spec.owner)
