@@ -2,13 +2,15 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 use std::{fs, thread};
 
 use serde_json::json;
-use weir_test_support::{Instance, Launch, Record, wait_until};
+use weir_test_support::{Instance, Launch, Record, wait_for, wait_until};
 
 use crate::app::{App, query, ready, restores, stop};
-use crate::scaling::await_spread;
+use crate::scaling::{await_spread, status};
 
 const TABLE: &str = "nodes: { rows: { table: IN } }";
 
@@ -64,18 +66,19 @@ fn assert_nothing_in_transit(app: &App<'_>) {
     }
 }
 
-/// Answers the first request for a copy with what `answer` makes of its path, and no other.
-fn impersonate(listener: TcpListener, answer: impl FnOnce(&str) -> Vec<u8> + Send + 'static) {
+/// Has `answer` deal with the first request for a copy, given its path, and refuses the others.
+fn impersonate(listener: TcpListener, answer: impl FnOnce(&str, TcpStream) + Send + 'static) {
     thread::spawn(move || {
-        for connection in listener.incoming().take(10_000) {
-            let mut connection = connection.unwrap();
+        let request = listener.incoming().take(10_000).find_map(|connection| {
+            let connection = connection.unwrap();
             let lines = BufReader::new(&connection).lines().map_while(Result::ok);
             let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let path = head.first().and_then(|line| line.split(' ').nth(1));
-            if let Some(path) = path.filter(|path| path.ends_with("/state")) {
-                return drop(connection.write_all(&answer(path)));
-            }
-        }
+            let path = head.first()?.split(' ').nth(1)?;
+            path.ends_with("/state").then(|| (path.to_owned(), connection))
+        });
+        drop(listener);
+        let (path, connection) = request.unwrap();
+        answer(&path, connection);
     });
 }
 
@@ -137,11 +140,11 @@ fn a_damaged_copy_gives_way_to_a_restore_in_bulk() {
     let app = App::new(2, &format!("cache_memory: 64MiB\n{TABLE}"));
     let (donor, listener) = behind_a_listener(&app, ROWS);
     let address = donor.address().to_owned();
-    impersonate(listener, move |path| {
+    impersonate(listener, move |path, mut connection| {
         let mut response = raw_get(&address, path);
         let middle = response.len() / 2;
         response[middle] ^= 1;
-        response
+        drop(connection.write_all(&response));
     });
     let log = fall_back(&app, donor, ROWS);
     assert!(log.contains("does not match its checksum"), "{log}");
@@ -154,7 +157,42 @@ fn a_copy_of_another_topics_state_is_refused() {
     let (donor, listener) = behind_a_listener(&app, ROWS);
     let stranger = loaded(&other, &other.launch("a"), ROWS);
     let address = stranger.address().to_owned();
-    impersonate(listener, move |path| raw_get(&address, path));
+    impersonate(listener, move |path, mut to| drop(to.write_all(&raw_get(&address, path))));
     let log = fall_back(&app, donor, ROWS);
     assert!(log.contains("another cluster, or another topic"), "{log}");
+}
+
+#[test]
+fn a_slow_copy_shows_its_progress_holds_up_no_other_task_and_may_break_off() {
+    const ROWS: i64 = 8000;
+    let app = App::new(4, TABLE);
+    let (donor, listener) = behind_a_listener(&app, ROWS);
+    let (address, (break_off, told)) = (donor.address().to_owned(), mpsc::channel::<()>());
+    impersonate(listener, move |path, mut connection| {
+        let response = raw_get(&address, path);
+        let (first_half, rest) = response.split_at(response.len() / 2);
+        connection.write_all(first_half).unwrap();
+        // Often enough not to count as stalled.
+        let pause = || told.recv_timeout(Duration::from_millis(100));
+        for &byte in rest.iter().take_while(|_| pause() == Err(RecvTimeoutError::Timeout)) {
+            connection.write_all(&[byte]).unwrap();
+        }
+    });
+    let mut heir = app.launch("b").start();
+    let restore = wait_for("one task to run while the other is copied", || {
+        let (all, id) = status(&heir);
+        let own = |phase| all.iter().find(|task| task["instance"] == id && task["phase"] == phase);
+        let restore = own("running").and(own("restoring"))?["restore"].clone();
+        restore["source"].as_str()?.starts_with("the peer at ").then_some(restore)
+    });
+    assert!(restore["done"].as_u64().unwrap() < restore["total"].as_u64().unwrap(), "{restore}");
+
+    drop(break_off);
+    heir.wait_for("both tasks to run", |it| {
+        (it.log().matches(" running ").count() > 1).then_some(())
+    });
+    stop(donor);
+    await_spread([(&heir, 4)]);
+    assert_has_rows(&heir, ROWS);
+    assert_nothing_in_transit(&app);
 }

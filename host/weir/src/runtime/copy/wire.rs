@@ -100,6 +100,7 @@ impl Manifest {
         mut progress: impl FnMut(u64) -> io::Result<()>,
     ) -> io::Result<()> {
         let mut received = 0;
+        progress(received)?;
         let path = |file: &Listed| directory.join(&file.name);
         for file in &self.files {
             let mut to = File::create_new(path(file))?;
