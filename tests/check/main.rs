@@ -1,5 +1,7 @@
 //! `weir check`, as a process, with real plugins.
 
+mod schema;
+
 use std::fs;
 use std::process::Command;
 
@@ -66,6 +68,18 @@ fn a_valid_pipeline_prints_its_topology() {
     let summary: Value = check(PIPELINE, &["app/pipeline.yaml", "--json"]).stdout.parse().unwrap();
     assert_eq!(summary["stages"][0]["reads"], json!(["orders-${SECRET}"]));
     assert_eq!(summary["nodes"][2]["kind"], "table");
+
+    let chart = check(PIPELINE, &["app/pipeline.yaml", "--mermaid"]).stdout;
+    assert!(chart.starts_with("flowchart LR\n") && chart.contains("n1 --> n2"), "{chart}");
+}
+
+#[test]
+fn bash_completes_a_command_and_its_flags() {
+    let script = r#"source <("$0" completions bash)
+        COMP_WORDS=(weir che); COMP_CWORD=1; _weir weir che weir; echo "${COMPREPLY[@]}"
+        COMP_WORDS=(weir check --m); COMP_CWORD=2; _weir weir --m check; echo "${COMPREPLY[@]}""#;
+    let output = Command::new("bash").args(["-c", script]).arg(weir_binary()).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "check\n--mermaid\n");
 }
 
 #[test]

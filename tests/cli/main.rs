@@ -2,6 +2,7 @@
 
 mod archive;
 mod cases;
+mod dev;
 mod event_files;
 mod examples;
 mod js;

@@ -1,6 +1,7 @@
 //! `weir deploy`, `weir rollback` and `weir deployments`, and which code an instance runs.
 
 mod graph;
+mod languages;
 mod refusals;
 mod starting;
 mod swaps;

@@ -1,6 +1,7 @@
-//! `make demo`: the shop pipeline on a real Kafka broker, from orders to a store query.
+//! `make demo`: the shop pipeline on a real Kafka broker, from orders to a live swap.
 
 mod shop;
+mod swap;
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
@@ -20,6 +21,7 @@ const PIPELINE: &str = "plugins/shop/pipeline.yaml";
 /// One partition keeps the orders in time order, however much faster than life they arrive.
 const TOPICS: [&str; 5] =
     ["orders:1", "customers:2", "enriched-orders:2", "spend-5m:2", "shop-dead-letters:1"];
+const COUNT_PATH: &str = "/v1/stores/order_counts/keys/alice";
 const PAUSE_BETWEEN_ORDERS: Duration = Duration::from_millis(40);
 const RECORDS_SHOWN: usize = 4;
 
@@ -50,7 +52,8 @@ fn tour() {
     let large: Vec<&Order> = orders.iter().filter(|order| order.is_large()).collect();
     show_enriched(&broker, large.len());
     show_spend(&broker, &large);
-    show_count(&weir, &large);
+    let counted = show_count(&weir, &large);
+    swap::tour(&broker, &weir, state.path(), large.len(), counted);
     assert!(weir.terminate().success(), "weir did not stop cleanly");
 }
 
@@ -112,15 +115,15 @@ fn show_spend(broker: &Broker, large: &[&Order]) {
     println!("   The last window stays open until a later order moves time on.");
 }
 
-fn show_count(weir: &Instance, large: &[&Order]) {
+fn show_count(weir: &Instance, large: &[&Order]) -> usize {
     heading("6. Asking the running pipeline how many large orders alice has placed");
-    let path = "/v1/stores/order_counts/keys/alice";
     let expected = large.iter().filter(|order| order.customer == "alice").count();
     let answer = wait_for("the store to hold every order", || {
-        Some(weir.get(path)).filter(|answer| answer.json()["value"] == expected)
+        Some(weir.get(COUNT_PATH)).filter(|answer| answer.json()["value"] == expected)
     });
-    println!("     $ curl http://{}{path}", weir.address());
+    println!("     $ curl http://{}{COUNT_PATH}", weir.address());
     println!("     {}", answer.body.trim());
+    expected
 }
 
 fn heading(text: &str) {

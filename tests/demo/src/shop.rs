@@ -23,6 +23,12 @@ pub struct Order {
 }
 
 impl Order {
+    /// A large one, a second after the one before, once all of [`orders`] have been placed.
+    pub fn alice_again(nth: i64) -> Self {
+        let placed_at = OPENING_MS + ORDERS * ORDER_INTERVAL_MS + nth * 1000;
+        Self { number: ORDERS + nth, customer: "alice", amount: MIN_AMOUNT + nth, placed_at }
+    }
+
     pub fn is_large(&self) -> bool {
         self.amount >= MIN_AMOUNT
     }

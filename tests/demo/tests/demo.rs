@@ -27,7 +27,7 @@ fn assert_nothing_is_left(demo: &Process, temporary: &TempDir) {
 }
 
 #[test]
-fn shows_enriched_orders_windowed_spend_and_a_query() {
+fn shows_enriched_orders_windowed_spend_a_query_and_a_live_swap() {
     let (mut demo, temporary) = start_demo();
     assert!(demo.wait_exit().success());
     let output = demo.output().split_whitespace().collect::<Vec<_>>().join(" ");
@@ -44,9 +44,19 @@ fn shows_enriched_orders_windowed_spend_and_a_query() {
             r#"10:05 to 10:10 carol {"amount":633,"orders":3} The last window"#,
         ),
         r#"/keys/alice {"key":"alice","value":22,"#,
+        "added loyalty.enrich removed rules.enrich",
+        "kept order_counts",
+        "Deployment 2 runs on 1 instance.",
     ] {
         assert!(output.contains(expected), "expected {expected} in:\n{}", demo.output());
     }
+    let (_, swap) = output.split_once("and kept counting").unwrap();
+    let has_points = swap.split("alice {").skip(1).map(|order| order.contains("points"));
+    assert!(has_points.eq([false, false, true, true]), "{swap}");
+    let (_, count) = swap.split_once("alice had").unwrap();
+    let numbers = count.split([' ', '.']).filter_map(|word| word.parse::<u32>().ok());
+    let [22, more, now, ..] = Vec::from_iter(numbers)[..] else { panic!("{count}") };
+    assert_eq!(now, 22 + more);
     assert_nothing_is_left(&demo, &temporary);
 }
 

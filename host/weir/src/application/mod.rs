@@ -62,8 +62,7 @@ impl Application {
     }
 
     fn parse(path: &Path) -> Result<Parsed, Refusal> {
-        let bytes = read_bounded(path, MAX_FILE_BYTES).map_err(|error| unreadable(path, &error))?;
-        let parsed = weir_pipeline::parse(path, &bytes, &ProcessEnvironment)?;
+        let parsed = weir_pipeline::parse(path, &read_file(path)?, &ProcessEnvironment)?;
         let faults = kafka_properties::faults(&parsed.pipeline().kafka);
         if !faults.is_empty() {
             return Err(parsed.report(faults).into());
@@ -71,7 +70,12 @@ impl Application {
         Ok(parsed)
     }
 
-    fn from_files(parsed: Parsed) -> Result<Self, Refusal> {
+    /// See [`weir_pipeline::parse_for_broker`].
+    pub(crate) fn parse_for_broker(path: &Path, address: &str) -> Result<Parsed, Refusal> {
+        Ok(weir_pipeline::parse_for_broker(path, &read_file(path)?, &ProcessEnvironment, address)?)
+    }
+
+    pub(crate) fn from_files(parsed: Parsed) -> Result<Self, Refusal> {
         let plugins = parsed.pipeline().plugins.clone();
         Self::assemble(parsed, &plugins, None)
     }
@@ -166,6 +170,10 @@ impl Application {
 fn load_fault(error: LoadError) -> Fault<'static> {
     let help = "`path` starts from the pipeline file's directory, and names what `weir build` made";
     Fault { place: Place::PluginPath(error.plugin), message: error.message, help: help.to_owned() }
+}
+
+fn read_file(path: &Path) -> Result<Vec<u8>, Refusal> {
+    read_bounded(path, MAX_FILE_BYTES).map_err(|error| unreadable(path, &error))
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Refusal {

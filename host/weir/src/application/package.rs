@@ -44,11 +44,13 @@ pub struct LocalFile {
     parsed: Parsed,
     /// Or the report of what is missing.
     application: Result<Application, String>,
+    /// Each edit of it is deployed, so a deployment that differs from this reading is no drift.
+    pub is_watched: bool,
 }
 
 impl From<Application> for LocalFile {
     fn from(application: Application) -> Self {
-        Self { parsed: application.parsed.clone(), application: Ok(application) }
+        Self { parsed: application.parsed.clone(), application: Ok(application), is_watched: false }
     }
 }
 
@@ -59,14 +61,18 @@ impl LocalFile {
         let is_complete = parsed.pipeline().plugins.iter().all(|plugin| plugin.path.exists());
         match Application::from_files(parsed.clone()).map_err(Error::from) {
             Err(error) if is_complete => Err(error),
-            loaded => Ok(Self { parsed, application: loaded.map_err(|error| error.to_string()) }),
+            loaded => Ok(Self {
+                parsed,
+                application: loaded.map_err(|error| error.to_string()),
+                is_watched: false,
+            }),
         }
     }
 
     /// For commands that only need to find the application.
     pub fn without_plugins(path: &Path) -> Result<Self, Error> {
         let application = Err("error: the file's plugins were not loaded".into());
-        Ok(Self { parsed: Application::parse(path)?, application })
+        Ok(Self { parsed: Application::parse(path)?, application, is_watched: false })
     }
 
     pub fn pipeline(&self) -> &Pipeline {

@@ -35,13 +35,18 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<(), Error> {
     let Args { port, dir, topics, listeners, properties, jvm_options } = args;
-    let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register(signal, Arc::clone(&stop)).context("cannot handle signals")?;
-    }
+    let stop = stop_on_signals()?;
     let options = Options { port, directory: dir, listeners, properties, topics, jvm_options };
     Ok(broker::run(&options, &stop, |address| {
         writeln!(io::stdout(), "Kafka {KAFKA_VERSION} is ready at {address}")
             .context("cannot write to stdout")
     })?)
+}
+
+pub(super) fn stop_on_signals() -> Result<Arc<AtomicBool>, Error> {
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, Arc::clone(&stop)).context("cannot handle signals")?;
+    }
+    Ok(stop)
 }

@@ -15,11 +15,15 @@ pub struct Args {
     /// Print the topology, or the mistakes, as JSON
     #[arg(long)]
     json: bool,
+    /// Print the nodes and topics as a Mermaid flowchart
+    #[arg(long, conflicts_with = "json")]
+    mermaid: bool,
 }
 
 pub fn run(args: Args) -> Result<(), Error> {
     match Application::check(&args.file) {
         Ok(application) if args.json => print(&format!("{:#}\n", json!(application.summary()))),
+        Ok(application) if args.mermaid => print(application.parsed().flowchart()),
         Ok(application) => print(&application.summary().to_string()),
         Err(refusal) => {
             if args.json {

@@ -1,6 +1,6 @@
 //! `weir deploy` and `weir rollback`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -57,13 +57,12 @@ pub struct Options {
 type Drafter<'a> = &'a dyn Fn(&History, &dyn Cluster, &Patience) -> Result<Draft, Setback>;
 
 pub fn run(args: DeployArgs) -> Result<(), Error> {
-    deploy(&args.file, &args.options)
+    deploy(&Application::load(&args.file)?, &args.options)
 }
 
-pub fn deploy(file: &Path, options: &Options) -> Result<(), Error> {
-    let application = Application::load(file)?;
+pub fn deploy(application: &Application, options: &Options) -> Result<(), Error> {
     carry_out(&application.clone().into(), options, &|history, cluster, patience| {
-        Draft::new(&application, Origin::Deploy, &options.discard_state, history, cluster, patience)
+        Draft::new(application, Origin::Deploy, &options.discard_state, history, cluster, patience)
     })
 }
 

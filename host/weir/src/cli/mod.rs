@@ -5,6 +5,8 @@ mod build;
 mod check;
 mod deploy;
 mod deployments;
+mod dev;
+mod editors;
 mod logging;
 mod new;
 mod query;
@@ -42,6 +44,8 @@ enum Command {
     Test(test::Args),
     /// Run an instance of a pipeline on Kafka, or over files with --input
     Run(run::Args),
+    /// Run a pipeline on a Kafka of its own, and deploy it again on each save
+    Dev(dev::Args),
     /// Show a running application's instances, tasks, lag and deployment
     Status(status::Args),
     /// Read a running application's stores
@@ -58,6 +62,10 @@ enum Command {
     Reset(reset::Args),
     /// Run a single-node Apache Kafka on loopback, in the foreground
     Broker(broker::Args),
+    /// Print a JSON Schema of pipeline files, for editors
+    Schema,
+    /// Print a script that completes weir's commands in a shell
+    Completions(editors::CompletionsArgs),
 }
 
 pub fn main() -> ExitCode {
@@ -79,6 +87,7 @@ fn run(command: Command) -> Result<(), Error> {
         Command::New(args) => new::run(args),
         Command::Test(args) => test::run(args),
         Command::Run(args) => run::run(args),
+        Command::Dev(args) => dev::run(args),
         Command::Status(args) => status::run(args),
         Command::Query(args) => query::run(args),
         Command::Deploy(args) => deploy::run(args),
@@ -87,5 +96,7 @@ fn run(command: Command) -> Result<(), Error> {
         Command::Topics(args) => topics::run(args),
         Command::Reset(args) => reset::run(args),
         Command::Broker(args) => broker::run(args),
+        Command::Schema => editors::schema(),
+        Command::Completions(args) => editors::completions(args),
     }
 }

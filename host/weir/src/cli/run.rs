@@ -62,7 +62,7 @@ pub fn run(args: Args) -> Result<(), Error> {
     file.run(args.instance_id.into_iter().fold(options, RunOptions::instance_id))
 }
 
-fn address(text: &str) -> Result<SocketAddr, String> {
+pub(super) fn address(text: &str) -> Result<SocketAddr, String> {
     let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
     first.ok_or_else(|| "expected HOST:PORT, such as 127.0.0.1:7080".into())
 }

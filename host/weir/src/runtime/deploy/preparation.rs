@@ -93,6 +93,6 @@ fn load(
         number: proposal.number,
         application: application.with_ledger(&manifest.ledger).map_err(Setback::Misfit)?,
         outlives_halts: proposal.origin != Origin::Run,
-        drift,
+        drift: drift && !file.is_watched,
     })
 }

@@ -52,6 +52,10 @@ pub fn unpack_sdk(directory: &Path) -> Result<(), Error> {
     Ok(sdk::unpack(directory, (builder(directory)?.sdk)())?)
 }
 
+pub fn is_plugin(directory: &Path) -> bool {
+    builder(directory).is_ok()
+}
+
 fn builder(directory: &Path) -> Result<&'static Builder, Error> {
     BUILDERS.iter().find(|builder| directory.join(builder.manifest).is_file()).ok_or_else(|| {
         let describe = |builder: &Builder| format!("{} ({})", builder.manifest, builder.language);

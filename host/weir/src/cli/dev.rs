@@ -1,0 +1,172 @@
+//! `weir dev`
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use anyhow::{Context, anyhow};
+use tempfile::TempDir;
+use weir_pipeline::topology::{TopicRole, Topology};
+
+use super::deploy;
+use super::report::print;
+use crate::application::package::LocalFile;
+use crate::runtime::deploy::draft::Draft;
+use crate::runtime::deploy::log::Log;
+use crate::runtime::deploy::message::Origin;
+use crate::runtime::patience::{Patience, Setback};
+use crate::runtime::ports::{Cluster, Fault, NewTopic};
+use crate::tooling::dev::Project;
+use crate::{Application, Error, RunOptions, broker};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The pipeline file. Its `kafka` and `topics` are ignored
+    file: PathBuf,
+    /// Kafka's port, on 127.0.0.1; 0 picks a free one
+    #[arg(long, default_value_t = 9092)]
+    port: u16,
+    /// Where to serve queries and the console
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7080", value_parser = super::run::address)]
+    listen: SocketAddr,
+    /// Of each topic that the pipeline reads or writes
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    partitions: u16,
+    /// When a change would orphan or misread a node's state, discard that state
+    #[arg(long)]
+    allow_discard: bool,
+}
+
+pub fn run(args: Args) -> Result<(), Error> {
+    let mut project = Project::new(&args.file)?;
+    // Kafka takes seconds to start, so what can fail without it goes first.
+    project.load(&format!("127.0.0.1:{}", args.port))?;
+    TcpListener::bind(args.listen).map_err(|error| {
+        anyhow!("cannot listen on {}: {error}. Choose another address with --listen", args.listen)
+    })?;
+    let stop = super::broker::stop_on_signals()?;
+    let options = broker::Options {
+        port: args.port,
+        directory: None,
+        listeners: Vec::new(),
+        properties: Vec::new(),
+        topics: Vec::new(),
+        jvm_options: Vec::new(),
+    };
+    let mut outcome = Ok(());
+    broker::run(&options, &stop, |kafka| {
+        let session = Session { args: &args, kafka: kafka.to_string(), stop: &stop };
+        outcome = session.run(&mut project);
+        stop.store(true, Ordering::Relaxed);
+        Ok(())
+    })?;
+    outcome
+}
+
+struct Session<'a> {
+    args: &'a Args,
+    /// The broker's address.
+    kafka: String,
+    stop: &'a Arc<AtomicBool>,
+}
+
+impl Session<'_> {
+    fn run(&self, project: &mut Project) -> Result<(), Error> {
+        let first = project.load(&self.kafka)?;
+        self.deploy(&first)?;
+        let state = TempDir::with_prefix("weir-dev-").context("cannot create a state directory")?;
+        let options = RunOptions::default()
+            .listen(self.args.listen)
+            .state_dir(state.path())
+            .deploy(false)
+            .stop_when(Arc::clone(self.stop));
+        let mut file = LocalFile::from(first);
+        file.is_watched = true;
+        thread::scope(|scope| {
+            let instance = scope.spawn(|| file.run(options));
+            let is_over = || instance.is_finished() || self.stop.load(Ordering::Relaxed);
+            let followed = self.follow(project, &file.pipeline().application, is_over);
+            self.stop.store(true, Ordering::Relaxed);
+            instance.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(followed)
+        })
+    }
+
+    fn follow(
+        &self,
+        project: &mut Project,
+        name: &str,
+        is_over: impl Fn() -> bool,
+    ) -> Result<(), Error> {
+        let Args { file, listen, .. } = self.args;
+        print(&format!(
+            "\nKafka is at {}, and weir at {listen}.\nSave {} or a plugin's source to deploy it.\n",
+            self.kafka,
+            file.display()
+        ))?;
+        while project.await_save(&is_over)? {
+            let deployed = project.load(&self.kafka).and_then(|next| {
+                if next.pipeline().application == name {
+                    return self.deploy(&next);
+                }
+                Err(Error::Invalid("error: a new `application` needs a new `weir dev`".into()))
+            });
+            if let Err(error) = deployed
+                && !is_over()
+            {
+                eprintln!("{error}\n\nStill running. Save again to deploy.");
+            }
+        }
+        Ok(())
+    }
+
+    fn deploy(&self, application: &Application) -> Result<(), Error> {
+        let pipeline = application.pipeline();
+        let (cluster, patience) =
+            (deploy::connect(&application.clone().into())?, Patience::of_a_command());
+        let history = Log::read(&pipeline.application, &*cluster, &patience)?;
+        let plan =
+            Draft::new(application, Origin::Deploy, &[], &history, &*cluster, &patience)?.plan;
+        let is_running =
+            history.current().is_some_and(|it| it.package == application.package().digest());
+        if is_running && plan.changes_nothing() {
+            return Ok(());
+        }
+        self.create_topics(&pipeline.topology, &*cluster, &patience)?;
+
+        let discards: Vec<_> = plan.refusals.into_iter().filter_map(|it| it.discard).collect();
+        let needs_flag = !discards.is_empty() && !self.args.allow_discard;
+        let discard_state = if needs_flag { Vec::new() } else { discards };
+        print("\n")?;
+        deploy::deploy(application, &deploy::Options { discard_state, ..Default::default() })
+            .map_err(|error| {
+                let hint = "\nhelp: `weir dev --allow-discard` discards such state by itself";
+                if needs_flag { Error::Invalid(format!("{error}{hint}")) } else { error }
+            })
+    }
+
+    fn create_topics(
+        &self,
+        topology: &Topology,
+        cluster: &dyn Cluster,
+        patience: &Patience,
+    ) -> Result<(), Setback> {
+        let topics = topology.topics.iter().filter(|topic| topic.role == TopicRole::External);
+        for name in topics.map(|topic| &topic.name) {
+            let topic = NewTopic {
+                name: name.clone(),
+                partitions: self.args.partitions.into(),
+                replication_factor: None,
+                settings: Default::default(),
+            };
+            patience.retry(|| cluster.create(&topic))?;
+            // The broker tells of a new topic only a moment later.
+            patience.retry(|| match cluster.describe(&[name])?.is_empty() {
+                true => Err(Fault::Transient(format!("topic `{name}` does not exist yet"))),
+                false => Ok(()),
+            })?;
+        }
+        Ok(())
+    }
+}
