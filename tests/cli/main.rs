@@ -6,6 +6,7 @@ mod dev;
 mod event_files;
 mod examples;
 mod js;
+mod limits;
 mod project;
 mod python;
 mod run;

@@ -3,6 +3,10 @@
 #[doc(hidden)]
 pub mod cli;
 
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
+
 pub mod store;
 
 mod application;

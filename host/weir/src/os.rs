@@ -1,19 +1,27 @@
-//! Time, threads and waiting, as the runtime gets them from the operating system.
-//!
-//! The runtime takes them from here alone, so that its simulation can stand in for them.
-//! A lock must come from here if its holder calls Kafka or waits.
+//! Time, threads and locks. The runtime takes them from here alone, so that unit tests can run it
+//! on [`simulated`] ones.
 
-use std::time::{Instant, SystemTime};
+#[cfg(test)]
+pub mod simulated;
 
-pub use std::sync::mpsc;
-pub use std::thread;
+#[cfg(not(test))]
+pub use self::real::*;
+#[cfg(test)]
+pub use self::simulated::{Mutex, RwLock, mpsc, now, system_time, thread};
 
-pub use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
+#[cfg(not(test))]
+mod real {
+    pub use std::sync::mpsc;
+    pub use std::thread;
+    use std::time::{Instant, SystemTime};
 
-pub fn now() -> Instant {
-    Instant::now()
-}
+    pub use parking_lot::{Mutex, RwLock};
 
-pub fn system_time() -> SystemTime {
-    SystemTime::now()
+    pub fn now() -> Instant {
+        Instant::now()
+    }
+
+    pub fn system_time() -> SystemTime {
+        SystemTime::now()
+    }
 }

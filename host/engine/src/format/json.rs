@@ -1,9 +1,16 @@
 //! Looking into JSON text without building a tree.
 
-use jiter::{Jiter, JiterError, Peek};
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
 fn invalid(error: impl std::fmt::Display) -> String {
     format!("the value is not valid JSON: {error}")
+}
+
+fn unreadable(error: JiterError) -> String {
+    if error.error_type == JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) {
+        return "the JSON is nested deeper than the limit of 200".into();
+    }
+    invalid(error)
 }
 
 pub(crate) fn validate(json: &[u8]) -> Result<(), String> {
@@ -14,7 +21,7 @@ pub(crate) fn validate(json: &[u8]) -> Result<(), String> {
 /// The text of the value at `path`. A null on the way gives that null.
 pub(crate) fn field<'a>(json: &'a [u8], path: &[String]) -> Result<&'a [u8], String> {
     find(json, path)
-        .map_err(invalid)?
+        .map_err(unreadable)?
         .ok_or_else(|| format!("the value has no field `{}`", path.join(".")))
 }
 
@@ -72,7 +79,7 @@ pub(crate) fn quote(text: &str, out: &mut Vec<u8>) {
 pub(crate) fn canonical(json: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
     // Skipping enforces the parser's depth limit, which then bounds the recursion below.
     let mut parser = Jiter::new(json);
-    parser.next_skip().and_then(|()| parser.finish()).map_err(invalid)?;
+    parser.next_skip().and_then(|()| parser.finish()).map_err(unreadable)?;
     write_canonical(&mut Jiter::new(json), out).map_err(invalid)
 }
 

@@ -11,6 +11,9 @@ use crate::guest::{Checked, Emitted};
 use crate::step::Context;
 use crate::task::check_time;
 
+/// Of one input record at one node. A guest's own output is bounded, but not what its rows inherit.
+const MAX_RESULT_BYTES: usize = 256 << 20;
+
 pub(super) fn filter(
     ctx: &mut Context<'_, '_>,
     function: FunctionId,
@@ -123,8 +126,8 @@ pub(super) fn flat_map(
             {
                 ctx.fail(rows.row(parent), Some(function), message)?;
             }
+            ctx.bound_output(out.len(), out.bytes())?;
         }
-        ctx.bound_output(out.len(), out.bytes())?;
     }
     Ok(out.finish())
 }
@@ -141,7 +144,13 @@ pub(super) fn push_children(
     let (from, to) = (ctx.input_shape(0), ctx.operator.shape);
     let headers = emitted.fields.first().map(|(_, cells)| cells);
     let (mut key_bytes, mut value_bytes, earlier) = (Vec::new(), Vec::new(), out.len());
+    // Rows of other input records do not count, or the outcome would depend on the batch.
+    let most_bytes = MAX_RESULT_BYTES + if ctx.step.len() > 1 { out.bytes() } else { 0 };
     let outcome = children.into_iter().try_for_each(|child| {
+        if out.bytes() > most_bytes {
+            let limit = MAX_RESULT_BYTES >> 20;
+            return Err(format!("the results of one record exceed the limit of {limit} MiB"));
+        }
         let inherited = emitted.keys.keeps_parent(child);
         let key = match if inherited { parent.key } else { emitted.keys.get(child) } {
             Some(key) if inherited => converted(from.key, to.key, key, &mut key_bytes)?,

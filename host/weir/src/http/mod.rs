@@ -1,6 +1,8 @@
 //! The read-only HTTP interface: probes, metrics, status and store queries.
 
 pub mod client;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 
 mod copies;
 mod listener;

@@ -80,6 +80,8 @@ impl Committer {
 
     pub fn commit(&mut self, transaction: &Transaction) -> Outcome {
         let (session, tasks) = (Arc::clone(&self.session), &transaction.tasks);
+        // A pause may follow the commit, and other owners may write during it.
+        let caught_up_at = wall_ms();
         let sent = self.send(transaction);
         // Whoever has seen a result in Kafka must not then be told of an older state.
         let view = &session.view;
@@ -95,7 +97,7 @@ impl Committer {
         };
         let mut broken = Vec::new();
         for ((task, receipts), _wait) in tasks.iter().zip(&receipts).zip(waits) {
-            let applied = self.apply(task, receipts).and_then(|()| self.serve(task));
+            let applied = self.apply(task, receipts, caught_up_at).and_then(|()| self.serve(task));
             if let Err(error) = applied {
                 *view.gate(task.number) = None;
                 broken.push((task.number, error));
@@ -158,14 +160,19 @@ impl Committer {
         Ok(receipts)
     }
 
-    fn apply(&self, task: &TaskCommit, receipts: &[Cell<i64>]) -> Result<(), StoreError> {
-        let (specs, now_ms) = (&task.deployment.topology().stores, wall_ms());
+    fn apply(
+        &self,
+        task: &TaskCommit,
+        receipts: &[Cell<i64>],
+        caught_up_at: i64,
+    ) -> Result<(), StoreError> {
+        let specs = &task.deployment.topology().stores;
         let mut logs = task.logs.lock();
         for (store, changelog) in task.deployment.changelogs(task.number) {
             if !logs.contains_key(&specs[store].name) {
                 // A store that came with a switch has a name, and so a changelog, never used before.
                 let log = task.deployment.plan.log_id(changelog);
-                let checkpoint = Checkpoint { log, offset: 0, caught_up_at: now_ms };
+                let checkpoint = Checkpoint { log, offset: 0, caught_up_at };
                 let marks = TrimMarks::default();
                 logs.insert(specs[store].name.clone(), StoreLog { checkpoint, marks });
             }
@@ -180,7 +187,7 @@ impl Committer {
             let mut checkpoints = Checkpoints::default();
             for spec in specs.iter().filter(|spec| spec.in_memory == in_memory) {
                 if let Some(log) = logs.get_mut(&spec.name) {
-                    log.checkpoint.caught_up_at = now_ms;
+                    log.checkpoint.caught_up_at = caught_up_at;
                     checkpoints.push(&spec.name, &log.checkpoint);
                 }
             }

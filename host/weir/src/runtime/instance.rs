@@ -15,6 +15,7 @@ use super::deploy::log::Log;
 use super::deploy::{globals, start};
 use super::deployment::Deployment;
 use super::idle::{PROBE_INTERVAL, Probes};
+use super::orphans::Orphans;
 use super::patience::{Patience, Setback};
 use super::peers::Peers;
 use super::plan::Plan;
@@ -304,8 +305,10 @@ fn tend(
     notify: &dyn Fn(Notice),
 ) -> Result<(), Setback> {
     let (warnings, mut deleted) = (Throttle::new(), Offsets::new());
+    let mut orphans = Orphans::default();
     loop {
         patience.sleep(TEND_INTERVAL)?;
+        orphans.tend(session, patience)?;
         let tended = session.deployment().plan.change(&*session.cluster).and_then(|change| {
             let mut obsolete = std::mem::take(&mut *session.obsolete.lock());
             obsolete.retain(|partition, offset| deleted.get(partition) != Some(offset));

@@ -10,6 +10,8 @@ pub(crate) mod acl;
 pub(crate) mod copy;
 pub(crate) mod deploy;
 pub(crate) mod deployment;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 pub(crate) mod internal;
 pub(crate) mod patience;
 pub(crate) mod peers;
@@ -32,11 +34,14 @@ mod lanes;
 mod lease;
 mod local;
 mod open;
+mod orphans;
 mod plan;
 mod replay;
 mod restore;
 mod sampler;
 mod session;
+#[cfg(test)]
+mod simulation;
 mod standby;
 mod state_dir;
 mod tally;

@@ -99,7 +99,7 @@ impl<'a> Restorer<'a> {
             )?;
             return Ok(None);
         }
-        Ok((read == Read::Complete).then(|| replay.finish()))
+        Ok((read == Read::Complete && !replay.has_overslept()).then(|| replay.finish()))
     }
 
     fn usable_checkpoint(
@@ -133,6 +133,9 @@ struct Replay<'a> {
     records: usize,
     started: Instant,
     reported: Instant,
+    /// When the last records came, in epoch milliseconds.
+    heard_at: i64,
+    overslept: bool,
 }
 
 impl<'a> Replay<'a> {
@@ -140,7 +143,30 @@ impl<'a> Replay<'a> {
         let (keys, values, from, now) =
             (Column::default(), Column::default(), checkpoint.offset, os::now());
         let (started, reported) = (now, now);
-        Self { restorer, target, checkpoint, keys, values, from, records: 0, started, reported }
+        Self {
+            restorer,
+            target,
+            checkpoint,
+            keys,
+            values,
+            from,
+            records: 0,
+            started,
+            reported,
+            heard_at: target.asked_at,
+            overslept: false,
+        }
+    }
+
+    /// Whether it was frozen or cut off for so long that tombstones ahead of it may be gone.
+    /// Only a single gap counts, or a long restore could never finish.
+    fn has_overslept(&mut self) -> bool {
+        let Log { offsets, stale_after_ms, .. } = &self.target.log;
+        let longest = self.restorer.session.failover_timeout.as_millis() as i64;
+        let before = std::mem::replace(&mut self.heard_at, wall_ms());
+        self.overslept |=
+            self.from < offsets.end && self.heard_at - before > longest.max(*stale_after_ms);
+        self.overslept
     }
 
     /// Stops at an open transaction, which must not hold up the restores that wait for a lane.
@@ -175,6 +201,9 @@ impl<'a> Replay<'a> {
 
     /// `next` is the offset that follows `input`.
     fn push(&mut self, input: &Input, next: i64) -> Result<(), Setback> {
+        if self.has_overslept() {
+            return Ok(());
+        }
         let (records, partition) = (input.records(), &self.target.partition);
         for row in 0..records.len() {
             changelog::restore(records.get(row), &mut self.keys, &mut self.values).map_err(

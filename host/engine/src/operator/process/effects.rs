@@ -90,6 +90,7 @@ impl Run<'_> {
         let mut earliest_set = i64::MAX;
         let reached = reported.done + usize::from(reported.failure.is_some());
         for (index, event) in events[..reached].iter().enumerate() {
+            ctx.bound_output(self.out.len(), self.out.bytes())?;
             let parts = reported.parts_of(index);
             if index > 0
                 && (earliest_set <= event.fence || event.stream_time >= reported.valid_until)

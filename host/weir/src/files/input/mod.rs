@@ -2,6 +2,8 @@
 
 mod decode;
 mod event;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod scanner;
 
 use std::fs::File;

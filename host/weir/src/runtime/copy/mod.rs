@@ -4,7 +4,7 @@
 //! copy from an owner, a standby or a former owner is topped up like state that was always here.
 
 mod donor;
-mod wire;
+pub(super) mod wire;
 
 use std::collections::BTreeMap;
 use std::io;

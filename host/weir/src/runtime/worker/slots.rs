@@ -5,7 +5,7 @@
 //!                ^----------+---------+        after a failed commit or a broken store
 //! ```
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use weir_engine::store::StoreError;
@@ -40,6 +40,8 @@ pub struct Slots {
     slots: BTreeMap<u32, Slot>,
     attempts: u64,
     discarded: BTreeMap<u32, Instant>,
+    /// Their broken stores are still there, even if the tasks have been away since.
+    to_discard: BTreeSet<u32>,
 }
 
 impl Slots {
@@ -91,6 +93,7 @@ impl Slots {
             let (attempt, patience) = (self.attempts, Patience::default());
             let opening = Slot::Opening(Opening { attempt, patience: patience.clone() });
             if let Slot::Waiting(source) = std::mem::replace(slot, opening) {
+                let source = if self.to_discard.contains(&task) { Source::Nothing } else { source };
                 crew.open(task, attempt, source, patience);
             }
         }
@@ -102,6 +105,7 @@ impl Slots {
     }
 
     pub fn activate(&mut self, number: u32, task: ActiveTask) {
+        self.to_discard.remove(&number);
         self.slots.insert(number, Slot::Active(Box::new(task)));
     }
 
@@ -165,6 +169,7 @@ impl Slots {
             return Err(Setback::Fatal(message));
         }
         tracing::warn!(task, "discarding local state: {error}");
+        self.to_discard.insert(task);
         if let Some(slot) = self.slots.get_mut(&task) {
             *slot = Slot::Waiting(Source::Nothing);
         }

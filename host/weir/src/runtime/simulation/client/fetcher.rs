@@ -1,0 +1,130 @@
+//! Reads with `isolation.level=read_committed`, in batches of any size.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Waker;
+
+use parking_lot::Mutex;
+use weir_engine::record::Input;
+
+use crate::os::simulated::{fail, one_in, random, random_millis, thread};
+use crate::runtime::ports::{Fault, Feed, Fetcher, Partition};
+use crate::runtime::simulation::host::Host;
+use crate::runtime::simulation::kafka::log::Subscriber;
+use crate::runtime::simulation::mishap::{Moment, Step};
+
+pub struct SimulatedFetcher {
+    host: Arc<Host>,
+    reading: Arc<Mutex<BTreeSet<usize>>>,
+}
+
+struct SimulatedFeed {
+    host: Arc<Host>,
+    reading: Arc<Mutex<BTreeSet<usize>>>,
+    log: usize,
+    partition: u32,
+    subscriber: Arc<Subscriber>,
+    position: i64,
+    caught_up: bool,
+}
+
+impl SimulatedFetcher {
+    pub fn new(host: &Arc<Host>) -> Self {
+        Self { host: Arc::clone(host), reading: Arc::default() }
+    }
+}
+
+impl Fetcher for SimulatedFetcher {
+    fn open(
+        &self,
+        partition: &Partition,
+        offset: i64,
+        waker: Waker,
+    ) -> Result<Box<dyn Feed>, Fault> {
+        let mut broker = self.host.world.broker.lock();
+        let log = broker.find(&partition.topic, partition.number)?;
+        if !self.reading.lock().insert(log) {
+            fail(format!("one fetcher reads {partition} in two places"));
+        }
+        let subscriber = Arc::new(Subscriber { has_news: AtomicBool::new(true), waker });
+        broker.logs[log].subscribe(&subscriber);
+        subscriber.notify();
+        Ok(Box::new(SimulatedFeed {
+            host: Arc::clone(&self.host),
+            reading: Arc::clone(&self.reading),
+            log,
+            partition: partition.number,
+            subscriber,
+            position: offset,
+            caught_up: false,
+        }))
+    }
+
+    fn serve(&self) {}
+}
+
+impl SimulatedFeed {
+    /// Whether the answer to a fetch is still on its way.
+    fn is_delayed(&self) -> bool {
+        let mut delay = self.host.cut_off_for();
+        if one_in(16) {
+            delay += random_millis(0..150);
+        }
+        if !delay.is_zero() {
+            let subscriber = Arc::clone(&self.subscriber);
+            self.host.world.spawn("fetch", move |_| {
+                thread::sleep(delay);
+                subscriber.notify();
+            });
+        }
+        !delay.is_zero()
+    }
+}
+
+impl Feed for SimulatedFeed {
+    fn read(&mut self) -> Result<Option<Input>, Fault> {
+        self.host.check_alive()?;
+        if !self.subscriber.has_news.swap(false, Ordering::Relaxed) {
+            return Ok(None);
+        }
+        self.host.reach(Moment::Before, Step::Fetch);
+        if self.is_delayed() {
+            return Ok(None);
+        }
+        let broker = self.host.world.broker.lock();
+        let log = &broker.logs[self.log];
+        if !(log.start..=log.end).contains(&self.position) {
+            return Err(Fault::OutOfRange);
+        }
+        let entries = log.readable(self.position);
+        if entries.is_empty() {
+            (self.position, self.caught_up) = (self.position.max(log.last_stable_offset()), true);
+            return Ok(None);
+        }
+        let mut input = Input::new(self.partition);
+        for entry in &entries[..random(1..2 * entries.len() + 1).min(entries.len())] {
+            input.push(entry.offset, entry.message.record());
+            self.position = entry.offset + 1;
+        }
+        self.caught_up = self.position == log.end;
+        if !self.caught_up {
+            self.subscriber.notify();
+        }
+        Ok(Some(input))
+    }
+
+    fn position(&self) -> i64 {
+        self.position
+    }
+
+    fn is_caught_up(&self) -> bool {
+        self.caught_up
+    }
+}
+
+impl Drop for SimulatedFeed {
+    fn drop(&mut self) {
+        self.reading.lock().remove(&self.log);
+    }
+}
