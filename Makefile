@@ -1,7 +1,7 @@
 # Recipes run with the toolchain on their path, and each target installs what it needs.
 SHELL := scripts/shell
 .NOTPARALLEL:
-.PHONY: build binaries dist setup setup-all env lint test chaos demo bench bench-languages plugins conformance
+.PHONY: build binaries dist setup setup-all setup-tests env lint test chaos demo bench bench-languages plugins conformance fuzz compat-record
 
 RUST_GUESTS := guest-sdk/rust/Cargo.toml plugins/Cargo.toml plugins/suite/rust/Cargo.toml
 
@@ -33,17 +33,23 @@ setup-all:
 	@scripts/guest-python setup >&2
 	@scripts/guest-js setup >&2
 
+setup-tests: setup-all
+	@scripts/registry-tools setup >&2
+	@scripts/browser-tools setup >&2
+	@scripts/system-package kcat >&2
+
 # For `eval "$(make -s env)"`.
 env: setup
 	@scripts/print-env
 
-lint: setup-all
+lint: setup-tests
 	cargo fmt --all --check
 	cargo lint
 	for guest in $(RUST_GUESTS); do cargo fmt --manifest-path $$guest --all --check; done
 	for guest in $(RUST_GUESTS); do cargo clippy --manifest-path $$guest --workspace --all-targets --locked -- -D warnings; done
 	scripts/guest-python lint
 	scripts/guest-js lint
+	scripts/registry-tools lint
 	shellcheck --external-sources .ci/run scripts/*
 	mvn --batch-mode --quiet --file tests/pom.xml compile
 	scripts/guest-go lint
@@ -65,6 +71,14 @@ chaos: plugins
 CONFORMANCE_CASES ?= 50000
 conformance: plugins
 	CONFORMANCE_CASES=$(CONFORMANCE_CASES) cargo checked-test --locked --test conformance generated_cases_match -- --nocapture
+
+# Each of the fuzz targets that FUZZ names, or all of them, for FUZZ_SECONDS.
+fuzz: plugins
+	scripts/fuzz $(FUZZ)
+
+# Adds this version to tests/compat.
+compat-record: plugins
+	cargo checked-test --locked --test conformance record_this_release -- --ignored
 
 demo: binaries
 	scripts/build-plugins target/release/weir shop loyalty

@@ -9,5 +9,6 @@ export default [
     languageOptions: { globals: globals["shared-node-browser"] },
     rules: { eqeqeq: "error" },
   },
-  { files: ["**/build/*.js", "**/test/*.js"], languageOptions: { globals: globals.nodeBuiltin } },
+  { files: ["**/build/*.js", "**/test/*.js", "**/*.mjs"], languageOptions: { globals: globals.nodeBuiltin } },
+  { files: ["**/console/*.js"], languageOptions: { globals: globals.browser } },
 ];

@@ -24,9 +24,11 @@ impl Dev {
         fs::create_dir(project.path().join(".tmp")).unwrap();
         let [kafka, http] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
         let port = kafka.rsplit(':').next().unwrap();
-        let mut command = project.command(&["dev", "pipeline.yaml", "--port", port, "--listen", &http]);
+        let mut command =
+            project.command(&["dev", "pipeline.yaml", "--port", port, "--listen", &http]);
         command.env("CARGO_BUILD_BUILD_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/starter"));
-        let mut process = Process::spawn(command.args(options).env("TMPDIR", project.path().join(".tmp")));
+        let mut process =
+            Process::spawn(command.args(options).env("TMPDIR", project.path().join(".tmp")));
         process.wait_for("its start", |dev| dev.output().contains("to deploy it").then_some(()));
         let producer = Producer::new(ClientConfig::new().set("bootstrap.servers", &kafka).clone());
         Self { producer, project, process, kafka, http, deployments: 1, failures: 0 }
@@ -44,7 +46,9 @@ impl Dev {
     fn fail(&mut self, file: &str, from: &str, to: &str, cause: &str) {
         edit(&self.project, file, from, to);
         self.failures += 1;
-        let has_failed = |log: &String| log.matches("Still running").count() >= self.failures && log.contains(cause);
+        let has_failed = |log: &String| {
+            log.matches("Still running").count() >= self.failures && log.contains(cause)
+        };
         self.process.wait_for(cause, |dev| Some(dev.log()).filter(has_failed));
     }
 
@@ -73,12 +77,12 @@ fn edit(project: &Project, file: &str, from: &str, to: &str) {
 #[test]
 fn saves_are_deployed_and_mistakes_leave_the_old_code_running() {
     let total = |orders: u32, amount: u32| json!({ "orders": orders, "amount": amount });
-        let project = Project::empty();
-        project.weir(&["new", "."]).exited(0);
-        // The starters' tests use the same build directory, at the same time.
-        edit(&project, "Cargo.toml", "\"rules\"", "\"live\"");
-        edit(&project, "pipeline.yaml", "rules.wasm", "live.wasm");
-        edit(&project, "pipeline.yaml", "${KAFKA_BOOTSTRAP:-127.0.0.1:9092}", "${NEVER_SET}");
+    let project = Project::empty();
+    project.weir(&["new", "."]).exited(0);
+    // The starters' tests use the same build directory, at the same time.
+    edit(&project, "Cargo.toml", "\"rules\"", "\"live\"");
+    edit(&project, "pipeline.yaml", "rules.wasm", "live.wasm");
+    edit(&project, "pipeline.yaml", "${KAFKA_BOOTSTRAP:-127.0.0.1:9092}", "${NEVER_SET}");
     let mut dev = Dev::start(project, &[]);
     dev.order("orders", total(1, 100));
     dev.swap("src/lib.rs", "total.orders += 1", "total.orders += 10");
@@ -105,7 +109,11 @@ fn saves_are_deployed_and_mistakes_leave_the_old_code_running() {
 #[test]
 fn a_file_that_is_wrong_at_the_start_ends_it_before_kafka_starts() {
     let ended = Project::new("nodes: {}").weir(&["dev", "pipeline.yaml", "--port", "0"]).exited(2);
-    assert!(ended.stderr.contains("no nodes") && !ended.stderr.contains("Kafka"), "{}", ended.stderr);
+    assert!(
+        ended.stderr.contains("no nodes") && !ended.stderr.contains("Kafka"),
+        "{}",
+        ended.stderr
+    );
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod deploy;
 mod errors;
 mod group;
 mod memory;
+mod observing;
 mod odd_records;
 mod offsets;
 mod queries;

@@ -3,6 +3,7 @@
 application: every-operator
 kafka: { bootstrap.servers: "${KAFKA_BOOTSTRAP:-127.0.0.1:9092}" }
 failover_timeout: 2s
+commit_interval: ${COMMIT_INTERVAL:-100ms}
 plugins:
   f: { path: "${PLUGIN}", settings: { reads: { peeked: rows } } }
 

@@ -6,11 +6,14 @@ mod batching;
 mod case;
 mod cluster;
 mod comparable;
+#[path = "../compat/mod.rs"]
+mod compat;
 mod coverage;
 mod differences;
 mod engine;
 mod generate;
 mod kafka_streams;
+mod on_broker;
 mod oracle;
 mod rounds;
 mod shrink;

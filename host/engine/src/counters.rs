@@ -1,4 +1,4 @@
-//! What each node has done with its records.
+//! What each node has done with its records, and how each store's cache has fared.
 
 use std::collections::BTreeMap;
 
@@ -64,6 +64,12 @@ impl Counts {
         DropReason::ALL.into_iter().zip(self.drops).filter(|&(_, count)| count > 0)
     }
 
+    #[must_use]
+    pub fn since(self, earlier: Self) -> Self {
+        let drops = std::array::from_fn(|reason| self.drops[reason] - earlier.drops[reason]);
+        Self { records: self.records - earlier.records, drops }
+    }
+
     pub(crate) fn count_drops(&mut self, reason: DropReason, count: usize) {
         self.drops[reason as usize] += count as u64;
     }
@@ -76,4 +82,11 @@ impl std::ops::AddAssign for Counts {
             *drops += more;
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CacheCounts {
+    pub hits: u64,
+    /// Keys that were read from the store.
+    pub misses: u64,
 }

@@ -27,10 +27,10 @@ pub(crate) fn flowchart(graph: &Graph, summary: &Summary) -> String {
         for name in source.iter().flat_map(|source| &source.topics) {
             edges.push(format!("t{} --> n{id}", topic(&name.written)));
         }
-        for (index, input) in node.references().into_iter().enumerate() {
-            let is_main = node.from.is_empty() || index < node.from.len();
-            let port = input.port.as_ref().map_or(String::new(), |port| format!("|\"{port}\"|"));
-            let arrow = if is_main { "-->" } else { "-.->" };
+        let links = summary.links.iter().filter(|link| link.to == node.name);
+        for (link, input) in links.zip(node.references()) {
+            let port = link.port.as_ref().map_or(String::new(), |port| format!("|\"{port}\"|"));
+            let arrow = if link.lookup { "-.->" } else { "-->" };
             edges.push(format!("n{} {arrow}{port} n{id}", input.node));
         }
         for name in node.to.iter().flat_map(|target| &target.topics) {

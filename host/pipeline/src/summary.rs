@@ -8,7 +8,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::lower::Lowered;
-use crate::spec::{Folding, Graph, Join, Node, Operation, Selection, Target};
+use crate::spec::{Folding, Graph, Join, Node, Operation, Reference, Selection, Target};
 use crate::topology::{Op, Shape, Stage, StoreKind, StoreSpec, TopicRole};
 
 #[derive(Clone, Debug, Serialize)]
@@ -16,6 +16,7 @@ pub struct Summary {
     pub application: String,
     /// In the file's order.
     pub nodes: Vec<NodeSummary>,
+    pub links: Vec<Link>,
     pub stages: Vec<StageSummary>,
     pub stores: Vec<StoreSummary>,
     pub internal_topics: Vec<InternalTopic>,
@@ -35,6 +36,15 @@ pub struct NodeSummary {
     pub emit: Option<String>,
     pub ports: Vec<String>,
     pub to: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Link {
+    pub from: String,
+    pub to: String,
+    pub port: Option<String>,
+    /// Whether `to` names it as a join's `with` or a processor's `reads`.
+    pub lookup: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -85,11 +95,22 @@ impl Summary {
             nodes: (nodes.iter().zip(&lowered.results))
                 .map(|(node, (shape, ports))| describe_node(node, *shape, ports, &windows))
                 .collect(),
+            links: nodes.iter().flat_map(|node| links_into(node, &nodes)).collect(),
             stages: topology.stages.iter().map(|stage| describe_stage(stage, lowered)).collect(),
             stores: topology.stores.iter().map(describe_store).collect(),
             internal_topics: repartitions.chain(changelogs).collect(),
         }
     }
+}
+
+fn links_into(node: &Node, nodes: &[&Node]) -> Vec<Link> {
+    let link = |(index, input): (usize, &Reference)| Link {
+        from: nodes[input.node].name.clone(),
+        to: node.name.clone(),
+        port: input.port.clone(),
+        lookup: !node.from.is_empty() && index >= node.from.len(),
+    };
+    node.references().into_iter().enumerate().map(link).collect()
 }
 
 /// By the operator that closes the windows.

@@ -1,6 +1,7 @@
 //! The engine's [`Guest`], over instances that are replaced whenever they trap.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde_json::Value;
 use wasmtime::component::{ComponentNamedList, Lift, Lower, TypedFunc};
@@ -16,6 +17,7 @@ use crate::abi::{self, BatchRef, Received};
 use crate::instance::{Exports, Instance};
 use crate::log;
 use crate::plugins::Plugin;
+use crate::usage::Stopwatch;
 
 /// One thread's instances of a topology's plugins.
 pub struct WasmGuest {
@@ -26,6 +28,7 @@ pub struct WasmGuest {
     /// By function, for its plugin's current instance.
     handles: Vec<u32>,
     infos: Vec<FunctionInfo>,
+    stopwatches: Vec<Arc<Stopwatch>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +52,9 @@ impl WasmGuest {
             instances: plugins.iter().map(|_| None).collect(),
             handles: vec![0; functions],
             infos: vec![FunctionInfo::default(); functions],
+            stopwatches: (topology.functions.iter())
+                .map(|it| plugins[it.plugin].shared.usage.stopwatch(&it.node))
+                .collect(),
         };
         for (id, function) in topology.functions.iter().enumerate() {
             let definitions = &manifests[function.plugin].definitions;
@@ -102,7 +108,10 @@ impl WasmGuest {
         let mut instance = self
             .take_instance(function)
             .map_err(|error| Trap { kind: TrapKind::Unavailable, message: error.message })?;
-        let result = call(&mut instance, &self.handles)?;
+        let started = Instant::now();
+        let result = call(&mut instance, &self.handles);
+        self.stopwatches[function].add(started.elapsed());
+        let result = result?;
         self.instances[self.topology.functions[function].plugin] = Some(instance);
         Ok(result)
     }

@@ -62,7 +62,8 @@ impl LentHost {
 
 impl Sandbox {
     pub fn new(plugin: Plugin, topology: Arc<Topology>) -> Self {
-        let memory = MemoryBudget::new(plugin.config.limits);
+        let memory =
+            MemoryBudget::new(plugin.config.limits, Arc::clone(&plugin.shared.usage.memory_bytes));
         Self {
             plugin,
             wasi: Wasi::new(),

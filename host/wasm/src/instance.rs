@@ -57,8 +57,7 @@ impl Instance {
     }
 
     pub fn memory_bytes(&self) -> u64 {
-        let sandbox = self.store.data();
-        sandbox.plugin.config.limits.memory_bytes - sandbox.memory.remaining_bytes
+        self.store.data().memory.spent_bytes
     }
 
     pub fn describe(&mut self) -> Result<Manifest, String> {

@@ -16,8 +16,10 @@ mod log;
 mod metrics;
 mod plugins;
 mod trap;
+mod usage;
 mod wasi;
 
 pub use guest::{BindError, WasmGuest};
 pub use metrics::{HISTOGRAM_BOUNDS, Histogram, Metric, MetricValue};
 pub use plugins::{LoadError, Plugins};
+pub use usage::Usage;

@@ -1,6 +1,7 @@
 //! Bounds on a guest's time, memory, stack and output.
 
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
@@ -60,7 +61,10 @@ pub fn with_stack<T>(call: impl FnOnce() -> T) -> T {
 
 /// Holds all of an instance's memories and tables to one budget.
 pub struct MemoryBudget {
-    pub remaining_bytes: u64,
+    limit_bytes: u64,
+    pub spent_bytes: u64,
+    /// Of all the plugin's instances.
+    total_bytes: Arc<AtomicU64>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -68,14 +72,22 @@ pub struct MemoryBudget {
 pub struct OutOfMemory;
 
 impl MemoryBudget {
-    pub fn new(limits: Limits) -> Self {
-        Self { remaining_bytes: limits.memory_bytes }
+    pub fn new(limits: Limits, total_bytes: Arc<AtomicU64>) -> Self {
+        Self { limit_bytes: limits.memory_bytes, spent_bytes: 0, total_bytes }
     }
 
     /// Traps rather than refuses, since a guest would turn a refusal into a vaguer error.
     fn spend(&mut self, bytes: usize) -> wasmtime::Result<bool> {
-        self.remaining_bytes = self.remaining_bytes.checked_sub(bytes as u64).ok_or(OutOfMemory)?;
+        let spent = self.spent_bytes.checked_add(bytes as u64);
+        self.spent_bytes = spent.filter(|&spent| spent <= self.limit_bytes).ok_or(OutOfMemory)?;
+        self.total_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
         Ok(true)
+    }
+}
+
+impl Drop for MemoryBudget {
+    fn drop(&mut self) {
+        self.total_bytes.fetch_sub(self.spent_bytes, Ordering::Relaxed);
     }
 }
 

@@ -68,7 +68,7 @@ impl MetricValue {
 }
 
 impl Histogram {
-    fn observe(&mut self, sample: f64) {
+    pub fn observe(&mut self, sample: f64) {
         self.count += 1;
         self.sum += sample;
         let bucket = HISTOGRAM_BOUNDS.partition_point(|&bound| bound < sample);

@@ -14,6 +14,7 @@ use crate::imports::Sandbox;
 use crate::instance::Instance;
 use crate::log::PluginLog;
 use crate::metrics::{Metric, PluginMetrics};
+use crate::usage::{Usage, UsageMeter};
 
 /// Clones share the compiled code, the metrics and the log's rate limit.
 #[derive(Clone)]
@@ -33,6 +34,7 @@ pub(crate) struct Shared {
     digest: String,
     pub log: PluginLog,
     pub metrics: PluginMetrics,
+    pub usage: UsageMeter,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -81,13 +83,17 @@ impl Plugins {
         let of = |plugin: &Plugin| plugin.shared.metrics.snapshot(&plugin.config.name);
         self.plugins.iter().flat_map(of).collect()
     }
+
+    pub fn usage(&self) -> Vec<Usage> {
+        self.plugins.iter().map(|plugin| plugin.shared.usage.read(&plugin.config.name)).collect()
+    }
 }
 
 impl Plugin {
     fn load(config: &config::Plugin, cache_dir: Option<&Path>) -> Result<(Self, Manifest), String> {
         let (component, digest) = component::load(&config.path, cache_dir)?;
-        let shared =
-            Shared { component, digest, log: PluginLog::new(), metrics: PluginMetrics::default() };
+        let (metrics, usage) = Default::default();
+        let shared = Shared { component, digest, log: PluginLog::new(), metrics, usage };
         let plugin = Self { config: Arc::new(config.clone()), shared: Arc::new(shared) };
         let manifest = Instance::start(&plugin, Arc::default())?.describe()?;
         Ok((plugin, manifest))

@@ -10,26 +10,20 @@ pub mod fuzz;
 pub mod store;
 
 mod application;
-
 mod broker;
-
 mod cache;
-
+mod error;
+mod files;
 mod http;
 mod kafka;
 mod os;
+mod progress;
 mod registry;
 mod rocksdb;
 mod run;
 mod runtime;
-mod throttle;
-
-mod error;
-
-mod files;
-
 mod testing;
-
+mod throttle;
 mod tooling;
 
 pub use application::Application;

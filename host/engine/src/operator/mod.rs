@@ -39,6 +39,10 @@ impl From<Batch> for Emission {
 }
 
 impl Emission {
+    pub fn port_of(&self, row: usize) -> u32 {
+        self.ports.get(row).copied().unwrap_or(0)
+    }
+
     /// The rows that cross one edge.
     pub fn along(&self, edge: Edge) -> Batch {
         let mut rows = match (self.ports.is_empty(), edge.port) {

@@ -201,9 +201,3 @@ pub(super) fn converted<'a>(
     scratch.clear();
     Ok(format::convert(from, to, bytes, scratch)?.then_some(scratch))
 }
-
-impl Emission {
-    pub fn port_of(&self, row: usize) -> u32 {
-        self.ports.get(row).copied().unwrap_or(0)
-    }
-}

@@ -14,6 +14,7 @@ use super::slots::{Cell, SlotId, Slots};
 use super::stored::Stored;
 use crate::changelog::Trim;
 use crate::column::Column;
+use crate::counters::CacheCounts;
 use crate::lineage::{Lineage, Place};
 use crate::pack::successor;
 use crate::store::{KeyRange, Store, StoreError};
@@ -68,6 +69,8 @@ pub(crate) struct Overlay {
     dropped_before: i64,
     purged_before: i64,
     written_since_purge: usize,
+    lookups: u64,
+    keys_read: u64,
 }
 
 impl Overlay {
@@ -112,6 +115,8 @@ impl Overlay {
             dropped_before: 0,
             purged_before: 0,
             written_since_purge: 0,
+            lookups: 0,
+            keys_read: 0,
         })
     }
 
@@ -131,6 +136,7 @@ impl Overlay {
             .map(Some)
             .collect();
         if !missing.is_empty() {
+            self.keys_read += missing.len() as u64;
             let values = self.read(&missing)?;
             for (key, value) in missing.iter().flatten().zip(values.iter()) {
                 if self.slots.find(key).is_none() {
@@ -168,9 +174,13 @@ impl Overlay {
         key: &[u8],
         as_of: Option<AsOf<'_>>,
     ) -> Result<Option<Stored<'_>>, StoreError> {
+        self.lookups += 1;
         let id = match self.slots.find(key) {
             Some(id) => id,
-            None if self.may_be_uncached(key) => self.slots.insert(key, self.read_cell(key)?),
+            None if self.may_be_uncached(key) => {
+                self.keys_read += 1;
+                self.slots.insert(key, self.read_cell(key)?)
+            }
             None => return Ok(None),
         };
         self.slots[id].recently_used = true;
@@ -213,6 +223,7 @@ impl Overlay {
         undone: Option<u32>,
     ) -> Result<Option<Stored<'_>>, StoreError> {
         if matches!(self.cell(id, undone), Cell::Unknown) {
+            self.keys_read += 1;
             let cell = self.read_cell(&self.slots[id].key)?;
             match undone {
                 Some(write) => self.undo[write as usize].replaced = cell,
@@ -271,6 +282,12 @@ impl Overlay {
     /// The caller must not read them again.
     pub fn expire_before(&mut self, time: i64) {
         self.trim.expired_before = self.trim.expired_before.max(time);
+    }
+
+    /// Since the last call.
+    pub fn take_cache_counts(&mut self) -> CacheCounts {
+        let misses = std::mem::take(&mut self.keys_read);
+        CacheCounts { hits: std::mem::take(&mut self.lookups).saturating_sub(misses), misses }
     }
 
     /// How many writes this step has made.

@@ -31,7 +31,7 @@ pub use switch::Leftovers;
 use weir_pipeline::topology::{StageId, TopicId, Topology};
 
 use crate::changelog::StoreChanges;
-use crate::counters::{Counters, Counts};
+use crate::counters::{CacheCounts, Counters, Counts};
 use crate::failure::{Failure, TaskError};
 use crate::guest::Guest;
 use crate::progress::Progress;
@@ -249,6 +249,13 @@ impl Task {
             *counters.entry(operator.node.clone()).or_default() += counts;
         }
         counters
+    }
+
+    /// Since the last call, for each store that was used.
+    pub fn take_cache_counts(&mut self) -> impl Iterator<Item = (&str, CacheCounts)> {
+        let stores = self.config.topology.stores.iter().zip(&mut self.state.stores);
+        (stores.map(|(spec, store)| (&*spec.label, store.take_cache_counts())))
+            .filter(|(_, counts)| *counts != CacheCounts::default())
     }
 
     /// A warning, if the records' times would be recent as seconds. As milliseconds they are all in

@@ -12,3 +12,4 @@ mod quiet;
 mod registry;
 mod retractions;
 mod swaps;
+mod taps;

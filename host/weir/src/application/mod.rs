@@ -90,6 +90,7 @@ impl Application {
         let environment = package::SchemaFiles::new(parsed.directory(), shipped);
         let schemas = Schemas::load(&parsed, &environment)?;
         let cache = cache::directory().join("components");
+        let _spinner = crate::progress::spinner("compiling plugins");
         let plugins = Plugins::load(plugins, Some(&cache))
             .map_err(|error| parsed.report([load_fault(error)]))?;
         parsed.check_plugins(&plugins.manifests())?;

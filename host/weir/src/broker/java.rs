@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::KAFKA_VERSION;
 use super::child::{Child, pause};
-use crate::cache;
+use crate::{cache, progress};
 
 const OLDEST_JAVA: u32 = 17;
 const COPY_JARS: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
@@ -100,6 +100,7 @@ fn fetch_jars(stop: &AtomicBool) -> Result<PathBuf> {
 
 fn run_maven(directory: &Path, stop: &AtomicBool) -> Result<()> {
     tracing::info!("fetching Apache Kafka {KAFKA_VERSION} with Maven; this happens once");
+    let _spinner = progress::spinner("fetching Kafka");
     fs::write(directory.join("pom.xml"), include_str!("pom.xml"))?;
     let mut maven = Command::new("mvn");
     maven.current_dir(directory).args(["--batch-mode", "--quiet", "--strict-checksums", COPY_JARS]);

@@ -12,6 +12,8 @@ use crate::Error;
 use crate::broker::{self, KAFKA_VERSION, Listener, Options, Property, Topic};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  weir broker --topic orders:4 --dir kafka-data")]
 pub struct Args {
     /// The port for clients, on 127.0.0.1; 0 picks a free one
     #[arg(long, default_value_t = 9092)]

@@ -6,6 +6,9 @@ use crate::Error;
 use crate::tooling::build;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  weir build                  the plugin in this directory
+  weir build rules scoring    two plugins")]
 pub struct Args {
     /// The plugins' directories
     #[arg(value_name = "DIR", default_value = ".")]

@@ -9,6 +9,9 @@ use crate::Error;
 use crate::application::{Application, Refusal};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  weir check pipeline.yaml
+  weir check pipeline.yaml --mermaid    for a README")]
 pub struct Args {
     /// The pipeline file
     file: PathBuf,

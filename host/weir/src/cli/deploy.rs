@@ -20,6 +20,9 @@ use crate::runtime::ports::Cluster;
 use crate::{Application, Error};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  weir deploy pipeline.yaml --dry-run                 only the plan
+  weir deploy pipeline.yaml --discard-state totals    though `totals` loses its state")]
 pub struct DeployArgs {
     /// The pipeline file
     file: PathBuf,
@@ -28,6 +31,9 @@ pub struct DeployArgs {
 }
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  weir rollback pipeline.yaml           undo the last deployment
+  weir rollback pipeline.yaml --to 7")]
 pub struct RollbackArgs {
     /// The pipeline file. It only says where the application is
     file: PathBuf,

@@ -1,22 +1,22 @@
 //! `weir deployments`
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::Serialize;
 use serde_json::json;
 
 use super::deploy::connect;
 use super::report::print;
 use crate::Error;
 use crate::application::package::LocalFile;
+use crate::runtime::deploy::listing::Listing;
 use crate::runtime::deploy::log::Log;
-use crate::runtime::deploy::message::{Origin, Proposal};
 use crate::runtime::patience::Patience;
 
 const DIGEST_SHOWN: usize = 12;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  weir deployments pipeline.yaml")]
 pub struct Args {
     /// The pipeline file. It only says where the application is
     file: PathBuf,
@@ -25,30 +25,15 @@ pub struct Args {
     json: bool,
 }
 
-#[derive(Serialize)]
-struct Row<'a> {
-    number: u64,
-    state: &'static str,
-    time: String,
-    #[serde(flatten)]
-    origin: Origin,
-    /// Equal for equal files and components.
-    digest: &'a str,
-    components: BTreeMap<&'a str, &'a str>,
-}
-
 pub fn run(args: Args) -> Result<(), Error> {
     let file = LocalFile::without_plugins(&args.file)?;
     let application = &file.pipeline().application;
     let history = Log::read(application, &*connect(&file)?, &Patience::of_a_command())?;
-    let activated = (history.deployments.iter().rev().enumerate())
-        .map(|(age, proposal)| Row::new(proposal, if age == 0 { "current" } else { "replaced" }));
-    let pending = history.pending.iter().map(|pending| Row::new(&pending.proposal, "proposed"));
-    let rows: Vec<_> = pending.chain(activated).collect();
+    let listing = Listing::of(&history);
     if args.json {
-        let current = history.current().map(|current| current.number);
-        return print(&format!("{:#}\n", json!({ "current": current, "deployments": rows })));
+        return print(&format!("{:#}\n", json!(listing)));
     }
+    let rows = listing.deployments;
     if rows.is_empty() {
         return print(&format!("Application `{application}` has no deployment yet.\n"));
     }
@@ -57,23 +42,8 @@ pub fn run(args: Args) -> Result<(), Error> {
         let components = row.components.iter().map(|(name, it)| format!("{name}:{}", short(it)));
         let components = components.collect::<Vec<_>>().join(" ");
         let (number, origin) = (row.number.to_string(), row.origin.to_string());
-        print(&line([&number, row.state, &row.time, &origin, short(row.digest), &components]))
+        print(&line([&number, row.state, &row.time, &origin, short(&row.digest), &components]))
     })
-}
-
-impl<'a> Row<'a> {
-    fn new(proposal: &'a Proposal, state: &'static str) -> Self {
-        let time = jiff::Timestamp::from_second(proposal.at / 1000).unwrap_or_default();
-        let components = proposal.components.iter().map(|(name, blob)| (&**name, &*blob.digest));
-        Self {
-            number: proposal.number,
-            state,
-            time: time.to_string(),
-            origin: proposal.origin,
-            digest: &proposal.package,
-            components: components.collect(),
-        }
-    }
 }
 
 fn short(digest: &str) -> &str {

@@ -22,6 +22,8 @@ use crate::tooling::dev::Project;
 use crate::{Application, Error, RunOptions, broker};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  weir dev pipeline.yaml --partitions 4")]
 pub struct Args {
     /// The pipeline file. Its `kafka` and `topics` are ignored
     file: PathBuf,

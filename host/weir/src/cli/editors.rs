@@ -8,6 +8,8 @@ use super::report::print;
 use crate::Error;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  source <(weir completions bash)")]
 pub struct CompletionsArgs {
     shell: Shell,
 }

@@ -15,6 +15,7 @@ mod report;
 mod reset;
 mod run;
 mod status;
+mod tap;
 mod test;
 mod topics;
 
@@ -26,10 +27,27 @@ use crate::Error;
 
 /// Stateful stream processing on Apache Kafka, with your code in WebAssembly.
 #[derive(Parser)]
-#[command(name = "weir", version)]
+#[command(
+    name = "weir",
+    version,
+    after_help = "To start:
+  weir new orders && cd orders
+  weir build && weir test
+  weir dev pipeline.yaml"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// How to write logs. WEIR_LOG=debug shows more of them
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        env = "WEIR_LOG_FORMAT",
+        hide_env_values = true
+    )]
+    #[arg(default_value = "text", help_heading = "Logging")]
+    log_format: logging::Format,
 }
 
 #[derive(Subcommand)]
@@ -50,6 +68,8 @@ enum Command {
     Status(status::Args),
     /// Read a running application's stores
     Query(query::Args),
+    /// Follow a node: what goes in, what comes out, and what it drops and why
+    Tap(tap::Args),
     /// Print a plan, and swap every running instance to the file and its plugins
     Deploy(deploy::DeployArgs),
     /// Swap every running instance back to an earlier deployment
@@ -63,6 +83,8 @@ enum Command {
     /// Run a single-node Apache Kafka on loopback, in the foreground
     Broker(broker::Args),
     /// Print a JSON Schema of pipeline files, for editors
+    #[command(after_help = "Example:
+  weir schema > weir.schema.json")]
     Schema,
     /// Print a script that completes weir's commands in a shell
     Completions(editors::CompletionsArgs),
@@ -70,11 +92,11 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    logging::start();
+    logging::start(cli.log_format);
     match run(cli.command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("{error}");
+            logging::last_words(cli.log_format, &error);
             ExitCode::from(if matches!(error, Error::Invalid(_)) { 2 } else { 1 })
         }
     }
@@ -90,6 +112,7 @@ fn run(command: Command) -> Result<(), Error> {
         Command::Dev(args) => dev::run(args),
         Command::Status(args) => status::run(args),
         Command::Query(args) => query::run(args),
+        Command::Tap(args) => tap::run(args),
         Command::Deploy(args) => deploy::run(args),
         Command::Rollback(args) => deploy::roll_back(args),
         Command::Deployments(args) => deployments::run(args),

@@ -9,6 +9,8 @@ use crate::Error;
 use crate::tooling::new;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  weir new orders --lang python")]
 pub struct Args {
     /// Where to write the project. It also names the application
     #[arg(value_name = "DIR")]

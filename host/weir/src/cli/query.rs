@@ -16,6 +16,10 @@ const PAGE: u64 = 1000;
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
+#[command(after_help = "Examples:
+  weir query                             the stores
+  weir query totals alice                one key
+  weir query totals --prefix a --json    many")]
 pub struct Args {
     /// A stored table, or NODE.STORE for a processor's store [default: list the stores]
     store: Option<String>,

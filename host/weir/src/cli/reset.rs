@@ -18,6 +18,9 @@ use crate::runtime::reset::{Changes, Reset, Start, Target};
 const SUSPECT_MS: std::ops::Range<i64> = 1_000_000_000..100_000_000_000;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  weir reset pipeline.yaml --to earliest
+  weir reset pipeline.yaml --to 2026-03-01 --yes")]
 pub struct Args {
     /// The pipeline file
     file: PathBuf,

@@ -19,6 +19,10 @@ const MOST_WORKERS: usize = 1024;
         .multiple(true)
         .conflicts_with("input")
 ))]
+#[command(after_help = "Examples:
+  weir run pipeline.yaml --state-dir /var/lib/weir       on Kafka
+  weir run pipeline.yaml --input events.jsonl --drain    over a file
+  weir run pipeline.yaml --input orders=-                over values on stdin")]
 pub struct Args {
     /// The pipeline file
     file: PathBuf,

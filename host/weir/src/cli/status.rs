@@ -7,6 +7,8 @@ use super::report::print;
 use crate::Error;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  weir status --url weir-0:7080")]
 pub struct Args {
     /// Print what /v1/status answers
     #[arg(long)]

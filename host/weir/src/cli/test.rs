@@ -9,6 +9,9 @@ use crate::Error;
 use crate::testing::{self, Outcome};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  weir test                  all cases under this directory
+  weir test --case refund")]
 pub struct Args {
     /// Test files, or directories to search for *.test.yaml
     #[arg(value_name = "PATH", default_value = ".")]

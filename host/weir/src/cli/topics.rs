@@ -21,6 +21,9 @@ use crate::runtime::ports::{Cluster, TopicInfo, TopicSettings};
 use crate::{Application, Error};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  weir topics pipeline.yaml             what to ask of the cluster's owner
+  weir topics pipeline.yaml --create")]
 pub struct Args {
     /// The pipeline file
     file: PathBuf,

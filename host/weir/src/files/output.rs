@@ -55,7 +55,7 @@ pub fn entry(entry: &Entry, key_format: Format, value_format: Format) -> Vec<u8>
 
 /// Appends the member `name`. Bytes that do not fit `format` go under `NAME_text`, or else
 /// `NAME_base64`, so that they cannot pass for a value.
-fn push_cell(out: &mut Vec<u8>, name: &str, format: Option<Format>, bytes: Option<&[u8]>) {
+pub fn push_cell(out: &mut Vec<u8>, name: &str, format: Option<Format>, bytes: Option<&[u8]>) {
     let start = out.len();
     let forms = [("", format), ("_text", Some(Format::String)), ("_base64", Some(Format::Bytes))];
     for (suffix, format) in forms {

@@ -1,19 +1,24 @@
-//! The read-only HTTP interface: probes, metrics, status and store queries.
+//! The read-only HTTP interface: store queries, status, taps, metrics and the console.
 
 pub mod client;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 
+mod application;
+mod console;
 mod copies;
 mod listener;
 mod metrics;
+mod openapi;
 mod parameters;
 mod placement;
 mod problem;
 mod query;
 mod render;
+mod routes;
 mod status;
 mod stores;
+mod tap;
 mod tls;
 
 use std::net::{SocketAddr, TcpListener};
@@ -36,6 +41,7 @@ use weir_pipeline::config::Http;
 use self::client::PeerClient;
 use self::listener::{Limits, Listener};
 use self::problem::Problem;
+use self::routes::Route;
 use crate::runtime::ports::Cluster;
 use crate::runtime::view::{Showcase, View};
 
@@ -115,8 +121,10 @@ impl Server {
         let peers = Arc::clone(&access.peers);
         let service = Arc::new(Service { showcase, cluster, peers, host, application });
         let listener = Listener {
-            router: router(access.token.as_deref()).with_state(Arc::clone(&service)),
-            when_crowded: probes().fallback(async || Problem::crowded()).with_state(service),
+            router: router(&service, access.token.as_deref()),
+            when_crowded: serve(routes::probes())
+                .fallback(async || Problem::crowded())
+                .with_state(service),
             acceptor: access.acceptor.clone(),
             limits: Limits::default(),
         };
@@ -134,38 +142,29 @@ impl Drop for Server {
     }
 }
 
-fn router(token: Option<&str>) -> Router<Arc<Service>> {
-    let guarded = Router::new()
-        .route("/metrics", get(metrics::render))
-        .route("/v1/status", get(status::of_application))
-        .route("/v1/stores", get(stores::list))
-        .route("/v1/stores/{store}/hosts", get(placement::hosts))
-        .route("/v1/stores/{store}/keys", get(stores::scan))
-        .route("/v1/stores/{store}/keys/{key}", get(stores::value))
-        .route("/v1/stores/{store}/keys/{key}/owner", get(placement::owner))
-        .route("/v1/stores/{store}/keys/{key}/windows", get(stores::windows))
-        .route(query::PEER_PATH, post(query::for_peer).layer(DefaultBodyLimit::max(BODY_BYTES)))
+fn router(service: &Arc<Service>, token: Option<&str>) -> Router {
+    let guarded = serve(routes::guarded())
+        .route(query::PEER_PATH, post(query::for_peer))
         .route(status::PEER_PATH, get(status::of_instance))
-        .merge(copies::routes());
+        .route(tap::PEER_PATH, post(tap::for_peer))
+        .merge(copies::routes())
+        .route_layer(DefaultBodyLimit::max(BODY_BYTES))
+        .route_layer(middleware::from_fn_with_state(Arc::clone(service), metrics::time_request));
     let guarded = match token.map(|token| Sha256::digest(token).into()) {
         Some(digest) => guarded.route_layer(middleware::from_fn_with_state(digest, authorize)),
         None => guarded,
     };
     guarded
-        .merge(probes())
+        .merge(serve(routes::probes()))
+        .merge(serve(routes::public()))
+        .route(console::ASSET_PATH, get(console::asset))
         .fallback(async || Problem::no_route())
         .method_not_allowed_fallback(async || Problem::read_only())
+        .with_state(Arc::clone(service))
 }
 
-fn probes() -> Router<Arc<Service>> {
-    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready))
-}
-
-async fn ready(State(service): Shared) -> Result<&'static str, Problem> {
-    let is_ready = service.view()?.is_ready();
-    is_ready
-        .then_some("ready\n")
-        .ok_or_else(|| Problem::unavailable("joining the group, or restoring tasks"))
+fn serve(routes: Vec<Route>) -> Router<Arc<Service>> {
+    routes.into_iter().fold(Router::new(), |router, it| router.route(it.path, it.handler))
 }
 
 /// Compares digests, so that the time taken does not even tell the token's length.

@@ -12,12 +12,14 @@ use super::query::Ask;
 use super::stores::{Request, Store, StoreAndKey};
 use crate::runtime::roster::{self, Member};
 
+pub const OWNER_PARAMETERS: &[&str] = &["partition", "key"];
+
 pub async fn owner(
     State(service): Shared,
     path: StoreAndKey,
     parameters: Parameters,
 ) -> Result<Json<Value>, Problem> {
-    parameters.allow(&["partition", "key"])?;
+    parameters.allow(OWNER_PARAMETERS)?;
     let Path((store, key)) = path?;
     let request = Request::new(&service, &store, &parameters)?;
     let partition = partition_of(&request, parameters.given("key").unwrap_or(&key)).await?;

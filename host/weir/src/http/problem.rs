@@ -34,11 +34,15 @@ impl Problem {
     }
 
     pub fn no_route() -> Self {
-        Self::new(StatusCode::NOT_FOUND, "no_such_route", "no such path; see /v1/stores")
+        Self::new(StatusCode::NOT_FOUND, "no_such_route", "no such path; see /openapi.json")
     }
 
     pub fn no_store(message: impl Display) -> Self {
         Self::new(StatusCode::NOT_FOUND, "no_such_store", message)
+    }
+
+    pub fn no_node(message: impl Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "no_such_node", message)
     }
 
     pub fn read_only() -> Self {
@@ -63,6 +67,10 @@ impl Problem {
 
     pub fn crowded() -> Self {
         Self::unavailable("this instance has as many connections as it allows")
+    }
+
+    pub fn message(&self) -> &str {
+        &self.message
     }
 
     /// Whether another instance, or a later attempt, might do better.

@@ -12,6 +12,7 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
+use weir_engine::counters::Counts;
 use weir_engine::query;
 
 use super::{Service, Shared};
@@ -28,14 +29,23 @@ const PEER_TIME: Duration = Duration::from_secs(3);
 pub struct Report {
     incarnation: String,
     version: String,
-    ready: bool,
-    tasks: BTreeMap<u32, TaskReport>,
-    parts: BTreeMap<String, Value>,
+    pub ready: bool,
+    pub tasks: BTreeMap<u32, TaskReport>,
+    pub parts: BTreeMap<String, Value>,
+    nodes: BTreeMap<String, NodeCounts>,
+}
+
+/// Since the instance started.
+#[derive(Default, Serialize, Deserialize)]
+struct NodeCounts {
+    records: u64,
+    /// By reason.
+    dropped: BTreeMap<String, u64>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct TaskReport {
-    phase: TaskPhase,
+pub struct TaskReport {
+    pub phase: TaskPhase,
     worker: usize,
     error: Option<String>,
     restore: Option<Restore>,
@@ -67,7 +77,7 @@ impl TaskReport {
         Self { phase, worker, error, restore, inputs, windows: windows.unwrap_or_default() }
     }
 
-    fn lag(&self) -> Option<i64> {
+    pub fn lag(&self) -> Option<i64> {
         self.inputs.as_ref()?.iter().map(|input| input.lag).sum()
     }
 }
@@ -92,7 +102,7 @@ pub async fn of_instance(State(service): Shared) -> Json<Report> {
     Json(own_report(&service).await)
 }
 
-async fn own_report(service: &Service) -> Report {
+pub async fn own_report(service: &Service) -> Report {
     let (showcase, view) = (&service.showcase, service.view().ok());
     let mut tasks = BTreeMap::new();
     if let Some(view) = &view {
@@ -120,7 +130,25 @@ async fn own_report(service: &Service) -> Report {
         ready: view.is_some_and(|view| view.is_ready()),
         tasks,
         parts: showcase.status.parts(),
+        nodes: showcase.meters.nodes.lock().iter().map(node_counts).collect(),
     }
+}
+
+fn node_counts((node, counts): (&String, &Counts)) -> (String, NodeCounts) {
+    let dropped = counts.drops().map(|(reason, count)| (reason.name().to_owned(), count));
+    (node.clone(), NodeCounts { records: counts.records, dropped: dropped.collect() })
+}
+
+fn sum_nodes<'a>(reports: impl Iterator<Item = &'a Report>) -> BTreeMap<&'a str, NodeCounts> {
+    let mut sums = BTreeMap::<_, NodeCounts>::new();
+    for (node, counts) in reports.flat_map(|report| &report.nodes) {
+        let sum = sums.entry(node.as_str()).or_default();
+        sum.records += counts.records;
+        for (reason, count) in &counts.dropped {
+            *sum.dropped.entry(reason.clone()).or_default() += count;
+        }
+    }
+    sums
 }
 
 /// As many as Kafka tells in time.
@@ -176,6 +204,7 @@ pub async fn of_application(State(service): Shared) -> Json<Value> {
         "instances": instances.collect::<Vec<_>>(),
         "tasks": tasks,
         "windows": windows.into_values().collect::<Vec<_>>(),
+        "nodes": sum_nodes(reports.values().flatten()),
     }))
 }
 

@@ -27,6 +27,22 @@ const LOOKUP_TIME: Duration = Duration::from_secs(3);
 /// For scans, and for reaching a `min_position`.
 const LONG_TIME: Duration = Duration::from_secs(10);
 
+pub const VALUE_PARAMETERS: &[&str] = &["as_of", "partition", "stale", "min_position", "key"];
+pub const WINDOWS_PARAMETERS: &[&str] =
+    &["start", "end", "limit", "cursor", "stale", "min_position", "key"];
+pub const SCAN_PARAMETERS: &[&str] = &[
+    "from",
+    "to",
+    "prefix",
+    "start",
+    "end",
+    "limit",
+    "cursor",
+    "partition",
+    "stale",
+    "min_position",
+];
+
 pub type Store = Result<Path<String>, PathRejection>;
 pub type StoreAndKey = Result<Path<(String, String)>, PathRejection>;
 
@@ -191,7 +207,7 @@ pub async fn value(
     path: StoreAndKey,
     parameters: Parameters,
 ) -> Result<Response, Problem> {
-    parameters.allow(&["as_of", "partition", "stale", "min_position", "key"])?;
+    parameters.allow(VALUE_PARAMETERS)?;
     let (Path((store, key)), as_of) = (path?, parameters.time("as_of")?);
     let request = Request::new(&service, &store, &parameters)?;
     if request.has_windows() {
@@ -219,7 +235,7 @@ pub async fn windows(
     path: StoreAndKey,
     parameters: Parameters,
 ) -> Result<Response, Problem> {
-    parameters.allow(&["start", "end", "limit", "cursor", "stale", "min_position", "key"])?;
+    parameters.allow(WINDOWS_PARAMETERS)?;
     let Path((store, key)) = path?;
     let key = parameters.given("key").unwrap_or(&key);
     let mut request = Request::new(&service, &store, &parameters)?;
@@ -233,18 +249,7 @@ pub async fn scan(
     path: Store,
     parameters: Parameters,
 ) -> Result<Response, Problem> {
-    parameters.allow(&[
-        "from",
-        "to",
-        "prefix",
-        "start",
-        "end",
-        "limit",
-        "cursor",
-        "partition",
-        "stale",
-        "min_position",
-    ])?;
+    parameters.allow(SCAN_PARAMETERS)?;
     let mut request = Request::new(&service, &path?.0, &parameters)?;
     let paging = Paging::new(&mut request, &parameters, None)?;
     let target = &request.target;

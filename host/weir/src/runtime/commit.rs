@@ -20,7 +20,7 @@ use super::ports::{Fault, Offsets, Outgoing, Partition, Producer};
 use super::session::Session;
 use super::task_record;
 use super::trim::TrimMarks;
-use crate::os::Mutex;
+use crate::os::{self, Mutex};
 
 /// Keeps a fault that comes back at once from becoming a busy loop.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
@@ -81,7 +81,7 @@ impl Committer {
     pub fn commit(&mut self, transaction: &Transaction) -> Outcome {
         let (session, tasks) = (Arc::clone(&self.session), &transaction.tasks);
         // A pause may follow the commit, and other owners may write during it.
-        let caught_up_at = wall_ms();
+        let (caught_up_at, started) = (wall_ms(), os::now());
         let sent = self.send(transaction);
         // Whoever has seen a result in Kafka must not then be told of an older state.
         let view = &session.view;
@@ -91,7 +91,7 @@ impl Committer {
             Ok(receipts) => receipts,
             Err(fault) => {
                 tasks.iter().for_each(|task| view.retire(task.number));
-                session.counters.commits.lock().failed += 1;
+                session.meters.commits.observe("failed", os::now() - started);
                 return Outcome::Unknown(fault);
             }
         };
@@ -103,7 +103,7 @@ impl Committer {
                 broken.push((task.number, error));
             }
         }
-        session.counters.commits.lock().succeeded += 1;
+        session.meters.commits.observe("succeeded", os::now() - started);
         Outcome::Committed { broken }
     }
 

@@ -13,6 +13,7 @@ pub(crate) mod deployment;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 pub(crate) mod internal;
+pub(crate) mod meters;
 pub(crate) mod patience;
 pub(crate) mod peers;
 pub(crate) mod ports;
@@ -20,6 +21,7 @@ pub(crate) mod reset;
 pub(crate) mod roster;
 pub(crate) mod shelf;
 pub(crate) mod status;
+pub(crate) mod taps;
 pub(crate) mod view;
 
 mod active;

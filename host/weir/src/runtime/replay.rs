@@ -244,10 +244,14 @@ impl<'a> Replay<'a> {
     }
 
     fn finish(self) -> Checkpoint {
-        let Self { restorer: &Restorer { task, purpose, .. }, target, from, records, .. } = self;
+        let Self {
+            restorer: &Restorer { session, task, purpose, .. }, target, from, records, ..
+        } = self;
         let (store, to) = (&target.spec.label, target.log.offsets.end);
         if purpose == Purpose::Run {
-            let ms = (os::now() - self.started).as_millis();
+            let taken = os::now() - self.started;
+            session.meters.restores.observe("changelog", taken);
+            let ms = taken.as_millis();
             tracing::info!(task, %store, from, to, records, ms, "restored");
         }
         let offset = self.checkpoint.offset.max(to);

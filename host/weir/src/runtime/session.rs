@@ -10,12 +10,14 @@ use super::budget::Budget;
 use super::deploy::course::Course;
 use super::deployment::Deployment;
 use super::idle::Probes;
+use super::meters::Meters;
 use super::peers::Peers;
 use super::ports::{Cluster, Offsets, ProducerSpec};
 use super::roster::Roster;
 use super::shelf::Shelf;
 use super::status::Status;
-use super::view::{Counters, View};
+use super::taps::Taps;
+use super::view::View;
 use crate::os::{self, Mutex};
 
 /// The tasks of one dead worker arrive together, and one fence serves them all.
@@ -41,7 +43,8 @@ pub struct Session {
     pub first_partitions: BTreeMap<String, u32>,
     pub course: Course,
     pub view: Arc<View>,
-    pub counters: Arc<Counters>,
+    pub meters: Arc<Meters>,
+    pub taps: Arc<Taps>,
     pub roster: Arc<Roster>,
     pub status: Arc<Status>,
     pub peers: Arc<dyn Peers>,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::deploy::listing::Listing;
 use super::roster::Roster;
 use crate::os::Mutex;
 
@@ -18,6 +19,18 @@ pub enum TaskPhase {
     Running,
     Halted,
     HandingOver,
+}
+
+impl TaskPhase {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Restoring => "restoring",
+            Self::Running => "running",
+            Self::Halted => "halted",
+            Self::HandingOver => "handing_over",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,11 +54,18 @@ pub struct Status {
     roster: Arc<Roster>,
     tasks: Mutex<BTreeMap<u32, TaskState>>,
     parts: Mutex<BTreeMap<String, Value>>,
+    /// Absent until the log of deployments has been read.
+    pub deployments: Mutex<Option<Listing>>,
 }
 
 impl Status {
     pub fn new(roster: Arc<Roster>) -> Self {
-        Self { roster, tasks: Mutex::default(), parts: Mutex::default() }
+        Self {
+            roster,
+            tasks: Mutex::default(),
+            parts: Mutex::default(),
+            deployments: Mutex::default(),
+        }
     }
 
     /// All of one worker's tasks, each with its error if it has halted. Cheap if nothing changed.

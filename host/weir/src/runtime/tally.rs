@@ -3,18 +3,18 @@
 use std::sync::Once;
 
 use weir_engine::Task;
-use weir_engine::counters;
+use weir_engine::counters::Counters;
 
-use super::view::Counters;
+use super::meters::Meters;
 use crate::throttle::Throttle;
 
 #[derive(Default)]
 pub struct Tally {
-    reported: counters::Counters,
+    reported: Counters,
 }
 
 impl Tally {
-    pub fn report(&mut self, task: &mut Task, totals: &Counters) {
+    pub fn report(&mut self, task: &mut Task, meters: &Meters) {
         static DOUBT: Once = Once::new();
         static FAILURES: Throttle = Throttle::new();
         if let Some(failure) = task.take_failures().first().filter(|_| FAILURES.allows()) {
@@ -29,14 +29,15 @@ impl Tally {
         if let Some(doubt) = task.doubt_time_unit() {
             DOUBT.call_once(|| tracing::warn!("{doubt}"));
         }
-        let mut totals = totals.records.lock();
-        for (node, now) in &current {
+        for (store, counts) in task.take_cache_counts() {
+            let mut caches = meters.caches.lock();
+            let total = caches.entry(store.to_owned()).or_default();
+            (total.hits, total.misses) = (total.hits + counts.hits, total.misses + counts.misses);
+        }
+        let mut totals = meters.nodes.lock();
+        for (node, &now) in &current {
             let before = self.reported.get(node).copied().unwrap_or_default();
-            *totals.entry((node.clone(), None)).or_default() += now.records - before.records;
-            for (reason, count) in now.drops() {
-                let key = (node.clone(), Some(reason.name()));
-                *totals.entry(key).or_default() += count - before.dropped(reason);
-            }
+            *totals.entry(node.clone()).or_default() += now.since(before);
         }
         self.reported = current;
     }

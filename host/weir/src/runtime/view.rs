@@ -1,6 +1,5 @@
 //! What HTTP may see of a running instance.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -15,11 +14,13 @@ use weir_wasm::WasmGuest;
 
 use super::deployment::Deployment;
 use super::lease::Lease;
+use super::meters::Meters;
 use super::patience::wall_ms;
 use super::ports::{Offsets, Partition};
 use super::roster::Roster;
 use super::shelf::Shelf;
 use super::status::Status;
+use super::taps::Taps;
 use crate::os::{self, Mutex, RwLock};
 
 /// Outlives each [`View`].
@@ -28,7 +29,8 @@ pub struct Showcase {
     pub view: RwLock<Option<Arc<View>>>,
     /// For peers that want a copy of a task's state.
     pub shelf: RwLock<Option<Arc<Shelf>>>,
-    pub counters: Arc<Counters>,
+    pub meters: Arc<Meters>,
+    pub taps: Arc<Taps>,
     pub roster: Arc<Roster>,
     pub status: Arc<Status>,
 }
@@ -40,7 +42,8 @@ impl Showcase {
         Self {
             view: RwLock::default(),
             shelf: RwLock::default(),
-            counters: Arc::default(),
+            meters: Arc::default(),
+            taps: Arc::default(),
             roster,
             status,
         }
@@ -309,21 +312,4 @@ impl QueryKit {
         let feeds = (0..topology.stores.len()).map(|store| Feeds::of(topology, store)).collect();
         Self { feeds, functions: OnceLock::new(), spare_guests: Mutex::default() }
     }
-}
-
-/// A node, and the reason if the records were dropped there.
-pub type CounterKey = (String, Option<&'static str>);
-
-/// Sums over every task that this instance has run. Records that an aborted commit made the
-/// instance process again count again.
-#[derive(Default)]
-pub struct Counters {
-    pub records: Mutex<BTreeMap<CounterKey, u64>>,
-    pub commits: Mutex<Commits>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Commits {
-    pub succeeded: u64,
-    pub failed: u64,
 }

@@ -7,7 +7,7 @@ pub(crate) mod fuzz;
 mod scanner;
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -18,8 +18,10 @@ pub use event::EventParser;
 use scanner::{Framing, Item, Next, Scanner};
 
 use super::topics::{SourceTopic, Topics};
+use crate::progress;
 
 const BATCH_RECORDS: usize = 4096;
+const LONG_FILE_BYTES: u64 = 16 << 20;
 
 /// Something wrong at a line of a file.
 #[derive(Debug, PartialEq, Eq)]
@@ -102,9 +104,18 @@ impl EventFile {
 
     fn open(&self) -> io::Result<Box<dyn Read>> {
         decode::as_utf8(match &self.path {
-            Some(path) => Box::new(File::open(path)?),
+            Some(path) => self.with_progress(File::open(path)?)?,
             None => Box::new(io::stdin()),
         })
+    }
+
+    /// Results that go to the terminal show the progress themselves.
+    fn with_progress(&self, file: File) -> io::Result<Box<dyn Read>> {
+        let size = file.metadata()?.len();
+        if size < LONG_FILE_BYTES || io::stdout().is_terminal() {
+            return Ok(Box::new(file));
+        }
+        Ok(Box::new(progress::bytes(&self.name, size).wrap_read(file)))
     }
 
     fn read_from(

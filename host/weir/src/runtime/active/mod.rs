@@ -54,6 +54,8 @@ pub struct ActiveTask {
     /// That is no loss if another owner has read on meanwhile. Opening the task again will tell.
     pub has_lost_its_place: bool,
     tally: Tally,
+    /// Of the taps that the task fills.
+    taps_version: u64,
     /// Whether a step might do something, though nothing new has come.
     restless: bool,
     refresh_at: Option<Instant>,
@@ -138,6 +140,7 @@ impl ActiveTask {
             has_orders: false,
             has_lost_its_place: false,
             tally: Tally::default(),
+            taps_version: 0,
             restless: true,
             refresh_at: None,
             phase: Phase::Running,
@@ -154,6 +157,7 @@ impl ActiveTask {
         if self.phase != Phase::Running || !self.has_orders || self.has_lost_its_place {
             return Ok(false);
         }
+        self.session.taps.attach(&mut self.task, &mut self.taps_version);
         match self.read_and_step(guest, now, now_ms) {
             Err(Setback::Halted(failure)) => {
                 self.phase = Phase::Halted { report: failure.to_string(), reported: false };
@@ -253,7 +257,7 @@ impl ActiveTask {
     }
 
     pub fn report_counts(&mut self) {
-        self.tally.report(&mut self.task, &self.session.counters);
+        self.tally.report(&mut self.task, &self.session.meters);
     }
 
     /// Forgets all that is uncommitted. The stores hold none of it.

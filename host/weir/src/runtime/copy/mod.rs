@@ -70,7 +70,9 @@ impl Restorer<'_> {
             match self.fetch(&donor, &own, transfer) {
                 Ok((copy, bytes)) => {
                     let local = local.replace(session, task, copy.path())?;
-                    let ms = (os::now() - started).as_millis();
+                    let taken = os::now() - started;
+                    session.meters.restores.observe("peer", taken);
+                    let ms = taken.as_millis();
                     tracing::info!(task, from = %donor, bytes, ms, "copied the state of a peer");
                     return Ok(local);
                 }

@@ -13,6 +13,7 @@ use super::course::Orders;
 use super::drain;
 use super::fit::Fit;
 use super::job::Job;
+use super::listing::Listing;
 use super::log::Log;
 use super::message::{Message, Proposal, Report};
 use super::preparation::Preparation;
@@ -142,6 +143,8 @@ struct Follower<'a> {
     /// Finds the verdict on a proposal that drains, before it does (false) or while it does.
     inquiry: Option<((String, bool), Job<Message>)>,
     shown: Option<(Standing, u64)>,
+    /// The log's position when its deployments were last listed.
+    listed_at: Option<i64>,
     sweep_due: Instant,
 }
 
@@ -162,6 +165,7 @@ impl<'a> Follower<'a> {
             candidate: None,
             inquiry: None,
             shown: None,
+            listed_at: None,
             sweep_due: os::now() + SWEEP_INTERVAL,
         })
     }
@@ -253,7 +257,10 @@ impl<'a> Follower<'a> {
 
     /// Tells the roster and the status how this instance stands. Returns whether it is behind.
     fn show(&mut self, session: Option<&Session>) -> bool {
-        let showcase = &self.premises.showcase;
+        let (showcase, position) = (&self.premises.showcase, Some(self.log.position()));
+        if std::mem::replace(&mut self.listed_at, position) != position {
+            *showcase.status.deployments.lock() = Some(Listing::of(&self.log.history));
+        }
         let loaded = self.current.as_mut().and_then(Preparation::loaded).and_then(Result::ok);
         let Some(&Runnable { number: current, drift, .. }) = loaded else { return false };
         let tasks = session.map(|session| session.course.tasks()).unwrap_or_default();

@@ -12,6 +12,7 @@
 pub(crate) mod command;
 pub(crate) mod draft;
 pub(crate) mod history;
+pub(crate) mod listing;
 pub(crate) mod log;
 pub(crate) mod message;
 

@@ -271,6 +271,7 @@ impl Worker {
     fn do_chores(&mut self, now: Instant) {
         if self.chores_due <= now {
             self.fittings.fetcher.serve();
+            self.session.taps.close_unread(now);
             self.slots.active().for_each(|(_, task)| task.report_counts());
             let watches_idleness = self.deployment.pipeline().idle.is_some();
             self.chores_due =

@@ -1,0 +1,51 @@
+// Instances, and the partitions that they run.
+
+import { count, html, table, time } from "./dom.js";
+
+/** @import { Status, Task } from "./api.js" */
+
+/** @returns {import("./dom.js").Page} */
+export function clusterPage() {
+  const element = html("section");
+  return { element, refresh: (status) => element.replaceChildren(...describe(status)) };
+}
+
+/** @param {Status} status */
+function describe({ instances, tasks, windows }) {
+  /** @param {string | null} id */
+  const host = (id) => instances.find(({ instance }) => instance === id)?.host ?? id ?? "–";
+  const instanceRows = instances.map((it) => [
+    host(it.instance),
+    state(it.state, it.state === "ready", it.error),
+    count(it.deployment?.number),
+    it.active.join(" "),
+    it.standbys.join(" "),
+    it.version ?? "–",
+  ]);
+  const taskRows = tasks.map((it) => [
+    String(it.task),
+    state(it.phase, it.phase === "running", it.error ?? restoring(it)),
+    host(it.instance),
+    count(it.lag),
+    it.standbys.map(({ instance }) => host(instance)).join(", "),
+  ]);
+  const windowRows = windows.map((it) => [it.store, time(it.closed_before), String(it.held_by)]);
+  /** @type {[string, string[], import("./dom.js").Child[][]][]} */
+  const parts = [
+    ["Instances", ["Instance", "State", "Deployment", "Partitions", "Standbys", "Version"], instanceRows],
+    ["Partitions", ["Partition", "State", "Instance", "Lag", "Standbys"], taskRows],
+    ["Windows", ["Store", "Closed before", "Held open by partition"], windowRows],
+  ];
+  return parts.flatMap(([title, headings, rows]) => (rows.length ? [html("h2", {}, title), table(headings, rows)] : []));
+}
+
+/** @param {string} name @param {boolean} isGood @param {string | null} detail */
+function state(name, isGood, detail) {
+  const word = html("span", { class: isGood ? "good" : "bad" }, name.replace("_", " "));
+  return html("span", {}, word, detail ? `: ${detail}` : "");
+}
+
+/** @param {Task} task */
+function restoring({ restore }) {
+  return restore && `${Math.floor((100 * restore.done) / Math.max(1, restore.total))}% of ${restore.source}`;
+}

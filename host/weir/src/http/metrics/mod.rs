@@ -1,0 +1,138 @@
+//! `/metrics`. Every label is a name from the pipeline, a partition or one of a few words.
+
+mod sheet;
+
+use std::time::Instant;
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use weir_wasm::MetricValue::{self, Counter, Gauge};
+
+use self::sheet::{Labels, Sheet};
+use super::problem::Problem;
+use super::status::{self, Report};
+use super::{Service, Shared};
+use crate::runtime::deployment::Deployment;
+use crate::runtime::meters::{Meters, Timings};
+
+pub const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub async fn render(State(service): Shared) -> Result<impl IntoResponse, Problem> {
+    let mut sheet = Sheet::default();
+    add_counts(&mut sheet, &service.showcase.meters);
+    add_timings(&mut sheet, &service.showcase.meters);
+    add_tasks(&mut sheet, &status::own_report(&service).await, &service);
+    if let Ok(view) = service.view() {
+        add_plugins(&mut sheet, &view.deployment());
+    }
+    Ok(([(CONTENT_TYPE, FORMAT)], sheet.into_text().map_err(Problem::failed)?))
+}
+
+pub async fn time_request(State(service): Shared, request: Request, next: Next) -> Response {
+    let route = request.extensions().get::<MatchedPath>().map(|path| path.as_str().to_owned());
+    let started = Instant::now();
+    let response = next.run(request).await;
+    let label = (route.unwrap_or_default(), response.status().as_u16());
+    service.showcase.meters.requests.observe(label, started.elapsed());
+    response
+}
+
+fn label(name: &'static str, value: impl ToString) -> Labels {
+    vec![(name, value.to_string())]
+}
+
+fn add_counts(sheet: &mut Sheet, meters: &Meters) {
+    let (nodes, caches) = (meters.nodes.lock().clone(), meters.caches.lock().clone());
+    let records = nodes.iter().map(|(node, it)| (label("node", node), Counter(it.records as f64)));
+    sheet.add("records", "Records that a node passed on.", records);
+    let drops = nodes.iter().flat_map(|(node, counts)| {
+        counts.drops().map(move |(reason, count)| {
+            ([label("node", node), label("reason", reason.name())].concat(), Counter(count as f64))
+        })
+    });
+    sheet.add("dropped_records", "Records that went no further.", drops);
+    let hits = caches.iter().map(|(store, it)| (label("store", store), Counter(it.hits as f64)));
+    sheet.add("cache_hits", "Lookups of a key that the cache answered.", hits);
+    let misses =
+        caches.iter().map(|(store, it)| (label("store", store), Counter(it.misses as f64)));
+    sheet.add("cache_misses", "Keys that were read from the store.", misses);
+}
+
+fn add_timings(sheet: &mut Sheet, meters: &Meters) {
+    fn series<Label: Ord + Clone>(
+        timings: &Timings<Label>,
+        labels: impl Fn(Label) -> Labels,
+    ) -> Vec<(Labels, MetricValue)> {
+        let all = timings.snapshot().into_iter();
+        all.map(|(label, it)| (labels(label), MetricValue::Histogram(it.into()))).collect()
+    }
+    let commits = series(&meters.commits, |outcome| label("outcome", outcome));
+    sheet.add("commit_seconds", "Transactions, from their start until they are applied.", commits);
+    let restores = series(&meters.restores, |source| label("source", source));
+    sheet.add("restore_seconds", "Replays of a changelog, and copies from a peer.", restores);
+    let requests = series(&meters.requests, |(route, status)| {
+        [label("route", route), label("status", status)].concat()
+    });
+    sheet.add("request_seconds", "HTTP requests, those of peers included.", requests);
+}
+
+fn add_tasks(sheet: &mut Sheet, report: &Report, service: &Service) {
+    let flag = |is_so: bool| Gauge(u8::from(is_so).into());
+    let about =
+        [label("application", &service.application), label("version", env!("CARGO_PKG_VERSION"))];
+    sheet.add("info", "Always 1.", [(about.concat(), flag(true))]);
+    sheet.add("ready", "Whether /readyz succeeds.", [(Labels::new(), flag(report.ready))]);
+    let phases = report.tasks.iter().map(|(task, it)| {
+        ([label("task", task), label("phase", it.phase.name())].concat(), flag(true))
+    });
+    sheet.add("task_phase", "This instance's tasks.", phases);
+    let lags = (report.tasks.iter())
+        .filter_map(|(task, it)| Some((label("task", task), Gauge(it.lag()? as f64))));
+    sheet.add("lag_records", "Offsets between a task's last commit and its inputs' ends.", lags);
+
+    let shelf = service.showcase.shelf.read().clone();
+    let sizes = shelf.iter().flat_map(|shelf| {
+        shelf.copies().into_iter().filter_map(move |task| {
+            let bytes = shelf.with_rocksdb(task, |store| store.bytes_on_disk())?;
+            Some((label("task", task), Gauge(bytes as f64)))
+        })
+    });
+    sheet.add("state_bytes", "The table files of a task's or standby's RocksDB.", sizes);
+
+    let standing = report.parts.get("deployment");
+    let number = standing.and_then(|it| it["number"].as_f64()).map(|it| (Labels::new(), Gauge(it)));
+    sheet.add("deployment", "The oldest deployment that a task here runs.", number);
+    let drift = standing.map(|it| (Labels::new(), flag(it["drift"] == true)));
+    sheet.add("deployment_drift", "Whether this instance's file differs from what runs.", drift);
+}
+
+fn add_plugins(sheet: &mut Sheet, deployment: &Deployment) {
+    let plugins = deployment.application.plugins();
+    let usage = plugins.usage();
+    let busy = usage.iter().flat_map(|plugin| {
+        plugin.busy.iter().map(|(node, time)| {
+            let labels = [label("plugin", &plugin.plugin), label("node", node)].concat();
+            (labels, Counter(time.as_secs_f64()))
+        })
+    });
+    sheet.add("guest_seconds", "Time spent in a plugin's functions.", busy);
+    let memory =
+        usage.iter().map(|it| (label("plugin", &it.plugin), Gauge(it.memory_bytes as f64)));
+    sheet.add("guest_memory_bytes", "The memory of all of a plugin's instances.", memory);
+
+    let (mut counters, mut gauges, mut histograms) = (Vec::new(), Vec::new(), Vec::new());
+    for metric in plugins.metrics() {
+        let labels = vec![("plugin", metric.plugin), ("node", metric.node), ("name", metric.name)];
+        let family = match metric.value {
+            Counter(_) => &mut counters,
+            Gauge(_) => &mut gauges,
+            MetricValue::Histogram(_) => &mut histograms,
+        };
+        family.push((labels, metric.value));
+    }
+    sheet.add("plugin_counter", "What plugins count.", counters);
+    sheet.add("plugin_gauge", "What plugins gauge.", gauges);
+    sheet.add("plugin_histogram", "What plugins observe.", histograms);
+}

@@ -1,0 +1,140 @@
+//! `/v1/nodes/N/tap`. The instance that is asked empties a tap on every instance a few times a
+//! second, so the stream follows tasks that move and instances that join.
+
+mod render;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::rejection::{BytesRejection, PathRejection};
+use axum::extract::{Path, State};
+use axum::response::IntoResponse;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+use weir_pipeline::suggest;
+
+use super::parameters::Parameters;
+use super::problem::Problem;
+use super::{Service, Shared};
+use crate::runtime::roster::Member;
+use crate::runtime::taps::MOST_TAPS;
+
+pub const PEER_PATH: &str = "/v1/peer/tap";
+pub const PARAMETERS: &[&str] = &["key"];
+const INTERVAL: Duration = Duration::from_millis(250);
+const PEER_TIME: Duration = Duration::from_secs(1);
+const SILENCE: Duration = Duration::from_secs(5);
+/// How often the same notice is given.
+const NOTICE_INTERVAL: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+struct Wish {
+    id: String,
+    application: String,
+    node: String,
+    key: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Catch {
+    /// Each is JSON already, so that no number loses digits on the way.
+    events: Vec<String>,
+    was_full: bool,
+}
+
+struct Follower {
+    service: Arc<Service>,
+    wish: Wish,
+    noticed: Vec<(String, Instant)>,
+}
+
+pub async fn follow(
+    State(service): Shared,
+    node: Result<Path<String>, PathRejection>,
+    parameters: Parameters,
+) -> Result<impl IntoResponse, Problem> {
+    parameters.allow(PARAMETERS)?;
+    let (Path(node), deployment) = (node?, service.view()?.deployment());
+    let nodes = &deployment.application.summary().nodes;
+    let names: Vec<_> = nodes.iter().map(|node| &*node.name).collect();
+    if !names.contains(&&*node) {
+        let help = suggest::instead_of(&node, &names);
+        return Err(Problem::no_node(format!("there is no node `{node}`; {help}")));
+    }
+    let (id, application) = (uuid::Uuid::new_v4().to_string(), service.application.clone());
+    let wish = Wish { id, application, node, key: parameters.given("key").map(str::to_owned) };
+    empty(&service, &wish)?;
+    let mut follower = Follower { service, wish, noticed: Vec::new() };
+    // Whoever has the answer's head knows that the taps are open.
+    let first = follower.round().await;
+    let rounds = stream::unfold(follower, async |mut follower| {
+        sleep(INTERVAL).await;
+        Some((stream::iter(follower.round().await), follower))
+    });
+    let events = stream::iter(first).chain(rounds.flatten());
+    let events = events.map(|data| Ok::<_, Infallible>(Event::default().data(data)));
+    Ok(Sse::new(events).keep_alive(KeepAlive::new().interval(SILENCE)))
+}
+
+impl Follower {
+    async fn round(&mut self) -> Vec<String> {
+        let members = self.service.showcase.roster.members();
+        let catches = join_all(members.iter().map(|member| self.ask(member))).await;
+        self.noticed.retain(|(_, at)| at.elapsed() < NOTICE_INTERVAL);
+        let mut events = Vec::new();
+        for (member, catch) in members.iter().zip(catches) {
+            let notice = match catch {
+                Ok(Catch { events: caught, was_full }) => {
+                    events.extend(caught);
+                    was_full.then(|| "this is a sample: more records pass than are shown".into())
+                }
+                Err(why) => {
+                    let at = member.address.as_ref().unwrap_or(&member.instance);
+                    Some(format!("nothing is shown from {at}: {why}"))
+                }
+            };
+            if let Some(notice) = notice.filter(|new| self.noticed.iter().all(|it| it.0 != *new)) {
+                events.push(render::notice(&notice));
+                self.noticed.push((notice, Instant::now()));
+            }
+        }
+        events
+    }
+
+    async fn ask(&self, member: &Member) -> Result<Catch, String> {
+        let Self { service, wish, .. } = self;
+        if member.instance == service.showcase.roster.id() {
+            return empty(service, wish).map_err(|problem| problem.message().to_owned());
+        }
+        let address = member.address.as_deref().ok_or("it runs without --advertise")?;
+        let body = serde_json::to_vec(wish).map_err(|error| error.to_string())?;
+        service.peers.ask(address, PEER_PATH, Some(body), Instant::now() + PEER_TIME).await
+    }
+}
+
+pub async fn for_peer(
+    State(service): Shared,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Json<Catch>, Problem> {
+    let wish: Wish = serde_json::from_slice(&body?)
+        .map_err(|_| Problem::bad_request("this version of weir cannot read the request"))?;
+    if wish.application != service.application {
+        return Err(Problem::unavailable("another application has that address now"));
+    }
+    empty(&service, &wish).map(Json)
+}
+
+fn empty(service: &Service, Wish { id, node, key, .. }: &Wish) -> Result<Catch, Problem> {
+    let deployment = service.view()?.deployment();
+    let tap = service.showcase.taps.keep(id, node, key.as_deref(), crate::os::now());
+    let crowded = || Problem::unavailable(format!("{MOST_TAPS} taps are open already"));
+    let (sightings, was_full) = tap.ok_or_else(crowded)?.take();
+    let show = |sighting| render::sighting(sighting, node, &deployment.application, &service.host);
+    Ok(Catch { events: sightings.iter().map(show).collect(), was_full })
+}
