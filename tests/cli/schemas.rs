@@ -73,7 +73,8 @@ fn check(format: &str, files: &[(&str, &[u8])]) -> crate::project::Finished {
 #[test]
 fn a_faulty_schema_file_is_reported_where_it_is_named() {
     let bad_default = ORDER.replace("\"none\"", "1");
-    let cases: &[(&str, &[(&str, &[u8])], &str)] = &[
+    type Files<'a> = &'a [(&'a str, &'a [u8])];
+    let cases: &[(&str, Files<'_>, &str)] = &[
         ("avro", &[], "cannot read the schema file `s`"),
         ("avro", &[("s", b"{\n\"type\" 1}")], "line 2 column 8"),
         ("avro", &[("s", br#"{"type":"array","items":"Line"}"#)], "`Line` is not defined"),

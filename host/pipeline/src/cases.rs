@@ -83,13 +83,7 @@ impl CaseFile {
     ) -> Result<Self, Diagnostics> {
         let report = Report::default();
         let text = yaml::decode(bytes, &report);
-        let reader = Reader {
-            report: &report,
-            environment,
-            directory: path.parent().unwrap_or(Path::new("")),
-            substitutions: Default::default(),
-            resolved_bytes: Default::default(),
-        };
+        let reader = Reader::new(path, &report, environment);
         let read = || read::cases::file(&reader, &yaml::parse(&text, &report)?);
         match (report.count() == 0).then(|| report.unless_faulty(read)).flatten() {
             Some((pipeline, cases)) => Ok(Self { pipeline, cases, path: path.into(), text }),

@@ -1,6 +1,5 @@
 //! A checked pipeline, which remembers its file so that later mistakes can be shown in it.
 
-use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -81,13 +80,7 @@ fn parse_edited(
 ) -> Result<Parsed, Diagnostics> {
     let report = Report::default();
     let text = yaml::decode(bytes, &report);
-    let reader = Reader {
-        report: &report,
-        environment,
-        directory: path.parent().unwrap_or(Path::new("")),
-        substitutions: RefCell::default(),
-        resolved_bytes: Cell::new(0),
-    };
+    let reader = Reader::new(path, &report, environment);
     let checked = (report.count() == 0).then_some(()).and_then(|()| {
         let tree = edit(yaml::parse(&text, &report)?);
         let file = read::file(&reader, &tree)?;

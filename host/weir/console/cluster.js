@@ -36,7 +36,9 @@ function describe({ instances, tasks, windows }) {
     ["Partitions", ["Partition", "State", "Instance", "Lag", "Standbys"], taskRows],
     ["Windows", ["Store", "Closed before", "Held open by partition"], windowRows],
   ];
-  return parts.flatMap(([title, headings, rows]) => (rows.length ? [html("h2", {}, title), table(headings, rows)] : []));
+  return parts.flatMap(([title, headings, rows]) =>
+    rows.length ? [html("h2", {}, title), table(headings, rows)] : [],
+  );
 }
 
 /** @param {string} name @param {boolean} isGood @param {string | null} detail */

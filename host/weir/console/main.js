@@ -71,11 +71,11 @@ function showProblem(error) {
     : "This needs the pipeline's http.token.";
 }
 
-form.onsubmit = (event) => {
+form.addEventListener("submit", (event) => {
   event.preventDefault();
   signIn(String(new FormData(form).get("token")));
   form.reset();
   show();
-};
+});
 addEventListener("hashchange", show);
 show();

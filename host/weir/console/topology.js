@@ -59,7 +59,9 @@ function draw(topology, flow) {
   const corners = [...places.values(), ...routes.flatMap((route) => route.places)].map(corner);
   const width = Math.max(...corners.map(({ x }) => x)) + BOX.width + MARGIN;
   const height = Math.max(...corners.map(({ y }) => y)) + BOX.height + MARGIN;
-  const arrows = routes.map(({ link, places }) => svg("path", { d: arrow(places), class: link.lookup ? "lookup" : "" }));
+  const arrows = routes.map(({ link, places }) =>
+    svg("path", { d: arrow(places), class: link.lookup ? "lookup" : "" }),
+  );
   const boxes = topology.nodes.map((node) => box(node, places.get(node.name) ?? { column: 0, row: 0 }, flow(node)));
   return svg("svg", { width, height }, ...arrows, ...boxes);
 }

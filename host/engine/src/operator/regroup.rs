@@ -119,13 +119,15 @@ fn accumulator_version(ctx: &Context<'_, '_>) -> u32 {
     info.filter(|info| !info.traits.finish).map_or(0, |info| info.state_version.saturating_add(1))
 }
 
+type Migrated = Result<Vec<u8>, String>;
+
 /// By store key: the contributions of `rows` that are accumulators of another version, as the
 /// table's rows would be now.
 fn migrate_contributions(
     ctx: &mut Context<'_, '_>,
     store: StoreId,
     rows: &Batch,
-) -> Result<BTreeMap<Vec<u8>, Result<Vec<u8>, String>>, Interrupt> {
+) -> Result<BTreeMap<Vec<u8>, Migrated>, Interrupt> {
     let mut migrated = BTreeMap::new();
     let Some(table) = accumulator::store_behind(ctx.topology, ctx.id) else { return Ok(migrated) };
     let info = accumulator::owner(ctx.topology, table).map(|owner| ctx.caller.guest.info(owner));

@@ -22,6 +22,14 @@ pub(crate) struct Reader<'a> {
     pub resolved_bytes: Cell<usize>,
 }
 
+impl<'a> Reader<'a> {
+    pub fn new(file: &'a Path, report: &'a Report, environment: &'a dyn Environment) -> Self {
+        let directory = file.parent().unwrap_or(Path::new(""));
+        let (substitutions, resolved_bytes) = Default::default();
+        Self { report, environment, directory, substitutions, resolved_bytes }
+    }
+}
+
 /// A value, and the key that it stands under.
 #[derive(Clone, Copy)]
 pub(super) struct Item<'a> {

@@ -110,6 +110,7 @@ impl Rig {
         let config = TaskConfig {
             topology: Arc::clone(topology),
             layout: Arc::new(topology.layout(|_| 1).expect("any pipeline fits one partition")),
+            codecs: weir_engine::format::codec::plain(),
             partition: Some(0),
             coalesce: true,
             max_record_bytes: MAX_RECORD_BYTES,

@@ -27,9 +27,9 @@ impl Schema {
         // As in Confluent's registry.
         compiler.set_default_draft(Draft::V7);
         compiler.use_loader(Box::new(References(parsed)));
-        let index = (compiler.add_resource(ROOT, root.clone()))
-            .and_then(|()| compiler.compile(ROOT, &mut compiled))
-            .map_err(|error| format!("{error:#}").replace(ROOT, "the schema").replace('\n', " "))?;
+        let explain = |error| format!("{error:#}").replace(ROOT, "the schema").replace('\n', " ");
+        compiler.add_resource(ROOT, root.clone()).map_err(explain)?;
+        let index = compiler.compile(ROOT, &mut compiled).map_err(explain)?;
         Ok(Self { compiled, index, root })
     }
 

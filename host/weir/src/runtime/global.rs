@@ -31,6 +31,8 @@ pub struct Tables<'a> {
     users: Vec<Weak<Deployment>>,
     letters: Letters<'a>,
     tally: Tally,
+    /// Of the taps that the task fills.
+    taps_version: u64,
     /// Since when, and how many records so far.
     loading: Option<(Instant, usize)>,
 }
@@ -74,6 +76,7 @@ impl<'a> Tables<'a> {
             users: Vec::new(),
             letters: Letters::new(session, patience),
             tally: Tally::default(),
+            taps_version: 0,
             loading: Some((started, 0)),
         })
     }
@@ -99,7 +102,7 @@ impl<'a> Tables<'a> {
     pub fn serve(&mut self, current: &Arc<Deployment>) -> Result<Global, Setback> {
         if !Arc::ptr_eq(current, &self.deployment) {
             self.task = start_task(self.session, current, &self.store)?;
-            (self.guest, self.tally) = (current.guest()?, Tally::default());
+            (self.guest, self.tally, self.taps_version) = (current.guest()?, Tally::default(), 0);
             let topics = &current.topology().topics;
             for mut source in std::mem::take(&mut self.sources) {
                 let id = topics.iter().position(|topic| topic.name == source.partition.topic);
@@ -116,6 +119,7 @@ impl<'a> Tables<'a> {
     /// Applies a batch from each partition. Returns whether any had one.
     pub fn follow(&mut self) -> Result<bool, Setback> {
         self.fetcher.serve();
+        self.session.taps.attach(&mut self.task, &mut self.taps_version);
         let mut moved = false;
         for index in 0..self.sources.len() {
             moved |= self.apply_batch(index)?;
@@ -171,7 +175,7 @@ impl<'a> Tables<'a> {
             self.session.view.advance_global(&source.partition, source.checkpoint.offset);
         }
         self.task.committed();
-        self.tally.report(&mut self.task, &self.session.counters);
+        self.tally.report(&mut self.task, &self.session.meters);
         Ok(true)
     }
 }

@@ -23,11 +23,14 @@ struct Hidden {
     version: u32,
 }
 
+/// A row's value now, or why it has none.
+type Migrated = Result<Option<Vec<u8>>, String>;
+
 /// Holds for one step, by store and key: whatever the step writes has the current version.
 #[derive(Default)]
 pub(super) struct Outdated {
     hidden: BTreeMap<StoreId, BTreeMap<Vec<u8>, Hidden>>,
-    migrated: BTreeMap<(StoreId, Vec<u8>), Result<Option<Vec<u8>>, String>>,
+    migrated: BTreeMap<(StoreId, Vec<u8>), Migrated>,
     bytes: usize,
 }
 

@@ -238,13 +238,17 @@ impl<'a> Follower<'a> {
         };
         let mut deployment = session.deployment();
         if deployment.number != number {
-            deployment = match current.fitted(session)? {
+            let live = match current.fitted(session)? {
                 None => return Ok(()),
-                Some(Ok(Fit::Live(offer))) => Arc::clone(&offer.deployment),
+                Some(Ok(Fit::Live(offer))) => Ok(Arc::clone(&offer.deployment)),
+                Some(Ok(Fit::Rejoin(reason))) => Err(reason.as_str()),
                 // A new session waits for what is missing, or says why it cannot.
-                Some(Err(reason)) => return Ok(session.course.rejoin(reason)),
-                Some(Ok(Fit::Rejoin(reason))) => return Ok(session.course.rejoin(reason)),
+                Some(Err(reason)) => Err(reason),
             };
+            let Ok(live) = live.inspect_err(|reason| session.course.rejoin(reason)) else {
+                return Ok(());
+            };
+            deployment = live;
             tracing::info!("deployment {number} is active");
             session.view.set_deployment(Arc::clone(&deployment));
         }

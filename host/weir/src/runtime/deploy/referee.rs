@@ -22,6 +22,7 @@ struct Case {
 }
 
 #[derive(Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "it is only returned, and never kept")]
 pub enum Verdict {
     Wait,
     Write(Message),
