@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use weir_test_support::rdkafka::ClientConfig;
 use weir_test_support::{Process, Producer, Record, free_port};
 
-use crate::project::Project;
+use crate::project::{BUILD_DIR, Project};
 
 struct Dev {
     project: Project,
@@ -26,7 +26,7 @@ impl Dev {
         let port = kafka.rsplit(':').next().unwrap();
         let mut command =
             project.command(&["dev", "pipeline.yaml", "--port", port, "--listen", &http]);
-        command.env("CARGO_BUILD_BUILD_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/starter"));
+        command.env("CARGO_BUILD_BUILD_DIR", BUILD_DIR);
         let mut process =
             Process::spawn(command.args(options).env("TMPDIR", project.path().join(".tmp")));
         process.wait_for("its start", |dev| dev.output().contains("to deploy it").then_some(()));
@@ -83,6 +83,10 @@ fn saves_are_deployed_and_mistakes_leave_the_old_code_running() {
     edit(&project, "Cargo.toml", "\"rules\"", "\"live\"");
     edit(&project, "pipeline.yaml", "rules.wasm", "live.wasm");
     edit(&project, "pipeline.yaml", "${KAFKA_BOOTSTRAP:-127.0.0.1:9092}", "${NEVER_SET}");
+    // Compiling the dependencies has no bound in time, so it comes first.
+    let built = project.command(&["build"]).env("CARGO_BUILD_BUILD_DIR", BUILD_DIR).output();
+    assert!(built.unwrap().status.success());
+    fs::remove_file(project.path().join("live.wasm")).unwrap();
     let mut dev = Dev::start(project, &[]);
     dev.order("orders", total(1, 100));
     dev.swap("src/lib.rs", "total.orders += 1", "total.orders += 10");

@@ -11,6 +11,9 @@ use weir_test_support::{plugin, weir_binary};
 /// Copies the topic `in` to `out`.
 pub const COPY: &str = "nodes: { copy: { stream: in, to: out } }";
 
+/// Every run has new projects, but need not compile the same dependencies again.
+pub const BUILD_DIR: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/starter");
+
 pub struct Project(TempDir);
 
 pub struct Finished {

@@ -141,7 +141,10 @@ fn a_dead_letter_shows_the_record_that_failed() {
 #[test]
 fn options_for_kafka_and_for_files_do_not_mix() {
     let project = Project::new(COPY);
-    project.run("", &["--workers", "2"]).exited(2).logged(&["--workers", "cannot be used with"]);
+    project
+        .run("", &["--state-dir", "s"])
+        .exited(2)
+        .logged(&["--state-dir", "cannot be used with"]);
     project.weir(&["run", "pipeline.yaml", "--drain"]).exited(2).logged(&["--input"]);
 }
 

@@ -4,13 +4,11 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::project::Project;
+use crate::project::{BUILD_DIR, Project};
 
 fn build(project: &Project) {
-    // Every run has a new directory, but need not compile the same dependencies again.
-    let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/starter");
     let mut command = project.command(&["build", "My shop"]);
-    let output = command.env("CARGO_BUILD_BUILD_DIR", cache).output().unwrap();
+    let output = command.env("CARGO_BUILD_BUILD_DIR", BUILD_DIR).output().unwrap();
     let log = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && !log.contains("warning"), "{log}");
 }

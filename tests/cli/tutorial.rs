@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use weir_test_support::{PATIENCE, Process, free_port, repository, wait_until, weir_binary};
 
-use crate::project::Project;
+use crate::project::{BUILD_DIR, Project};
 
 struct Reader {
     directory: PathBuf,
@@ -25,7 +25,7 @@ impl Reader {
         let mut command = Command::new("sh");
         command.args(["-c", &line]).current_dir(&self.directory).env_remove("WEIR_LOG");
         command.env("PATH", format!("{path}:{}", env::var("PATH").unwrap())).env("WEIR_URL", http);
-        command.env("CARGO_BUILD_BUILD_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/starter"));
+        command.env("CARGO_BUILD_BUILD_DIR", BUILD_DIR);
         command
     }
 

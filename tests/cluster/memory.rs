@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
-use weir_test_support::{Broker, Instance, Record, wait_until};
+use weir_test_support::{Broker, Instance, Producer, Record, wait_until};
 
 use crate::app::{App, query, ready, stop};
 
@@ -41,7 +41,10 @@ fn stays_within_budget(partitions: u16) {
         random.fill(&mut value[..]);
         Record::new(key(number), value)
     });
-    app.send_to(&app.input, records);
+    // Kafka hands out whole batches, which the manual counts apart. These are as small as Java's.
+    let producer = Producer::new(app.broker.client_config().set("batch.size", "16384").clone());
+    records.for_each(|record| producer.send(&app.input, &record));
+    producer.flush();
 
     let mut peaks = Vec::new();
     // The second has no local state, and so restores all of it.

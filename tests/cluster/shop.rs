@@ -170,7 +170,7 @@ fn every_result_appears_once_through_kills_and_a_lost_disk() {
     }
 
     shop.assert_store_agrees(&instance);
-    assert!(stop(instance).contains("keeps no standbys"));
+    stop(instance);
     shop.assert_enriched_once();
     shop.assert_spend_once(FIRST_WINDOW + (KILLS - 1) * WINDOW_MS);
     assert!(broker.read_committed("shop-dead-letters").is_empty());

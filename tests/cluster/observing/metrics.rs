@@ -51,10 +51,11 @@ fn metrics_tell_what_happened_and_the_manual_lists_them_all() {
         (r#"weir_restore_seconds_count{source="changelog"}"#, 3.0),
         (r#"weir_request_seconds_count{route="/v1/stores/{store}/keys/{key}",status="200"}"#, 1.0),
         (r#"weir_task_phase{task="0",phase="running"}"#, 1.0),
+        (r#"weir_restore_seconds_bucket{le="+Inf",source="changelog"}"#, 3.0),
         ("weir_deployment", 1.0),
         ("weir_ready", 1.0),
     ] {
-        assert_eq!(all.get(series), Some(&value), "{series} in {all:#?}");
+        assert_eq!(all.get(series), Some(&value), "{series} in {:?}", all.keys());
     }
     for series in [
         r#"weir_guest_seconds_total{plugin="probe",node="checked"}"#,
@@ -62,7 +63,7 @@ fn metrics_tell_what_happened_and_the_manual_lists_them_all() {
         r#"weir_commit_seconds_sum{outcome="succeeded"}"#,
         r#"weir_state_bytes{task="0"}"#,
     ] {
-        assert!(all.get(series).is_some_and(|&value| value > 0.0), "{series} in {all:#?}");
+        assert!(all.get(series).is_some_and(|&value| value > 0.0), "{series} in {:?}", all.keys());
     }
     assert!(all.keys().all(|series| !series.contains("k1")), "a key is in a label");
 

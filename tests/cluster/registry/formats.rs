@@ -131,6 +131,7 @@ fn by_id(mut records: Vec<Value>) -> Vec<Value> {
 
 #[test]
 fn keys_and_values_pass_both_ways_in_every_format() {
+    let _turn = super::take_turn();
     let (app, cases) = (app_with_registry(PIPELINE), cases());
     let topic = |base: &str, case: &Case| format!("{base}-{}", case.format);
     let jobs = |base: &str, action: &str, argument: &dyn Fn(&Case) -> Value| {

@@ -59,6 +59,7 @@ fn table(records: Vec<Record>) -> BTreeMap<usize, Value> {
 
 #[test]
 fn struct_keys_meet_whatever_their_schema_ids() {
+    let _turn = super::take_turn();
     let app = app_with_registry(PIPELINE);
     let [orders, enriched] = [&app.input, &app.output].map(|base| format!("{base}-orders"));
     for (topic, partitions) in

@@ -9,6 +9,7 @@ use std::fs;
 use std::process::Command;
 use std::sync::OnceLock;
 
+use parking_lot::{Mutex, MutexGuard};
 use reqwest::blocking::Client;
 use serde_json::{Value, json};
 use weir_test_support::{Broker, PATIENCE, Process, free_port, repository};
@@ -50,6 +51,12 @@ impl Registry {
         let url = format!("{}/subjects/{subject}/versions/latest", self.url);
         self.http.get(url).send().unwrap().json().unwrap()
     }
+}
+
+/// The registry's in-memory database can answer 500 to registrations that overlap.
+fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock()
 }
 
 fn tool_command(arguments: &[&str]) -> Command {

@@ -23,6 +23,7 @@ fn avro(id: u32, n: u8) -> Record {
 
 #[test]
 fn an_outage_pauses_only_the_inputs_that_need_a_new_schema() {
+    let _turn = super::take_turn();
     let gate = Gate::start();
     let app = app(&format!(
         "{}
@@ -77,6 +78,7 @@ nodes:
 
 #[test]
 fn a_bad_record_becomes_a_dead_letter_with_its_own_bytes() {
+    let _turn = super::take_turn();
     let gate = Gate::start();
     let app = app(&format!(
         "{}
@@ -135,6 +137,7 @@ nodes:
 
 #[test]
 fn without_permission_to_register_a_sink_waits_for_its_schema() {
+    let _turn = super::take_turn();
     let app = super::app_with_registry(
         "nodes:
   events:

@@ -136,10 +136,10 @@ impl Overlay {
             .map(Some)
             .collect();
         if !missing.is_empty() {
-            self.keys_read += missing.len() as u64;
             let values = self.read(&missing)?;
             for (key, value) in missing.iter().flatten().zip(values.iter()) {
                 if self.slots.find(key).is_none() {
+                    self.keys_read += 1;
                     self.slots.insert(key, Cell::known(value));
                 }
             }

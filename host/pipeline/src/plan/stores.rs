@@ -129,7 +129,8 @@ impl<'a> Sides<'a> {
         (record, fate, note.into_iter().chain(topic).collect())
     }
 
-    /// Only where no record would reach anything twice: the topic is new, and no stream's.
+    /// Only where no record would reach anything twice: the topic is no stream's, and either it is
+    /// new or the table is only looked up.
     fn can_read_from_start(&self, spec: &StoreSpec) -> bool {
         let writer = &self.topology.operators[spec.owner];
         let Some(topic) = meaning::own_topic(self.topology, writer) else { return false };
@@ -138,7 +139,11 @@ impl<'a> Sides<'a> {
             .filter(|other| other.inputs.iter().any(|edge| Some(edge.from) == source));
         let is_table =
             |node: &str| self.new_file.node(node).is_some_and(|keys| keys.contains_key("table"));
-        !self.before.sources.contains(&digest(topic)) && readers.all(|it| is_table(&it.node))
+        let mut edges = self.topology.operators.iter().flat_map(|other| &other.inputs);
+        let is_only_looked_up = writer.inputs.first().map(|edge| edge.from) == source
+            && edges.all(|edge| edge.from != spec.owner);
+        (is_only_looked_up || !self.before.sources.contains(&digest(topic)))
+            && readers.all(|it| is_table(&it.node))
     }
 
     fn keep(

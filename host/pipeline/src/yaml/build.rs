@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, StrInput, Tag};
 
 use super::{Entry, Kind, Value, hints};
 use crate::diagnostic::{Report, Span};
@@ -78,6 +78,12 @@ impl<'a> Builder<'a> {
                         return Some((event, Span { start: range.start, end: range.end }));
                     }
                 }
+                // The parser looks ahead, and so may meet its own limit first.
+                Some(Err(error)) if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) => {
+                    let start = error.marker().byte_offset().unwrap_or(0);
+                    let start = self.text.floor_char_boundary(start);
+                    return self.too_deep(Span { start, end: start + 1 });
+                }
                 Some(Err(error)) => {
                     hints::syntax_error(self.text, &error, self.report);
                     return None;
@@ -129,12 +135,16 @@ impl<'a> Builder<'a> {
         }
     }
 
+    fn too_deep<T>(&self, span: Span) -> Option<T> {
+        let help = format!("values may nest at most {MAX_DEPTH} deep");
+        self.report.fail(span, "this is nested too deeply", help)
+    }
+
     fn grow(&mut self, weight: usize, depth: usize, span: Span) -> Option<()> {
         self.weight += weight;
         self.deepest = self.deepest.max(depth);
         if depth > MAX_DEPTH {
-            let help = format!("values may nest at most {MAX_DEPTH} deep");
-            return self.report.fail(span, "this is nested too deeply", help);
+            return self.too_deep(span);
         }
         if self.weight > MAX_WEIGHT {
             let help = "with its aliases written out, it may have about 100,000 values, or 8 MiB";

@@ -56,8 +56,8 @@ impl Topics {
                     for &id in destinations(&sink.destination) {
                         let this = Formats { key: Some(key), value: Some(sink.value_format) };
                         let all = topics[id].written.get_or_insert(this);
-                        all.key.take_if(|format| *format != key);
-                        all.value.take_if(|format| *format != sink.value_format);
+                        all.key.take_if(|format| format.plain() != key.plain());
+                        all.value.take_if(|format| format.plain() != sink.value_format.plain());
                     }
                 }
                 Op::Aggregate(aggregate) => {

@@ -208,20 +208,23 @@ impl Client {
         body: Option<&Entry>,
     ) -> Result<T, Refusal> {
         let refusal = |reason| Refusal { missing: None, reason };
-        let mut attempts = self.servers.len();
-        let (server, (status, answer)) = loop {
+        let mut last = Err(String::new());
+        for _ in &self.servers {
             let server = &self.servers[self.current.get()];
-            let outcome = self.send(server, path, query, body);
-            attempts -= 1;
-            if !outcome.as_ref().is_ok_and(|(status, _)| !status.is_server_error()) {
-                self.current.set((self.current.get() + 1) % self.servers.len());
-                if attempts > 0 {
-                    continue;
-                }
+            let outcome = self.send(server, path, query, body).map(|answer| (server, answer));
+            let is_settled =
+                outcome.as_ref().is_ok_and(|(_, (status, _))| !status.is_server_error());
+            // One server's complaint tells more than another's silence.
+            if outcome.is_ok() || last.is_err() {
+                last = outcome;
             }
-            let unreachable = |cause| refusal(format!("the registry cannot be reached: {cause}"));
-            break (server, outcome.map_err(unreachable)?);
-        };
+            if is_settled {
+                break;
+            }
+            self.current.set((self.current.get() + 1) % self.servers.len());
+        }
+        let (server, (status, answer)) =
+            last.map_err(|cause| refusal(format!("the registry cannot be reached: {cause}")))?;
         if !status.is_success() {
             return Err(server.explain(status, &answer));
         }

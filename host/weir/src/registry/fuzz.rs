@@ -57,9 +57,10 @@ pub fn read(bytes: &[u8]) -> bool {
         codec.decode(payload).inspect(|json| drop(codec.encode(json))).is_some()
     };
     match bytes {
-        [1, json @ ..] => CODECS.iter().fold(false, |accepted, codec| {
-            codec.encode(json).and_then(|payload| codec.decode(&payload)).is_some() || accepted
-        }),
+        [1, json @ ..] => {
+            let round_trip = |codec: &Codec| codec.decode(&codec.encode(json)?);
+            CODECS.iter().filter_map(round_trip).count() > 0
+        }
         [2, rest @ ..] => {
             let mut parts = rest.splitn(2, |&byte| byte == 0);
             let text = String::from_utf8_lossy(parts.next().unwrap_or_default());

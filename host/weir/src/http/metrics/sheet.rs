@@ -72,7 +72,7 @@ fn encode(value: &MetricValue, metric: &mut MetricEncoder<'_>) -> fmt::Result {
         MetricValue::Histogram(ref histogram) => {
             let beyond = histogram.count - histogram.buckets.iter().sum::<u64>();
             let buckets = HISTOGRAM_BOUNDS.into_iter().zip(histogram.buckets);
-            let buckets: Vec<_> = buckets.chain([(f64::MAX, beyond)]).collect();
+            let buckets: Vec<_> = buckets.chain([(f64::INFINITY, beyond)]).collect();
             metric.encode_histogram::<NoLabelSet>(histogram.sum, histogram.count, &buckets, None)
         }
     }
