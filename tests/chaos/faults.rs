@@ -21,7 +21,7 @@ pub struct Blocker(BaseProducer);
 impl Blocker {
     pub fn in_topic(cluster: &Cluster, topic: &str) -> Self {
         let mut config = cluster.broker.client_config();
-        config.set("transactional.id", cluster.topic("blocker"));
+        config.set("transactional.id", format!("blocker-of-{topic}"));
         config.set("transaction.timeout.ms", (4 * PATIENCE).as_millis().to_string());
         let producer: BaseProducer = config.create().unwrap();
         producer.init_transactions(PATIENCE).unwrap();

@@ -44,9 +44,9 @@ fn memory_is_flat_over_a_million_records(language: &Language) {
     let round: usize = SHARES.iter().sum();
     assert!(round <= WHOLE_BATCHES);
     let mut sizes = Vec::new();
-    // JavaScript's engine first collects its whole heap after about 200,000 of these records, and
-    // is still growing until then. It gets a longer warm-up, and is then measured for as long.
-    let extra = if language.name == "js" { WARM_UP_RECORDS } else { 0 };
+    // JavaScript's engine collects its whole heap about every 200,000 of these records, and the
+    // second peak is the higher. Its warm-up covers both, and it is then measured for as long.
+    let extra = if language.name == "js" { 300_000 } else { 0 };
     for _ in 0..(RECORDS + extra) / round {
         for ((topic, value, destination), share) in WORK.into_iter().zip(SHARES) {
             for row in 0..share {

@@ -43,7 +43,6 @@ fn a_standby_is_promoted_with_uneven_changelogs() {
     cluster.pause_load();
     cluster.catch_up();
 
-    let blocker = Blocker::in_topic(&cluster, &cluster.internal("chains.changelog"));
     let logged = [1, 2].map(|heir| (heir, cluster.instance(heir).log().len()));
     let await_log = |cluster: &mut Cluster, text: &str| {
         cluster.wait_for(text, |cluster| {
@@ -51,8 +50,18 @@ fn a_standby_is_promoted_with_uneven_changelogs() {
             logs.into_iter().find(|((_, it), (_, from))| it.log()[*from..].contains(text)).map(drop)
         });
     };
+    // A standby stays at the first open transaction that it meets. So it is kept at one in `counts`
+    // until there is more in both changelogs.
+    let [counts, chains] =
+        ["counts", "chains"].map(|it| cluster.internal(&format!("{it}.changelog")));
+    let first = Blocker::in_topic(&cluster, &counts);
+    await_log(&mut cluster, &format!("`{counts}`. If it outlasts"));
+    let blocker = Blocker::in_topic(&cluster, &chains);
     cluster.resume_load();
-    await_log(&mut cluster, "waiting for the transaction that is open");
+    cluster.await_commits();
+    cluster.catch_up();
+    first.release();
+    await_log(&mut cluster, &format!("`{chains}`. If it outlasts"));
 
     let auditor = cluster.audit();
     cluster.kill(0);

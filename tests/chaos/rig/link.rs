@@ -119,6 +119,7 @@ impl Link {
         Trap { point, catch }
     }
 
+    /// Only those that bring entries, so that instances still start quickly.
     pub fn delay_fetches(&self, delay: Duration) {
         *self.shared.fetch_delay.lock() = delay;
     }
@@ -181,7 +182,7 @@ impl Shared {
                     |point| matches!(point, Point::After(api) if request.is(api)),
                 )?;
             }
-            if request.is(Api::Fetch) {
+            if request.is(Api::Fetch) && memmem::find(&answer, br#"{"n":"#).is_some() {
                 let delay = *self.fetch_delay.lock();
                 thread::sleep(delay);
             }

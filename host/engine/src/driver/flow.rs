@@ -16,7 +16,7 @@ use crate::guest::Guest;
 use crate::lineage::Place;
 use crate::record::{Input, Records};
 
-/// A pipeline that reads what it writes may never come to rest.
+/// A pipeline that reads what it writes may never come to rest. Its internal topics make no such loop.
 const MAX_HOPS: usize = 1_000_000;
 
 impl Driver {
@@ -106,8 +106,10 @@ impl Driver {
     }
 
     fn settle_singly(&mut self, guest: &mut dyn Guest, now: i64) -> Result<(), TaskError> {
-        for _ in 0..MAX_HOPS {
+        let mut hops = 0;
+        while hops < MAX_HOPS {
             let Some((topic, partition)) = self.topics.earliest() else { return Ok(()) };
+            hops += usize::from(self.topology.topics[topic].role == TopicRole::External);
             let (rank, input) = self.read(topic, partition, 1, guest, now)?;
             if let Some(input) = input {
                 self.members[partition as usize].task.push(topic, input, guest, now)?;

@@ -110,7 +110,14 @@ impl<'a> Restorer<'a> {
         let (name, now_ms) = (&*target.spec.name, wall_ms());
         if let Some(checkpoint) = Checkpoint::read(store, name)? {
             let Some(flaw) = checkpoint.flaw(&target.log, now_ms) else { return Ok(checkpoint) };
-            self.clear(name, store, flaw)?;
+            // All that it holds has expired, if the changelog was trimmed past it.
+            let is_outrun =
+                checkpoint.log == target.log.id && checkpoint.offset < target.log.offsets.start;
+            if is_outrun && target.spec.kind.is_trimmed() {
+                checkpoint::clear(store, name)?;
+            } else {
+                self.clear(name, store, flaw)?;
+            }
         }
         Ok(Checkpoint::start_of(&target.log, now_ms))
     }
