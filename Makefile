@@ -59,7 +59,7 @@ test: lint plugins
 	scripts/guest-go test
 	scripts/guest-python test
 	scripts/guest-js test
-	cargo checked-test --locked -- --skip long::
+	cargo checked-test --locked --no-fail-fast -- --skip long::
 
 # Every fault scenario, several at once since each mostly waits, and then 50 swaps in a row.
 CHAOS_AT_ONCE ?= 4

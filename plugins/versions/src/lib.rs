@@ -43,6 +43,7 @@ mod versions {
     }
 
     #[finish(in_strokes)]
+    #[expect(clippy::ptr_arg, reason = "it takes the accumulator's own type")]
     fn from_strokes(strokes: &String) -> usize {
         strokes.len()
     }
