@@ -100,12 +100,13 @@ impl Application {
         Ok(application)
     }
 
+    #[doc(hidden)]
     pub fn pipeline(&self) -> &Pipeline {
         self.parsed.pipeline()
     }
 
     /// The topology for people to read.
-    pub fn summary(&self) -> &Summary {
+    pub(crate) fn summary(&self) -> &Summary {
         self.parsed.summary()
     }
 
