@@ -10,8 +10,9 @@ use weir_test_support::{Broker, Instance, Producer, Record, wait_until};
 
 use crate::app::{App, query, ready, stop};
 
-/// As docs/operations.md states it.
-const OVERHEAD_MIB: usize = 128;
+// As docs/operations.md states them.
+const OVERHEAD_MIB: usize = 96;
+const MIB_PER_PARTITION: usize = 1;
 const NODES: &str = "
 nodes:
   events: { stream: IN, value_format: bytes }
@@ -64,7 +65,8 @@ fn stays_within_budget(partitions: u16) {
         stop(instance);
     }
     println!("{partitions} partitions, cache_memory {cache_mib} MiB: peak MiB {peaks:?}");
-    assert!(peaks.iter().all(|&(_, peak)| peak <= cache_mib + OVERHEAD_MIB), "{peaks:?}");
+    let limit = cache_mib + OVERHEAD_MIB + MIB_PER_PARTITION * usize::from(partitions);
+    assert!(peaks.iter().all(|&(_, peak)| peak <= limit), "{peaks:?}");
 }
 
 #[test]

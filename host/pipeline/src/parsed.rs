@@ -61,7 +61,7 @@ pub fn parse(
     parse_edited(path, bytes, environment, |tree| tree)
 }
 
-/// The same for a single broker of one's own, at `address`. It leaves out the file's `kafka` and
+/// The same for a single broker of one's own, at `address`. It replaces the file's `kafka` and
 /// `topics`, which describe another cluster.
 pub fn parse_for_broker(
     path: &Path,

@@ -26,18 +26,22 @@ impl Sections {
     }
 }
 
-/// The file without `topics`, and with a `kafka` that has only `address`.
+/// The file with its `kafka` and `topics` replaced, to suit a lone broker at `address`.
 pub(crate) fn with_broker(file: Value, address: &str) -> Value {
     let Kind::Map(entries) = &file.kind else { return file };
     let span = file.span;
     let entry =
         |key: &str, kind| Entry { key: key.into(), key_span: span, value: Value { span, kind } };
-    let servers = entry("bootstrap.servers", Kind::Scalar { text: address.into(), plain: false });
+    let section = |name: &str, key: &str, text: &str| {
+        let only = entry(key, Kind::Scalar { text: text.into(), plain: false });
+        entry(name, Kind::Map([only].into()))
+    };
+    let added = [
+        section("kafka", "bootstrap.servers", address),
+        section("topics", "replication_factor", "1"),
+    ];
     let kept = entries.iter().filter(|entry| !matches!(&*entry.key, "kafka" | "topics")).cloned();
-    Value {
-        span,
-        kind: Kind::Map(kept.chain([entry("kafka", Kind::Map([servers].into()))]).collect()),
-    }
+    Value { span, kind: Kind::Map(kept.chain(added).collect()) }
 }
 
 /// Components travel by digest, and their paths mean nothing on another machine.

@@ -164,6 +164,6 @@ nodes: { s: { stream: s } }";
     for parsed in [&parsed, &parsed.parse_shipped(parsed.shipped(), &none).unwrap()] {
         let pipeline = parsed.pipeline();
         assert_eq!(Vec::from_iter(pipeline.kafka.values()), ["here:1"]);
-        assert_eq!((pipeline.topics.create, pipeline.topics.replication_factor), (true, None));
+        assert_eq!((pipeline.topics.create, pipeline.topics.replication_factor), (true, Some(1)));
     }
 }

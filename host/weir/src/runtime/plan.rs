@@ -51,7 +51,9 @@ impl Plan {
         let survey = patience.retry(|| cluster.survey(&names))?;
         acl::verify("cannot run the pipeline", &acl::for_instance(pipeline, &internal), &survey)?;
         let settings = patience.retry(|| cluster.settings(&names))?;
-        if let Some(warning) = Internal::durability_warning(&internal, &survey, &settings) {
+        if pipeline.topics.replication_factor != Some(1)
+            && let Some(warning) = Internal::durability_warning(&internal, &survey, &settings)
+        {
             tracing::warn!("{warning}");
         }
         let name = |role| Internal::single(&pipeline.application, role).name;

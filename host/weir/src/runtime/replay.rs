@@ -18,6 +18,8 @@ use crate::os;
 
 /// From this many offsets, a client of its own and whole files pay for setting them up.
 const BULK_OFFSETS: i64 = 100_000;
+/// From this many, topping up a store takes turns with others, as filling an empty one does.
+const TURN_OFFSETS: i64 = 10_000;
 /// What a record takes in a batch besides its bytes, sorting included.
 const RECORD_OVERHEAD: usize = 72;
 const REPORT_INTERVAL: Duration = Duration::from_secs(5);
@@ -79,15 +81,19 @@ impl<'a> Restorer<'a> {
     ) -> Result<Option<Checkpoint>, Setback> {
         let (store, end) = (local.store(target.spec), target.log.offsets.end);
         let mut replay = Replay::new(self, target, self.usable_checkpoint(target, store)?);
-        if end - replay.from >= BULK_OFFSETS && replay.in_bulk(local)? == Read::OutOfRange {
+        let (behind, is_empty) = (end - replay.from, replay.from == target.log.offsets.start);
+        let most = if behind >= BULK_OFFSETS {
+            replay.in_bulk(local)?
+        } else if behind >= TURN_OFFSETS || (is_empty && behind > 0) {
+            let _turn = self.session.shelf.lanes.take_turn(self.patience)?;
+            replay.batch_by_batch(store, OpenTransactions::Stop)?
+        } else {
+            Read::Complete
+        };
+        if most == Read::OutOfRange {
             return Ok(None);
         }
-        let rest = replay.checkpoint.offset..end;
-        let read =
-            self.read(&target.partition, rest, OpenTransactions::WaitFor, |input, next| {
-                replay.push(&input, next)?;
-                replay.write(store)
-            })?;
+        let read = replay.batch_by_batch(store, OpenTransactions::WaitFor)?;
         // A process that was frozen meanwhile may have slept through the life of a tombstone.
         let was_topped_up = replay.from > target.log.offsets.start && replay.from < end;
         let tombstone_ms = target.log.stale_after_ms.saturating_mul(2);
@@ -174,6 +180,19 @@ impl<'a> Replay<'a> {
         self.overslept |=
             self.from < offsets.end && self.heard_at - before > longest.max(*stale_after_ms);
         self.overslept
+    }
+
+    fn batch_by_batch(
+        &mut self,
+        store: &dyn Store,
+        open: OpenTransactions,
+    ) -> Result<Read, Setback> {
+        let (restorer, target) = (self.restorer, self.target);
+        let rest = self.checkpoint.offset..target.log.offsets.end;
+        restorer.read(&target.partition, rest, open, |input, next| {
+            self.push(&input, next)?;
+            self.write(store)
+        })
     }
 
     /// Stops at an open transaction, which must not hold up the restores that wait for a lane.
