@@ -3,5 +3,5 @@ nodes:
   auctions: { stream: APP-auctions }
   offers:
     from: bids
-    join: { with: auctions, within: 10s, grace: 10s, using: bench.offer }
+    join: { with: auctions, within: 10s, grace: 60s, using: bench.offer }
     to: APP-output

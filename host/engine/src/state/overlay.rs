@@ -4,12 +4,14 @@
 //! operator read the store as it was at any [`Place`] in the step.
 
 mod commit;
+mod groups;
 mod scan;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use self::groups::Groups;
 use super::slots::{Cell, SlotId, Slots};
 use super::stored::Stored;
 use crate::changelog::Trim;
@@ -59,6 +61,7 @@ pub(crate) struct Overlay {
     ordered: BTreeMap<Box<[u8]>, SlotId>,
     ordered_dirty: usize,
     ordered_in_flight: usize,
+    groups: Groups,
     /// Every stored key from here on has a slot, so a miss needs no read.
     /// `None` where someone else writes the store.
     complete_from: Option<Vec<u8>>,
@@ -107,6 +110,7 @@ impl Overlay {
             ordered: BTreeMap::new(),
             ordered_dirty: 0,
             ordered_in_flight: 0,
+            groups: Groups::default(),
             complete_from,
             eviction_hand: 0,
             trim,
@@ -131,7 +135,9 @@ impl Overlay {
 
     /// Reads the keys that are not cached, all at once.
     pub fn prefetch<'k>(&mut self, keys: impl Iterator<Item = &'k [u8]>) -> Result<(), StoreError> {
-        let missing: Column = keys
+        let keys: Vec<_> = keys.collect();
+        self.slots.warm(&keys);
+        let missing: Column = (keys.into_iter())
             .filter(|key| self.may_be_uncached(key) && self.slots.find(key).is_none())
             .map(Some)
             .collect();
@@ -300,6 +306,7 @@ impl Overlay {
         while self.undo.len() > writes
             && let Some(write) = self.undo.pop()
         {
+            self.groups.clear();
             self.dirty_bytes = self.dirty_bytes.saturating_sub(self.slots[write.slot].bytes());
             self.slots.replace(write.slot, write.replaced);
             let slot = &mut self.slots[write.slot];

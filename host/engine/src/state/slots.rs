@@ -1,6 +1,7 @@
 //! The entries of an overlay: a hash map whose entries keep their numbers.
 
 use std::hash::BuildHasher;
+use std::hint::black_box;
 
 use hashbrown::HashTable;
 use smallvec::SmallVec;
@@ -82,6 +83,18 @@ impl Slots {
     #[inline]
     pub fn find(&self, key: &[u8]) -> Option<SlotId> {
         self.index.find(self.hasher.hash_one(key), |&id| *self[id].key == *key).copied()
+    }
+
+    /// Brings the entries of `keys` into the CPU's cache. In these short loops its misses overlap,
+    /// where one lookup after another would wait for each.
+    pub fn warm(&self, keys: &[&[u8]]) {
+        let hashes: Vec<_> = keys.iter().map(|key| self.hasher.hash_one(key)).collect();
+        let likely = hashes.iter().filter_map(|&hash| self.index.iter_hash(hash).next());
+        let ids: Vec<SlotId> = likely.copied().collect();
+        let values: Vec<_> = ids.iter().filter_map(|&id| self[id].cell.value()).collect();
+        let key_lengths = ids.iter().map(|&id| self[id].key.len());
+        let lines = values.iter().flat_map(|value| value.iter().step_by(64).take(4));
+        black_box(key_lengths.chain(lines.map(|&byte| byte.into())).fold(0, usize::wrapping_add));
     }
 
     /// The key must be new.

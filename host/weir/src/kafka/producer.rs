@@ -267,16 +267,17 @@ impl Connection {
         let receipt = receipt.map_or(ptr::null(), ptr::from_ref).cast_mut().cast();
         let timestamp = timestamp_argument(record.timestamp);
         let headers = header_list(record.headers);
+        // Built in place: mapping over an array copies it, which costs as much as the call.
+        let argument = |vtype, u| sys::rd_kafka_vu_t { vtype, u };
         let arguments = [
-            (RD_KAFKA_VTYPE_RKT, Argument { rkt: topic }),
-            (RD_KAFKA_VTYPE_PARTITION, Argument { i32_: partition as i32 }),
-            (RD_KAFKA_VTYPE_KEY, Argument { mem: memory(record.key) }),
-            (RD_KAFKA_VTYPE_VALUE, Argument { mem: memory(record.value) }),
-            (RD_KAFKA_VTYPE_TIMESTAMP, Argument { i64_: timestamp }),
-            (RD_KAFKA_VTYPE_OPAQUE, Argument { ptr: receipt }),
-            (RD_KAFKA_VTYPE_HEADERS, Argument { headers }),
-        ]
-        .map(|(vtype, u)| sys::rd_kafka_vu_t { vtype, u });
+            argument(RD_KAFKA_VTYPE_RKT, Argument { rkt: topic }),
+            argument(RD_KAFKA_VTYPE_PARTITION, Argument { i32_: partition as i32 }),
+            argument(RD_KAFKA_VTYPE_KEY, Argument { mem: memory(record.key) }),
+            argument(RD_KAFKA_VTYPE_VALUE, Argument { mem: memory(record.value) }),
+            argument(RD_KAFKA_VTYPE_TIMESTAMP, Argument { i64_: timestamp }),
+            argument(RD_KAFKA_VTYPE_OPAQUE, Argument { ptr: receipt }),
+            argument(RD_KAFKA_VTYPE_HEADERS, Argument { headers }),
+        ];
         // SAFETY: each argument has its type, and the caller keeps the value alive. librdkafka
         // takes over the headers only on success.
         unsafe {

@@ -15,7 +15,7 @@ impl Overlay {
     /// About how much of the cache the store has too.
     pub fn evictable_bytes(&self) -> usize {
         let in_flight: usize = self.in_flight_commits.iter().map(|commit| commit.bytes).sum();
-        self.slots.bytes().saturating_sub(self.dirty_bytes + in_flight)
+        self.slots.bytes().saturating_sub(self.dirty_bytes + in_flight) + self.groups.bytes()
     }
 
     pub fn trim(&self) -> Trim {
@@ -87,6 +87,7 @@ impl Overlay {
     }
 
     fn purge_expired(&mut self) {
+        self.groups.clear();
         for id in 0..self.slots.end() {
             if self.is_evictable(id) && is_before(&self.slots[id].key, self.dropped_before) {
                 self.slots.remove(id);
@@ -101,6 +102,9 @@ impl Overlay {
 
     /// Frees about `bytes`, sparing what was used since the hand last passed.
     pub fn evict(&mut self, bytes: usize) {
+        if self.groups.bytes() > self.slots.bytes() / 2 {
+            self.groups.clear();
+        }
         let target = self.slots.bytes().saturating_sub(bytes);
         for _ in 0..2 * u64::from(self.slots.end()) {
             if self.slots.bytes() <= target {

@@ -21,7 +21,11 @@ pub(crate) struct Entries {
 impl Entries {
     pub fn iter(&self) -> impl Iterator<Item = Result<(&[u8], Stored<'_>), Malformed>> {
         let values = self.values.iter().flatten();
-        self.keys.iter().flatten().zip(values).map(|(key, value)| Ok((key, Stored::read(value)?)))
+        self.keys().zip(values).map(|(key, value)| Ok((key, Stored::read(value)?)))
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.keys.iter().flatten()
     }
 
     pub fn len(&self) -> usize {
@@ -32,7 +36,12 @@ impl Entries {
         self.keys.get(self.len().checked_sub(1)?)
     }
 
-    fn add(&mut self, key: &[u8], value: Option<&[u8]>, limit: usize) -> ControlFlow<()> {
+    pub(super) fn add(
+        &mut self,
+        key: &[u8],
+        value: Option<&[u8]>,
+        limit: usize,
+    ) -> ControlFlow<()> {
         if value.is_some() {
             if self.len() >= limit || self.values.bytes() > MAX_BYTES {
                 self.more = true;

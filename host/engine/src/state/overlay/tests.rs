@@ -45,6 +45,17 @@ fn check_reads(overlay: &mut Overlay, model: &Model, as_of: Option<AsOf<'_>>, ra
     assert_eq!(found, expected);
 }
 
+fn check_group(overlay: &mut Overlay, model: &Model, random: &mut StdRng) {
+    let (group, limit) = (random.random_range(0..4), random.random_range(0..5));
+    let [start, end] = [(); 2].map(|()| [&[group], &random_key(random)[..]].concat());
+    let expected = model.iter().filter(|(key, _)| (&start..&end).contains(key));
+    let expected: Vec<_> = expected.map(|(key, value)| (&key[..], &value[..])).collect();
+    let entries = overlay.scan_group(1, (&start, &end), limit).unwrap();
+    assert_eq!(entries.more, expected.len() > limit);
+    let found = entries.iter().map(|entry| entry.map(|(key, it)| (key, it.bytes())).unwrap());
+    assert_eq!(Vec::from_iter(found), expected[..limit.min(expected.len())]);
+}
+
 fn run_step(overlay: &mut Overlay, model: &mut Model, random: &mut StdRng) {
     let mut history = vec![model.clone()];
     let lineage = Lineage::new(8);
@@ -52,11 +63,15 @@ fn run_step(overlay: &mut Overlay, model: &mut Model, random: &mut StdRng) {
         let (key, value) =
             (random_key(random), random.random_bool(0.7).then(|| vec![random.random()]));
         let stored = value.as_ref().map(|value| Stored::new(input as i64 - 1, value));
-        overlay.put(&key, stored, Place::of_input(input));
+        match stored.filter(|_| !key.is_empty()) {
+            Some(stored) => overlay.put_in_group(1, &key, stored, Place::of_input(input)),
+            None => overlay.put(&key, stored, Place::of_input(input)),
+        }
         match value {
             Some(value) => model.insert(key, value),
             None => model.remove(&key),
         };
+        check_group(overlay, model, random);
         history.push(model.clone());
         let earlier = random.random_range(0..=input);
         let as_of = AsOf { place: Place::of_input(earlier), lineage: &lineage };
@@ -113,6 +128,7 @@ fn an_overlay_reads_like_an_ordered_map_and_its_changelog_rebuilds_the_store() {
                 9 => (overlay, model, prepared) = (open(), committed.clone(), VecDeque::new()),
                 _ => run_step(&mut overlay, &mut model, random),
             }
+            check_group(&mut overlay, &model, random);
             check_reads(&mut overlay, &model, None, random);
         }
     }

@@ -165,7 +165,8 @@ impl Join<'_> {
         if row.timestamp >= self.visible_from(ctx, side) {
             let mut store_key = record_key(segment, key, row.timestamp);
             store_key.ordered(sequence);
-            ctx.stores[store].put(&store_key, Some(Stored::new(row.timestamp, value)), row.place);
+            let stored = Stored::new(row.timestamp, value);
+            ctx.stores[store].put_in_group(group_of(&store_key), &store_key, stored, row.place);
         } else if !has_matched && !is_outer {
             ctx.count_drop(DropReason::Late, row);
         }
@@ -194,6 +195,11 @@ fn record_key(segment: i64, key: &[u8], timestamp: i64) -> Vec<u8> {
         out.terminated(key);
         out.ordered(timestamp);
     })
+}
+
+/// How much of a record's store key it shares with the others of its key and segment.
+fn group_of(store_key: &[u8]) -> usize {
+    store_key.len() - 2 * size_of::<i64>()
 }
 
 fn unmatched_suffix(key: &[u8], sequence: i64) -> Vec<u8> {

@@ -1,7 +1,7 @@
 //! A record's search for its partners. One step emits only a share of them, and leaves the rest
 //! of the search in the record's own store.
 
-use super::{Join, STORED, record_key, unmatched_suffix};
+use super::{Join, STORED, group_of, record_key, unmatched_suffix};
 use crate::batch::Row;
 use crate::failure::Interrupt;
 use crate::operator::due::{read_row, write_row};
@@ -100,9 +100,10 @@ impl Join<'_> {
             let (mut start, end) =
                 (record_key(segment, key, first), record_key(segment, key, last + 1));
             start.ordered(first_sequence);
+            let group = group_of(&start);
             loop {
-                let range = KeyRange { start: &start, end: Some(&end), reverse: false };
-                let entries = ctx.stores[self.spec.stores[other]].scan(range, WORK_LIMIT, None)?;
+                let store = &mut ctx.stores[self.spec.stores[other]];
+                let entries = store.scan_group(group, (&start, &end), WORK_LIMIT)?;
                 for entry in entries.iter() {
                     let (store_key, partner) = entry?;
                     let sequence =

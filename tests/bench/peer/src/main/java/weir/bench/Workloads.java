@@ -102,7 +102,8 @@ final class Workloads {
     }
 
     private void join() {
-        JoinWindows windows = JoinWindows.ofTimeDifferenceAndGrace(TEN_SECONDS, TEN_SECONDS);
+        // The grace covers the measured backlog, so the results do not depend on which input is fetched first.
+        JoinWindows windows = JoinWindows.ofTimeDifferenceAndGrace(TEN_SECONDS, Duration.ofMinutes(1));
         KStream<String, Offer> offers =
                 bids().join(stream("auctions", AUCTION), Offer::of, windows, StreamJoined.with(TEXT, BID, AUCTION));
         write(offers, TEXT, OFFER);

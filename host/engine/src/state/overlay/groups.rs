@@ -1,0 +1,107 @@
+//! Remembers which keys share a prefix. Scanning the store costs many times a cached lookup, and
+//! a stream join asks for the same few keys again and again.
+
+use std::collections::HashMap;
+
+use smallvec::SmallVec;
+
+use super::scan::Entries;
+use super::{Cell, Overlay, Stored};
+use crate::lineage::Place;
+use crate::pack::prefix_end;
+use crate::store::{KeyRange, StoreError};
+
+/// In a larger group, the entries outweigh the cost of starting a scan.
+const MOST_KEYS: usize = if cfg!(test) { 3 } else { 32 };
+/// The map's entry and the allocator's rounding.
+const GROUP_OVERHEAD: usize = 96;
+
+type Suffix = SmallVec<[u8; 16]>;
+
+#[derive(Default)]
+pub(super) struct Groups {
+    /// By prefix, in order, and perhaps with keys that have been deleted. `None` is too many.
+    suffixes: HashMap<Box<[u8]>, Option<Vec<Suffix>>, foldhash::fast::RandomState>,
+    bytes: usize,
+}
+
+impl Groups {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn clear(&mut self) {
+        if self.bytes > 0 {
+            *self = Self::default();
+        }
+    }
+
+    fn add(&mut self, prefix: &[u8], suffix: &[u8]) {
+        let Some(group) = self.suffixes.get_mut(prefix) else { return };
+        let Some(suffixes) = group else { return };
+        match suffixes.binary_search_by(|known| known[..].cmp(suffix)) {
+            Ok(_) => {}
+            Err(_) if suffixes.len() == MOST_KEYS => *group = None,
+            Err(position) => {
+                suffixes.insert(position, Suffix::from_slice(suffix));
+                // Twice, for the vector's spare room.
+                self.bytes += 2 * size_of::<Suffix>();
+            }
+        }
+    }
+}
+
+impl Overlay {
+    /// The only way to add a key to a group, which is all that start with its first `prefix` bytes.
+    pub fn put_in_group(&mut self, prefix: usize, key: &[u8], value: Stored<'_>, place: Place) {
+        self.groups.add(&key[..prefix], &key[prefix..]);
+        self.put(key, Some(value), place);
+    }
+
+    /// [`Self::scan`] from `start` until `end`, which have the same first `prefix` bytes.
+    pub fn scan_group(
+        &mut self,
+        prefix: usize,
+        (start, end): (&[u8], &[u8]),
+        limit: usize,
+    ) -> Result<Entries, StoreError> {
+        let (prefix, wanted) = (&start[..prefix], &start[prefix..]..&end[prefix..]);
+        if !self.groups.suffixes.contains_key(prefix) {
+            self.list_group(prefix)?;
+        }
+        let range = KeyRange { start, end: Some(end), reverse: false };
+        let Some(Some(suffixes)) = self.groups.suffixes.get(prefix) else {
+            return self.scan(range, limit, None);
+        };
+        let (mut entries, mut key, mut has_read) = (Entries::default(), prefix.to_vec(), false);
+        for suffix in suffixes.iter().filter(|suffix| wanted.contains(&&suffix[..])) {
+            key.truncate(prefix.len());
+            key.extend_from_slice(suffix);
+            let id = match self.slots.find(&key) {
+                Some(id) if !matches!(self.slots[id].cell, Cell::Unknown) => id,
+                // One scan is cheaper than several reads.
+                None if !has_read => {
+                    (has_read, self.keys_read) = (true, self.keys_read + 1);
+                    self.slots.insert(&key, self.read_cell(&key)?)
+                }
+                _ => return self.scan(range, limit, None),
+            };
+            self.lookups += 1;
+            self.slots[id].recently_used = true;
+            if entries.add(&key, self.slots[id].cell.value(), limit).is_break() {
+                break;
+            }
+        }
+        Ok(entries)
+    }
+
+    fn list_group(&mut self, prefix: &[u8]) -> Result<(), StoreError> {
+        let end = prefix_end(prefix);
+        let range = KeyRange { start: prefix, end: Some(&end), reverse: false };
+        let all = self.scan(range, MOST_KEYS, None)?;
+        self.groups.bytes += GROUP_OVERHEAD + prefix.len();
+        self.groups.suffixes.insert(prefix.into(), (!all.more).then(Vec::new));
+        all.keys().for_each(|key| self.groups.add(prefix, &key[prefix.len()..]));
+        Ok(())
+    }
+}
