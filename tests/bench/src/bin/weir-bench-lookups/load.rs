@@ -64,9 +64,11 @@ async fn ask(mut stream: TcpStream, rows: u64, schedule: Arc<Schedule>) -> Vec<D
     stream.set_nodelay(true).expect("a TCP socket");
     let (mut waits, mut answer) = (Vec::new(), Vec::with_capacity(1024));
     let mut random = SmallRng::seed_from_u64(rand::random());
-    while let Some(due) = schedule.next() {
+    while let Some(mut due) = schedule.next() {
         if due > Instant::now() {
             sleep_until(due).await;
+            // The timer is a millisecond or two late, which is not the instance's doing.
+            due = Instant::now();
         }
         let key = table::key(random.random_range(0..rows));
         let request = format!("GET /v1/stores/rows/keys/{key} HTTP/1.1\r\nhost: weir\r\n\r\n");
