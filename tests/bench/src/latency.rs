@@ -10,8 +10,8 @@ use weir_test_support::Broker;
 use crate::events::EVENTS_PER_MILLISECOND;
 use crate::feeder::Feeder;
 
-/// Lets the reader and the producer connect before the first record is due.
-const LEAD: Duration = Duration::from_millis(500);
+/// The first records are not timed, since they wait for the reader and the producer to connect.
+const LEAD_S: u64 = 1;
 /// After the last record, results are over when none has come for this long.
 const SILENCE: Duration = Duration::from_secs(1);
 
@@ -40,16 +40,17 @@ pub fn measure(
     broker: &Broker,
     output: &str,
     feeder: &mut Feeder<'_>,
-    records: u64,
+    seconds: u16,
     records_per_s: u32,
 ) -> Latency {
     let consumer = reader_at_end(broker, output);
     let schedule = Schedule {
         first_timestamp: feeder.timestamp(),
-        start: Instant::now() + LEAD,
+        start: Instant::now(),
         per_event_millisecond: Duration::from_secs(EVENTS_PER_MILLISECOND) / records_per_s,
     };
-    let mut delays = Vec::new();
+    let records = (LEAD_S + u64::from(seconds)) * u64::from(records_per_s);
+    let (timed_from, mut delays) = (schedule.start + Duration::from_secs(LEAD_S), Vec::new());
     thread::scope(|scope| {
         let sender = scope.spawn(|| feeder.write_paced(records, &schedule));
         loop {
@@ -62,7 +63,7 @@ pub fn measure(
                     // The tombstone of a merged session has that session's time.
                     let timestamp = message.payload().and(message.timestamp().to_millis());
                     let due = timestamp.and_then(|timestamp| schedule.due(timestamp));
-                    delays.extend(due.map(|due| due.elapsed()));
+                    delays.extend(due.filter(|&due| due >= timed_from).map(|due| due.elapsed()));
                 }
             }
         }

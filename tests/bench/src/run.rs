@@ -61,8 +61,8 @@ pub fn run(
     gate.open();
     let rates = rates(shape.size.measured, start, progress.drain(&mut process));
 
-    let paced = u64::from(settings.paced_rate) * u64::from(settings.paced_s);
-    let latency = latency::measure(broker, &output, &mut feeder, paced, settings.paced_rate);
+    let latency =
+        latency::measure(broker, &output, &mut feeder, settings.paced_s, settings.paced_rate);
     progress.drain(&mut process);
     let peak_rss_mb = usage::peak_rss_mb(process.id());
     process.terminate();

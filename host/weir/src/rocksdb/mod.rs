@@ -187,6 +187,11 @@ impl Store for RocksStore {
         let Some(prefix) = self.prefix(space) else {
             return Ok(Column::nulls(keys.len()));
         };
+        if let (1, Some(key)) = (keys.len(), keys.iter().flatten().next()) {
+            // Setting up a batched read costs more than it saves here.
+            let found = self.db.get_pinned(prefixed(prefix, key)).map_err(failed)?;
+            return Ok(Column::from_iter([found.as_deref()]));
+        }
         let family = (self.db.cf_handle(DEFAULT_COLUMN_FAMILY_NAME))
             .ok_or_else(|| StoreError("RocksDB: the column family is missing".into()))?;
         let mut full_keys = Column::with_capacity(keys.len(), keys.data().len() + 2 * keys.len());

@@ -21,6 +21,7 @@ use super::topics::{SourceTopic, Topics};
 use crate::progress;
 
 const BATCH_RECORDS: usize = 4096;
+const BATCH_BYTES: usize = 2 << 20;
 const LONG_FILE_BYTES: u64 = 16 << 20;
 
 /// Something wrong at a line of a file.
@@ -102,6 +103,10 @@ impl EventFile {
             .map_err(|Problem { line, message }| format!("{}:{line}: {message}", self.name))
     }
 
+    fn is_on_disk(&self) -> bool {
+        self.path.as_ref().is_some_and(|path| path.is_file())
+    }
+
     fn open(&self) -> io::Result<Box<dyn Read>> {
         decode::as_utf8(match &self.path {
             Some(path) => self.with_progress(File::open(path)?)?,
@@ -156,6 +161,11 @@ impl EventFile {
         while batch.records.len() < BATCH_RECORDS {
             let Item { text, members, line } = match scanner.next()? {
                 Next::Item(item) => item,
+                // Unlike a pipe, a file keeps no one waiting, and workers share full batches better.
+                Next::Starved if self.is_on_disk() && batch.records.bytes() < BATCH_BYTES => {
+                    scanner.fill()?;
+                    continue;
+                }
                 Next::Starved => return Ok(Stop::Starved),
                 Next::End => return Ok(Stop::End),
             };
