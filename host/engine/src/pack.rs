@@ -93,6 +93,14 @@ impl<'a> Unpack<'a> {
         self.array().map(i64::from_be_bytes)
     }
 
+    pub fn ordered_time(&mut self) -> Result<i64, Malformed> {
+        self.ordered().and_then(checked_time)
+    }
+
+    pub fn signed_time(&mut self) -> Result<i64, Malformed> {
+        self.signed().and_then(checked_time)
+    }
+
     pub fn terminated(&mut self) -> Result<Vec<u8>, Malformed> {
         let mut bytes = Vec::new();
         loop {
@@ -103,6 +111,12 @@ impl<'a> Unpack<'a> {
             bytes.push(byte);
         }
     }
+}
+
+/// Every time that weir stores is well within this range, and arithmetic on such times cannot overflow.
+#[inline]
+pub(crate) fn checked_time(time: i64) -> Result<i64, Malformed> {
+    (-(1 << 50)..=3 << 61).contains(&time).then_some(time).ok_or(Malformed)
 }
 
 /// The bytes that `write` produces.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use weir_pipeline::topology::Topology;
 
 use crate::changelog::Trim;
+use crate::pack::checked_time;
 use crate::store::StoreError;
 
 /// Covers this record and the layout of the task's stores and changelogs.
@@ -132,7 +133,23 @@ impl Progress {
                 "the task record has format {format}, but this weir reads only format {FORMAT}; run a newer weir"
             )));
         }
-        serde_json::from_slice(bytes).map_err(damaged)
+        let progress: Self = serde_json::from_slice(bytes).map_err(damaged)?;
+        if let Some(time) = progress.times().find(|&time| checked_time(time).is_err()) {
+            return Err(StoreError(format!("the task record is damaged: {time} is no time")));
+        }
+        Ok(progress)
+    }
+
+    fn times(&self) -> impl Iterator<Item = i64> {
+        let of_clocks = self.clocks.values().flat_map(|clock| {
+            let deadlines = clock.times.iter().chain(clock.schedules.values());
+            // The largest stands for never.
+            let deadlines = deadlines.filter(|&&time| time != i64::MAX);
+            deadlines.chain([&clock.closed_before, &clock.longest_session])
+        });
+        let of_trims = self.trims.values().flat_map(|it| [&it.written_until, &it.expired_before]);
+        let of_stages = self.stream_times.values().chain(self.store_times.values());
+        of_stages.chain(of_clocks).chain(of_trims).copied()
     }
 }
 
@@ -148,5 +165,7 @@ mod tests {
         assert_eq!(Progress::decode(&progress.encode()), Ok(progress));
         let newer = Progress::decode(br#"{"format":2,"offsets":"changed"}"#).unwrap_err();
         assert!(newer.0.contains("format 2"), "{newer}");
+        let absurd = Progress::decode(br#"{"format":1,"stream_times":{"a":9000000000000000000}}"#);
+        assert!(absurd.unwrap_err().0.contains("is no time"));
     }
 }

@@ -58,7 +58,7 @@ impl DueQueue {
             let (key, stored) = entry?;
             let mut parts = Unpack(&key[1..]);
             queue.entries.insert(
-                (parts.ordered()?, parts.0.to_vec()),
+                (parts.ordered_time()?, parts.0.to_vec()),
                 Due { timestamp: stored.timestamp, value: stored.bytes().to_vec() },
             );
         }
@@ -143,7 +143,7 @@ impl DueQueue {
             1,
             None,
         )?;
-        Ok(first.last_key().map(|key| Unpack(&key[1..]).ordered()).transpose()?)
+        Ok(first.last_key().map(|key| Unpack(&key[1..]).ordered_time()).transpose()?)
     }
 
     /// Returns whether due entries remain that this step could not read.
@@ -173,7 +173,7 @@ pub(super) fn read_row(bytes: &[u8], timestamp: i64, place: Place) -> Result<Row
     let window = if parts.0.is_empty() {
         None
     } else {
-        Some(Window { end: parts.signed()?, start: parts.signed()? })
+        Some(Window { end: parts.signed_time()?, start: parts.signed_time()? })
     };
     Ok(Row { headers, window, ..Row::timed(key, value, timestamp, place) })
 }

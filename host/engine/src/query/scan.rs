@@ -210,7 +210,7 @@ impl Reader<'_> {
     fn first_end(&self, start: &[u8], reverse: bool) -> Result<Option<i64>, StoreError> {
         let mut end = None;
         self.visit(KeyRange { start, end: None, reverse }, |store_key, _| {
-            end = Some(Unpack(store_key).ordered()?);
+            end = Some(Unpack(store_key).ordered_time()?);
             Ok(Break(()))
         })?;
         Ok(end)

@@ -1,6 +1,6 @@
 //! A value as stores hold it: a flags byte, the timestamp, optional fields, and the bytes.
 
-use crate::pack::{Malformed, Pack, Unpack};
+use crate::pack::{Malformed, Pack, Unpack, checked_time};
 use crate::store::StoreError;
 
 const HAS_VERSION: u8 = 1;
@@ -63,9 +63,9 @@ impl<'a> Stored<'a> {
             return Err(Malformed);
         }
         Ok(Self {
-            timestamp: i64::from_le_bytes(parts.array()?),
+            timestamp: checked_time(i64::from_le_bytes(parts.array()?))?,
             version: if flags & HAS_VERSION == 0 { 0 } else { parts.small()? },
-            aging_since: if flags & HAS_AGE == 0 { None } else { Some(parts.signed()?) },
+            aging_since: if flags & HAS_AGE == 0 { None } else { Some(parts.signed_time()?) },
             value: (flags & TOMBSTONE == 0).then_some(parts.0),
         })
     }

@@ -11,7 +11,7 @@
 use weir_pipeline::topology::{WindowKind, Windowing};
 
 use crate::batch::Window;
-use crate::pack::{Malformed, Pack, Unpack, packed};
+use crate::pack::{Malformed, Pack, Unpack, checked_time, packed};
 
 const INDEX: i64 = i64::MAX;
 
@@ -33,8 +33,11 @@ pub(crate) fn store_key(window: Window, key: &[u8]) -> Vec<u8> {
 /// The window is `None` for an index entry.
 pub(crate) fn read_key(store_key: &[u8]) -> Result<(Option<Window>, &[u8]), Malformed> {
     let mut parts = Unpack(store_key);
-    let window = Window { end: parts.ordered()?, start: parts.ordered()? };
-    Ok(((window.start != INDEX).then_some(window), parts.0))
+    let window = match (parts.ordered_time()?, parts.ordered()?) {
+        (_, INDEX) => None,
+        (end, start) => Some(Window { end, start: checked_time(start)? }),
+    };
+    Ok((window, parts.0))
 }
 
 /// At observed time `time`, the windows that end before this are closed.
@@ -117,8 +120,23 @@ pub(crate) fn write_index(windows: &[Window]) -> Vec<u8> {
 pub(crate) fn read_index(bytes: &[u8]) -> Result<Vec<Window>, Malformed> {
     let (mut parts, mut windows, mut end) = (Unpack(bytes), Vec::new(), 0i64);
     while !parts.0.is_empty() {
-        end = end.checked_add(parts.signed()?).ok_or(Malformed)?;
-        windows.push(Window { end, start: end.checked_sub(parts.signed()?).ok_or(Malformed)? });
+        end = checked_time(end.saturating_add(parts.signed()?))?;
+        windows.push(Window { end, start: checked_time(end.saturating_sub(parts.signed()?))? });
     }
     Ok(windows)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::progress::END_OF_TIME;
+
+    #[test]
+    fn a_window_that_no_record_could_have_made_is_damage() {
+        for (end, is_real) in [(9, true), (END_OF_TIME + 9, true), (i64::MAX - 9, false)] {
+            let window = Window { start: 0, end };
+            assert_eq!(read_key(&store_key(window, b"k")).is_ok(), is_real);
+            assert_eq!(read_index(&write_index(&[window])).is_ok(), is_real);
+        }
+    }
 }

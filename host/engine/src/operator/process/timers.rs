@@ -117,7 +117,7 @@ impl Timers {
         if let Some(old) = &old {
             let mut parts = Unpack(old);
             let time = Time::from_number(parts.byte()?).ok_or(Malformed)?;
-            self.queue(time).remove(ctx, parts.ordered()?, identity.to_vec(), place)?;
+            self.queue(time).remove(ctx, parts.ordered_time()?, identity.to_vec(), place)?;
         }
         let timestamp = ctx.step.stream_time(place.input).max(1);
         match due {

@@ -56,7 +56,7 @@ impl Join<'_> {
             let entries = ctx.stores[store].scan(unfinished, 1, None)?;
             let Some((key, stored)) = entries.iter().next().transpose()? else { continue };
             let (sequence, mut parts) = (Unpack(&key[1..]).ordered()?, Unpack(stored.bytes()));
-            let (next, last) = ((parts.signed()?, parts.signed()?), parts.signed()?);
+            let (next, last) = ((parts.signed_time()?, parts.signed()?), parts.signed_time()?);
             let row = read_row(parts.0, stored.timestamp, ctx.after(0))?;
             match self.pair(ctx, Search { side, sequence, next, last }, row)? {
                 Some(rest) => self.leave(ctx, rest, row),
