@@ -52,6 +52,8 @@ pub struct Scanner {
     start: usize,
     end: usize,
     ended: bool,
+    /// Of the source, held back until all that came before it has been looked at.
+    failure: Option<io::Error>,
     /// Of `start`.
     line: u64,
     place: Place,
@@ -67,6 +69,7 @@ impl Scanner {
             start: 0,
             end: 0,
             ended: false,
+            failure: None,
             line: 1,
             place: Place::FileStart,
             members: Vec::new(),
@@ -93,6 +96,9 @@ impl Scanner {
     /// Reads more. An unfinished record is parsed again from its start, so a long one waits for
     /// a line's end or for twice the bytes.
     pub fn fill(&mut self) -> Result<(), Problem> {
+        if let Some(error) = self.failure.take() {
+            return Err(Problem::new(self.line + newlines(self.unread()), error.to_string()));
+        }
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
         let enough = 2 * self.end;
@@ -102,14 +108,14 @@ impl Scanner {
                 Ok(count) => count,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 Err(error) => {
-                    let line = self.line + newlines(self.unread());
-                    return Err(Problem::new(line, error.to_string()));
+                    self.failure = Some(error);
+                    return Ok(());
                 }
             };
             self.ended = count == 0;
             self.end += count;
-            if self.ended || self.end >= enough || newlines(&self.unread()[self.end - count..]) > 0
-            {
+            let line_end = memchr::memchr2(b'\n', b'\r', &self.unread()[self.end - count..]);
+            if self.ended || self.end >= enough || line_end.is_some() {
                 return Ok(());
             }
         }

@@ -1,24 +1,14 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::super::decode;
+use super::super::fuzz::trickle;
 use super::*;
-
-/// Hands over a few bytes at a time, as a pipe may.
-struct Trickle(io::Cursor<Vec<u8>>, usize);
-
-impl Read for Trickle {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let length = out.len().min(self.1);
-        self.0.read(&mut out[..length])
-    }
-}
 
 /// Each item with its line, and the line of the mistake that ended them.
 type Scanned = (Vec<(u64, String)>, Option<u64>);
 
 fn scan(bytes: &[u8], framing: Framing, step: usize) -> Scanned {
-    let Ok(source) = decode::as_utf8(Box::new(Trickle(io::Cursor::new(bytes.into()), step))) else {
+    let Ok(source) = trickle(bytes, step) else {
         return (Vec::new(), Some(0));
     };
     let (mut scanner, mut items) = (Scanner::new(source, framing), Vec::new());
@@ -53,6 +43,19 @@ fn finds_objects_on_lines_and_in_arrays() {
     check(text, Framing::Objects, &items, None);
     check("[{},\n{}\n", Framing::Objects, &[(1, "{}"), (2, "{}")], Some(3));
     check("{}\n{\"a\":1\n{}\n", Framing::Objects, &[(1, "{}")], Some(2));
+}
+
+#[test]
+fn what_precedes_an_unreadable_character_is_delivered() {
+    let item = format!("{{\"a\":\"{}\"}}", "b".repeat(40));
+    for (framing, ending) in [(Framing::Objects, " "), (Framing::Lines, "\r")] {
+        let lone_surrogate = [0xdc00, b'x'.into()];
+        let units = item.encode_utf16().chain(ending.encode_utf16()).chain(lone_surrogate);
+        let bytes: Vec<_> = units.flat_map(u16::to_le_bytes).collect();
+        for step in (1..8).chain([usize::MAX]) {
+            assert_eq!(scan(&bytes, framing, step), (vec![(1, item.clone())], Some(1)), "{step}");
+        }
+    }
 }
 
 #[test]
