@@ -163,6 +163,7 @@ impl Scanner {
                 ([b' ' | b'\t' | b'\r' | b'\n', ..], place) => (1, place),
                 // Files that were joined end to end have one each.
                 (_, place) if unread.starts_with(BYTE_ORDER_MARK) => (BYTE_ORDER_MARK.len(), place),
+                _ if !self.ended && BYTE_ORDER_MARK.starts_with(unread) => return Ok(None),
                 ([b'[', ..], FileStart | BetweenItems) if self.framing == Framing::Objects => {
                     (1, BeforeElement)
                 }

@@ -41,6 +41,7 @@ fn finds_objects_on_lines_and_in_arrays() {
     let text = "\u{feff}{}\r\n\n[ {\"a\":\n\"]\"},\n{}]\n\u{feff}{}{}";
     let items = [(1, "{}"), (3, "{\"a\":\n\"]\"}"), (5, "{}"), (6, "{}"), (6, "{}")];
     check(text, Framing::Objects, &items, None);
+    check("[{}\n\u{feff},{}]", Framing::Objects, &[(1, "{}"), (2, "{}")], None);
     check("[{},\n{}\n", Framing::Objects, &[(1, "{}"), (2, "{}")], Some(3));
     check("{}\n{\"a\":1\n{}\n", Framing::Objects, &[(1, "{}")], Some(2));
 }
