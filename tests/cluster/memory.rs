@@ -10,9 +10,8 @@ use weir_test_support::{Broker, Instance, Producer, Record, wait_until};
 
 use crate::app::{App, query, ready, stop};
 
-// As docs/operations.md states them.
-const OVERHEAD_MIB: usize = 96;
-const MIB_PER_PARTITION: usize = 1;
+/// As docs/operations.md states it.
+const OVERHEAD_MIB: usize = 160;
 const NODES: &str = "
 nodes:
   events: { stream: IN, value_format: bytes }
@@ -65,8 +64,7 @@ fn stays_within_budget(partitions: u16) {
         stop(instance);
     }
     println!("{partitions} partitions, cache_memory {cache_mib} MiB: peak MiB {peaks:?}");
-    let limit = cache_mib + OVERHEAD_MIB + MIB_PER_PARTITION * usize::from(partitions);
-    assert!(peaks.iter().all(|&(_, peak)| peak <= limit), "{peaks:?}");
+    assert!(peaks.iter().all(|&(_, peak)| peak <= cache_mib + OVERHEAD_MIB), "{peaks:?}");
 }
 
 #[test]
