@@ -44,9 +44,10 @@ fn memory_is_flat_over_a_million_records(language: &Language) {
     let round: usize = SHARES.iter().sum();
     assert!(round <= WHOLE_BATCHES);
     let mut sizes = Vec::new();
-    // JavaScript's engine collects its whole heap about every 200,000 of these records, and the
-    // second peak is the higher. Its warm-up covers both, and it is then measured for as long.
-    let extra = if language.name == "js" { 300_000 } else { 0 };
+    // JavaScript's engine collects its whole heap about every 200,000 of these records, at moments
+    // that depend on the clock. The second peak is 2 MB above the first, and later ones are level.
+    // Its warm-up covers at least three, and it is then measured for as long as the others.
+    let extra = if language.name == "js" { 800_000 } else { 0 };
     for _ in 0..(RECORDS + extra) / round {
         for ((topic, value, destination), share) in WORK.into_iter().zip(SHARES) {
             for row in 0..share {
