@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use weir_engine::record::Record;
 
-use super::producer::Connection;
+use super::connection::Connection;
 use super::properties::Properties;
 use crate::runtime::ports::{Fault, Journal, Outgoing, Partition};
 

@@ -7,6 +7,7 @@ pub mod oauth;
 
 mod admin;
 mod client;
+mod connection;
 mod fetcher;
 mod group;
 mod journal;
@@ -53,6 +54,7 @@ pub struct Kafka {
 impl Kafka {
     /// Fails only if the pipeline's properties are wrong: it does not wait for a broker.
     pub fn new(pipeline: &Pipeline) -> Result<Self, String> {
+        private::check_version()?;
         let properties = Properties::new(&pipeline.application, &pipeline.kafka)?;
         let admin = Admin::new(&properties.admin()).map_err(|fault| fault.to_string())?;
         Ok(Self {
