@@ -6,20 +6,18 @@ use std::{fs, io};
 
 use rocksdb::{IngestExternalFileOptions, SstFileWriter};
 
-use super::{CATALOG, Prefix, RocksStore, append_key, failed};
+use super::order::{self, Entry, latest_in_order};
+use super::{CATALOG, FILES_TO_MERGE, Prefix, RocksStore, append_key, failed};
 use crate::store::{Column, KeyRange, Store, StoreError, Visitor, Write};
 
 const COMPACT_AT: &str = "level0_file_num_compaction_trigger";
 /// Merging many files at once rewrites less than merging a few at a time.
 const FILES_WHILE_LOADING: &str = "16";
-const FILES_USUALLY: &str = "4";
 /// RocksDB stops ordinary writes at 36 unmerged files, but never an ingestion.
 const MOST_UNMERGED_FILES: u64 = 32;
 
 /// A [`RocksStore`] on which each write of puts becomes one file. That suits only large writes.
 pub(crate) struct Bulk<'a>(&'a RocksStore);
-
-type Entry<'a> = (&'a [u8], Option<&'a [u8]>);
 
 impl RocksStore {
     pub fn bulk(&self) -> Result<Bulk<'_>, StoreError> {
@@ -93,8 +91,10 @@ impl Store for Bulk<'_> {
         let mut spaces = BTreeMap::<Prefix, Vec<Entry<'_>>>::new();
         for write in writes {
             let Write::Put { space, keys, values } = *write else { return self.0.write(writes) };
-            let entries = keys.iter().map(Option::unwrap_or_default).zip(values.iter());
-            spaces.entry(self.0.prefix_or_new(space)?).or_default().extend(entries);
+            spaces
+                .entry(self.0.prefix_or_new(space)?)
+                .or_default()
+                .extend(order::entries(keys, values));
         }
         if spaces.is_empty() {
             return Ok(());
@@ -111,31 +111,10 @@ impl Store for Bulk<'_> {
 
 impl Drop for Bulk<'_> {
     fn drop(&mut self) {
-        if let Err(error) = self.0.db.set_options(&[(COMPACT_AT, FILES_USUALLY)]) {
+        if let Err(error) = self.0.db.set_options(&[(COMPACT_AT, &FILES_TO_MERGE.to_string())]) {
             tracing::warn!("RocksDB: cannot resume compaction after a restore: {error}");
         }
     }
-}
-
-/// Each key's last entry, in key order. Sorts mostly by the first eight bytes in which keys
-/// differ, and so seldom has to fetch the keys themselves from memory.
-fn latest_in_order<'a>(entries: &[Entry<'a>]) -> impl Iterator<Item = Entry<'a>> {
-    let first = entries.first().map_or(&[][..], |entry| entry.0);
-    let shared = entries.iter().fold(first.len(), |shared, (key, _)| {
-        first[..shared].iter().zip(*key).take_while(|(one, other)| one == other).count()
-    });
-    let head = |key: &[u8]| {
-        let (mut head, length) = ([0; 8], (key.len() - shared).min(8));
-        head[..length].copy_from_slice(&key[shared..shared + length]);
-        u64::from_be_bytes(head)
-    };
-    let mut order: Vec<(u64, usize)> = entries.iter().map(|entry| head(entry.0)).zip(0..).collect();
-    order.sort_unstable_by(|one, other| {
-        let keys = || entries[one.1].0.cmp(entries[other.1].0);
-        one.0.cmp(&other.0).then_with(keys).then(other.1.cmp(&one.1))
-    });
-    order.dedup_by(|one, other| one.0 == other.0 && entries[one.1].0 == entries[other.1].0);
-    order.into_iter().map(|(_, row)| entries[row])
 }
 
 #[cfg(test)]
@@ -150,16 +129,6 @@ mod tests {
         let rocksdb = RocksDb::new(1 << 20, 1 << 20, 1).unwrap();
         let store = rocksdb.open_database(directory.path()).unwrap();
         suite::check(1, &store.bulk().unwrap()).unwrap();
-    }
-
-    #[test]
-    fn keys_that_differ_late_or_only_in_length_are_ordered_and_the_last_value_wins() {
-        let keys = ["id-0123456789b", "id-", "id-0123456789a", "id-\0", "id-0123456789b", "id-"];
-        let values = ["0", "1", "2", "3", "4", "5"];
-        let entries: Vec<_> =
-            keys.iter().zip(values).map(|(k, v)| (k.as_bytes(), Some(v.as_bytes()))).collect();
-        let sorted: Vec<_> = latest_in_order(&entries).collect();
-        assert_eq!(sorted, [5, 3, 2, 4].map(|row| entries[row]));
     }
 
     #[test]

@@ -10,11 +10,11 @@ use weir_pipeline::FixedEnvironment;
 use weir_test_support::wait_until;
 use weir_wasm::Plugins;
 
-use super::RocksDb;
+use super::{FILES_TO_MERGE, RocksDb};
 use crate::store::{MemoryStore, StoreFactory};
 
 /// Enough for RocksDB to have flushed and compacted.
-const ROUND: i64 = 12_000;
+const ROUND: i64 = 3_000 * FILES_TO_MERGE as i64;
 const BATCH: i64 = 500;
 
 fn size_of(directory: &Path) -> u64 {

@@ -4,6 +4,7 @@
 //! however many stores the pipeline has. Prefix 0 is the catalog of the others.
 
 mod bulk;
+mod order;
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use rocksdb::checkpoint::Checkpoint;
+use rocksdb::perf::{PerfStatsLevel, set_perf_stats};
 use rocksdb::{
     BlockBasedOptions, Cache, ColumnFamilyDescriptor, DB, DBCompressionType, DBRecoveryMode,
     DEFAULT_COLUMN_FAMILY_NAME, LogLevel, LruCacheOptions, Options, ReadOptions, WriteBatch,
@@ -22,6 +24,9 @@ use crate::store::{Column, KeyRange, Store, StoreError, StoreFactory, Visitor, W
 
 type Prefix = u16;
 const CATALOG: Prefix = 0;
+/// Each merge rewrites the whole level below, and write buffers are small. At RocksDB's default
+/// of four, merging takes two fifths of the CPU time once state outgrows the cache.
+const FILES_TO_MERGE: i32 = 12;
 
 /// Opens databases that share one block cache and one budget for write buffers.
 pub(crate) struct RocksDb {
@@ -63,7 +68,10 @@ impl RocksDb {
         options.set_memtable_prefix_bloom_ratio(0.02);
         options.set_memtable_whole_key_filtering(true);
         options.set_allow_concurrent_memtable_write(false);
-        options.set_compression_type(DBCompressionType::Lz4);
+        options.set_level_zero_file_num_compaction_trigger(FILES_TO_MERGE);
+        options.set_level_zero_slowdown_writes_trigger(2 * FILES_TO_MERGE);
+        // The newest files are soon rewritten.
+        options.set_compression_per_level(&[DBCompressionType::None, DBCompressionType::Lz4]);
         options.set_target_file_size_base(32 << 20);
         // Each database keeps two such buffers, which otherwise grow to a megabyte.
         options.set_writable_file_max_buffer_size(64 << 10);
@@ -156,6 +164,7 @@ impl RocksStore {
         range: KeyRange<'_>,
         visit: &mut Visitor<'_>,
     ) -> Result<(), StoreError> {
+        stop_counting();
         let mut bounds = ReadOptions::default();
         bounds.set_iterate_lower_bound(prefixed(prefix, range.start));
         bounds.set_iterate_upper_bound(match range.end {
@@ -187,6 +196,7 @@ impl Store for RocksStore {
         let Some(prefix) = self.prefix(space) else {
             return Ok(Column::nulls(keys.len()));
         };
+        stop_counting();
         if let (1, Some(key)) = (keys.len(), keys.iter().flatten().next()) {
             // Setting up a batched read costs more than it saves here.
             let found = self.db.get_pinned(prefixed(prefix, key)).map_err(failed)?;
@@ -218,7 +228,7 @@ impl Store for RocksStore {
     }
 
     fn write(&self, writes: &[Write<'_>]) -> Result<(), StoreError> {
-        let mut batch = WriteBatch::default();
+        let mut batch = WriteBatch::with_capacity_bytes(writes.iter().map(batch_bytes).sum());
         for write in writes {
             match *write {
                 Write::Put { space, keys, values } => {
@@ -231,19 +241,31 @@ impl Store for RocksStore {
                 }
             }
         }
+        stop_counting();
         self.db.write(batch).map_err(failed)
     }
 }
 
-/// The memtable inserts ascending keys much faster. The sort is stable, so a key's last value wins.
+/// RocksDB counts every comparison unless each thread tells it not to.
+fn stop_counting() {
+    set_perf_stats(PerfStatsLevel::Disable);
+}
+
+/// About what `write` adds to a batch, which would otherwise grow by copying itself.
+fn batch_bytes(write: &Write<'_>) -> usize {
+    match write {
+        Write::Put { keys, values, .. } => keys.data().len() + values.data().len() + 8 * keys.len(),
+        Write::DeleteRange { .. } => 64,
+    }
+}
+
 fn put_sorted(batch: &mut WriteBatch, prefix: Prefix, keys: &Column, values: &Column) {
-    let mut rows: Vec<_> = keys.iter().map(Option::unwrap_or_default).zip(0..).collect();
-    rows.sort_by_key(|&(key, _)| key);
+    let entries: Vec<_> = order::entries(keys, values).collect();
     let mut full_key = Vec::new();
-    for (key, row) in rows {
+    for (key, value) in order::latest_in_order(&entries) {
         full_key.clear();
         append_key(&mut full_key, prefix, key);
-        match values.get(row) {
+        match value {
             Some(value) => batch.put(&full_key, value),
             None => batch.delete(&full_key),
         }
