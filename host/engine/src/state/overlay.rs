@@ -3,6 +3,7 @@
 //! A step's writes also go to an undo log. That lets the task take a step back, and lets an
 //! operator read the store as it was at any [`Place`] in the step.
 
+mod census;
 mod commit;
 mod groups;
 mod scan;
@@ -11,6 +12,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use self::census::Census;
 use self::groups::Groups;
 use super::slots::{Cell, SlotId, Slots};
 use super::stored::Stored;
@@ -62,6 +64,8 @@ pub(crate) struct Overlay {
     ordered_dirty: usize,
     ordered_in_flight: usize,
     groups: Groups,
+    /// Taken at the first scan of a group.
+    census: Option<Census>,
     /// Every stored key from here on has a slot, so a miss needs no read.
     /// `None` where someone else writes the store.
     complete_from: Option<Vec<u8>>,
@@ -111,6 +115,7 @@ impl Overlay {
             ordered_dirty: 0,
             ordered_in_flight: 0,
             groups: Groups::default(),
+            census: None,
             complete_from,
             eviction_hand: 0,
             trim,

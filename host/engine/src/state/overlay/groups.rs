@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use smallvec::SmallVec;
 
+use super::census::Census;
 use super::scan::Entries;
 use super::{Cell, Overlay, Stored};
 use crate::lineage::Place;
@@ -53,7 +54,11 @@ impl Groups {
 
 impl Overlay {
     /// The only way to add a key to a group, which is all that start with its first `prefix` bytes.
+    /// Those start with a time, and other kinds of keys sort after all times.
     pub fn put_in_group(&mut self, prefix: usize, key: &[u8], value: Stored<'_>, place: Place) {
+        if let Some(census) = &mut self.census {
+            census.note(&key[..prefix]);
+        }
         self.groups.add(&key[..prefix], &key[prefix..]);
         self.put(key, Some(value), place);
     }
@@ -95,10 +100,22 @@ impl Overlay {
         Ok(entries)
     }
 
+    fn census(&mut self) -> Result<&Census, StoreError> {
+        let census = match self.census.take() {
+            Some(census) => census,
+            None => {
+                let timed = KeyRange { start: &[], end: Some(&[0x80]), reverse: true };
+                Census::after(self.scan(timed, 1, None)?.last_key())
+            }
+        };
+        Ok(self.census.insert(census))
+    }
+
     fn list_group(&mut self, prefix: &[u8]) -> Result<(), StoreError> {
         let end = prefix_end(prefix);
         let range = KeyRange { start: prefix, end: Some(&end), reverse: false };
-        let all = self.scan(range, MOST_KEYS, None)?;
+        let is_empty = self.census()?.rules_out(prefix);
+        let all = if is_empty { Entries::default() } else { self.scan(range, MOST_KEYS, None)? };
         self.groups.bytes += GROUP_OVERHEAD + prefix.len();
         self.groups.suffixes.insert(prefix.into(), (!all.more).then(Vec::new));
         all.keys().for_each(|key| self.groups.add(prefix, &key[prefix.len()..]));
