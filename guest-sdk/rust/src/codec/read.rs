@@ -9,7 +9,21 @@ use super::Encoding;
 /// Checking a whole cell at once is faster than letting the parser check each string.
 #[inline]
 pub fn text(bytes: &[u8]) -> Result<&str> {
+    if is_ascii(bytes) {
+        // SAFETY: ASCII is UTF-8.
+        return Ok(unsafe { str::from_utf8_unchecked(bytes) });
+    }
     str::from_utf8(bytes).map_err(Error::custom)
+}
+
+/// The standard library's check takes four bytes at a time in Wasm.
+#[inline]
+fn is_ascii(bytes: &[u8]) -> bool {
+    let Some(last) = bytes.last_chunk::<32>() else { return bytes.is_ascii() };
+    let merge = |bits: u64, block: &[u8; 32]| {
+        block.as_chunks().0.iter().fold(bits, |bits, word| bits | u64::from_le_bytes(*word))
+    };
+    bytes.as_chunks().0.iter().fold(merge(0, last), merge) & u64::from_le_bytes([0x80; 8]) == 0
 }
 
 /// Gives a type the cell as it is if it asks for text or bytes, and otherwise parses it as JSON.
@@ -109,5 +123,21 @@ impl<'a> Deserializer<'a> for Plain<'a> {
         deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
         deserialize_unit() deserialize_unit_struct(name: &'static str) deserialize_map()
         deserialize_struct(name: &'static str, fields: &'static [&'static str])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_stray_byte_is_refused_in_every_position() {
+        for length in 0..100 {
+            let sound = vec![0x7f; length];
+            assert_eq!(super::text(&sound).unwrap().as_bytes(), sound);
+            for at in 0..length {
+                let mut bytes = sound.clone();
+                bytes[at] = 0x80;
+                assert!(super::text(&bytes).is_err(), "{at} of {length}");
+            }
+        }
     }
 }

@@ -8,6 +8,7 @@
 mod read;
 #[cfg(test)]
 mod tests;
+mod words;
 mod write;
 
 use serde::{Deserialize, Serialize};
@@ -27,38 +28,4 @@ pub fn append<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> serde_json
         out.truncate(start);
         Err(serde::ser::Error::custom("a float is NaN or infinite"))
     })
-}
-
-const ONES: u64 = u64::from_le_bytes([1; 8]);
-const HIGH_BITS: u64 = ONES * 0x80;
-
-/// Sets the high bit of the first byte that is below `limit`, and perhaps of later ones.
-#[inline(always)]
-fn bytes_below(word: u64, limit: u64) -> u64 {
-    word.wrapping_sub(ONES * limit) & !word & HIGH_BITS
-}
-
-/// Marks, as [`bytes_below`] does, quotes, backslashes and control characters.
-#[inline(always)]
-fn special_bytes(word: [u8; 8]) -> u64 {
-    let word = u64::from_le_bytes(word);
-    let equal_to = |byte: u8| bytes_below(word ^ (ONES * u64::from(byte)), 1);
-    equal_to(b'"') | equal_to(b'\\') | bytes_below(word, 0x20)
-}
-
-/// How many bytes come before the first that cannot stand for itself in a string.
-#[inline(always)]
-fn plain_length(bytes: &[u8]) -> usize {
-    let first = |marks: u64| marks.trailing_zeros() as usize / 8;
-    let mut rest = bytes;
-    while let Some((word, after)) = rest.split_first_chunk() {
-        match special_bytes(*word) {
-            0 => rest = after,
-            marks => return bytes.len() - rest.len() + first(marks),
-        }
-    }
-    match bytes.last_chunk() {
-        Some(word) => bytes.len() - 8 + first(special_bytes(*word)),
-        None => bytes.iter().take_while(|&&byte| !matches!(byte, ..0x20 | b'"' | b'\\')).count(),
-    }
 }

@@ -2,12 +2,14 @@
 
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, Visitor};
 
-use super::plain_length;
+use super::words::{leading_digits, plain_length};
 use crate::codec::Misfit;
 
 const MAX_DEPTH: u8 = 64;
 /// Any integer with no more digits than this fits an `i64`.
 const MAX_DIGITS: usize = 18;
+const POWERS_OF_TEN: [i64; 9] =
+    [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
 
 type Result<T> = std::result::Result<T, Misfit>;
 type Parser<'a> = serde_json::Deserializer<serde_json::de::StrRead<'a>>;
@@ -33,6 +35,18 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     fn byte(&self, at: usize) -> u8 {
         self.text.as_bytes().get(at).copied().unwrap_or(0)
+    }
+
+    /// In little-endian order, with zeros past the end.
+    #[inline(always)]
+    fn eight_bytes(&self, at: usize) -> u64 {
+        let bytes = self.text.as_bytes();
+        let rest = bytes.get(at..).unwrap_or_default();
+        match (rest.first_chunk(), bytes.last_chunk()) {
+            (Some(word), _) => u64::from_le_bytes(*word),
+            (_, Some(word)) => u64::from_le_bytes(*word).unbounded_shr(64 - 8 * rest.len() as u32),
+            _ => rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+        }
     }
 
     /// The first byte of the next token.
@@ -90,9 +104,13 @@ impl<'a> Reader<'a> {
         let negative = self.peek() == b'-';
         let start = self.at + usize::from(negative);
         let (mut end, mut magnitude) = (start, 0_i64);
-        while let digit @ b'0'..=b'9' = self.byte(end) {
-            magnitude = magnitude.wrapping_mul(10).wrapping_add(i64::from(digit - b'0'));
-            end += 1;
+        loop {
+            let (count, value) = leading_digits(self.eight_bytes(end));
+            magnitude = magnitude.wrapping_mul(POWERS_OF_TEN[count]).wrapping_add(value);
+            end += count;
+            if count < 8 {
+                break;
+            }
         }
         let odd_zero = self.byte(start) == b'0' && (negative || end - start > 1);
         let float = matches!(self.byte(end), b'.' | b'e' | b'E');

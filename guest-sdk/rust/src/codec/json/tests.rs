@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::words::plain_length;
 use super::*;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -124,6 +125,22 @@ fn every_edit_of_one_character_reads_as_in_serde_json() {
             for noise in NOISE.chars() {
                 agree_as_every_type(&format!("{before}{noise}{rest}"));
                 agree_as_every_type(&format!("{before}{noise}{after}"));
+            }
+        }
+    }
+}
+
+#[test]
+fn integers_of_every_length_read_as_in_serde_json_wherever_they_end() {
+    for digits in ["123456789012345678901", "999999999999999999999", "100000000000000000000"] {
+        for (length, padding) in (1..=digits.len()).flat_map(|it| (0..9).map(move |n| (it, n))) {
+            let (number, spaces) = (&digits[..length], " ".repeat(padding));
+            for text in [format!("{number}{spaces}"), format!("{spaces}-{number}")] {
+                agree::<i64>(&text);
+                assert!(length > 18 || read::attempt::<i64>(&text).is_some(), "{text}");
+            }
+            for next in ['/', ':', 'é', '\u{b9}'] {
+                agree::<i64>(&format!("{number}{next}{spaces}"));
             }
         }
     }

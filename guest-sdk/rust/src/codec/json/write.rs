@@ -2,7 +2,7 @@
 
 use serde::ser::{self, Serialize, Serializer};
 
-use super::plain_length;
+use super::words::plain_length;
 use crate::codec::{self, Misfit};
 
 type Result<T = ()> = std::result::Result<T, Misfit>;
