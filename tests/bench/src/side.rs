@@ -103,6 +103,7 @@ fn kafka_streams(job: &Job<'_>, settings: &Settings) -> Command {
         job.workload.name,
         job.application,
         &settings.cache_mib.to_string(),
+        &job.shape.partitions.to_string(),
     ]);
     command.args([
         format!("application.id={}", job.application),

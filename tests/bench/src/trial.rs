@@ -24,7 +24,11 @@ impl Bench<'_> {
             for ((side, shape), runs) in entrants.into_iter().zip(&mut runs) {
                 let run = run::run(side, workload, shape, self.broker, self.settings);
                 let (side, rate) = (side.name(), run.rates.records_per_cpu_s);
-                eprintln!("{name} {repeat}/{repeats}, {side}: {rate:.0} records per CPU second");
+                let (memory, p99) = (run.peak_rss_mb, run.latency.p99_ms);
+                eprintln!(
+                    "{name} {repeat}/{repeats}, {side}: {rate:.0} records per CPU second, \
+                     {memory:.0} MB, p99 {p99:.0} ms"
+                );
                 runs.push(run);
             }
         }

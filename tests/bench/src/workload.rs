@@ -33,7 +33,7 @@ pub const MAP: Workload = Workload {
     inputs: &[BIDS],
     generate: events::bids_by_auction,
     compare: Compare::EveryRecord,
-    size: Size { warm_up: 3_000_000, measured: 2_000_000 },
+    size: Size { warm_up: 5_000_000, measured: 2_000_000 },
     heap_mib: 256,
 };
 
@@ -42,7 +42,7 @@ pub const HOPPING: Workload = Workload {
     stateful: true,
     compare: Compare::FinalRecords,
     size: Size { warm_up: 400_000, measured: 400_000 },
-    heap_mib: 512,
+    heap_mib: 576,
     ..MAP
 };
 
@@ -66,6 +66,7 @@ pub const WORKLOADS: &[Workload] = &[
         name: "sessions",
         generate: events::bids_by_visitor,
         size: Size { warm_up: 500_000, measured: 500_000 },
+        heap_mib: 512,
         ..HOPPING
     },
     Workload {
@@ -74,6 +75,7 @@ pub const WORKLOADS: &[Workload] = &[
         inputs: &[AUCTIONS, BIDS],
         generate: events::auctions_then_bids,
         size: Size { warm_up: 2_000_000, measured: 1_000_000 },
+        heap_mib: 320,
         ..MAP
     },
     Workload {
@@ -82,7 +84,7 @@ pub const WORKLOADS: &[Workload] = &[
         inputs: &[AUCTIONS, BIDS],
         generate: events::auctions_among_bids,
         compare: Compare::AnyOrder,
-        size: Size { warm_up: 700_000, measured: 500_000 },
+        size: Size { warm_up: 1_500_000, measured: 500_000 },
         heap_mib: 256,
     },
     Workload {
@@ -96,6 +98,7 @@ pub const WORKLOADS: &[Workload] = &[
         name: "large",
         generate: events::bids_by_many,
         size: Size { warm_up: MANY_BIDDERS, measured: 1_000_000 },
+        heap_mib: 512,
         ..HOPPING
     },
 ];

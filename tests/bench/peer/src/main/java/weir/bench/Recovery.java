@@ -16,8 +16,6 @@ import org.apache.kafka.streams.Topology;
 import org.apache.kafka.streams.errors.StreamsException;
 import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.Materialized;
-import org.apache.kafka.streams.state.RocksDBConfigSetter;
-import org.rocksdb.Options;
 
 /**
  * The twin of pipelines/recovery.yaml. Prints "ACTIVE WARM" twice a second: how many tasks it runs, and of how many
@@ -87,8 +85,10 @@ public final class Recovery {
         properties.put(StreamsConfig.NUM_STANDBY_REPLICAS_CONFIG, 1);
         properties.put(StreamsConfig.MAX_WARMUP_REPLICAS_CONFIG, 4);
         properties.put(StreamsConfig.POLL_MS_CONFIG, 25);
-        properties.put(StreamsConfig.ROCKSDB_CONFIG_SETTER_CLASS_CONFIG, LargeWriteBuffers.class);
+        properties.put(StreamsConfig.ROCKSDB_CONFIG_SETTER_CLASS_CONFIG, SharedRocksDbMemory.class);
         properties.put(SharedRocksDbMemory.BYTES_CONFIG, budgetBytes * 6 / 8);
+        // Twice the default, which halves the files that a restore must compact.
+        properties.put(SharedRocksDbMemory.WRITE_BUFFER_CONFIG, 32L << 20);
         properties.put(StreamsConfig.STATESTORE_CACHE_MAX_BYTES_CONFIG, budgetBytes / 32);
         properties.put(StreamsConfig.producerPrefix(ProducerConfig.BUFFER_MEMORY_CONFIG), budgetBytes / 8);
         properties.put(StreamsConfig.producerPrefix(ProducerConfig.BATCH_SIZE_CONFIG), 256 << 10);
@@ -98,21 +98,5 @@ public final class Recovery {
         properties.put(StreamsConfig.restoreConsumerPrefix(ConsumerConfig.MAX_PARTITION_FETCH_BYTES_CONFIG), 4 << 20);
         properties.put(StreamsConfig.restoreConsumerPrefix(ConsumerConfig.RECEIVE_BUFFER_CONFIG), 1 << 20);
         return properties;
-    }
-
-    /** Twice the default, which halves the files that a restore must compact. */
-    public static final class LargeWriteBuffers implements RocksDBConfigSetter {
-        private final SharedRocksDbMemory shared = new SharedRocksDbMemory();
-
-        @Override
-        public void setConfig(String store, Options options, Map<String, Object> configs) {
-            shared.setConfig(store, options, configs);
-            options.setWriteBufferSize(32 << 20);
-        }
-
-        @Override
-        public void close(String store, Options options) {
-            shared.close(store, options);
-        }
     }
 }

@@ -11,6 +11,8 @@ import org.rocksdb.WriteBufferManager;
 /** Holds the block caches and write buffers of all stores within one budget. */
 public final class SharedRocksDbMemory implements RocksDBConfigSetter {
     static final String BYTES_CONFIG = "bench.rocksdb.bytes";
+    /** For each partition of a store. */
+    static final String WRITE_BUFFER_CONFIG = "bench.rocksdb.write.buffer.bytes";
 
     private static Cache cache;
     private static WriteBufferManager writeBuffers;
@@ -21,6 +23,8 @@ public final class SharedRocksDbMemory implements RocksDBConfigSetter {
         BlockBasedTableConfig table = (BlockBasedTableConfig) options.tableFormatConfig();
         options.setTableFormatConfig(table.setBlockCache(cache));
         options.setWriteBufferManager(writeBuffers);
+        options.setWriteBufferSize((Long) configs.get(WRITE_BUFFER_CONFIG));
+        options.setArenaBlockSize(64 << 10);
     }
 
     @Override
@@ -31,7 +35,9 @@ public final class SharedRocksDbMemory implements RocksDBConfigSetter {
     private static synchronized void allocate(long bytes) {
         if (cache == null) {
             cache = new LRUCache(bytes);
-            writeBuffers = new WriteBufferManager(bytes / 2, cache);
+            // At its limit this flushes whichever store is being written, however little that holds, while idle
+            // segments keep their memory. So the limit is generous, and each store's own buffer should fill first.
+            writeBuffers = new WriteBufferManager(bytes, cache);
         }
     }
 }
