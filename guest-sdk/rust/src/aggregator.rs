@@ -7,9 +7,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::binding::Node;
+use crate::call::Call;
 use crate::codec::{self, Cell, Encoding};
 use crate::column::{Column, ColumnWriter};
-use crate::context::{Call, NO_ROW};
+use crate::context::NO_ROW;
 use crate::function::Migrate;
 use crate::wit::aggregator::{Folded, Plan};
 use crate::{Context, Result, wit};

@@ -5,8 +5,9 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use crate::binding::{Binding, Node};
+use crate::call::Call;
 use crate::column::Column;
-use crate::context::{Call, NO_ROW};
+use crate::context::NO_ROW;
 use crate::function::{Definition, Function};
 use crate::host::Weir;
 use crate::wit::aggregator::{Folded, Plan};

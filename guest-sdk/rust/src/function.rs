@@ -8,8 +8,8 @@ use std::fmt::Display;
 use crate::aggregator::Fold;
 use crate::binding::Binding;
 use crate::codec::{Cell, Encoding};
+use crate::output::Output;
 use crate::processor::Callbacks;
-use crate::record::Output;
 use crate::{Context, Result};
 
 pub struct Definition {

@@ -36,6 +36,7 @@ mod aggregator;
 #[cfg(any(test, all(feature = "allocator", target_arch = "wasm32")))]
 mod allocator;
 mod binding;
+mod call;
 mod codec;
 mod column;
 mod context;
@@ -43,6 +44,7 @@ mod exports;
 mod function;
 mod headers;
 mod host;
+mod output;
 mod processor;
 mod record;
 mod report;

@@ -1,11 +1,11 @@
 //! Runs a function over each row of a batch. A row that fails yields nothing.
 
 use crate::binding::Node;
+use crate::call::Call;
 use crate::codec::Encoding;
 use crate::column::ColumnWriter;
-use crate::context::Call;
 use crate::function::WriteCell;
-use crate::record::Output;
+use crate::output::Output;
 use crate::wit::stateless::{Emitted, Numbers, Selection};
 use crate::{Context, Result, wit};
 

@@ -31,9 +31,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::binding::{Encodings, Node, Port, StoreSpec};
+use crate::call::Call;
 use crate::codec::Encoding;
 use crate::column::{Column, ColumnWriter};
-use crate::context::Call;
 use crate::host::Host;
 use crate::processor::{Run, Timeline};
 use crate::wit::state::{Found, Page, Span, Writes};

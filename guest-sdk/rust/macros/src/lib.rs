@@ -40,7 +40,7 @@ use proc_macro::TokenStream;
 /// `&Context` and `Key<T>`. Those of a processor may also take `&Processor`, `Store<K, V>` and
 /// `Table<K, V>`.
 ///
-/// The module sees all of its parent's names, and its marked functions are visible in the crate.
+/// The module sees all of its parent's names, and the parent sees its marked functions.
 #[proc_macro_attribute]
 pub fn plugin(arguments: TokenStream, module: TokenStream) -> TokenStream {
     expand::plugin(arguments.into(), module.into())

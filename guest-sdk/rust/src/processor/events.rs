@@ -8,9 +8,9 @@ use super::cache::Cache;
 use super::timer::Timers;
 use crate::Result;
 use crate::binding::Node;
-use crate::context::Call;
+use crate::call::Call;
 use crate::function::Migrate;
-use crate::record::Output;
+use crate::output::Output;
 use crate::wit::processor::Effects;
 use crate::wit::setup;
 

@@ -3,7 +3,7 @@
 //! `serde_json` stays the authority. It is handed every other token, such as a float or a string
 //! with escapes, and after any error it redoes the whole value, so results and messages are its
 //! own. The gain comes from having fewer loops, each turn of which the host checks for a timeout.
-//! They differ in one thing: NaN and infinity are errors here, where `serde_json` writes null.
+//! Only one result differs: NaN and infinity are errors here, where `serde_json` writes null.
 
 mod read;
 #[cfg(test)]
