@@ -60,10 +60,9 @@ pub(crate) fn send(
 
 /// Whether a topic's records are in a form of weir's own, which would mean nothing to a reader.
 fn is_packed(topology: &Topology, topic: TopicId) -> bool {
-    let packs = |op: &Op| matches!(op, Op::Regroup { .. } | Op::Subscribe(_) | Op::Answer(_));
-    topology.operators.iter().any(|operator| {
-        matches!(&operator.op, Op::Send(send) if send.topic == topic)
-            && packs(&topology.operators[operator.inputs[0].from].op)
+    topology.sender(topic).is_some_and(|(sender, _)| {
+        let before = &topology.operators[topology.operators[sender].inputs[0].from];
+        matches!(before.op, Op::Regroup { .. } | Op::Subscribe(_) | Op::Answer(_))
     })
 }
 

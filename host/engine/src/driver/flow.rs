@@ -91,9 +91,7 @@ impl Driver {
         let topology = self.topology.clone();
         for (stage, spec) in topology.stages.iter().enumerate().filter(|(_, spec)| !spec.global) {
             let mut inputs = vec![Vec::new(); self.members.len()];
-            let read =
-                spec.operators.iter().filter_map(|&id| topology.operators[id].op.topic_read());
-            for topic in read {
+            for (_, topic) in topology.inputs(spec) {
                 for partition in 0..self.layout.topics[topic] {
                     let (_, input) = self.read(topic, partition, usize::MAX, guest, now)?;
                     inputs[partition as usize].extend(input.map(|input| (topic, input)));

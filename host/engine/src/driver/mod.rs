@@ -104,12 +104,8 @@ impl Driver {
             (0..layout.tasks()).map(Some).chain([None]).map(member).collect::<Result<_, _>>()?;
         let mut readers = vec![Vec::new(); topology.topics.len()];
         for (stage, spec) in topology.stages.iter().enumerate() {
-            for &operator in &spec.operators {
-                topology.operators[operator]
-                    .op
-                    .topic_read()
-                    .into_iter()
-                    .for_each(|topic| readers[topic].push((stage, operator)));
+            for (operator, topic) in topology.inputs(spec) {
+                readers[topic].push((stage, operator));
             }
         }
         Ok(Self {

@@ -1,7 +1,7 @@
 //! The two ends of a repartition topic. Rows cross it in an [`envelope`], among marks by which
 //! each writing task tells all readers how far its time has come.
 
-use weir_pipeline::topology::{Op, Send, TopicId, Topology};
+use weir_pipeline::topology::{Send, TopicId, Topology};
 
 use super::sink;
 use crate::batch::Batch;
@@ -121,13 +121,8 @@ pub(crate) fn has_heard_loaded(receiver: &Clock) -> bool {
 
 /// How far all of a topic's writers have followed the clock; `None` if they do not say.
 pub(crate) fn idle_until(topology: &Topology, topic: TopicId, receiver: &Clock) -> Option<i64> {
-    let announces =
-        |op: &Op| matches!(op, Op::Send(send) if send.topic == topic && send.announce_idle);
-    topology
-        .operators
-        .iter()
-        .any(|operator| announces(&operator.op))
-        .then(|| receiver.time(position(MarkKind::Idle, None)))
+    let (_, send) = topology.sender(topic)?;
+    send.announce_idle.then(|| receiver.time(position(MarkKind::Idle, None)))
 }
 
 /// The writer that has closed the fewest windows.

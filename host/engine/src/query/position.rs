@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use weir_pipeline::topology::{Op, OperatorId, StoreId, TopicId, Topology};
+use weir_pipeline::topology::{OperatorId, StoreId, TopicId, Topology};
 
 use crate::progress::Progress;
 
@@ -45,9 +45,7 @@ fn follow(
     seen: &mut BTreeSet<TopicId>,
     found: &mut Vec<(TopicId, BTreeSet<TopicId>)>,
 ) {
-    let sends = |op: &Op| matches!(op, Op::Send(send) if send.topic == topic);
-    let writer = topology.operators.iter().position(|operator| sends(&operator.op));
-    if let Some(writer) = writer.filter(|_| seen.insert(topic)) {
+    if let Some((writer, _)) = topology.sender(topic).filter(|_| seen.insert(topic)) {
         let sources = topics_before(topology, writer);
         sources.iter().for_each(|&source| follow(topology, source, seen, found));
         found.push((topic, sources));

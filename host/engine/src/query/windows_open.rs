@@ -25,8 +25,7 @@ pub fn open_windows(
     let slowest_writer = |owner: OperatorId| {
         let receiver = topology.operators[owner].shape.window?.closed_by;
         let Op::Receive { topic } = topology.operators[receiver].op else { return None };
-        let sends = |op: &Op| matches!(op, Op::Send(send) if send.topic == topic);
-        let writer = topology.operators.iter().position(|operator| sends(&operator.op))?;
+        let (writer, _) = topology.sender(topic)?;
         let writers = layout.stages[topology.stage_of_operators()[writer]];
         Some(clock(receiver).map_or(0, |clock| repartition::slowest_writer(clock, writers)))
     };

@@ -47,11 +47,9 @@ impl Stage {
     pub fn new(id: StageId, config: &TaskConfig, progress: &Progress) -> Self {
         let topology = &*config.topology;
         let operators = &topology.stages[id].operators;
-        let mut queues: Vec<_> = operators
-            .iter()
-            .filter_map(|&reader| {
-                Some(Queue::new(topology.operators[reader].op.topic_read()?, reader))
-            })
+        let mut queues: Vec<_> = topology
+            .inputs(&topology.stages[id])
+            .map(|(reader, topic)| Queue::new(topic, reader))
             .filter(|queue| {
                 config
                     .partition

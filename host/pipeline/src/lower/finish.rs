@@ -94,15 +94,10 @@ impl Lowering<'_> {
     }
 }
 
-/// By [`OperatorId`]: where its rows come from, which for a `Receive` is its `Send`.
-/// Those were all added before it.
+/// By [`OperatorId`]: its [`Topology::feeders`], without their ports.
 fn upstream(topology: &Topology) -> Vec<Vec<OperatorId>> {
-    let operators = topology.operators.iter().enumerate();
-    operators
-        .map(|(id, operator)| match operator.op {
-            Op::Receive { .. } => vec![id - 1],
-            _ => operator.inputs.iter().map(|edge| edge.from).collect(),
-        })
+    (0..topology.operators.len())
+        .map(|id| topology.feeders(id).into_iter().map(|(from, _)| from).collect())
         .collect()
 }
 

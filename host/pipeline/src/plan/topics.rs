@@ -78,22 +78,12 @@ impl Sides<'_> {
         }
     }
 
-    /// The operators and ports that an operator's rows come from, which all come before it.
-    fn inputs(&self, id: OperatorId) -> Vec<(OperatorId, u32)> {
-        let operator = &self.topology.operators[id];
-        match operator.op {
-            // It directly follows its `Send`.
-            Op::Receive { .. } => vec![(id - 1, 0)],
-            _ => operator.inputs.iter().map(|edge| (edge.from, edge.port)).collect(),
-        }
-    }
-
     /// By operator.
     pub(super) fn reached_from(&self, starts: &[OperatorId]) -> Vec<bool> {
         let mut reached = vec![false; self.topology.operators.len()];
         for id in 0..reached.len() {
-            reached[id] =
-                starts.contains(&id) || self.inputs(id).iter().any(|&(from, _)| reached[from]);
+            reached[id] = starts.contains(&id)
+                || self.topology.feeders(id).iter().any(|&(from, _)| reached[from]);
         }
         reached
     }
@@ -112,7 +102,7 @@ impl Sides<'_> {
         let mut upstream: Vec<String> = Vec::new();
         for (id, work) in works.iter().enumerate() {
             let input = |(from, port): (OperatorId, u32)| format!("{}:{port}", upstream[from]);
-            let inputs: Vec<_> = self.inputs(id).into_iter().map(input).collect();
+            let inputs: Vec<_> = self.topology.feeders(id).into_iter().map(input).collect();
             upstream.push(digest(&format!("{work} {}", inputs.join(" "))));
         }
         let mut readers = vec![Vec::new(); operators.len()];
@@ -120,7 +110,7 @@ impl Sides<'_> {
         for (id, work) in works.iter().enumerate().rev() {
             readers[id].sort();
             downstream[id] = digest(&format!("{work} {}", readers[id].join(" ")));
-            for (side, (from, port)) in self.inputs(id).into_iter().enumerate() {
+            for (side, (from, port)) in self.topology.feeders(id).into_iter().enumerate() {
                 readers[from].push(format!("{}:{port}:{side}", downstream[id]));
             }
         }

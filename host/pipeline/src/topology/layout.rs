@@ -69,11 +69,7 @@ impl Topology {
 
     /// The topics that a stage reads, each with its `Source` or `Receive`.
     pub fn inputs(&self, stage: &Stage) -> impl Iterator<Item = (OperatorId, TopicId)> {
-        stage.operators.iter().filter_map(|&id| match &self.operators[id].op {
-            Op::Source(source) => Some((id, source.topic)),
-            Op::Receive { topic } => Some((id, *topic)),
-            _ => None,
-        })
+        stage.operators.iter().filter_map(|&id| Some((id, self.operators[id].op.topic_read()?)))
     }
 
     fn widest_input(&self, stage: &Stage, topics: &[u32]) -> u32 {

@@ -156,6 +156,24 @@ impl Topology {
         }
     }
 
+    /// The one operator that writes a repartition topic. `None` for a user's topic.
+    pub fn sender(&self, topic: TopicId) -> Option<(OperatorId, &Send)> {
+        self.operators.iter().enumerate().find_map(|(id, operator)| match &operator.op {
+            Op::Send(send) if send.topic == topic => Some((id, send)),
+            _ => None,
+        })
+    }
+
+    /// The operators and ports that an operator's rows come from, which all come before it.
+    /// For a `Receive` that is its `Send`, which it directly follows.
+    pub(crate) fn feeders(&self, id: OperatorId) -> Vec<(OperatorId, u32)> {
+        let operator = &self.operators[id];
+        match operator.op {
+            Op::Receive { .. } => vec![(id - 1, 0)],
+            _ => operator.inputs.iter().map(|edge| (edge.from, edge.port)).collect(),
+        }
+    }
+
     /// The source whose rows an operator gets as they were read, if need be by way of the
     /// repartition that a table with registry keys has.
     pub fn source_before(&self, operator: &Operator) -> Option<OperatorId> {
