@@ -1,6 +1,6 @@
 //! The nodes and the user's topics as a Mermaid flowchart, with no value of a `${..}` in it.
 
-use crate::spec::{Graph, Operation};
+use crate::spec::Graph;
 use crate::summary::Summary;
 
 /// Tables are cylinders, topics are slanted, and a lookup is a dotted line.
@@ -14,10 +14,7 @@ pub(crate) fn flowchart(graph: &Graph, summary: &Summary) -> String {
         })
     };
     for (id, (node, shown)) in graph.nodes.iter().flatten().zip(&summary.nodes).enumerate() {
-        let source = match &node.operation.value {
-            Operation::Source(source) => Some(source),
-            _ => None,
-        };
+        let source = node.source();
         let operation = source.is_none().then_some(&shown.operation);
         let lines = [Some(&node.name), operation, shown.window.as_ref()].into_iter().flatten();
         let label = Vec::from_iter(lines.map(|line| escaped(line))).join("<br/>");

@@ -56,8 +56,15 @@ impl Node {
         references
     }
 
+    pub fn source(&self) -> Option<&Source> {
+        match &self.operation.value {
+            Operation::Source(source) => Some(source),
+            _ => None,
+        }
+    }
+
     pub fn is_global(&self) -> bool {
-        matches!(&self.operation.value, Operation::Source(s) if s.kind == SourceKind::Global)
+        self.source().is_some_and(|source| source.kind == SourceKind::Global)
     }
 
     pub fn result_format(&self) -> Format {

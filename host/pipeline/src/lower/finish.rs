@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::source::source_of;
 use super::{Lowered, Lowering, table};
 use crate::spec::{Emit, Node, NodeId, Operation, SourceKind};
 use crate::stages;
@@ -35,7 +34,7 @@ impl Lowering<'_> {
 
     /// By [`NodeId`]: whether nothing can tell that a key's earlier updates in a commit are skipped.
     fn coalescing(&self, sorted: &[(NodeId, &Node)]) -> Vec<bool> {
-        let sources = sorted.iter().filter_map(|(_, node)| source_of(node));
+        let sources = sorted.iter().filter_map(|(_, node)| node.source());
         let read_back: HashSet<_> = sources
             .filter(|source| source.kind != SourceKind::Global)
             .flat_map(|source| &source.topics)

@@ -2,7 +2,7 @@
 
 use super::functions::row;
 use super::{Flow, Lowering};
-use crate::spec::{self, Node, Operation, SourceKind, StatedFormat, TimestampRule, TopicName};
+use crate::spec::{self, Node, SourceKind, StatedFormat, TimestampRule, TopicName};
 use crate::topology::{Op, Shape, Source, Timestamp};
 
 impl Lowering<'_> {
@@ -34,7 +34,7 @@ impl Lowering<'_> {
 
     fn is_shared(&self, topic: &TopicName) -> bool {
         let readers = self.graph.nodes.iter().flatten().filter(|node| !node.is_global());
-        let topics = readers.filter_map(source_of).flat_map(|source| &source.topics);
+        let topics = readers.filter_map(Node::source).flat_map(|source| &source.topics);
         topics.filter(|other| other.value == topic.value).count() > 1
     }
 
@@ -77,7 +77,7 @@ impl Lowering<'_> {
         shape: Shape,
     ) -> Option<()> {
         let other = self.spec(first.owner)?;
-        let theirs = source_of(other)?;
+        let theirs = other.source()?;
         let rule = |source: &spec::Source| {
             let parts = |r: &TimestampRule| (r.selection.written(), r.unit, r.format.clone());
             source.timestamp.as_ref().map(parts)
@@ -107,11 +107,4 @@ impl Lowering<'_> {
 fn reader(format: &Option<StatedFormat>) -> Option<(&String, &[String], Option<&String>)> {
     let settings = &format.as_ref()?.settings;
     Some((settings.file.as_ref()?, &settings.references, settings.message.as_ref()))
-}
-
-pub(super) fn source_of(node: &Node) -> Option<&spec::Source> {
-    match &node.operation.value {
-        Operation::Source(source) => Some(source),
-        _ => None,
-    }
 }
