@@ -14,7 +14,7 @@ use crate::dead_letter;
 use crate::failure::{Failure, Interrupt, SourcePosition, TaskError};
 use crate::guest::{Call, Checked, Guest, RowFailure, Trap};
 use crate::lineage::{Lineage, Place};
-use crate::progress::Clock;
+use crate::progress::{Clock, NO_TIME};
 use crate::state::Overlay;
 use crate::tap::{Event, Look};
 use crate::task::{Inputs, Produced, TaskConfig};
@@ -51,6 +51,11 @@ impl Step<'_> {
 
     pub fn is_tick(&self) -> bool {
         self.inputs.picks.is_empty()
+    }
+
+    /// `advance_to`, or a time that moves no clock.
+    pub fn forced_time(&self) -> i64 {
+        self.advance_to.unwrap_or(NO_TIME)
     }
 
     pub fn stream_time(&self, input: u32) -> i64 {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use weir_pipeline::topology::StoreId;
 
-use crate::batch::{Row, Window};
+use crate::batch::{Batch, Row, Window};
 use crate::failure::Interrupt;
 use crate::lineage::Place;
 use crate::pack::{Malformed, Pack, Unpack, packed};
@@ -153,6 +153,16 @@ impl DueQueue {
         ctx.clock.observe(self.earliest, first.min(unread));
         self.read_to.is_some()
     }
+}
+
+/// How far this step can take the time at position `observed` in the operator's clock.
+/// `None` if the step brings the operator neither rows nor a tick.
+pub(super) fn latest_time(ctx: &Context<'_, '_>, observed: usize, rows: &Batch) -> Option<i64> {
+    if rows.is_empty() && !ctx.step.is_tick() {
+        return None;
+    }
+    let without_rows = ctx.clock.time(observed).max(ctx.step.forced_time());
+    Some(rows.timestamps.iter().copied().fold(without_rows, i64::max))
 }
 
 /// A row, to be kept in a store until its time. The timestamp is the store's to keep.

@@ -11,7 +11,6 @@ use crate::batch::{Batch, BatchBuilder, Row};
 use crate::failure::Interrupt;
 use crate::lineage::Place;
 use crate::pack::{Malformed, Pack, packed};
-use crate::progress::NO_TIME;
 use crate::state::Stored;
 use crate::step::Context;
 
@@ -28,12 +27,7 @@ pub(super) fn run(
     store: StoreId,
     rows: &Batch,
 ) -> Result<Batch, Interrupt> {
-    let forced = ctx.step.advance_to.unwrap_or(NO_TIME);
-    if rows.is_empty() && !ctx.step.is_tick() {
-        return Ok(Batch::default());
-    }
-    let latest =
-        rows.timestamps.iter().copied().fold(ctx.clock.time(OBSERVED).max(forced), i64::max);
+    let Some(latest) = due::latest_time(ctx, OBSERVED, rows) else { return Ok(Batch::default()) };
     let mut queue = DueQueue::open(ctx, store, QUEUE, EARLIEST, latest - interval)?;
     let mut out = BatchBuilder::default();
     for row in rows.rows() {
@@ -61,7 +55,7 @@ pub(super) fn run(
         release(ctx, store, &mut queue, time - interval, row.place, &mut out)?;
     }
     if ctx.step.is_tick() {
-        let time = ctx.clock.observe(OBSERVED, forced);
+        let time = ctx.clock.observe(OBSERVED, ctx.step.forced_time());
         release(ctx, store, &mut queue, time - interval, ctx.after(0), &mut out)?;
     }
     ctx.clock.backlog = queue.finish(ctx);

@@ -10,7 +10,6 @@ use crate::lineage::Place;
 use crate::operator::due::{self, Due, DueQueue};
 use crate::operator::select;
 use crate::pack::{Pack, packed};
-use crate::progress::NO_TIME;
 use crate::step::Context;
 
 // Positions in the clock.
@@ -55,12 +54,7 @@ fn wait(
     store: StoreId,
     rows: &Batch,
 ) -> Result<Batch, Interrupt> {
-    if rows.is_empty() && !ctx.step.is_tick() {
-        return Ok(Batch::default());
-    }
-    let forced = ctx.step.advance_to.unwrap_or(NO_TIME);
-    let latest =
-        rows.timestamps.iter().copied().fold(ctx.clock.time(OBSERVED).max(forced), i64::max);
+    let Some(latest) = due::latest_time(ctx, OBSERVED, rows) else { return Ok(Batch::default()) };
     let mut queue = DueQueue::open(ctx, store, 0, EARLIEST, latest - grace)?;
     let mut out = BatchBuilder::default();
     for row in rows.rows() {
@@ -88,7 +82,7 @@ fn wait(
         release(ctx, &mut queue, time - grace, row.place, &mut out)?;
     }
     if ctx.step.is_tick() {
-        let time = ctx.clock.observe(OBSERVED, forced);
+        let time = ctx.clock.observe(OBSERVED, ctx.step.forced_time());
         release(ctx, &mut queue, time - grace, ctx.after(0), &mut out)?;
     }
     ctx.clock.backlog = queue.finish(ctx);

@@ -17,9 +17,8 @@ use crate::batch::{Batch, Row};
 use crate::counters::DropReason;
 use crate::failure::Interrupt;
 use crate::lineage::Place;
-use crate::operator::due::{Due, DueQueue};
+use crate::operator::due::{self, Due, DueQueue};
 use crate::pack::{Pack, Unpack, packed};
-use crate::progress::NO_TIME;
 use crate::state::Stored;
 use crate::state::windows::Segments;
 use crate::step::Context;
@@ -47,12 +46,7 @@ pub(in crate::operator) fn run(
     rows: &Batch,
     sides: &[usize],
 ) -> Result<Batch, Interrupt> {
-    if rows.is_empty() && !ctx.step.is_tick() {
-        return Ok(Batch::default());
-    }
-    let forced = ctx.step.advance_to.unwrap_or(NO_TIME);
-    let latest =
-        rows.timestamps.iter().copied().fold(ctx.clock.time(OBSERVED).max(forced), i64::max);
+    let Some(latest) = due::latest_time(ctx, OBSERVED, rows) else { return Ok(Batch::default()) };
     let mut open = |side: usize, is_outer: bool| {
         is_outer
             .then(|| DueQueue::open(ctx, spec.stores[side], UNMATCHED, EARLIEST + side, latest))
@@ -77,7 +71,7 @@ pub(in crate::operator) fn run(
         join.resume(ctx)?;
     }
     if ctx.step.is_tick() {
-        join.advance(ctx, forced, ctx.after(0))?;
+        join.advance(ctx, ctx.step.forced_time(), ctx.after(0))?;
     }
     join.finish(ctx)
 }
