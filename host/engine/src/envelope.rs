@@ -6,8 +6,11 @@
 //! MARK  deployment writer, writers, time
 //! ```
 
+use weir_pipeline::topology::Topology;
+
 use crate::batch::{Row, Window};
 use crate::pack::{Malformed, Pack, Unpack};
+use crate::partition::murmur2;
 
 const ROW: u8 = 0x10;
 const NULL_VALUE: u8 = 1;
@@ -59,6 +62,11 @@ pub(crate) enum MarkKind {
     Idle,
     /// It has sent all that its table's topic held when it began.
     Loaded,
+}
+
+/// By topic: what stands for it in a [`Source`]. Its id would not survive an edit to the pipeline.
+pub(crate) fn topic_hashes(topology: &Topology) -> Vec<u32> {
+    topology.topics.iter().map(|topic| murmur2(topic.name.as_bytes())).collect()
 }
 
 pub(crate) fn write_row(out: &mut Vec<u8>, deployment: u64, row: Row<'_>, source: Option<Source>) {

@@ -5,6 +5,9 @@ use std::fmt;
 use crate::pack::Malformed;
 use crate::store::StoreError;
 
+/// How many failures wait for the caller to log them.
+pub(crate) const MAX_FAILURES: usize = 100;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TaskError {
     /// A record failed under `on_error: fail`. All before it is done and can be committed,

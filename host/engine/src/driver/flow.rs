@@ -52,9 +52,7 @@ impl Driver {
             if let Some(partition) = self.partition_of(topic, record.key, guest)? {
                 self.topics.write(topic, partition, first_rank + row as u64, record);
             }
-            if !self.can_batch
-                || self.readers[topic].iter().any(|&(stage, _)| self.topology.stages[stage].global)
-            {
+            if !self.can_batch || self.feeds_global(topic) {
                 self.settle(guest, now)?;
             }
         }

@@ -16,7 +16,7 @@ use topics::Topics;
 use weir_pipeline::topology::{Layout, OperatorId, StageId, StoreId, TopicId, TopicRole, Topology};
 
 use crate::counters::Counters;
-use crate::failure::{Failure, TaskError};
+use crate::failure::{Failure, MAX_FAILURES, TaskError};
 use crate::format::codec::{self, Codecs};
 use crate::guest::Guest;
 use crate::progress::END_OF_TIME;
@@ -245,10 +245,12 @@ impl Driver {
 
     /// A global table's update must reach later records only, so it shares no batch with them.
     fn batch_length(&self, topics: &[TopicId]) -> usize {
-        let is_global = |topic: &&TopicId| {
-            self.readers[**topic].iter().any(|&(stage, _)| self.topology.stages[stage].global)
-        };
-        topics.iter().take(self.batch_rows).take_while(|topic| !is_global(topic)).count().max(1)
+        let batch = topics.iter().take(self.batch_rows);
+        batch.take_while(|&&topic| !self.feeds_global(topic)).count().max(1)
+    }
+
+    fn feeds_global(&self, topic: TopicId) -> bool {
+        self.readers[topic].iter().any(|&(stage, _)| self.topology.stages[stage].global)
     }
 
     /// Commits and delivers all that `work` does, or none of it.
@@ -269,7 +271,7 @@ impl Driver {
         let commits = crowd::share(self.members.iter_mut().collect(), Member::commit, helpers);
         commits.into_iter().collect::<Result<(), _>>()?;
         for member in &mut self.members {
-            let room = 100usize.saturating_sub(self.failures.len());
+            let room = MAX_FAILURES.saturating_sub(self.failures.len());
             self.failures.extend(member.task.take_failures().into_iter().take(room));
         }
         let outputs = std::mem::take(&mut self.outputs);

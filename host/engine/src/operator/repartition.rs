@@ -9,7 +9,6 @@ use crate::column::Column;
 use crate::envelope::{self, Mark, MarkKind, Source};
 use crate::failure::Interrupt;
 use crate::pack::packed;
-use crate::partition::murmur2;
 use crate::progress::{Clock, END_OF_TIME, NO_TIME};
 use crate::record::Record;
 use crate::step::{Closed, Context, Failed};
@@ -20,8 +19,7 @@ pub(super) fn send(ctx: &mut Context<'_, '_>, send: &Send, rows: Batch) -> Resul
     if !rows.is_empty() {
         let (partitions, failed) =
             sink::place(ctx, send.partitioner, send.topic, &rows, ctx.operator.shape.key)?;
-        let hashes: Vec<_> =
-            ctx.topology.topics.iter().map(|topic| murmur2(topic.name.as_bytes())).collect();
+        let hashes = envelope::topic_hashes(ctx.topology);
         let mut values =
             Column::with_capacity(rows.len(), rows.values.data().len() + 16 * rows.len());
         for row in rows.rows() {

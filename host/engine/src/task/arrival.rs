@@ -17,7 +17,6 @@ use crate::failure::{Interrupt, TaskError};
 use crate::format::{self, json, timestamp};
 use crate::guest::Guest;
 use crate::lineage::Place;
-use crate::partition::murmur2;
 use crate::progress::NO_TIME;
 use crate::record::{Input, Record, Records};
 
@@ -282,8 +281,7 @@ impl Arrival {
     }
 
     fn unwrap_envelopes(&mut self, topology: &Topology) -> Result<(), TaskError> {
-        let hashes: Vec<_> =
-            topology.topics.iter().map(|topic| murmur2(topic.name.as_bytes())).collect();
+        let hashes = envelope::topic_hashes(topology);
         let mut values = Column::with_capacity(self.len(), self.source_values.data().len());
         for (row, wrapped) in self.source_values.iter().enumerate() {
             match envelope::read(wrapped.unwrap_or_default(), topology.deployment) {

@@ -9,7 +9,7 @@ use super::{State, TaskConfig};
 use crate::batch::Batch;
 use crate::call::Caller;
 use crate::counters::Counts;
-use crate::failure::{Interrupt, TaskError};
+use crate::failure::{Interrupt, MAX_FAILURES, TaskError};
 use crate::guest::Guest;
 use crate::lineage::{Lineage, Place};
 use crate::operator::{self, Emission};
@@ -21,8 +21,6 @@ use crate::tap::Look;
 const IDLE_INTERVAL_MS: i64 = 500;
 /// How often a stage looks whether the schemas that it waits for have come.
 const SCHEMA_INTERVAL_MS: i64 = 20;
-/// How many failures wait for the caller to log them.
-const MAX_FAILURES: usize = 100;
 
 pub(super) struct Stage {
     pub id: StageId,
