@@ -23,7 +23,7 @@ pub(super) struct Closing {
 }
 
 /// What has closed in every one of an operator's inputs.
-pub(crate) fn closed_in_all(
+pub(super) fn closed_in_all(
     operator: &Operator,
     inputs: &[&[Closed]],
     clock: &mut Clock,

@@ -15,19 +15,24 @@ mod source;
 mod stateless;
 mod throttle;
 
-pub(crate) use closing::closed_in_all;
 pub(crate) use process::{recheck_schedules, wall_deadline};
 pub(crate) use repartition::{has_announced_loaded, has_heard_loaded, idle_until};
 use weir_pipeline::topology::{Edge, Op};
 
 use crate::batch::Batch;
+use crate::call::Caller;
+use crate::counters::Counts;
 use crate::failure::Interrupt;
-use crate::step::Context;
+use crate::guest::Guest;
+use crate::lineage::Place;
+use crate::progress::Clock;
+use crate::state::Overlay;
+use crate::step::{Closed, Context, Step};
 
 /// An operator's result.
 #[derive(Default)]
-pub(crate) struct Emission {
-    pub rows: Batch,
+struct Emission {
+    rows: Batch,
     /// Empty if all rows leave by the main output.
     ports: Vec<u32>,
 }
@@ -39,12 +44,12 @@ impl From<Batch> for Emission {
 }
 
 impl Emission {
-    pub fn port_of(&self, row: usize) -> u32 {
+    fn port_of(&self, row: usize) -> u32 {
         self.ports.get(row).copied().unwrap_or(0)
     }
 
     /// The rows that cross one edge.
-    pub fn along(&self, edge: Edge) -> Batch {
+    fn along(&self, edge: Edge) -> Batch {
         let mut rows = match (self.ports.is_empty(), edge.port) {
             (true, 0) => self.rows.clone(),
             (true, _) => Batch::default(),
@@ -55,8 +60,59 @@ impl Emission {
     }
 }
 
+/// Gives each of a stage's operators its turn in `step`. Clocks and counts are by position.
+pub(crate) fn run_all(
+    step: &mut Step<'_>,
+    clocks: &mut [Clock],
+    stores: &mut [Overlay],
+    guest: &mut dyn Guest,
+) -> Result<Vec<Counts>, Interrupt> {
+    let (topology, inputs) = (&*step.config.topology, step.inputs);
+    let operators = &topology.stages[step.stage].operators;
+    let origins = |place: Place| inputs.source(place).map(|(arrival, row)| arrival.origin(row));
+    let mut results: Vec<(Emission, Vec<Closed>)> = Vec::new();
+    results.resize_with(topology.operators.len(), Default::default);
+    let mut all_counts = vec![Counts::default(); operators.len()];
+    for (position, &id) in operators.iter().enumerate() {
+        let operator = &topology.operators[id];
+        let batches: Vec<Batch> =
+            operator.inputs.iter().map(|edge| results[edge.from].0.along(*edge)).collect();
+        let closed: Vec<&[Closed]> =
+            operator.inputs.iter().map(|edge| &results[edge.from].1[..]).collect();
+        let closed = closing::closed_in_all(operator, &closed, &mut clocks[position]);
+        let is_tapped = step.is_tapped(&operator.node);
+        if is_tapped {
+            step.show_inputs(id, &batches);
+        }
+        let caller = Caller { guest, topology, origins: &origins, can_split: step.len() > 1 };
+        let (clock, counts) = (&mut clocks[position], &mut all_counts[position]);
+        let mut context = Context {
+            step,
+            caller,
+            topology,
+            stores,
+            id,
+            operator,
+            position,
+            clock,
+            counts,
+            closed,
+            is_tapped,
+        };
+        let mut emission = run(&mut context, batches)?;
+        let closed = context.closed;
+        all_counts[position].records = emission.rows.len() as u64;
+        if is_tapped {
+            step.show_outputs(id, &emission.rows, |row| emission.port_of(row));
+        }
+        step.lineage.emit(&mut emission.rows.places);
+        results[id] = (emission, closed);
+    }
+    Ok(all_counts)
+}
+
 /// Runs even without rows, since time may have moved.
-pub(crate) fn run(ctx: &mut Context<'_, '_>, inputs: Vec<Batch>) -> Result<Emission, Interrupt> {
+fn run(ctx: &mut Context<'_, '_>, inputs: Vec<Batch>) -> Result<Emission, Interrupt> {
     // `sides` says which input each row came by.
     let (rows, sides) = Batch::merge(inputs, &ctx.step.lineage);
     let rows = match &ctx.operator.op {

@@ -6,15 +6,12 @@ use super::arrival::Arrival;
 use super::inbox::{self, Inputs, Queue};
 use super::loading::Loading;
 use super::{State, TaskConfig};
-use crate::batch::Batch;
-use crate::call::Caller;
-use crate::counters::Counts;
 use crate::failure::{Interrupt, MAX_FAILURES, TaskError};
 use crate::guest::Guest;
-use crate::lineage::{Lineage, Place};
-use crate::operator::{self, Emission};
+use crate::lineage::Lineage;
+use crate::operator;
 use crate::progress::{Clock, END_OF_TIME, NO_TIME, Progress};
-use crate::step::{Closed, Context, Step};
+use crate::step::Step;
 use crate::tap::Look;
 
 /// How often an idle stage follows the clock. Each time costs a commit.
@@ -186,10 +183,11 @@ impl Stage {
         }
         let interval = if self.is_idle_by_itself(topology) { IDLE_INTERVAL_MS } else { 1 };
         match self.idle_time(topology, now).filter(|&time| time >= self.idle_until + interval) {
-            Some(time) => self
-                .tick(config, state, guest, now, Some(time))
-                .map(|()| self.idle_until = time)
-                .map(|()| true),
+            Some(time) => {
+                self.tick(config, state, guest, now, Some(time))?;
+                self.idle_until = time;
+                Ok(true)
+            }
             None => Ok(false),
         }
     }
@@ -267,7 +265,8 @@ impl Stage {
         };
         let stream_time = step.stream_time(step.len() as u32 - 1);
         let mut clocks = self.clocks.clone();
-        let outcome = run_operators(&mut step, &mut clocks, state, guest).and_then(|counts| {
+        let counts = operator::run_all(&mut step, &mut clocks, &mut state.stores, guest);
+        let outcome = counts.and_then(|counts| {
             Ok(state.sweep(&config.topology, self.id, stream_time).map(|()| counts)?)
         });
         let has_written = state.end_step(outcome.is_ok(), config.cache_bytes);
@@ -319,55 +318,4 @@ fn stream_times(before: i64, inputs: Inputs<'_>, advance_to: Option<i64>) -> Vec
         Some(*time)
     }));
     times
-}
-
-fn run_operators(
-    step: &mut Step<'_>,
-    clocks: &mut [Clock],
-    state: &mut State,
-    guest: &mut dyn Guest,
-) -> Result<Vec<Counts>, Interrupt> {
-    let (topology, inputs) = (&*step.config.topology, step.inputs);
-    let operators = &topology.stages[step.stage].operators;
-    let origins = |place: Place| inputs.source(place).map(|(arrival, row)| arrival.origin(row));
-    let mut results: Vec<(Emission, Vec<Closed>)> = Vec::new();
-    results.resize_with(topology.operators.len(), Default::default);
-    let mut all_counts = vec![Counts::default(); operators.len()];
-    for (position, &id) in operators.iter().enumerate() {
-        let operator = &topology.operators[id];
-        let batches: Vec<Batch> =
-            operator.inputs.iter().map(|edge| results[edge.from].0.along(*edge)).collect();
-        let closed: Vec<&[Closed]> =
-            operator.inputs.iter().map(|edge| &results[edge.from].1[..]).collect();
-        let closed = operator::closed_in_all(operator, &closed, &mut clocks[position]);
-        let is_tapped = step.is_tapped(&operator.node);
-        if is_tapped {
-            step.show_inputs(id, &batches);
-        }
-        let caller = Caller { guest, topology, origins: &origins, can_split: step.len() > 1 };
-        let (clock, counts) = (&mut clocks[position], &mut all_counts[position]);
-        let stores = &mut state.stores;
-        let mut context = Context {
-            step,
-            caller,
-            topology,
-            stores,
-            id,
-            operator,
-            position,
-            clock,
-            counts,
-            closed,
-            is_tapped,
-        };
-        let mut emission = operator::run(&mut context, batches)?;
-        let closed = context.closed;
-        all_counts[position].records = emission.rows.len() as u64;
-        if is_tapped {
-            step.show_outputs(id, &emission.rows, |row| emission.port_of(row));
-        }
-        step.lineage.emit(&mut emission.rows.places);
-        results[id] = (emission, closed);
-    }
-    Ok(all_counts)
 }
