@@ -33,8 +33,8 @@ pub(crate) enum Envelope<'a> {
         source: Option<Source>,
     },
     Mark(Mark),
-    /// Written under this deployment, which is newer than the reader's.
-    Newer(u64),
+    /// Written under a newer deployment than the reader's.
+    Newer,
 }
 
 /// The record in a user's topic that a row came from.
@@ -115,7 +115,7 @@ pub(crate) fn read(bytes: &[u8], deployment: u64) -> Result<Envelope<'_>, Malfor
         flags if flags & 0xf0 == ROW => read_row(flags, parts)?,
         _ => return Err(Malformed),
     };
-    Ok(if written_in > deployment { Envelope::Newer(written_in) } else { envelope })
+    Ok(if written_in > deployment { Envelope::Newer } else { envelope })
 }
 
 fn read_time(parts: &mut Unpack<'_>) -> Result<i64, Malformed> {

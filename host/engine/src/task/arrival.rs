@@ -32,8 +32,8 @@ pub(crate) struct Arrival {
     origins: Vec<Option<Origin>>,
     /// The records that are no ordinary rows. They do not move stream time.
     pub notes: BTreeMap<usize, Note>,
-    /// The first row that a newer deployment wrote, and its number. From there on, none is read.
-    pub newer: Option<(usize, u64)>,
+    /// The first row that a newer deployment wrote. From there on, none is read.
+    pub newer: Option<usize>,
     /// An earlier deployment decoded it.
     pub is_stale: bool,
     /// It is not decoded yet, since these are still fetching a schema.
@@ -303,8 +303,8 @@ impl Arrival {
                     self.origins.push(None);
                     self.notes.insert(row, Note::Mark(mark));
                 }
-                Ok(Envelope::Newer(deployment)) => {
-                    self.newer = Some((row, deployment));
+                Ok(Envelope::Newer) => {
+                    self.newer = Some(row);
                     (row..self.offsets.len()).for_each(|_| values.push(None));
                     break;
                 }

@@ -56,9 +56,9 @@ impl Queue {
         Ok(())
     }
 
-    pub fn needs_deployment(&self) -> Option<u64> {
-        let (row, deployment) = self.arrivals.front().filter(|first| !first.is_stale)?.newer?;
-        (row == self.done).then_some(deployment)
+    /// Whether a newer deployment wrote the next record, which then waits for the switch.
+    fn needs_switch(&self) -> bool {
+        self.arrivals.front().is_some_and(|first| !first.is_stale && first.newer == Some(self.done))
     }
 
     pub fn needs_schema(&self) -> bool {
@@ -73,7 +73,7 @@ impl Queue {
     /// Whether a record that cannot be read yet may be earlier than those of other queues.
     fn is_awaited(&self) -> bool {
         let lags = self.is_empty() && !self.position.caught_up;
-        !self.stands_aside() && (lags || self.needs_schema() || self.needs_deployment().is_some())
+        !self.stands_aside() && (lags || self.needs_schema() || self.needs_switch())
     }
 
     pub fn push(&mut self, arrival: Arrival) {
@@ -126,7 +126,7 @@ pub(crate) fn pick(queues: &[Queue], limit: usize) -> Picks {
         let row = heads[queue].0;
         picks.push((queue, row));
         let arrival = &queues[queue].arrivals[0];
-        if row + 1 == arrival.newer.map_or(arrival.len(), |(row, _)| row) {
+        if row + 1 == arrival.newer.unwrap_or(arrival.len()) {
             break;
         }
         heads[queue] = (row + 1, queues[queue].priority(row + 1));

@@ -23,12 +23,6 @@ impl Task {
         self.config.topology.deployment
     }
 
-    /// The deployment that wrote the next record of a repartition topic, if that is a newer one.
-    /// Its stage waits for the switch.
-    pub fn needs_deployment(&self) -> Option<u64> {
-        self.queues().filter_map(Queue::needs_deployment).max()
-    }
-
     /// For draining: with `Some`, stages take records only from these topics, and let no time
     /// pass by the clock. What is queued from other topics stays so. A switch ends it.
     pub fn restrict(&mut self, topics: Option<&[TopicId]>) {

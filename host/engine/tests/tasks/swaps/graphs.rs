@@ -67,9 +67,7 @@ fn a_task_stops_before_a_newer_deployment_s_record() {
     send(&mut fleet, "2");
     fleet.settle();
     assert_eq!(fleet.read("out"), [r#"d=["",1]"#]);
-    assert_eq!(fleet.members[0].task.needs_deployment(), Some(2));
     fleet.switch(0);
-    assert_eq!(fleet.members[0].task.needs_deployment(), None);
     fleet.settle();
     assert_eq!(fleet.read("out"), [r#"d=["",1]"#, r#"d=["new",2]"#]);
 }
