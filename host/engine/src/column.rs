@@ -113,7 +113,7 @@ impl Column {
 
     /// Adds the cell that `write` appends, or a null if it returns false or fails.
     #[inline]
-    pub fn try_push_with<E>(
+    pub(crate) fn try_push_with<E>(
         &mut self,
         write: impl FnOnce(&mut Vec<u8>) -> Result<bool, E>,
     ) -> Result<(), E> {
@@ -130,13 +130,13 @@ impl Column {
     }
 
     /// Adds all of another column's cells, even those that keep their parent's.
-    pub fn append_cells(&mut self, other: &Self) {
+    pub(crate) fn append_cells(&mut self, other: &Self) {
         self.starts.extend(other.starts.iter().map(|start| start + self.data.len()));
         self.data.extend_from_slice(&other.data);
         self.lengths.extend_from_slice(&other.lengths);
     }
 
-    pub fn truncate(&mut self, cells: usize) {
+    pub(crate) fn truncate(&mut self, cells: usize) {
         if let Some(&end) = self.starts.get(cells) {
             self.data.truncate(end);
             self.lengths.truncate(cells);
@@ -149,7 +149,7 @@ impl Column {
     }
 
     /// The given cells, in the given order.
-    pub fn gather(&self, cells: &[u32]) -> Self {
+    pub(crate) fn gather(&self, cells: &[u32]) -> Self {
         let bytes = cells.iter().map(|&cell| self.lengths[cell as usize].max(0) as usize).sum();
         let mut gathered = Self::with_capacity(cells.len(), bytes);
         for &cell in cells {

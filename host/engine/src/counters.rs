@@ -19,7 +19,7 @@ pub enum DropReason {
 }
 
 impl DropReason {
-    pub const ALL: [Self; 8] = [
+    const ALL: [Self; 8] = [
         Self::Late,
         Self::NullKey,
         Self::NullValue,

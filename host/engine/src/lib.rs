@@ -31,7 +31,6 @@ pub mod tap;
 mod task;
 
 pub use batch::Window;
-pub use changelog::{StoreChanges, Trim};
 pub use driver::{Driver, DriverConfig, OnOutput, crowd};
 pub use failure::{Failure, SourcePosition, TaskError};
 pub use progress::Progress;

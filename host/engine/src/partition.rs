@@ -16,7 +16,7 @@ pub fn built_in(partitioner: Partitioner, key: &[u8], partitions: u32) -> Option
 }
 
 /// 32-bit MurmurHash2 with the Java client's seed.
-pub fn murmur2(key: &[u8]) -> u32 {
+pub(crate) fn murmur2(key: &[u8]) -> u32 {
     const M: u32 = 0x5bd1_e995;
     let mut hash = 0x9747_b28c ^ key.len() as u32;
     let (words, tail) = key.as_chunks();

@@ -93,7 +93,7 @@ impl Input {
 
     /// For replaying a given order: a stage reads ranked inputs by rank, then by timestamp.
     /// Rank all of a task's records or none.
-    pub fn push_ranked(&mut self, offset: i64, rank: u64, record: Record<'_>) {
+    pub(crate) fn push_ranked(&mut self, offset: i64, rank: u64, record: Record<'_>) {
         self.push(offset, record);
         self.ranks.push(rank);
     }
