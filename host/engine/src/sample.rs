@@ -7,7 +7,7 @@ use weir_pipeline::topology::{StoreKind, StoreSpec};
 use crate::state::{table, windows};
 use crate::store::{KeyRange, Store, StoreError};
 
-/// Up to `count` distinct keys, from both ends of the store. None if any partition may hold a key.
+/// Up to `count` distinct keys, from both ends of the store. Empty if any partition may hold a key.
 pub fn sample_keys(
     spec: &StoreSpec,
     store: &dyn Store,

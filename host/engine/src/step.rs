@@ -30,7 +30,7 @@ const WRAPPING_BYTES: usize = 128;
 pub(crate) struct Step<'a> {
     pub config: &'a TaskConfig,
     pub stage: StageId,
-    /// None in a *tick*, which counts as one input without a record.
+    /// Empty in a *tick*, which counts as one input without a record.
     pub inputs: Inputs<'a>,
     pub now: i64,
     /// In a tick: the time that operators move to, as if a record had brought it.
@@ -98,7 +98,7 @@ pub(crate) struct Context<'a, 's> {
     pub is_tapped: bool,
 }
 
-/// Which rows of a batch have failed.
+/// Which rows of a batch go no further: most often, those that have failed.
 #[derive(Default)]
 pub(crate) struct Failed(Vec<bool>);
 

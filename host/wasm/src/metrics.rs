@@ -36,7 +36,7 @@ pub enum MetricValue {
 pub struct Histogram {
     pub count: u64,
     pub sum: f64,
-    /// How many samples had each of [`HISTOGRAM_BOUNDS`] as their lowest bound. Not cumulative.
+    /// By [`HISTOGRAM_BOUNDS`]: the samples up to that bound and above the one before it.
     pub buckets: [u64; HISTOGRAM_BOUNDS.len()],
 }
 

@@ -14,6 +14,9 @@ use crate::record::Record;
 use crate::step::{Closed, Context, Failed};
 use crate::task::{Note, Produced};
 
+/// The one position in a sender's clock. Any time there means yes.
+const ANNOUNCED_LOADED: usize = 0;
+
 pub(super) fn send(ctx: &mut Context<'_, '_>, send: &Send, rows: Batch) -> Result<(), Interrupt> {
     let rows = if send.drop_null_keys { ctx.drop_null_keys(rows) } else { rows };
     if !rows.is_empty() {
@@ -50,7 +53,7 @@ pub(super) fn send(ctx: &mut Context<'_, '_>, send: &Send, rows: Batch) -> Resul
         && ctx.step.is_tick()
         && ctx.step.inputs.is_at_end(ctx.operator.inputs[0].from)
     {
-        ctx.clock.set_time(0, 0);
+        ctx.clock.set_time(ANNOUNCED_LOADED, 0);
         announce(ctx, send.topic, MarkKind::Loaded, 0, 0);
     }
     Ok(())
@@ -109,7 +112,7 @@ pub(super) fn receive(ctx: &mut Context<'_, '_>) -> Result<Batch, Interrupt> {
 }
 
 pub(crate) fn has_announced_loaded(sender: &Clock) -> bool {
-    sender.time(0) != NO_TIME
+    sender.time(ANNOUNCED_LOADED) != NO_TIME
 }
 
 /// From every writer.

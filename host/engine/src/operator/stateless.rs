@@ -34,7 +34,7 @@ pub(super) fn filter(
     let mut kept = kept.into_iter().peekable();
     let values = tested.values.iter().zip(0..).map(|(value, row)| kept.next_if_eq(&row).and(value));
     let (values, failed) = select::among_tombstones(&rows, values, &failed);
-    Ok(failed.remove_from(plain(rows).with_values(values)))
+    Ok(failed.remove_from(unversioned(rows).with_values(values)))
 }
 
 pub(super) fn map_values(
@@ -42,7 +42,7 @@ pub(super) fn map_values(
     function: FunctionId,
     rows: Batch,
 ) -> Result<Batch, Interrupt> {
-    let rows = if ctx.operator.shape.table { plain(rows) } else { ctx.rows_for(function, rows) };
+    let rows = if ctx.operator.shape.table { unversioned(rows) } else { ctx.rows_for(function, rows) };
     let mapped =
         if ctx.operator.shape.table { select::without_tombstones(&rows) } else { rows.clone() };
     let (mut values, mut failed) =
@@ -59,7 +59,7 @@ pub(super) fn map_values(
 }
 
 /// What is computed from a versioned table is not versioned.
-fn plain(rows: Batch) -> Batch {
+fn unversioned(rows: Batch) -> Batch {
     Batch { outdated: Vec::new(), ..rows }
 }
 

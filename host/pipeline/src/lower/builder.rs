@@ -108,7 +108,8 @@ impl<'a> Lowering<'a> {
         let send = Send {
             topic,
             partitioner: self.partitioner_of(key),
-            // These three depend on what lies downstream, and are settled at the end.
+            // `source` sets the last of these. The rest depend on what lies downstream, and are
+            // settled at the end.
             drop_null_keys: true,
             announce_closed: false,
             announce_idle: false,

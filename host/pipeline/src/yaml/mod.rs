@@ -42,7 +42,7 @@ pub(crate) struct Entry {
 }
 
 impl Value {
-    /// None unless it is a mapping.
+    /// Empty unless it is a mapping.
     pub fn entries(&self) -> &[Entry] {
         match &self.kind {
             Kind::Map(entries) => entries,
