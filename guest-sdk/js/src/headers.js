@@ -8,7 +8,7 @@ import { concatenate, toBytes } from "./column.js";
 const lenient = new TextDecoder("utf-8", { ignoreBOM: true });
 
 /** @param {Uint8Array | null} cell */
-export function unpackHeaders(cell) {
+function unpackHeaders(cell) {
   /** @type {[Uint8Array, Uint8Array | null][]} */
   const pairs = [];
   if (!cell) return pairs;

@@ -6,7 +6,7 @@ import { checkFunction, checkNames, defineFunction, defineParts, valueTraits } f
 export { parseJson, stringifyJson } from "./json.js";
 export { count, gauge, observe } from "./report.js";
 
-/** @param {string} kind @returns {api.Kind<unknown>} */
+/** @param {string} kind @returns {typeof api.filter} */
 const ofOneValue =
   (kind) =>
   (run, options = {}) => {

@@ -3,6 +3,9 @@
  * it by the exported name. Times are Unix milliseconds.
  */
 
+// Without this, a declaration file exports all of its names.
+export {};
+
 /** JSON as weir reads it: an integer that a `number` cannot hold exactly is a `bigint`. */
 export type Json = null | boolean | number | bigint | string | Json[] | { [name: string]: Json };
 
@@ -61,12 +64,12 @@ export interface Output<Value = unknown, Key = unknown> {
 }
 
 /** Null values skip a function, and are counted, unless it has `nulls: true`. */
-export interface Options {
+interface Options {
   nulls?: boolean;
 }
 
 /** Marks a function of one value, and returns one that a unit test can call. */
-export type Kind<Result> = <F extends (value: Untyped, context: Context) => Result>(run: F, options?: Options) => F;
+type Kind<Result> = <F extends (value: Untyped, context: Context) => Result>(run: F, options?: Options) => F;
 
 type Defined = NonNullable<unknown> | null;
 

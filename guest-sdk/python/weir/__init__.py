@@ -9,8 +9,6 @@ def is_large(order, ctx):
 
 from ._context import Context, Position, Window
 from ._functions import (
-    AggregatorFunction,
-    ProcessorFunction,
     aggregator,
     branch,
     filter,
@@ -32,11 +30,9 @@ from ._store import Store, Table
 __version__ = "0.1.0"
 
 __all__ = [
-    "AggregatorFunction",
     "Context",
     "Position",
     "Processor",
-    "ProcessorFunction",
     "Record",
     "Store",
     "Table",

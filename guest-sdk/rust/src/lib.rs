@@ -69,10 +69,8 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 #[doc(hidden)]
 pub mod __private {
     pub use crate::aggregator::{Aggregator, Verdict};
-    pub use crate::binding::Binding;
-    pub use crate::codec::Cell;
     pub use crate::exports::{Exports, Plugin};
-    pub use crate::function::{Definition, Function, Infallible, Migrate, Returned};
+    pub use crate::function::{Definition, Function, Infallible, Returned};
     pub use crate::processor::Callbacks;
 
     #[allow(clippy::too_many_arguments)]

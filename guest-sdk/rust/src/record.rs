@@ -83,12 +83,12 @@ impl<V, K> Record<V, K> {
     }
 }
 
-/// A [`Record`], or a `(key, value)` pair.
+/// A [`Record`], or a `(key, value)` pair. No other type can implement it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a record",
     note = "use `weir::Record::new(value)` or a `(key, value)` pair"
 )]
-pub trait IntoRecord {
+pub trait IntoRecord: sealed::Sealed {
     /// The record's key.
     type Key: Serialize;
     /// The record's value.
@@ -96,6 +96,13 @@ pub trait IntoRecord {
 
     /// Makes the record.
     fn into_record(self) -> Record<Self::Value, Self::Key>;
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl<V, K> Sealed for super::Record<V, K> {}
+    impl<K, V> Sealed for (K, V) {}
 }
 
 impl<V: Serialize, K: Serialize> IntoRecord for Record<V, K> {

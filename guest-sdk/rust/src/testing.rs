@@ -118,13 +118,16 @@ type Entries = BTreeMap<(u32, Vec<u8>), Vec<u8>>;
 
 /// What a processor did for one event, besides changing its stores.
 #[derive(Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Effects {
     pub records: Vec<Emitted>,
     /// Each timer's name, and the time that it was set to or `None` if it was cancelled.
     pub timers: Vec<(String, Option<i64>)>,
 }
 
+/// A record that a processor emitted.
 #[derive(Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Emitted {
     /// `None` for the main output.
     pub port: Option<String>,
