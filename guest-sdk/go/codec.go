@@ -143,3 +143,11 @@ func encode(what string, value any, to encoding) []byte {
 	}
 	return nil
 }
+
+// encodeUnless encodes what a function returned, unless it returned an error.
+func encodeUnless(err error, what string, value any, to encoding) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	return encode(what, value, to), nil
+}

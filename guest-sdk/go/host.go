@@ -2,7 +2,7 @@ package weir
 
 // A host answers what a function asks for during one call. wit/plugin.wit describes each method.
 type host interface {
-	fetch(input uint32, name string) (cells column, known bool)
+	fetch(input uint32, name string) column
 	get(store uint32, keys column) found
 	scan(store uint32, bounds span, unsent writes) page
 }
@@ -56,8 +56,7 @@ func newCall(host host, rows batch) *call {
 func (c *call) field(input uint32, name string, row int) []byte {
 	cells, fetched := c.fields[fieldName{input, name}]
 	if !fetched {
-		column, _ := c.host.fetch(input, name)
-		cells = column.cells()
+		cells = c.host.fetch(input, name).cells()
 		c.fields[fieldName{input, name}] = cells
 	}
 	return cellAt(cells, row)

@@ -28,12 +28,13 @@ func ask[T any](invoke func(result uint32)) T {
 	return result[0]
 }
 
-func (witHost) fetch(input uint32, name string) (column, bool) {
+func (witHost) fetch(input uint32, name string) column {
 	cells := ask[witOption[witColumn]](func(result uint32) {
 		text := lendText(name)
 		importedFetch(input, text.address, text.length, result)
 	})
-	return cells.value.view(), cells.isSome
+	// The result starts as zeros, so a field that the host lacks has no cells.
+	return cells.value.view()
 }
 
 func (witHost) get(store uint32, keys column) found {

@@ -91,7 +91,7 @@ func (t *TestNode) write(changes writes) {
 	}
 }
 
-func (t *TestNode) fetch(_ uint32, name string) (cells column, known bool) {
+func (t *TestNode) fetch(_ uint32, name string) (cells column) {
 	switch window := t.event.Window; {
 	case name == "headers":
 		cells.push(encodeHeaders(t.event.Headers))
@@ -100,7 +100,7 @@ func (t *TestNode) fetch(_ uint32, name string) (cells column, known bool) {
 	case name == "window-end" && window != nil:
 		cells.push(binary.LittleEndian.AppendUint64(nil, uint64(window.End)))
 	}
-	return cells, cells.lengths != nil
+	return cells
 }
 
 func (t *TestNode) get(store uint32, keys column) (result found) {
