@@ -18,6 +18,7 @@ use super::listener::PATIENCE;
 pub use super::tls::Trust;
 use crate::runtime::peers::Peers;
 use crate::runtime::ports::Fault;
+use crate::runtime::roster::Member;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const STALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -97,11 +98,12 @@ impl PeerClient {
     /// Posts `body` if there is one.
     pub(super) async fn ask<T: DeserializeOwned>(
         &self,
-        address: &str,
+        member: &Member,
         path: &str,
         body: Option<Vec<u8>>,
         deadline: Instant,
     ) -> Result<T, String> {
+        let address = member.address.as_deref().ok_or("it runs without --advertise")?;
         let build = || self.builder()?.build().map_err(|error| cause(&error));
         let client = self.for_queries.get_or_init(build).as_ref()?;
         let (url, turns) = (self.url(address, path), self.turns(address));

@@ -43,6 +43,7 @@ use self::listener::{Limits, Listener};
 use self::problem::Problem;
 use self::routes::Route;
 use crate::runtime::ports::Cluster;
+use crate::runtime::roster::Member;
 use crate::runtime::view::{Showcase, View};
 
 const MOST_THREADS: usize = 8;
@@ -63,6 +64,10 @@ type Shared = State<Arc<Service>>;
 impl Service {
     fn view(&self) -> Result<Arc<View>, Problem> {
         self.showcase.view.read().clone().ok_or_else(Problem::starting)
+    }
+
+    fn is_local(&self, member: &Member) -> bool {
+        member.instance == self.showcase.roster.id()
     }
 }
 
@@ -122,7 +127,7 @@ impl Server {
         let service = Arc::new(Service { showcase, cluster, peers, host, application });
         let listener = Listener {
             router: router(&service, access.token.as_deref()),
-            when_crowded: serve(routes::probes())
+            when_crowded: mount(routes::probes())
                 .fallback(async || Problem::crowded())
                 .with_state(service),
             acceptor: access.acceptor.clone(),
@@ -143,7 +148,7 @@ impl Drop for Server {
 }
 
 fn router(service: &Arc<Service>, token: Option<&str>) -> Router {
-    let guarded = serve(routes::guarded())
+    let guarded = mount(routes::guarded())
         .route(query::PEER_PATH, post(query::for_peer))
         .route(status::PEER_PATH, get(status::of_instance))
         .route(tap::PEER_PATH, post(tap::for_peer))
@@ -155,15 +160,15 @@ fn router(service: &Arc<Service>, token: Option<&str>) -> Router {
         None => guarded,
     };
     guarded
-        .merge(serve(routes::probes()))
-        .merge(serve(routes::public()))
+        .merge(mount(routes::probes()))
+        .merge(mount(routes::public()))
         .route(console::ASSET_PATH, get(console::asset))
         .fallback(async || Problem::no_route())
         .method_not_allowed_fallback(async || Problem::read_only())
         .with_state(Arc::clone(service))
 }
 
-fn serve(routes: Vec<Route>) -> Router<Arc<Service>> {
+fn mount(routes: Vec<Route>) -> Router<Arc<Service>> {
     routes.into_iter().fold(Router::new(), |router, it| router.route(it.path, it.handler))
 }
 

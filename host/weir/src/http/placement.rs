@@ -28,7 +28,7 @@ pub async fn owner(
     }
     let members = service.showcase.roster.members();
     let Some(&active) = roster::owners(&members, partition).first() else {
-        return Err(Problem::unavailable(format!("partition {partition} is between owners")));
+        return Err(Problem::between_owners(partition));
     };
     let standbys = roster::standbys(&members, partition).into_iter();
     let standbys = standbys.filter(|standby| standby.instance != active.instance);

@@ -65,6 +65,10 @@ impl Problem {
         Self::unavailable("waiting for Kafka or for a topic; the log says which")
     }
 
+    pub fn between_owners(partition: u32) -> Self {
+        Self::unavailable(format!("partition {partition} is between owners"))
+    }
+
     pub fn crowded() -> Self {
         Self::unavailable("this instance has as many connections as it allows")
     }
@@ -74,7 +78,7 @@ impl Problem {
     }
 
     /// Whether another instance, or a later attempt, might do better.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         self.status == StatusCode::SERVICE_UNAVAILABLE
     }
 }

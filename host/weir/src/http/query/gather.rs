@@ -32,7 +32,7 @@ impl Query<'_> {
             match answer.refused.pop() {
                 None => return Ok(answer),
                 Some((_, problem))
-                    if is_global || !problem.may_pass() || Instant::now() >= self.deadline =>
+                    if is_global || !problem.is_transient() || Instant::now() >= self.deadline =>
                 {
                     return Err(problem);
                 }
@@ -56,8 +56,7 @@ impl Query<'_> {
         while !open.is_empty() {
             let mut round = BTreeMap::<Attempt, Vec<u32>>::new();
             for (&partition, attempts) in &mut open {
-                let unowned =
-                    || Problem::unavailable(format!("partition {partition} is between owners"));
+                let unowned = || Problem::between_owners(partition);
                 round.entry(attempts.pop_front().ok_or_else(unowned)?).or_default().push(partition);
             }
             let answers = round.iter().map(|(attempt, partitions)| {
@@ -66,7 +65,7 @@ impl Query<'_> {
             for answer in join_all(answers).await {
                 for (partition, problem) in answer.refused {
                     let has_hope = open.get(&partition).is_some_and(|left| !left.is_empty());
-                    if !has_hope || !problem.may_pass() || Instant::now() >= self.deadline {
+                    if !has_hope || !problem.is_transient() || Instant::now() >= self.deadline {
                         return Err(problem);
                     }
                 }
@@ -89,7 +88,7 @@ impl Query<'_> {
         let deadline =
             if hurried { self.deadline.min(Instant::now() + HURRY) } else { self.deadline };
         let query = Self { deadline, ..self };
-        if member.instance == self.service.showcase.roster.id() {
+        if self.service.is_local(member) {
             query.here(question, partitions).await
         } else {
             query.at_peer(member, question, partitions).await
@@ -100,9 +99,7 @@ impl Query<'_> {
     fn attempts(self, members: &[Member], partition: u32) -> VecDeque<Attempt> {
         let mut able = roster::owners(members, partition);
         if self.stale {
-            let own = members
-                .iter()
-                .filter(|member| member.instance == self.service.showcase.roster.id());
+            let own = members.iter().filter(|member| self.service.is_local(member));
             for standby in own.chain(roster::standbys(members, partition)) {
                 if able.iter().all(|known| known.instance != standby.instance) {
                     able.push(standby);

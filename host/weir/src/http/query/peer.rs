@@ -72,7 +72,6 @@ impl Query<'_> {
         question: &Question,
         partitions: &[u32],
     ) -> Result<Reply, String> {
-        let address = peer.address.as_deref().ok_or("it runs without --advertise")?;
         let within = self.deadline.saturating_duration_since(Instant::now() + WAY_BACK);
         let forwarded = Forwarded {
             incarnation: peer.incarnation.clone(),
@@ -83,7 +82,7 @@ impl Query<'_> {
             within_ms: within.as_millis() as u64,
         };
         let body = serde_json::to_vec(&forwarded).map_err(|error| error.to_string())?;
-        self.service.peers.ask(address, PATH, Some(body), self.deadline).await
+        self.service.peers.ask(peer, PATH, Some(body), self.deadline).await
     }
 }
 

@@ -1,4 +1,4 @@
-//! `/v1/nodes/N/tap`. The instance that is asked empties a tap on every instance a few times a
+//! `/v1/nodes/N/tap`. The instance that is asked drains a tap on every instance a few times a
 //! second, so the stream follows tasks that move and instances that join.
 
 mod render;
@@ -69,7 +69,7 @@ pub async fn follow(
     }
     let (id, application) = (uuid::Uuid::new_v4().to_string(), service.application.clone());
     let wish = Wish { id, application, node, key: parameters.given("key").map(str::to_owned) };
-    empty(&service, &wish)?;
+    drain(&service, &wish)?;
     let mut follower = Follower { service, wish, noticed: Vec::new() };
     // Whoever has the answer's head knows that the taps are open.
     let first = follower.round().await;
@@ -109,12 +109,11 @@ impl Follower {
 
     async fn ask(&self, member: &Member) -> Result<Catch, String> {
         let Self { service, wish, .. } = self;
-        if member.instance == service.showcase.roster.id() {
-            return empty(service, wish).map_err(|problem| problem.message().to_owned());
+        if service.is_local(member) {
+            return drain(service, wish).map_err(|problem| problem.message().to_owned());
         }
-        let address = member.address.as_deref().ok_or("it runs without --advertise")?;
         let body = serde_json::to_vec(wish).map_err(|error| error.to_string())?;
-        service.peers.ask(address, PEER_PATH, Some(body), Instant::now() + PEER_TIME).await
+        service.peers.ask(member, PEER_PATH, Some(body), Instant::now() + PEER_TIME).await
     }
 }
 
@@ -127,10 +126,11 @@ pub async fn for_peer(
     if wish.application != service.application {
         return Err(Problem::unavailable("another application has that address now"));
     }
-    empty(&service, &wish).map(Json)
+    drain(&service, &wish).map(Json)
 }
 
-fn empty(service: &Service, Wish { id, node, key, .. }: &Wish) -> Result<Catch, Problem> {
+/// Opens this instance's tap, or keeps it open, and takes what it has caught.
+fn drain(service: &Service, Wish { id, node, key, .. }: &Wish) -> Result<Catch, Problem> {
     let deployment = service.view()?.deployment();
     let tap = service.showcase.taps.keep(id, node, key.as_deref(), crate::os::now());
     let crowded = || Problem::unavailable(format!("{MOST_TAPS} taps are open already"));

@@ -1,142 +1,28 @@
 //! `/v1/status`. Each instance reports on its own tasks, and the one that is asked joins the
 //! reports. Unlike a scan it does not fail for want of one, since that is when it is needed.
 
+mod report;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
 use futures_util::future::join_all;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::time::{Instant, timeout};
-use weir_engine::counters::Counts;
-use weir_engine::query;
+use tokio::time::Instant;
 
+use self::report::{NodeCounts, TaskReport, Windows};
+pub use self::report::{Report, own_report};
 use super::{Service, Shared};
-use crate::runtime::ports::{Offsets, Partition};
 use crate::runtime::roster::{self, Member};
-use crate::runtime::status::{Restore, TaskPhase, TaskState};
-use crate::runtime::view::{Reading, View};
 
 pub const PEER_PATH: &str = "/v1/peer/status";
-const KAFKA_TIME: Duration = Duration::from_secs(2);
 const PEER_TIME: Duration = Duration::from_secs(3);
-
-#[derive(Serialize, Deserialize)]
-pub struct Report {
-    incarnation: String,
-    version: String,
-    pub ready: bool,
-    pub tasks: BTreeMap<u32, TaskReport>,
-    pub parts: BTreeMap<String, Value>,
-    nodes: BTreeMap<String, NodeCounts>,
-}
-
-/// Since the instance started.
-#[derive(Default, Serialize, Deserialize)]
-struct NodeCounts {
-    records: u64,
-    /// By reason.
-    dropped: BTreeMap<String, u64>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct TaskReport {
-    pub phase: TaskPhase,
-    worker: usize,
-    error: Option<String>,
-    restore: Option<Restore>,
-    /// Absent unless the task is open, and its worker in touch with the group.
-    inputs: Option<Vec<Input>>,
-    windows: Vec<Windows>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Input {
-    topic: String,
-    /// The next to read, as committed.
-    offset: i64,
-    lag: Option<i64>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Windows {
-    store: String,
-    closed_before: Option<i64>,
-    held_by: u32,
-}
-
-impl TaskReport {
-    fn new(view: &View, task: u32, state: TaskState) -> Self {
-        let TaskState { worker, phase, error, restore } = state;
-        let (inputs, windows) =
-            view.read(Some(task), false, |reading| progress(task, reading)).ok().unzip();
-        Self { phase, worker, error, restore, inputs, windows: windows.unwrap_or_default() }
-    }
-
-    pub fn lag(&self) -> Option<i64> {
-        self.inputs.as_ref()?.iter().map(|input| input.lag).sum()
-    }
-}
-
-fn progress(task: u32, reading: &Reading<'_>) -> (Vec<Input>, Vec<Windows>) {
-    let (topology, layout) = (reading.deployment.topology(), &reading.deployment.plan.layout);
-    let inputs = (reading.progress.offsets.iter()).map(|(topic, &offset)| Input {
-        topic: topic.clone(),
-        offset,
-        lag: None,
-    });
-    let windows = query::open_windows(topology, layout, task, reading.progress).into_iter();
-    let windows = windows.map(|open| Windows {
-        store: topology.stores[open.store].label.clone(),
-        closed_before: open.closed_before,
-        held_by: open.held_by,
-    });
-    (inputs.collect(), windows.collect())
-}
 
 pub async fn of_instance(State(service): Shared) -> Json<Report> {
     Json(own_report(&service).await)
-}
-
-pub async fn own_report(service: &Service) -> Report {
-    let (showcase, view) = (&service.showcase, service.view().ok());
-    let mut tasks = BTreeMap::new();
-    if let Some(view) = &view {
-        let states = showcase.status.tasks().into_iter();
-        tasks.extend(states.map(|(task, state)| (task, TaskReport::new(view, task, state))));
-        for error in tasks.values_mut().filter_map(|report| report.error.as_mut()) {
-            *error = view.deployment().application.redact(error);
-        }
-    }
-    let inputs = tasks.iter_mut().flat_map(|(&task, report)| {
-        report
-            .inputs
-            .iter_mut()
-            .flatten()
-            .map(move |input| (Partition::new(&input.topic, task), input))
-    });
-    let inputs: Vec<_> = inputs.collect();
-    let ends = ends(service, inputs.iter().map(|(partition, _)| partition.clone()).collect()).await;
-    for (partition, input) in inputs {
-        input.lag = ends.get(&partition).map(|end| (end - input.offset).max(0));
-    }
-    Report {
-        incarnation: showcase.roster.incarnation().into(),
-        version: env!("CARGO_PKG_VERSION").into(),
-        ready: view.is_some_and(|view| view.is_ready()),
-        tasks,
-        parts: showcase.status.parts(),
-        nodes: showcase.meters.nodes.lock().iter().map(node_counts).collect(),
-    }
-}
-
-fn node_counts((node, counts): (&String, &Counts)) -> (String, NodeCounts) {
-    let dropped = counts.drops().map(|(reason, count)| (reason.name().to_owned(), count));
-    (node.clone(), NodeCounts { records: counts.records, dropped: dropped.collect() })
 }
 
 fn sum_nodes<'a>(reports: impl Iterator<Item = &'a Report>) -> BTreeMap<&'a str, NodeCounts> {
@@ -151,24 +37,12 @@ fn sum_nodes<'a>(reports: impl Iterator<Item = &'a Report>) -> BTreeMap<&'a str,
     sums
 }
 
-/// As many as Kafka tells in time.
-async fn ends(service: &Service, partitions: Vec<Partition>) -> Offsets {
-    let (cluster, stop_at) = (Arc::clone(&service.cluster), Instant::now() + KAFKA_TIME / 2);
-    let ends = tokio::task::spawn_blocking(move || {
-        let end =
-            |partition| Some(cluster.watermarks(&partition).ok()?.end).map(|end| (partition, end));
-        partitions.into_iter().take_while(|_| Instant::now() < stop_at).map_while(end).collect()
-    });
-    timeout(KAFKA_TIME, ends).await.ok().and_then(Result::ok).unwrap_or_default()
-}
-
 async fn report_of(service: &Service, member: &Member) -> Result<Report, String> {
-    if member.instance == service.showcase.roster.id() {
+    if service.is_local(member) {
         return Ok(own_report(service).await);
     }
-    let address = member.address.as_deref().ok_or("it runs without --advertise")?;
     let report: Report =
-        service.peers.ask(address, PEER_PATH, None, Instant::now() + PEER_TIME).await?;
+        service.peers.ask(member, PEER_PATH, None, Instant::now() + PEER_TIME).await?;
     let is_its_own = report.incarnation == member.incarnation;
     is_its_own.then_some(report).ok_or_else(|| "another process has its address now".into())
 }
