@@ -1,7 +1,6 @@
 //! Builds a Go plugin: Go makes a WASI preview 1 module, and `wit-component` adapts and wraps it.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -38,13 +37,9 @@ fn build(directory: &Path) -> Result<Component, Error> {
     let mut go = Command::new("go");
     go.args(BUILD).arg("-o").arg(&module).current_dir(directory);
     go.env("GOOS", "wasip1").env("GOARCH", "wasm").stdin(Stdio::null()).stdout(std::io::stderr());
-    let status = go.status().map_err(|error| match error.kind() {
-        ErrorKind::NotFound => anyhow!(
-            "`go` is not installed, or not on the PATH. Install Go 1.26 or later, for example with\n  \
-             conda install -c conda-forge 'go>=1.26'"
-        ),
-        _ => anyhow!("cannot run `go`: {error}"),
-    })?;
+    let advice = "Install Go 1.26 or later, for example with\n  \
+                  conda install -c conda-forge 'go>=1.26'";
+    let status = go.status().map_err(|error| super::cannot_run("go", &error, advice))?;
     if !status.success() {
         return Err(anyhow!("cannot compile {}", directory.display()).into());
     }

@@ -1,11 +1,11 @@
 //! Builds a JavaScript or TypeScript plugin, by running the SDK's `build/main.js` with pinned tools.
 
 use std::fs::{self, File as Lock};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use include_dir::{Dir, include_dir};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -64,12 +64,7 @@ fn how_to_install() -> String {
 fn run(command: &mut Command) -> anyhow::Result<Output> {
     let tool = command.get_program().to_string_lossy().into_owned();
     let output = command.stdin(Stdio::null()).stderr(Stdio::inherit()).output();
-    output.map_err(|error| match error.kind() {
-        ErrorKind::NotFound => {
-            anyhow!("`{tool}` is not installed, or not on the PATH. {}", how_to_install())
-        }
-        _ => anyhow!("cannot run `{tool}`: {error}"),
-    })
+    output.map_err(|error| super::cannot_run(&tool, &error, &how_to_install()))
 }
 
 fn check_node() -> anyhow::Result<()> {

@@ -11,7 +11,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 
 use crate::Error;
 
@@ -66,6 +66,16 @@ fn builder(directory: &Path) -> Result<&'static Builder, Error> {
         };
         Error::Invalid(format!("error: {} {problem}", directory.display()))
     })
+}
+
+/// Why `tool` did not start. `advice` says how to install it.
+fn cannot_run(tool: &str, error: &io::Error, advice: &str) -> anyhow::Error {
+    match error.kind() {
+        io::ErrorKind::NotFound => {
+            anyhow!("`{tool}` is not installed, or not on the PATH. {advice}")
+        }
+        _ => anyhow!("cannot run `{tool}`: {error}"),
+    }
 }
 
 /// Whether a core module was linked with an SDK.

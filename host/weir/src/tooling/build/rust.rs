@@ -1,6 +1,5 @@
 //! Builds a Rust plugin: cargo makes a core module, and `wit-component` wraps it.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::{env, fs};
@@ -84,13 +83,11 @@ fn run(tool: &str, directory: &Path, arguments: &[&str]) -> anyhow::Result<Outpu
     let program = env::var_os(tool.to_uppercase()).unwrap_or_else(|| tool.into());
     let mut command = Command::new(program);
     command.args(arguments).current_dir(directory).stdin(Stdio::null()).stderr(Stdio::inherit());
-    command.output().map_err(|error| match error.kind() {
-        ErrorKind::NotFound => anyhow!(
-            "`{tool}` is not installed, or not on the PATH. Install Rust with\n  \
-             curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- --target {TARGET}"
-        ),
-        _ => anyhow!("cannot run `{tool}`: {error}"),
-    })
+    let advice = format!(
+        "Install Rust with\n  \
+         curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- --target {TARGET}"
+    );
+    command.output().map_err(|error| super::cannot_run(tool, &error, &advice))
 }
 
 fn check_target(directory: &Path) -> anyhow::Result<()> {
