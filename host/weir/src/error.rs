@@ -1,5 +1,6 @@
 //! Why a command or a library call failed.
 
+/// Its text is what the `weir` command would print.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

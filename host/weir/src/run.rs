@@ -74,6 +74,7 @@ impl RunOptions {
         Self { state_dir: directory.into(), ..self }
     }
 
+    /// How many threads process records.
     pub fn workers(self, workers: NonZeroUsize) -> Self {
         Self { workers, ..self }
     }
@@ -93,7 +94,8 @@ impl RunOptions {
         Self { stores: Some(Arc::new(factory)), ..self }
     }
 
-    /// Stops when `stop` is set, and leaves SIGTERM and SIGINT to the caller.
+    /// Stops when `stop` is set, and leaves SIGTERM and SIGINT to the caller. An instance that
+    /// fails may set it too.
     pub fn stop_when(self, stop: Arc<AtomicBool>) -> Self {
         Self { stop: Some(stop), ..self }
     }
@@ -103,6 +105,8 @@ impl Application {
     /// Runs one instance until SIGTERM or SIGINT, then commits and hands over its tasks.
     /// It waits for Kafka and for missing topics, and fails only where waiting cannot help.
     /// What runs is the current deployment, as with `weir run`, and so not always this application.
+    ///
+    /// Its signal handlers stay after it returns. [`RunOptions::stop_when`] does without them.
     pub fn run(&self, options: RunOptions) -> Result<(), Error> {
         LocalFile::from(self.clone()).run(options)
     }

@@ -19,7 +19,9 @@ use weir_wasm::{BindError, LoadError, Plugins, WasmGuest};
 use crate::registry::{self, Schemas};
 use crate::{Error, cache};
 
-/// Holds resolved secrets, so it has no `Debug`. Clones share the compiled plugins.
+/// A pipeline file and its plugins, checked and ready to run.
+///
+/// It holds resolved secrets, so it has no `Debug`. Clones share the compiled plugins.
 #[derive(Clone)]
 pub struct Application {
     parsed: Parsed,
@@ -130,9 +132,13 @@ impl Application {
         self.parsed.redact(text)
     }
 
-    /// The same application, with all of one plugin's settings replaced. They are no part of a
-    /// deployment, and hold only while the current one is this application's file.
-    pub fn with_settings(&self, plugin: &str, settings: serde_json::Value) -> Result<Self, Error> {
+    /// For a test case: the same application, with all of one plugin's settings replaced. They
+    /// would be no part of a deployment.
+    pub(crate) fn with_settings(
+        &self,
+        plugin: &str,
+        settings: serde_json::Value,
+    ) -> Result<Self, Error> {
         let names: Vec<_> = self.pipeline().plugins.iter().map(|p| p.name.as_str()).collect();
         let index = names.iter().position(|&name| name == plugin).ok_or_else(|| {
             let help = suggest::instead_of(plugin, &names);
