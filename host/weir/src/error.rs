@@ -13,6 +13,13 @@ pub enum Error {
     Failed(anyhow::Error),
 }
 
+impl Error {
+    /// For a reason that is not a finished report yet.
+    pub(crate) fn invalid(reason: impl std::fmt::Display) -> Self {
+        Self::Invalid(format!("error: {reason}"))
+    }
+}
+
 impl From<anyhow::Error> for Error {
     fn from(error: anyhow::Error) -> Self {
         Self::Failed(error)

@@ -114,16 +114,15 @@ impl Application {
 
 impl LocalFile {
     pub fn run(&self, options: RunOptions) -> Result<(), Error> {
-        let invalid = |reason| Error::Invalid(format!("error: {reason}"));
         let pipeline = self.pipeline();
         let access =
-            http::Access::new(&pipeline.http, options.listen, options.insecure).map_err(invalid)?;
-        crate::registry::check(pipeline).map_err(invalid)?;
+            http::Access::new(&pipeline.http, options.listen, options.insecure).map_err(Error::invalid)?;
+        crate::registry::check(pipeline).map_err(Error::invalid)?;
         let advertisable = options.advertise.as_deref().map_or(Ok(()), roster::check_address);
-        advertisable.map_err(|reason| invalid(format!("--advertise: {reason}")))?;
-        options.instance_id.as_deref().map_or(Ok(()), check_instance_id).map_err(invalid)?;
+        advertisable.map_err(|reason| Error::invalid(format!("--advertise: {reason}")))?;
+        options.instance_id.as_deref().map_or(Ok(()), check_instance_id).map_err(Error::invalid)?;
         let stop = options.stop.map_or_else(stop_on_signals, Ok)?;
-        let cluster: Arc<dyn Cluster> = Arc::new(Kafka::new(pipeline).map_err(invalid)?);
+        let cluster: Arc<dyn Cluster> = Arc::new(Kafka::new(pipeline).map_err(Error::invalid)?);
         let state = StateDirectory::open(options.state_dir.join(&pipeline.application))?;
         let socket = options.listen.map(http::bind).transpose()?;
         let address =

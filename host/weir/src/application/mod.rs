@@ -45,10 +45,10 @@ impl From<Diagnostics> for Refusal {
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
-        Self::Invalid(match refusal {
-            Refusal::Unreadable(message) => format!("error: {message}"),
-            Refusal::Mistakes(mistakes) => mistakes.to_string(),
-        })
+        match refusal {
+            Refusal::Unreadable(message) => Self::invalid(message),
+            Refusal::Mistakes(mistakes) => Self::Invalid(mistakes.to_string()),
+        }
     }
 }
 
@@ -142,7 +142,7 @@ impl Application {
         let names: Vec<_> = self.pipeline().plugins.iter().map(|p| p.name.as_str()).collect();
         let index = names.iter().position(|&name| name == plugin).ok_or_else(|| {
             let help = suggest::instead_of(plugin, &names);
-            Error::Invalid(format!("error: the pipeline has no plugin `{plugin}`; {help}"))
+            Error::invalid(format!("the pipeline has no plugin `{plugin}`; {help}"))
         })?;
         let mut changed = self.clone();
         changed.parsed.set_plugin_settings(index, settings.clone());

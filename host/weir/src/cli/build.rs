@@ -21,9 +21,7 @@ pub struct Args {
 /// Prints the path of each component.
 pub fn run(args: Args) -> Result<(), Error> {
     if args.output.is_some() && args.directories.len() > 1 {
-        return Err(Error::Invalid(
-            "error: --output names one file, so it takes one directory".into(),
-        ));
+        return Err(Error::invalid("--output names one file, so it takes one directory"));
     }
     for directory in &args.directories {
         println!("{}", build::build(directory, args.output.as_deref())?.display());

@@ -112,7 +112,7 @@ impl Session<'_> {
                 if next.pipeline().application == name {
                     return self.deploy(&next);
                 }
-                Err(Error::Invalid("error: a new `application` needs a new `weir dev`".into()))
+                Err(Error::invalid("a new `application` needs a new `weir dev`"))
             });
             if let Err(error) = deployed
                 && !is_over()

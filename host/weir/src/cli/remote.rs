@@ -40,10 +40,6 @@ pub struct Remote {
     wait: Duration,
 }
 
-fn invalid(reason: impl std::fmt::Display) -> Error {
-    Error::Invalid(format!("error: {reason}"))
-}
-
 impl Options {
     pub fn connect(self) -> Result<Remote, Error> {
         let has_scheme = self.url.contains("://");
@@ -55,13 +51,13 @@ impl Options {
         };
         // The text is not repeated, since it may hold a password.
         let base = (Url::parse(&url).ok().filter(is_plain))
-            .ok_or_else(|| invalid("--url must be like http://HOST:PORT or https://HOST:PORT"))?;
+            .ok_or_else(|| Error::invalid("--url must be like http://HOST:PORT or https://HOST:PORT"))?;
         if self.ca.is_some() && base.scheme() == "http" {
-            return Err(invalid("--ca needs a --url that starts with https://"));
+            return Err(Error::invalid("--ca needs a --url that starts with https://"));
         }
-        let trust = self.ca.map(|ca| Trust::only(&ca, "--ca")).transpose().map_err(invalid)?;
+        let trust = self.ca.map(|ca| Trust::only(&ca, "--ca")).transpose().map_err(Error::invalid)?;
         let token = self.token.as_deref().map(str::trim).filter(|token| !token.is_empty());
-        let builder = ClientBuilder::from(client::builder(token, trust).map_err(invalid)?);
+        let builder = ClientBuilder::from(client::builder(token, trust).map_err(Error::invalid)?);
         let client =
             builder.timeout(TIMEOUT).build().map_err(|error| anyhow!(client::cause(&error)))?;
         Ok(Remote { client, base, wait: Duration::from_secs(self.wait.into()) })
@@ -91,11 +87,11 @@ impl Remote {
                     thread::sleep(RETRY_AFTER)
                 }
                 StatusCode::UNAUTHORIZED => {
-                    return Err(invalid(
+                    return Err(Error::invalid(
                         "set WEIR_TOKEN or --token to the pipeline's `http.token`",
                     ));
                 }
-                _ if status.is_client_error() && !is_about_key => return Err(invalid(reason)),
+                _ if status.is_client_error() && !is_about_key => return Err(Error::invalid(reason)),
                 _ => return Err(anyhow!(reason).into()),
             }
         }

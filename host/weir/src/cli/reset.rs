@@ -64,7 +64,7 @@ fn confirm(application: &str, changes: &Changes) -> Result<(), Error> {
         describe(changes)
     );
     if !io::stdin().is_terminal() {
-        return Err(Error::Invalid("error: nothing was changed; add --yes to go ahead".into()));
+        return Err(Error::invalid("nothing was changed; add --yes to go ahead"));
     }
     eprint!("Type the application's name to go ahead: ");
     let mut answer = String::new();

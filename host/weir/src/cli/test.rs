@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Result<(), Error> {
         }
     }
     if outcomes.is_empty() {
-        return Err(Error::Invalid(format!("error: no case has `{wanted}` in its name")));
+        return Err(Error::invalid(format!("no case has `{wanted}` in its name")));
     }
     let failed = outcomes.iter().filter(|outcome| !outcome.passed).count();
     let passed = outcomes.len() - failed;

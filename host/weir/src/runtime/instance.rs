@@ -6,8 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use anyhow::anyhow;
-
 use super::budget::Budget;
 use super::deploy::course::Course;
 use super::deploy::keeper::{Keeper, Premises};
@@ -71,8 +69,7 @@ impl Instance {
     pub fn run(&self, stop: Arc<AtomicBool>) -> Result<(), Error> {
         match self.run_announced(stop) {
             Ok(()) | Err(Setback::Cancelled) => Ok(()),
-            Err(Setback::Misfit(reason)) => Err(Error::Invalid(format!("error: {reason}"))),
-            Err(setback) => Err(Error::Failed(anyhow!("{setback}"))),
+            Err(setback) => Err(setback.into()),
         }
     }
 

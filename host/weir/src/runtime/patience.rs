@@ -62,7 +62,7 @@ impl From<TaskError> for Setback {
 impl From<Setback> for Error {
     fn from(setback: Setback) -> Self {
         match setback {
-            Setback::Misfit(reason) => Self::Invalid(format!("error: {reason}")),
+            Setback::Misfit(reason) => Self::invalid(reason),
             setback => Self::Failed(anyhow::anyhow!("{setback}")),
         }
     }

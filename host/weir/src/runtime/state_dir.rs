@@ -41,15 +41,15 @@ impl StateDirectory {
         let unusable = || format!("cannot use the state directory {}", path.display());
         let format = read_format(&path).with_context(unusable)?;
         if let Some(newer) = format.filter(|&format| format > FORMAT) {
-            return Err(Error::Invalid(format!(
-                "error: the state directory {} has format {newer}, from a newer weir; this one \
+            return Err(Error::invalid(format!(
+                "the state directory {} has format {newer}, from a newer weir; this one \
                  reads format {FORMAT}. Upgrade, or choose another --state-dir",
                 path.display()
             )));
         }
         let Some(lock) = lock(&path).with_context(unusable)? else {
-            return Err(Error::Invalid(format!(
-                "error: the state directory {} is in use by another instance; give each its own \
+            return Err(Error::invalid(format!(
+                "the state directory {} is in use by another instance; give each its own \
                  --state-dir",
                 path.display()
             )));
