@@ -1,13 +1,10 @@
 //! Slow work on a thread of its own, so that the log is followed meanwhile.
 
-use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
 use crate::os::{mpsc, thread};
 use crate::runtime::patience::{Patience, Setback, this_thread};
-
-/// With this much, calls into a guest need no stack of their own.
-const STACK_BYTES: usize = 4 << 20;
+use crate::runtime::threads::{self, GUEST_STACK_BYTES};
 
 /// Called off when dropped.
 pub struct Job<T> {
@@ -23,15 +20,14 @@ impl<T: Send + 'static> Job<T> {
     ) -> Result<Self, Setback> {
         let (patience, (sender, result)) = (Patience::default(), mpsc::channel());
         let (own, waker) = (patience.clone(), this_thread());
-        let spawned =
-            thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(move || {
-                let outcome = panic::catch_unwind(AssertUnwindSafe(|| work(&own)));
-                let panicked = |_| Err(Setback::Fatal(format!("thread {name} panicked")));
-                // No one waits for a job that was called off.
-                drop(sender.send(outcome.unwrap_or_else(panicked)));
-                waker.wake();
-            });
-        spawned.map_err(|error| Setback::Fatal(format!("cannot start a thread: {error}")))?;
+        let builder = thread::Builder::new().name(name.into()).stack_size(GUEST_STACK_BYTES);
+        let spawned = builder.spawn(move || {
+            let outcome = threads::catch_panic(name, || work(&own)).flatten();
+            // No one waits for a job that was called off.
+            drop(sender.send(outcome));
+            waker.wake();
+        });
+        spawned.map_err(threads::cannot_start)?;
         Ok(Self { patience, result })
     }
 

@@ -12,6 +12,7 @@ use crate::os::{self, mpsc, thread};
 use crate::runtime::internal::{self, Internal, Role};
 use crate::runtime::patience::{Patience, Setback, this_thread};
 use crate::runtime::ports::{Cluster, Fault, Feed, Journal, Partition};
+use crate::runtime::threads;
 use crate::throttle::Throttle;
 
 const QUEUE_BYTES: usize = 1 << 20;
@@ -44,8 +45,7 @@ impl Herald {
             stop.fetch_or(!own_patience.is_cancelled(), Ordering::Release);
             drop(sender.send(outcome));
         });
-        let spawned =
-            spawned.map_err(|error| Setback::Fatal(format!("cannot start a thread: {error}")))?;
+        let spawned = spawned.map_err(threads::cannot_start)?;
         Ok(Self { patience, thread: spawned.thread().clone(), ended })
     }
 

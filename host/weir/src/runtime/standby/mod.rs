@@ -19,6 +19,7 @@ use super::restore::Restorer;
 use super::roster::Announcement;
 use super::session::Session;
 use super::state_dir::Claim;
+use super::threads;
 use crate::os::{self, thread};
 
 const GLANCE: Duration = Duration::from_millis(100);
@@ -151,8 +152,7 @@ impl Keeper<'_> {
             stand_by(&restorer, claim, &instance)
         };
         let thread = thread::Builder::new().name("weir-standby".into()).spawn(follow);
-        let thread =
-            thread.map_err(|error| Setback::Fatal(format!("cannot start a thread: {error}")))?;
+        let thread = thread.map_err(threads::cannot_start)?;
         self.running.insert(task, Running { deployment, patience, thread });
         Ok(())
     }
@@ -166,7 +166,7 @@ impl Keeper<'_> {
                 tracing::warn!(task, "a standby failed, and starts again in {pause:?}: {setback}");
                 self.failures.insert(task, (now + pause, pause));
             }
-            Some(Err(_)) => return Err(Setback::Fatal("thread weir-standby panicked".into())),
+            Some(Err(_)) => return Err(threads::panicked("weir-standby")),
         }
         Ok(())
     }

@@ -1,6 +1,5 @@
 //! The threads that wait for Kafka on a worker's behalf, so that the worker never does.
 
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -15,6 +14,7 @@ use crate::runtime::patience::{Patience, Setback};
 use crate::runtime::ports::{Fetcher, Producer};
 use crate::runtime::restore::Restorer;
 use crate::runtime::session::Session;
+use crate::runtime::threads;
 
 pub enum Report {
     /// The producer is ready, and none of its earlier transactions is open.
@@ -99,17 +99,14 @@ impl Threads {
     fn spawn(&mut self, name: &'static str, work: impl FnOnce(&Reporter) + Send + 'static) {
         let reporter = self.reporter.clone();
         let thread = thread::Builder::new().name(name.into()).spawn(move || {
-            if panic::catch_unwind(AssertUnwindSafe(|| work(&reporter))).is_err() {
-                reporter.send(Report::Failed(Setback::Fatal(format!("thread {name} panicked"))));
+            if let Err(setback) = threads::catch_panic(name, || work(&reporter)) {
+                reporter.send(Report::Failed(setback));
             }
         });
         self.threads.retain(|thread| !thread.is_finished());
         match thread {
             Ok(thread) => self.threads.push(thread),
-            Err(error) => {
-                let setback = Setback::Fatal(format!("cannot start a thread: {error}"));
-                self.reporter.send(Report::Failed(setback));
-            }
+            Err(error) => self.reporter.send(Report::Failed(threads::cannot_start(error))),
         }
     }
 }
