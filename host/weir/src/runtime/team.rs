@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::deploy::globals;
 use super::idle::PROBE_INTERVAL;
 use super::orphans::Orphans;
 use super::patience::{Patience, Setback};
 use super::ports::Offsets;
 use super::session::Session;
 use super::threads::{self, GUEST_STACK_BYTES};
-use super::{standby, worker};
+use super::{global, standby, worker};
 use crate::os;
 use crate::os::mpsc::{self, Receiver, Sender};
 use crate::os::thread::{self, Thread};
@@ -63,7 +62,7 @@ impl Team {
             }
         })?;
         self.spawn("weir-global", |session, patience, notify| {
-            let reason = globals::run(session, patience, &|| notify(Notice::GlobalsLoaded))?;
+            let reason = global::run(session, patience, &|| notify(Notice::GlobalsLoaded))?;
             notify(Notice::Outdated(reason));
             Ok(())
         })?;

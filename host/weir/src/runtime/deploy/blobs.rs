@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use super::log::{self, Log};
 use super::message::{Blob, Message};
-use super::reading;
 use crate::application::package::digest;
 use crate::runtime::internal::Role;
 use crate::runtime::patience::{Patience, Setback, wall_ms};
 use crate::runtime::ports::{Cluster, Fetcher, Partition};
+use crate::runtime::reading;
 
 const CHUNK_BYTES: usize = 512 << 10;
 /// Of a chunk's key, and of its batch.

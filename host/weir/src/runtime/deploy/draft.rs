@@ -13,13 +13,13 @@ use super::history::{History, KEPT};
 use super::log::{self, Log};
 use super::manifest::Manifest;
 use super::message::{Blob, Drain, Message, Origin, Proposal};
-use super::reading;
 use crate::Application;
 use crate::application::package::{LocalFile, digest};
 use crate::runtime::internal::Role;
 use crate::runtime::patience::{Patience, Setback, wall_ms};
 use crate::runtime::plan::{Plan, Preview};
 use crate::runtime::ports::Cluster;
+use crate::runtime::reading;
 use crate::runtime::task_record::TaskRecord;
 
 pub struct Draft {

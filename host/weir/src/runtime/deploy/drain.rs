@@ -4,9 +4,9 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use super::message::{Drain, Message, Proposal};
-use super::reading;
 use crate::runtime::patience::{Patience, Setback, this_thread};
 use crate::runtime::ports::{Cluster, Fault, Feed, Partition};
+use crate::runtime::reading;
 use crate::runtime::session::Session;
 use crate::runtime::task_record::TaskRecord;
 

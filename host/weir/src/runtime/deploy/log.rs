@@ -6,10 +6,10 @@ use weir_pipeline::config::Pipeline;
 
 use super::history::History;
 use super::message::{Message, Unreadable};
-use super::reading;
 use crate::runtime::internal::{self, Internal, Role};
 use crate::runtime::patience::{Patience, Setback, this_thread};
 use crate::runtime::ports::{Cluster, Fault, Feed, Fetcher, Journal, Partition};
+use crate::runtime::reading;
 
 const QUEUE_BYTES: usize = 1 << 20;
 const KEY: &[u8] = b"deployments";

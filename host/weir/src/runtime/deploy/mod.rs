@@ -18,7 +18,6 @@ pub(crate) mod message;
 
 pub(super) mod course;
 pub(super) mod fit;
-pub(super) mod globals;
 pub(super) mod keeper;
 pub(super) mod start;
 
@@ -27,7 +26,6 @@ mod drain;
 mod job;
 mod manifest;
 mod preparation;
-pub(super) mod reading;
 mod referee;
 #[cfg(test)]
 mod tests;

@@ -9,15 +9,15 @@ use weir_engine::{Position, Progress, Stores, Task};
 use weir_pipeline::topology::{StoreSpec, TopicId, Topology};
 use weir_wasm::WasmGuest;
 
-use super::checkpoint::{Checkpoint, Checkpoints, Log};
-use super::deployment::Deployment;
-use super::global_letters::Letters;
-use super::patience::{Patience, Setback, this_thread, wall_ms};
-use super::ports::{Fault, Feed, Fetcher, Partition};
-use super::session::Session;
-use super::tally::Tally;
-use super::view::Global;
+use super::letters::Letters;
 use crate::os;
+use crate::runtime::checkpoint::{Checkpoint, Checkpoints, Log};
+use crate::runtime::deployment::Deployment;
+use crate::runtime::patience::{Patience, Setback, this_thread, wall_ms};
+use crate::runtime::ports::{Fault, Feed, Fetcher, Partition};
+use crate::runtime::session::Session;
+use crate::runtime::tally::Tally;
+use crate::runtime::view::Global;
 
 pub struct Tables<'a> {
     session: &'a Session,

@@ -13,12 +13,12 @@ use weir_engine::record::{Output, Record};
 use weir_pipeline::config::Guarantee;
 use weir_pipeline::topology::TopicId;
 
-use super::deploy::reading;
-use super::deployment::Deployment;
-use super::internal::{Internal, Role};
-use super::patience::{Patience, Setback};
-use super::ports::{Fault, Fetcher, Outgoing, Partition, Producer, ProducerSpec};
-use super::session::Session;
+use crate::runtime::deployment::Deployment;
+use crate::runtime::internal::{Internal, Role};
+use crate::runtime::patience::{Patience, Setback};
+use crate::runtime::ports::{Fault, Fetcher, Outgoing, Partition, Producer, ProducerSpec};
+use crate::runtime::reading;
+use crate::runtime::session::Session;
 
 const FORMAT: u32 = 1;
 /// Instances take the id from each other at different times within this, so that one gets through.

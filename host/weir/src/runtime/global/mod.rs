@@ -3,6 +3,9 @@
 //! Deployments that define the same tables share one copy. Otherwise the new one gets a copy of
 //! its own, so that loading it disturbs no task.
 
+mod letters;
+mod tables;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::io;
@@ -11,13 +14,14 @@ use std::sync::{Arc, Weak};
 
 use weir_engine::store::{MemoryStore, StoreError};
 
+use self::tables::Tables;
+pub use self::tables::definition;
+use super::deployment::Deployment;
+use super::patience::{Patience, Setback, this_thread};
+use super::session::Session;
+use super::shelf::unusable;
+use super::state_dir::Claim;
 use crate::application::package::digest;
-use crate::runtime::deployment::Deployment;
-use crate::runtime::global::Tables;
-use crate::runtime::patience::{Patience, Setback, this_thread};
-use crate::runtime::session::Session;
-use crate::runtime::shelf::unusable;
-use crate::runtime::state_dir::Claim;
 
 /// Calls `on_loaded` once the first tables have all that their topics held at the start. Returns
 /// the reason if they must be loaded afresh, which tasks that use them cannot sit through.
@@ -51,7 +55,7 @@ pub fn run(
 /// Its fields drop in order: the stores close before the claim is given up.
 struct Copies<'a> {
     /// By the name of their directory.
-    copies: BTreeMap<String, Copy<'a>>,
+    copies: BTreeMap<String, OpenCopy<'a>>,
     session: &'a Session,
     patience: &'a Patience,
     /// The deployment whose tables queries see.
@@ -59,7 +63,7 @@ struct Copies<'a> {
     claim: Claim,
 }
 
-struct Copy<'a> {
+struct OpenCopy<'a> {
     tables: Tables<'a>,
     /// It was not thrown away yet, for a fault that a fresh start might cure.
     is_inherited: bool,
@@ -144,9 +148,9 @@ impl<'a> Copies<'a> {
             fs::create_dir_all(&directory).map_err(unusable)?;
             let store = self.session.shelf.backend.open(&directory)?.store;
             let tables = Tables::open(self.session, deployment, store, self.patience)?;
-            self.copies.insert(name.to_owned(), Copy { tables, is_inherited });
+            self.copies.insert(name.to_owned(), OpenCopy { tables, is_inherited });
         }
-        let Some(Copy { tables, .. }) = self.copies.get_mut(name) else { return Ok(false) };
+        let Some(OpenCopy { tables, .. }) = self.copies.get_mut(name) else { return Ok(false) };
         let moved = tables.follow()?;
         if tables.is_loaded() {
             deployment.global.get_or_init(|| Ok(tables.lend_to(deployment)));

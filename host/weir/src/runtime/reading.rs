@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use weir_engine::record::Record;
 
+use super::patience::{Patience, Setback, this_thread};
+use super::ports::{Fetcher, Partition};
 use crate::os;
-use crate::runtime::patience::{Patience, Setback, this_thread};
-use crate::runtime::ports::{Fetcher, Partition};
 
-/// Several chunks.
+/// Several of a component's chunks.
 pub const QUEUE_BYTES: usize = 8 << 20;
 
 const STUCK_AFTER: Duration = Duration::from_secs(20);
