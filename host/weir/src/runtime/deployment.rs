@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use weir_engine::TaskConfig;
 use weir_engine::store::Store;
 use weir_pipeline::config::Pipeline;
-use weir_pipeline::topology::{StoreId, Topology};
+use weir_pipeline::topology::{Op, OperatorId, StoreId, Topology};
 use weir_wasm::WasmGuest;
 
 use super::budget::Budget;
@@ -90,6 +90,12 @@ impl Deployment {
     pub fn reads(&self, topic: &str) -> bool {
         let topology = self.topology();
         topics::readers(topology, false).any(|(_, id)| topology.topics[id].name == topic)
+    }
+
+    /// Whether it has `reader` read its topic again from the beginning.
+    pub fn reloads(&self, reader: OperatorId) -> bool {
+        let op = &self.topology().operators[reader].op;
+        matches!(op, Op::Source(source) if source.reload_in == self.number)
     }
 
     pub fn task_config(&self, partition: Option<u32>, budget: &Budget) -> TaskConfig {

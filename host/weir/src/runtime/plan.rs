@@ -152,7 +152,7 @@ fn message_limit(
         let Some(topic) = topology.topics.iter().position(|topic| topic.name == name) else {
             return false;
         };
-        !topology.operators.iter().any(|operator| super::topics::writes(operator, topic))
+        !topology.operators.iter().any(|operator| operator.topics_written().contains(&topic))
     };
     let limits = (topics.iter().filter(|name| !is_only_read(name))).map(|name| {
         number(settings, name, "max.message.bytes").unwrap_or(DEFAULT_MAX_MESSAGE_BYTES)

@@ -1,20 +1,6 @@
 //! What a topology does with its topics.
 
-use weir_pipeline::topology::{
-    Destination, Layout, OnError, Op, Operator, OperatorId, Source, TopicId, Topology,
-};
-
-pub fn writes(operator: &Operator, topic: TopicId) -> bool {
-    operator.on_error == OnError::DeadLetter(topic)
-        || match &operator.op {
-            Op::Send(send) => send.topic == topic,
-            Op::Sink(sink) => match &sink.destination {
-                Destination::Topic(only) => *only == topic,
-                Destination::Selected { allow, .. } => allow.contains(&topic),
-            },
-            _ => false,
-        }
-}
+use weir_pipeline::topology::{Layout, Op, OperatorId, Source, TopicId, Topology};
 
 /// The operators that read a topic, in the global stages or in the others.
 pub fn readers(topology: &Topology, global: bool) -> impl Iterator<Item = (OperatorId, TopicId)> {

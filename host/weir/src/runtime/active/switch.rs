@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weir_engine::{Leftovers, Position};
-use weir_pipeline::topology::{Op, StoreSpec};
+use weir_pipeline::topology::StoreSpec;
 
 use super::{ActiveTask, Fittings, Inlet, Phase};
 use crate::runtime::deploy::message::Proposal;
@@ -70,10 +70,8 @@ impl ActiveTask {
         let (old, new) = (self.deployment.topology(), next.topology());
         let can_feed = |(reader, topic): (usize, usize)| {
             let name = &new.topics[topic].name;
-            let reloads =
-                matches!(&new.operators[reader].op, Op::Source(it) if it.reload_in == next.number);
             if self.inlets.iter().any(|inlet| inlet.partition.topic == *name) {
-                return !reloads;
+                return !next.reloads(reader);
             }
             next.starts.contains_key(&Partition::new(name, self.number))
         };
@@ -109,9 +107,7 @@ impl ActiveTask {
                 }
                 None => {
                     let start = next.starts[&partition];
-                    let reloads = matches!(
-                        &topology.operators[reader].op, Op::Source(it) if it.reload_in == next.number
-                    );
+                    let reloads = next.reloads(reader);
                     let left_at = self.owner.left_at(&name, &next.plan).filter(|_| !reloads);
                     let offset = left_at.map_or(start.offset, |offset| offset.max(start.first));
                     let position = Position { next_offset: Some(offset), ..Position::default() };

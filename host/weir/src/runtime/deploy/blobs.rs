@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use super::log::{self, Log};
+use super::log::Log;
 use super::message::{Blob, Message};
 use crate::application::package::digest;
-use crate::runtime::internal::Role;
+use crate::runtime::internal::{self, Role};
 use crate::runtime::patience::{Patience, Setback, wall_ms};
 use crate::runtime::ports::{Cluster, Fetcher, Partition};
 use crate::runtime::reading;
@@ -26,7 +26,7 @@ pub struct Blobs<'a> {
 
 impl<'a> Blobs<'a> {
     pub fn new(application: &str, cluster: &'a dyn Cluster, patience: &'a Patience) -> Self {
-        let partition = log::partition(application, Role::Components);
+        let partition = internal::first_partition(application, Role::Components);
         Self { partition, cluster, patience, fetcher: None }
     }
 

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::log;
 use super::message::Proposal;
 use crate::os::Mutex;
 use crate::runtime::deployment::Deployment;
-use crate::runtime::internal::Role;
+use crate::runtime::internal::{self, Role};
 use crate::runtime::patience::{Patience, Setback};
 use crate::runtime::session::Session;
 
@@ -119,7 +118,7 @@ impl Course {
 /// Returns the current deployment, once the orders reflect all that the log holds now. Whatever a
 /// task's last owner had heard is then known here too, so the task can never go back.
 pub fn catch_up(session: &Session, patience: &Patience) -> Result<Arc<Deployment>, Setback> {
-    let partition = log::partition(&session.name, Role::Deployments);
+    let partition = internal::first_partition(&session.name, Role::Deployments);
     let end = patience.retry(|| session.cluster.watermarks(&partition))?.end;
     loop {
         let state = session.course.0.lock();

@@ -15,7 +15,7 @@ use super::manifest::Manifest;
 use super::message::{Blob, Drain, Message, Origin, Proposal};
 use crate::Application;
 use crate::application::package::{LocalFile, digest};
-use crate::runtime::internal::Role;
+use crate::runtime::internal::{self, Role};
 use crate::runtime::patience::{Patience, Setback, wall_ms};
 use crate::runtime::plan::{Plan, Preview};
 use crate::runtime::ports::Cluster;
@@ -188,7 +188,7 @@ fn check_is_new(
     cluster: &dyn Cluster,
     patience: &Patience,
 ) -> Result<(), Setback> {
-    let records = log::partition(application, Role::TaskRecords);
+    let records = internal::first_partition(application, Role::TaskRecords);
     if patience.retry(|| cluster.describe(&[&records.topic]))?.is_empty() {
         return Ok(());
     }
@@ -201,7 +201,7 @@ fn check_is_new(
         }
     })?;
     if has_run_later {
-        Err(log::truncated(&log::partition(application, Role::Deployments)))
+        Err(log::truncated(&internal::first_partition(application, Role::Deployments)))
     } else {
         Ok(())
     }

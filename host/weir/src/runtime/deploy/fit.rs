@@ -108,10 +108,8 @@ fn starts(
         if running.reads(name) {
             continue;
         }
-        let (from_end, from_beginning) = match &topology.operators[reader].op {
-            Op::Source(source) => (source.start_at_latest, source.reload_in == next.number),
-            _ => (false, false),
-        };
+        let op = &topology.operators[reader].op;
+        let from_end = matches!(op, Op::Source(source) if source.start_at_latest);
         let numbers = 0..next.plan.layout.topics[topic];
         let partitions: Vec<_> = numbers.map(|number| Partition::new(name, number)).collect();
         let unstable = || Fault::Transient(format!("a transaction is open on topic `{name}`"));
@@ -119,7 +117,7 @@ fn starts(
         for partition in partitions {
             let held = patience.retry(|| cluster.watermarks(&partition))?;
             let offset = match group.get(&partition) {
-                _ if from_beginning => held.start,
+                _ if next.reloads(reader) => held.start,
                 Some(&offset) => offset.clamp(held.start, held.end.max(held.start)),
                 None if from_end => held.end,
                 None => held.start,

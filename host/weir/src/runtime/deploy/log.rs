@@ -23,10 +23,6 @@ pub struct Log {
     journal: Box<dyn Journal>,
 }
 
-pub fn partition(application: &str, role: Role) -> Partition {
-    Partition::new(&Internal::single(application, role).name, 0)
-}
-
 impl Log {
     /// Makes the topics if they are missing, and reads to the end.
     pub fn provide(
@@ -46,7 +42,7 @@ impl Log {
         cluster: &dyn Cluster,
         patience: &Patience,
     ) -> Result<History, Setback> {
-        let topic = partition(application, Role::Deployments).topic;
+        let topic = Internal::single(application, Role::Deployments).name;
         if patience.retry(|| cluster.describe(&[&topic]))?.is_empty() {
             return Ok(History::default());
         }
@@ -58,7 +54,7 @@ impl Log {
         cluster: &dyn Cluster,
         patience: &Patience,
     ) -> Result<Self, Setback> {
-        let partition = partition(application, Role::Deployments);
+        let partition = internal::first_partition(application, Role::Deployments);
         let offsets = patience.retry(|| cluster.watermarks(&partition))?;
         if offsets.start > 0 {
             return Err(truncated(&partition));

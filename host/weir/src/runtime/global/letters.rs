@@ -14,7 +14,7 @@ use weir_pipeline::config::Guarantee;
 use weir_pipeline::topology::TopicId;
 
 use crate::runtime::deployment::Deployment;
-use crate::runtime::internal::{Internal, Role};
+use crate::runtime::internal::{self, Role};
 use crate::runtime::patience::{Patience, Setback};
 use crate::runtime::ports::{Fault, Fetcher, Outgoing, Partition, Producer, ProducerSpec};
 use crate::runtime::reading;
@@ -40,7 +40,7 @@ pub struct Letters<'a> {
 
 impl<'a> Letters<'a> {
     pub fn new(session: &'a Session, patience: &Patience) -> Self {
-        let marks = Partition::new(&Internal::single(&session.name, Role::Letters).name, 0);
+        let marks = internal::first_partition(&session.name, Role::Letters);
         Self { session, patience: patience.clone(), marks, producer: None, attempts: 0 }
     }
 

@@ -13,7 +13,7 @@ pub use self::durability::Replication;
 pub use self::ownership::Ownership;
 pub use self::provide::{adopt, fit, present, provide};
 use super::patience::Setback;
-use super::ports::{NewTopic, TopicInfo, TopicSettings};
+use super::ports::{NewTopic, Partition, TopicInfo, TopicSettings};
 
 /// Kafka's default.
 pub const DEFAULT_MAX_MESSAGE_BYTES: i64 = 1_048_588;
@@ -127,6 +127,11 @@ pub fn of_tasks(pipeline: &Pipeline, layout: &Layout) -> Vec<Internal> {
         .any(|&id| matches!(topology.operators[id].on_error, OnError::DeadLetter(_))))
     .then(|| Internal::single(&pipeline.application, Role::Letters));
     changelogs.chain(repartitions).chain(letters).chain(last).collect()
+}
+
+/// Of the application's only topic with this role.
+pub fn first_partition(application: &str, role: Role) -> Partition {
+    Partition::new(&Internal::single(application, role).name, 0)
 }
 
 /// For listing topics where the partition counts do not matter, or cannot be known.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use weir_engine::record::Record;
 
-use super::{Internal, Role};
+use super::{Role, first_partition};
 use crate::os;
 use crate::runtime::patience::{Patience, Setback, this_thread};
 use crate::runtime::ports::{Cluster, Fault, Partition, TopicInfo};
@@ -38,7 +38,7 @@ struct Entry {
 
 impl Ownership {
     pub fn empty(application: &str) -> Self {
-        let partition = Partition::new(&Internal::single(application, Role::Ownership).name, 0);
+        let partition = first_partition(application, Role::Ownership);
         Self { partition, topics: BTreeMap::new(), resets: BTreeSet::new() }
     }
 
