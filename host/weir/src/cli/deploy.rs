@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use serde_json::json;
+use weir_pipeline::config::Pipeline;
 
 use super::report::print;
 use crate::application::package::LocalFile;
@@ -67,35 +68,34 @@ pub fn run(args: DeployArgs) -> Result<(), Error> {
 }
 
 pub fn deploy(application: &Application, options: &Options) -> Result<(), Error> {
-    carry_out(&application.clone().into(), options, &|history, cluster, patience| {
+    carry_out(application.pipeline(), options, &|history, cluster, patience| {
         Draft::new(application, Origin::Deploy, &options.discard_state, history, cluster, patience)
     })
 }
 
 pub fn roll_back(args: RollbackArgs) -> Result<(), Error> {
     let file = LocalFile::without_plugins(&args.file)?;
-    carry_out(&file, &args.options, &|history, cluster, patience| {
+    carry_out(file.pipeline(), &args.options, &|history, cluster, patience| {
         Draft::rollback(&file, args.to, &args.options.discard_state, history, cluster, patience)
     })
 }
 
-pub fn connect(file: &LocalFile) -> Result<Arc<dyn Cluster>, Error> {
-    Ok(Arc::new(Kafka::new(file.pipeline()).map_err(Setback::Misfit)?))
+pub fn connect(pipeline: &Pipeline) -> Result<Arc<dyn Cluster>, Error> {
+    Ok(Arc::new(Kafka::new(pipeline).map_err(Setback::Misfit)?))
 }
 
-fn carry_out(file: &LocalFile, options: &Options, drafter: Drafter<'_>) -> Result<(), Error> {
-    let (cluster, patience) = (connect(file)?, Patience::of_a_command());
+fn carry_out(pipeline: &Pipeline, options: &Options, drafter: Drafter<'_>) -> Result<(), Error> {
+    let (cluster, patience) = (connect(pipeline)?, Patience::of_a_command());
     let plan = |history: &History| {
         let draft = drafter(history, &*cluster, &patience)?;
         let checked = draft.check(history, &*cluster, &patience);
         show_plan(draft, checked, options)
     };
     if options.dry_run {
-        let (draft, checked) =
-            plan(&Log::read(&file.pipeline().application, &*cluster, &patience)?)?;
+        let (draft, checked) = plan(&Log::read(&pipeline.application, &*cluster, &patience)?)?;
         return show_json(&draft, &checked.rejoin_for, None, None, options);
     }
-    let mut command = Command::start(file.pipeline(), &cluster, &patience)?;
+    let mut command = Command::start(pipeline, &cluster, &patience)?;
     let outcome = (|| {
         let waiting = || tracing::info!("waiting for a deployment that is under way");
         let (draft, checked) = plan(command.history(waiting)?)?;

@@ -28,7 +28,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<(), Error> {
     let file = LocalFile::without_plugins(&args.file)?;
     let application = &file.pipeline().application;
-    let history = Log::read(application, &*connect(&file)?, &Patience::of_a_command())?;
+    let history = Log::read(application, &*connect(file.pipeline())?, &Patience::of_a_command())?;
     let listing = Listing::of(&history);
     if args.json {
         return print(&format!("{:#}\n", json!(listing)));

@@ -125,8 +125,7 @@ impl Session<'_> {
 
     fn deploy(&self, application: &Application) -> Result<(), Error> {
         let pipeline = application.pipeline();
-        let (cluster, patience) =
-            (deploy::connect(&application.clone().into())?, Patience::of_a_command());
+        let (cluster, patience) = (deploy::connect(pipeline)?, Patience::of_a_command());
         let history = Log::read(&pipeline.application, &*cluster, &patience)?;
         let plan =
             Draft::new(application, Origin::Deploy, &[], &history, &*cluster, &patience)?.plan;

@@ -1,15 +1,13 @@
 //! `weir query`
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 
-use anyhow::Context;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::remote::{self, Remote};
-use super::report::print;
+use super::report::{print, print_part};
 use crate::Error;
 
 const PAGE: u64 = 1000;
@@ -138,10 +136,8 @@ fn print_pages(
         let paging = [("limit", left.min(PAGE).to_string()), ("cursor", from)];
         let page: Page = remote.get(path, &[parameters, &paging[..]].concat())?;
         let lines = page.items.iter().map(|row| line(row, &["key", "start", "end", "value"], json));
-        match io::stdout().write_all(lines.collect::<String>().as_bytes()) {
-            // As with `| head`: the other pages are not wanted.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
-            written => written.context("cannot write to standard output")?,
+        if !print_part(&lines.collect::<String>())? {
+            break;
         }
         (left, cursor) = (left.saturating_sub(page.items.len() as u64), page.cursor);
         stale |= page.stale;

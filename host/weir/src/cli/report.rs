@@ -7,9 +7,14 @@ use anyhow::Context;
 use crate::Error;
 
 pub fn print(report: &str) -> Result<(), Error> {
-    match io::stdout().write_all(report.as_bytes()) {
+    print_part(report).map(drop)
+}
+
+/// Returns whether anyone would read more.
+pub fn print_part(part: &str) -> Result<bool, Error> {
+    match io::stdout().write_all(part.as_bytes()) {
         // As with `| head`: the reader has all that it wants.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => Ok(result.context("cannot write to standard output")?),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        result => Ok(result.map(|()| true).context("cannot write to standard output")?),
     }
 }

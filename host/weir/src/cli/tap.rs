@@ -1,12 +1,13 @@
 //! `weir tap`
 
 use std::collections::HashMap;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 
 use anyhow::{Context, anyhow};
 use serde_json::value::RawValue;
 
 use super::remote;
+use super::report::print_part;
 use crate::Error;
 
 #[derive(clap::Args)]
@@ -50,9 +51,8 @@ pub fn run(args: Args) -> Result<(), Error> {
             event if event == "drop" || !args.drops => {
                 shown += 1;
                 let line = if args.json { data.to_owned() } else { describe(&fields) };
-                match writeln!(io::stdout(), "{line}") {
-                    Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
-                    written => written.context("cannot write to standard output")?,
+                if !print_part(&format!("{line}\n"))? {
+                    break;
                 }
             }
             _ => {}
