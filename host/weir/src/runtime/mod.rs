@@ -1,8 +1,8 @@
 //! Runs an application on Kafka.
 //!
 //! The group hands out the partitions of `APP.tokens`, and whoever holds token N runs task N.
-//! An [`instance`] fits the pipeline to the cluster and starts a [`team`] of [`worker`]s. Each has a
-//! task [opened](open), feeds it while it is [`active`], and [`commit`]s what it yields.
+//! An [`instance`] fits the pipeline to the cluster and starts a [`team`] of [`worker`]s. Each has
+//! a task [opened](open), feeds it while it is [`active`], and [`commit`]s what it yields.
 //! Between its users, a task's state lies on the [`shelf`], where a [`standby`] may keep it warm.
 //! A [`deploy`] moves every task to another [`deployment`]. All reach Kafka through [`ports`].
 
