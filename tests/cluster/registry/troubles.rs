@@ -1,7 +1,7 @@
 //! A registry that fails makes records wait. Only a bad record goes to `on_error`.
 
 use serde_json::json;
-use weir_test_support::{Record, wait_until};
+use weir_test_support::{Instance, Record, wait_until};
 
 use super::gate::{Gate, Mode, PASSWORD};
 use super::{Registry, app};
@@ -153,5 +153,46 @@ fn without_permission_to_register_a_sink_waits_for_its_schema() {
     let id = Registry::shared().register(&subject, "AVRO", include_str!("schemas/row.avsc"));
     let expected = [&[0][..], &id.to_be_bytes(), b"\x02a"].concat();
     assert_eq!(app.broker.wait_for_records(&app.output, 1)[0].value, Some(expected));
+    stop(instance);
+}
+
+#[test]
+fn a_global_tables_dead_letter_that_waited_behind_a_schema_is_written() {
+    let _turn = super::take_turn();
+    let gate = Gate::start();
+    let app = app(&format!(
+        "{}
+nodes:
+  events: {{ stream: IN }}
+  rates: {{ global: OTHER, value_format: avro, on_error: {{ dead_letter: OUT }} }}
+  joined: {{ from: events, join: {{ with: rates }} }}",
+        gate.settings()
+    ));
+    app.create_topics(2);
+    let [known, new] = ["known", "new"].map(|name| new_schema(&app, name));
+    let send = |partition, records: &[Record]| {
+        app.send_to(&app.other, records.iter().map(|it| it.clone().on_partition(partition)));
+    };
+    let await_row = |instance: &Instance, n: u8| {
+        let path = format!("/v1/stores/rates/keys/k{n}");
+        wait_until("the row", || instance.try_get(&path).is_some_and(|it| it.status == 200));
+    };
+    // The first partition's letters reach a later offset than the second's will.
+    send(0, &[avro(known, 1), avro(known, 2), avro(known, 3), Record::new("first", "bad")]);
+    let mut instance = app.start();
+    await_row(&instance, 3);
+
+    gate.set(Mode::HangsUp);
+    send(1, &[avro(new, 4), Record::new("second", "bad")]);
+    instance.wait_for_log("the registry cannot be reached");
+    send(0, &[avro(known, 5)]);
+    gate.set(Mode::Answers(401, ""));
+    instance.wait_for_log("refused the username or password");
+    gate.set(Mode::Open);
+    let letters = app.broker.wait_for_records(&app.output, 2);
+    let mut keys: Vec<_> = letters.iter().map(Record::key_text).collect();
+    keys.sort_unstable();
+    assert_eq!(keys, ["first", "second"]);
+    await_row(&instance, 5);
     stop(instance);
 }

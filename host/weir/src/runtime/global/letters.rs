@@ -4,12 +4,13 @@
 //! changes in one transaction with them. All instances share one transactional id, so whoever
 //! reads that offset while it has the id either commits on top of it or is fenced.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use weir_engine::headers;
-use weir_engine::record::{Output, Record};
+use weir_engine::record::{Output, Record, Records};
 use weir_pipeline::config::Guarantee;
 use weir_pipeline::topology::TopicId;
 
@@ -30,7 +31,17 @@ struct Mark {
     offset: i64,
 }
 
+/// Letters, and the topic and partition that each goes to.
+#[derive(Default)]
+struct Bundle {
+    records: Records,
+    destinations: Vec<(TopicId, u32)>,
+}
+
 pub struct Letters<'a> {
+    /// By the partition that they are about. A batch that waited for a schema may be processed in
+    /// another partition's turn, and no mark may move until it is whole.
+    held: BTreeMap<Partition, Bundle>,
     session: &'a Session,
     patience: Patience,
     marks: Partition,
@@ -41,22 +52,36 @@ pub struct Letters<'a> {
 impl<'a> Letters<'a> {
     pub fn new(session: &'a Session, patience: &Patience) -> Self {
         let marks = internal::first_partition(&session.name, Role::Letters);
-        Self { session, patience: patience.clone(), marks, producer: None, attempts: 0 }
+        let (held, patience) = (BTreeMap::new(), patience.clone());
+        Self { held, session, patience, marks, producer: None, attempts: 0 }
     }
 
-    /// Returns once some instance has written `outputs`, the letters from one batch of a partition.
+    /// For when every partition is read again from its checkpoint.
+    pub fn forget_held(&mut self) {
+        self.held.clear();
+    }
+
+    /// Returns once some instance has written the letters about `source`, whose batch is done.
+    /// Holds the rest of `outputs` for their own partitions' turns.
     pub fn deliver(
         &mut self,
         deployment: &Deployment,
         fetcher: &dyn Fetcher,
-        (topic, partition): (TopicId, u32),
+        (topic, source): (TopicId, &Partition),
         outputs: &[Output],
     ) -> Result<(), Setback> {
-        let letters = || outputs.iter().flat_map(Output::iter);
-        let Some(last) = letters().map(|(_, _, letter)| source_offset(letter)).max() else {
+        for (topic, partition, letter) in outputs.iter().flat_map(Output::iter) {
+            let about = source_partition(letter).unwrap_or_else(|| source.clone());
+            let bundle = self.held.entry(about).or_default();
+            bundle.records.push(letter);
+            bundle.destinations.push((topic, partition));
+        }
+        let Some(Bundle { records, destinations }) = self.held.remove(source) else {
             return Ok(());
         };
-        let (key, mut has_paused) = (mark_key(deployment, topic, partition), false);
+        let letters = || destinations.iter().zip((0..).map(|row| records.get(row)));
+        let last = letters().map(|(_, letter)| source_offset(letter)).max().unwrap_or(0);
+        let (key, mut has_paused) = (mark_key(deployment, topic, source.number), false);
         let mark = serde_json::to_vec(&Mark { format: FORMAT, offset: last + 1 }).ok();
         loop {
             let written_before = self.read_mark(fetcher, &key)?;
@@ -69,8 +94,8 @@ impl<'a> Letters<'a> {
                 continue;
             };
             let topics = &deployment.topology().topics;
-            let new = letters().filter(|&(_, _, letter)| source_offset(letter) >= written_before);
-            let mut new = new.map(|(topic, partition, record)| Outgoing {
+            let new = letters().filter(|&(_, letter)| source_offset(letter) >= written_before);
+            let mut new = new.map(|(&(topic, partition), record)| Outgoing {
                 topic: &topics[topic].name,
                 partition,
                 record,
@@ -145,8 +170,17 @@ fn mark_key(deployment: &Deployment, topic: TopicId, partition: u32) -> String {
     format!("{id} {partition} {}", names.join(" "))
 }
 
+fn source_partition(letter: Record<'_>) -> Option<Partition> {
+    let number = header(letter, "weir.error.partition")?.parse().ok()?;
+    Some(Partition::new(header(letter, "weir.error.topic")?, number))
+}
+
 /// Every letter of a source's record has it.
 fn source_offset(letter: Record<'_>) -> i64 {
-    let header = headers::iter(letter.headers).find(|(name, _)| *name == b"weir.error.offset");
-    header.and_then(|(_, value)| str::from_utf8(value?).ok()?.parse().ok()).unwrap_or(0)
+    header(letter, "weir.error.offset").and_then(|offset| offset.parse().ok()).unwrap_or(0)
+}
+
+fn header<'a>(letter: Record<'a>, wanted: &str) -> Option<&'a str> {
+    let (_, value) = headers::iter(letter.headers).find(|(name, _)| *name == wanted.as_bytes())?;
+    str::from_utf8(value?).ok()
 }

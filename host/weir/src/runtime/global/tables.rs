@@ -103,6 +103,7 @@ impl<'a> Tables<'a> {
         if !Arc::ptr_eq(current, &self.deployment) {
             self.task = start_task(self.session, current, &self.store)?;
             (self.guest, self.tally, self.taps_version) = (current.guest()?, Tally::default(), 0);
+            self.letters.forget_held();
             let topics = &current.topology().topics;
             for mut source in std::mem::take(&mut self.sources) {
                 let id = topics.iter().position(|topic| topic.name == source.partition.topic);
@@ -166,7 +167,7 @@ impl<'a> Tables<'a> {
         checkpoints.push(&checkpoint_name(&source.partition), &source.checkpoint);
         let (commit, specs) = (self.task.prepare_commit(), &self.deployment.topology().stores);
         // Its only outputs are dead letters, and the checkpoint must not pass unwritten ones.
-        let place = (source.topic, source.partition.number);
+        let place = (source.topic, &source.partition);
         self.letters.deliver(&self.deployment, &*self.fetcher, place, &commit.outputs)?;
         let writes =
             commit.stores.iter().flat_map(|changes| changes.writes(&specs[changes.store].name));
