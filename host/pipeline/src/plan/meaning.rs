@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::naming::digest;
 use crate::topology::{
-    Edge, Fold, JoinType, Op, Operator, Partitioner, Selector, Shape, StoreId, StoreKind,
+    Fold, JoinType, Op, Operator, Partitioner, Selector, StoreId, StoreKind,
     Subscribe, TopicRole, Topology, WindowKind,
 };
 
@@ -92,7 +92,7 @@ pub(super) fn of_stores(topology: &Topology) -> Vec<Meaning> {
         let spec = &topology.stores[store];
         let writer = &topology.operators[spec.owner];
         let Keying { keyed_by, partitioner, partitions } = keying_before(writer, &keyings);
-        let held = |input: usize| Some(shape_along(topology, writer.inputs[input]).value);
+        let held = |input: usize| Some(topology.shape_along(writer.inputs[input]).value);
         let (kind, value_format) = match &writer.op {
             Op::Aggregate(aggregate) if aggregate.store == store => {
                 let kind = match (aggregate.folds.first(), aggregate.regrouped) {
@@ -194,15 +194,6 @@ fn keying_after(topology: &Topology, operator: &Operator, keyings: &[Keying]) ->
         _ => return before,
     };
     Keying { keyed_by: BTreeSet::from([keyed_by]), ..before }
-}
-
-fn shape_along(topology: &Topology, edge: Edge) -> Shape {
-    let from = &topology.operators[edge.from];
-    match from.op {
-        // The late port.
-        Op::Aggregate(_) if edge.port > 0 => shape_along(topology, from.inputs[0]),
-        _ => from.shape,
-    }
 }
 
 /// An aggregate's `grace` and `retention` are no part of it: a closed window never opens again.

@@ -150,7 +150,7 @@ impl Topology {
         let from = &self.operators[edge.from];
         match from.op {
             Op::Aggregate(_) if edge.port == LATE_PORT => {
-                Shape { table: false, ..self.operators[from.inputs[0].from].shape }
+                Shape { table: false, ..self.shape_along(from.inputs[0]) }
             }
             _ => from.shape,
         }

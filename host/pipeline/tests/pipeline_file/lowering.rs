@@ -181,6 +181,18 @@ fn windows_flow_on_and_are_announced_only_to_state_that_keeps_them() {
 }
 
 #[test]
+fn records_that_are_late_twice_keep_their_format() {
+    let plan = Plan::new(
+        "
+        s: { stream: s, value_format: string }
+        a: { from: s, count: {}, window: { tumbling: 1m, grace: 0s } }
+        b: { from: a.late, count: {}, window: { tumbling: 1h, grace: 0s } }
+        last: { from: b.late, map: p.f }",
+    );
+    assert_eq!(plan.0.shape_along(plan.operator("last").inputs[0]).value, Format::String);
+}
+
+#[test]
 fn a_failed_subtract_follows_only_the_nodes_own_policy() {
     let plan = Plan::new(
         "
