@@ -29,6 +29,7 @@ impl Column {
     }
 
     /// Takes the two lists of the WIT's `column`.
+    #[doc(hidden)]
     pub fn from_parts(data: Vec<u8>, lengths: Vec<i32>) -> Result<Self, MalformedColumn> {
         let mut starts = Vec::with_capacity(lengths.len());
         let mut end = 0;
@@ -45,14 +46,17 @@ impl Column {
         Ok(Self { data, lengths, starts })
     }
 
+    #[doc(hidden)]
     pub fn into_parts(self) -> (Vec<u8>, Vec<i32>) {
         (self.data, self.lengths)
     }
 
+    #[doc(hidden)]
     pub fn data(&self) -> &[u8] {
         &self.data
     }
 
+    #[doc(hidden)]
     pub fn lengths(&self) -> &[i32] {
         &self.lengths
     }
@@ -82,6 +86,7 @@ impl Column {
     }
 
     /// Whether a guest left this cell as its parent row has it.
+    #[doc(hidden)]
     pub fn keeps_parent(&self, cell: usize) -> bool {
         self.is_empty() || self.lengths[cell] == KEEP
     }
