@@ -163,7 +163,7 @@ impl Driver {
                     // Earlier stages have run ahead, so the batch runs again without the record.
                     end = failure
                         .rank
-                        .map_or(next, |rank| (rank - first_rank) as usize)
+                        .map_or(next, |rank| rank.saturating_sub(first_rank) as usize)
                         .clamp(next, rows.end - 1);
                     halt = Some(TaskError::Halted(failure));
                 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::report::print;
 use crate::Error;
 use crate::tooling::build;
 
@@ -24,7 +25,8 @@ pub fn run(args: Args) -> Result<(), Error> {
         return Err(Error::invalid("--output names one file, so it takes one directory"));
     }
     for directory in &args.directories {
-        println!("{}", build::build(directory, args.output.as_deref())?.display());
+        let component = build::build(directory, args.output.as_deref())?;
+        print(&format!("{}\n", component.display()))?;
     }
     Ok(())
 }
