@@ -15,6 +15,7 @@ use crate::runtime::ports::{Cluster, Fault, Feed, Journal, Partition};
 use crate::runtime::threads;
 use crate::throttle::Throttle;
 
+const THREAD: &str = "weir-roster";
 const QUEUE_BYTES: usize = 1 << 20;
 /// An instance that cannot withdraw in this time expires instead.
 const WITHDRAWAL_WAIT: Duration = Duration::from_secs(2);
@@ -39,8 +40,9 @@ impl Herald {
         let (patience, (sender, ended)) = (Patience::default(), mpsc::channel());
         let (roster, cluster) = (Arc::clone(roster), Arc::clone(cluster));
         let (pipeline, own_patience) = (pipeline.clone(), patience.clone());
-        let spawned = thread::Builder::new().name("weir-roster".into()).spawn(move || {
-            let outcome = run(&roster, &pipeline, &*cluster, &own_patience);
+        let spawned = thread::Builder::new().name(THREAD.into()).spawn(move || {
+            let work = || run(&roster, &pipeline, &*cluster, &own_patience);
+            let outcome = threads::catch_panic(THREAD, work).flatten();
             drop(cluster);
             stop.fetch_or(!own_patience.is_cancelled(), Ordering::Release);
             drop(sender.send(outcome));
