@@ -36,6 +36,8 @@ export function stringifyJson(value) {
   }
   if (text === undefined) throw new TypeError(`cannot write a value of type ${typeof value} as JSON`);
   if (text === "{}") refuseOpaque("", value);
+  // Otherwise a division by zero would delete a row.
+  if (text === "null") lossless("", value);
   return LONG_DIGITS.test(text) && LARGE_INTEGER.test(text) ? JSON.stringify(value, exact) : text;
 }
 

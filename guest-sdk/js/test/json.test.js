@@ -30,6 +30,12 @@ test("a number beyond 64 bits stays a number", () => {
   assert.equal(parseJson(stringifyJson(1.5e20)), 1.5e20);
 });
 
+test("a number that is not finite does not pass for a tombstone", () => {
+  assert.throws(() => stringifyJson(0 / 0), /the value is NaN/);
+  assert.throws(() => stringifyJson(-1 / 0), /the value is -Infinity/);
+  assert.equal(stringifyJson(null), "null");
+});
+
 test("state refuses what JSON would lose", () => {
   assert.equal(stringifyState({ a: null, b: {}, c: 2n ** 60n }), '{"a":null,"b":{},"c":1152921504606846976}');
   assert.throws(() => stringifyState({ sum: NaN }), /`sum` is NaN/);
