@@ -56,10 +56,10 @@ func valueOf[V any](c *Context) V {
 // Node is the name of the pipeline's node.
 func (c *Context) Node() string { return c.node.Name }
 
-// Timestamp is in epoch milliseconds, and 0 where there is no record, as in Finish.
+// Timestamp is in epoch milliseconds, and -1 where there is no record, as in Finish.
 func (c *Context) Timestamp() int64 {
 	if c.row == none {
-		return 0
+		return -1
 	}
 	return c.call.timestamps[c.row]
 }

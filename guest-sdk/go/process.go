@@ -137,7 +137,7 @@ func (r *Run) handle(kind uint8) error {
 }
 
 // Emit sends a record to the node's main output.
-func (r *Run) Emit(record Record) { r.effects.output.push(r.Context, 0, record) }
+func (r *Run) Emit(record Record) { r.emit(0, record) }
 
 // EmitTo sends a record to one of the node's ports.
 func (r *Run) EmitTo(port string, record Record) {
@@ -145,7 +145,14 @@ func (r *Run) EmitTo(port string, record Record) {
 	if err != nil {
 		fail(err)
 	}
-	r.effects.output.push(r.Context, number, record)
+	r.emit(number, record)
+}
+
+func (r *Run) emit(port uint32, record Record) {
+	if record.value == nil && r.events.kinds[r.row] != rowEvent {
+		fail(errors.New("a timer or a schedule has no value to pass on, so its record needs one"))
+	}
+	r.effects.output.push(r.Context, port, record)
 }
 
 // StreamTime is the largest timestamp that the stage has seen.

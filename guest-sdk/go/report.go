@@ -1,6 +1,9 @@
 package weir
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // Levels and instruments are numbered as in wit/plugin.wit.
 type line struct {
@@ -23,9 +26,15 @@ var (
 )
 
 func logf(level uint8, format string, arguments []any) {
-	if len(lines) < maxLines {
-		lines = append(lines, line{level, fmt.Sprintf(format, arguments...)})
+	if len(lines) >= maxLines {
+		return
 	}
+	message := fmt.Sprintf(format, arguments...)
+	// The host would take it for the reason of a trap, and not log it.
+	if strings.HasPrefix(message, "fatal: ") {
+		message = " " + message
+	}
+	lines = append(lines, line{level, message})
 }
 
 // Debugf writes to weir's log.

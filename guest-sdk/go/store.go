@@ -89,8 +89,9 @@ func (s openStore) put(key, value []byte) {
 	s.run.stores[s.number][string(key)] = storedValue{value, s.run.node.function.version}
 }
 
-func decodeStored[V any](s openStore, stored storedValue) V {
-	if function := s.run.node.function; stored.version != function.version {
+// decodeStored gives false for an absent value, and for one that Migrate turns into nil.
+func decodeStored[V any](s openStore, stored storedValue) (value V, ok bool) {
+	if function := s.run.node.function; stored.cell != nil && stored.version != function.version {
 		migrate := function.body.(processBody).migrate
 		if migrate == nil {
 			fail(fmt.Errorf("a value in store %q has version %d, and the processor has no Migrate", s.Name, stored.version))
@@ -101,16 +102,16 @@ func decodeStored[V any](s openStore, stored storedValue) V {
 		}
 		stored.cell = encode("migrated value", migrated, s.Value)
 	}
-	return decode[V]("stored value", stored.cell, s.Value)
+	if stored.cell == nil {
+		return value, false
+	}
+	return decode[V]("stored value", stored.cell, s.Value), true
 }
 
 // Get returns the zero V and false for an absent key.
 func (t Table[K, V]) Get(r *Run, key K) (value V, ok bool) {
 	store := r.open(string(t))
-	if stored := store.get(store.key(key)); stored.cell != nil {
-		return decodeStored[V](store, stored), true
-	}
-	return value, false
+	return decodeStored[V](store, store.get(store.key(key)))
 }
 
 // Scan covers every key, until it is narrowed.
@@ -146,9 +147,13 @@ func (s Scan[K, V]) Before(end K) Scan[K, V] {
 	return s
 }
 
-// Prefix keeps the keys whose bytes start with prefix.
+// Prefix keeps the keys that are text and start with prefix.
 func (s Scan[K, V]) Prefix(prefix string) Scan[K, V] {
-	s.bounds.start, s.bounds.end = append([]byte{}, prefix...), []byte(prefix)
+	start := s.store.key(prefix)
+	if s.store.Key == asJSON {
+		start = bytes.TrimSuffix(start, []byte(`"`))
+	}
+	s.bounds.start, s.bounds.end = start, bytes.Clone(start)
 	for len(s.bounds.end) > 0 && s.bounds.end[len(s.bounds.end)-1] == 0xff {
 		s.bounds.end = s.bounds.end[:len(s.bounds.end)-1]
 	}
@@ -180,7 +185,7 @@ func (s Scan[K, V]) All() iter.Seq2[K, V] {
 				if !known {
 					stored = storedValue{values[index], page.versions[index]}
 				}
-				if stored.cell != nil && !yield(decode[K]("stored key", key, s.store.Key), decodeStored[V](s.store, stored)) {
+				if value, ok := decodeStored[V](s.store, stored); ok && !yield(decode[K]("stored key", key, s.store.Key), value) {
 					return
 				}
 			}

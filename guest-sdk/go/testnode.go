@@ -47,7 +47,7 @@ func (t *TestNode) run(event Event) *Run {
 	rows := batch{timestamps: []int64{event.Timestamp}}
 	rows.keys.push(encode("key", event.Key, asString))
 	rows.values.push(nil)
-	return newRun(&t.node, newCall(t, rows), events{streamTimes: rows.timestamps})
+	return newRun(&t.node, newCall(t, rows), events{kinds: []uint8{rowEvent}, streamTimes: rows.timestamps})
 }
 
 // Process handles one event. If handle fails, the stores stay as they were.

@@ -79,3 +79,48 @@ func TestAFailedEventLeavesNothingInATestNode(t *testing.T) {
 	expect(t, err, refused)
 	expect(t, node.stores[0], map[string][]byte{})
 }
+
+func TestAPrefixFindsKeysInJSON(t *testing.T) {
+	const names = Store[string, int]("names")
+	node, found := NewTestNode([]string{"names"}, nil), []string{}
+	node.node.Stores[0].Key = asJSON
+	_, err := node.Process(Event{}, func(r *Run) error {
+		for _, name := range []string{"a", "ab", "ab!", "ac"} {
+			names.Put(r, name, 1)
+		}
+		for name := range names.Scan(r).Prefix("ab").All() {
+			found = append(found, name)
+		}
+		return nil
+	})
+	expect(t, []any{err, found}, []any{nil, []string{"ab!", "ab"}})
+}
+
+func TestAValueThatMigratesToNilIsAbsent(t *testing.T) {
+	const notes = Store[string, int]("notes")
+	node := NewTestNode([]string{"notes"}, nil)
+	node.stores[0]["old"] = []byte("1")
+	drop := func(uint32, string, []byte) (any, error) { return nil, nil }
+	node.node.function = &definition{version: 1, body: processBody{migrate: drop}}
+	_, err := node.Process(Event{}, func(r *Run) error {
+		_, ok := notes.Get(r, "old")
+		expect(t, ok, false)
+		for key := range notes.Scan(r).All() {
+			t.Errorf("a scan found %q", key)
+		}
+		return nil
+	})
+	expect(t, err, nil)
+}
+
+func TestATimerCannotPassOnAValue(t *testing.T) {
+	r := NewTestNode(nil, nil).run(Event{Key: "a"})
+	r.events.kinds[0] = timerEvent
+	err := guard(func() error { r.Emit(Record{}.WithKey("b")); return nil })
+	expect(t, strings.Contains(fmt.Sprint(err), "no value to pass on"), true)
+}
+
+func TestALogLineIsNotTakenForATrapsReason(t *testing.T) {
+	Errorf("fatal: %s", "only a log line")
+	expect(t, lines[len(lines)-1], line{3, " fatal: only a log line"})
+}
