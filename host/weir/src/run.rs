@@ -115,8 +115,8 @@ impl Application {
 impl LocalFile {
     pub fn run(&self, options: RunOptions) -> Result<(), Error> {
         let pipeline = self.pipeline();
-        let access =
-            http::Access::new(&pipeline.http, options.listen, options.insecure).map_err(Error::invalid)?;
+        let access = http::Access::new(&pipeline.http, options.listen, options.insecure)
+            .map_err(Error::invalid)?;
         crate::registry::check(pipeline).map_err(Error::invalid)?;
         let advertisable = options.advertise.as_deref().map_or(Ok(()), roster::check_address);
         advertisable.map_err(|reason| Error::invalid(format!("--advertise: {reason}")))?;

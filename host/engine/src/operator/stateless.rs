@@ -42,7 +42,8 @@ pub(super) fn map_values(
     function: FunctionId,
     rows: Batch,
 ) -> Result<Batch, Interrupt> {
-    let rows = if ctx.operator.shape.table { unversioned(rows) } else { ctx.rows_for(function, rows) };
+    let rows =
+        if ctx.operator.shape.table { unversioned(rows) } else { ctx.rows_for(function, rows) };
     let mapped =
         if ctx.operator.shape.table { select::without_tombstones(&rows) } else { rows.clone() };
     let (mut values, mut failed) =

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::naming::digest;
 use crate::topology::{
-    Fold, JoinType, Op, Operator, Partitioner, Selector, StoreId, StoreKind,
-    Subscribe, TopicRole, Topology, WindowKind,
+    Fold, JoinType, Op, Operator, Partitioner, Selector, StoreId, StoreKind, Subscribe, TopicRole,
+    Topology, WindowKind,
 };
 
 /// Its texts are stored, and compared by later versions. What `${..}` can give is a digest.

@@ -50,12 +50,14 @@ impl Options {
                 && (url.username(), url.password(), url.query()) == ("", None, None)
         };
         // The text is not repeated, since it may hold a password.
-        let base = (Url::parse(&url).ok().filter(is_plain))
-            .ok_or_else(|| Error::invalid("--url must be like http://HOST:PORT or https://HOST:PORT"))?;
+        let base = (Url::parse(&url).ok().filter(is_plain)).ok_or_else(|| {
+            Error::invalid("--url must be like http://HOST:PORT or https://HOST:PORT")
+        })?;
         if self.ca.is_some() && base.scheme() == "http" {
             return Err(Error::invalid("--ca needs a --url that starts with https://"));
         }
-        let trust = self.ca.map(|ca| Trust::only(&ca, "--ca")).transpose().map_err(Error::invalid)?;
+        let trust =
+            self.ca.map(|ca| Trust::only(&ca, "--ca")).transpose().map_err(Error::invalid)?;
         let token = self.token.as_deref().map(str::trim).filter(|token| !token.is_empty());
         let builder = ClientBuilder::from(client::builder(token, trust).map_err(Error::invalid)?);
         let client =
@@ -91,7 +93,9 @@ impl Remote {
                         "set WEIR_TOKEN or --token to the pipeline's `http.token`",
                     ));
                 }
-                _ if status.is_client_error() && !is_about_key => return Err(Error::invalid(reason)),
+                _ if status.is_client_error() && !is_about_key => {
+                    return Err(Error::invalid(reason));
+                }
                 _ => return Err(anyhow!(reason).into()),
             }
         }
