@@ -58,7 +58,7 @@ pub const WORKLOADS: &[Workload] = &[
         inputs: &[LINES],
         generate: events::lines,
         size: Size { warm_up: 300_000, measured: 200_000 },
-        heap_mib: 256,
+        heap_mib: 512,
         ..HOPPING
     },
     HOPPING,
