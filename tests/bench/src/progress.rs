@@ -45,7 +45,11 @@ impl<'a> Progress<'a> {
         let consumer = config.create().expect("a consumer");
         let partitions = TopicPartitionList::new();
         let mut progress = Self { broker, job, consumer, topics: Vec::new(), partitions };
-        job.inputs().for_each(|topic| progress.follow(topic));
+        for topic in job.inputs() {
+            // This waits until a new broker has loaded its offsets topic.
+            broker.committed_offsets(job.application, &topic);
+            progress.follow(topic);
+        }
         // Finds the coordinator before the clock starts.
         assert_eq!(progress.committed().iter().sum::<i64>(), 0);
         progress
