@@ -196,13 +196,17 @@ fn two_deploys_race_while_an_instance_is_frozen() {
     let rivals = [1, 2].map(|number| {
         let link = Link::to(cluster.broker.bootstrap());
         let proposal = link.trap(Before(Produce), r#""type":"proposed""#);
-        (Release::numbered(number).start_deploy(&cluster, &link.address()), proposal, link)
+        let mut deploy = Release::numbered(number).start_deploy(&cluster, &link.address());
+        let proposal = proposal.wait();
+        // Otherwise it would propose again after five seconds, perhaps before it has a rival.
+        freeze(&mut deploy.0);
+        (deploy, proposal, link)
     });
-    let [(first, one, _link), (second, other, _other_link)] = rivals;
-    let proposals = [one.wait(), other.wait()];
+    let [(mut first, one, _link), (mut second, other, _other_link)] = rivals;
     let commit = catch_commit(&cluster, 0, Before(AddOffsetsToTxn));
     freeze(cluster.instance(0));
-    proposals.into_iter().chain([commit]).for_each(Caught::pass);
+    [one, other, commit].into_iter().for_each(Caught::pass);
+    [&mut first, &mut second].into_iter().for_each(|deploy| deploy.0.signal(libc::SIGCONT));
 
     let winner = match [first.was_activated(), second.was_activated()] {
         [true, false] => 1,
