@@ -32,9 +32,19 @@ impl Census {
         let before = bytes_of(hashes);
         hashes.insert(hash);
         self.bytes += bytes_of(hashes) - before;
-        while self.bytes > MOST_BYTES
-            && let Some((oldest, hashes)) = self.hashes.pop_first()
-        {
+        while self.bytes > MOST_BYTES {
+            self.forget_oldest();
+        }
+    }
+
+    pub fn forget_before(&mut self, time: i64) {
+        while self.hashes.first_key_value().is_some_and(|(&oldest, _)| oldest < time) {
+            self.forget_oldest();
+        }
+    }
+
+    fn forget_oldest(&mut self) {
+        if let Some((oldest, hashes)) = self.hashes.pop_first() {
             (self.complete_after, self.bytes) = (oldest, self.bytes - bytes_of(&hashes));
         }
     }
@@ -91,5 +101,17 @@ mod tests {
             assert!(!groups[..=index].iter().any(|group| census.rules_out(group)));
         }
         assert!(census.rules_out(&group(7, 0)));
+    }
+
+    #[test]
+    fn an_expired_segment_is_freed_and_no_longer_ruled_on() {
+        let mut census = Census::after(None);
+        census.note(&group(10, 1));
+        census.note(&group(20, 1));
+        census.forget_before(20);
+        assert_eq!(census.bytes, SEGMENT_BYTES + GROUP_BYTES);
+        let ruled_out = [(10, 1), (20, 1), (20, 2)]
+            .map(|(segment, key)| census.rules_out(&group(segment, key)));
+        assert_eq!(ruled_out, [false, false, true]);
     }
 }

@@ -88,6 +88,9 @@ impl Overlay {
 
     fn purge_expired(&mut self) {
         self.groups.clear();
+        if let Some(census) = &mut self.census {
+            census.forget_before(self.dropped_before);
+        }
         for id in 0..self.slots.end() {
             if self.is_evictable(id) && is_before(&self.slots[id].key, self.dropped_before) {
                 self.slots.remove(id);
