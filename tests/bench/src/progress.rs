@@ -4,8 +4,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
-use weir_test_support::{Broker, PATIENCE, Process, unwind_if_interrupted};
+use weir_test_support::{Broker, PATIENCE, Process, unwind_if_interrupted, wait_for};
 
 use crate::feeder::Gate;
 use crate::side::Job;
@@ -46,12 +47,11 @@ impl<'a> Progress<'a> {
         let partitions = TopicPartitionList::new();
         let mut progress = Self { broker, job, consumer, topics: Vec::new(), partitions };
         for topic in job.inputs() {
-            // This waits until a new broker has loaded its offsets topic.
-            broker.committed_offsets(job.application, &topic);
             progress.follow(topic);
         }
-        // Finds the coordinator before the clock starts.
-        assert_eq!(progress.committed().iter().sum::<i64>(), 0);
+        // Before the clock starts, finds the coordinator and lets it load its offsets topic.
+        let offsets = wait_for("the group's offsets", || progress.try_committed().ok());
+        assert_eq!(offsets.iter().sum::<i64>(), 0);
         progress
     }
 
@@ -97,10 +97,13 @@ impl<'a> Progress<'a> {
     }
 
     fn committed(&self) -> Vec<i64> {
-        let offsets = self.consumer.committed_offsets(self.partitions.clone(), PATIENCE);
+        self.try_committed().expect("committed offsets")
+    }
+
+    fn try_committed(&self) -> KafkaResult<Vec<i64>> {
+        let offsets = self.consumer.committed_offsets(self.partitions.clone(), PATIENCE)?;
         let number = |offset| if let Offset::Offset(at) = offset { at } else { 0 };
-        let offsets = offsets.expect("committed offsets");
-        offsets.elements().iter().map(|element| number(element.offset())).collect()
+        Ok(offsets.elements().iter().map(|element| number(element.offset())).collect())
     }
 
     /// A side need not commit past markers and aborted records.
