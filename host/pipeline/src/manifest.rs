@@ -4,8 +4,6 @@
 pub struct Manifest {
     pub sdk: String,
     pub definitions: Vec<Definition>,
-    /// JSON Schema.
-    pub settings_schema: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -151,14 +151,14 @@ impl From<Failure> for guest::RowFailure {
 }
 
 impl From<Manifest> for manifest::Manifest {
-    fn from(Manifest { sdk, definitions, settings_schema }: Manifest) -> Self {
+    fn from(Manifest { sdk, definitions, settings_schema: _ }: Manifest) -> Self {
         let definitions = definitions.into_iter().map(|definition| manifest::Definition {
             name: definition.name,
             kind: definition.kind,
             traits: manifest::Traits::from_names(&definition.traits),
             state_version: definition.state_version,
         });
-        Self { sdk, definitions: definitions.collect(), settings_schema }
+        Self { sdk, definitions: definitions.collect() }
     }
 }
 
