@@ -112,7 +112,10 @@ func (f typedFold[A, V]) open(c *Context, s *slot) *A {
 	}
 	total, as := new(A), f.stateEncoding(c.node)
 	if stored := s.bytes(as); stored != nil {
-		*total = decode[A]("accumulator", stored, as)
+		if err := decodeInto(total, stored, as, reflect.TypeFor[A]()); err != nil {
+			const advice = "if its type has changed, raise the function's Version and add Migrate"
+			fail(fmt.Errorf("the accumulator does not fit %T: %w; %s", *total, err, advice))
+		}
 	} else if f.Initial != nil {
 		*total = f.Initial()
 	}

@@ -41,6 +41,15 @@ func TestACellThatDoesNotFitFailsWithItsCause(t *testing.T) {
 	}
 }
 
+func TestAnAccumulatorOfAnotherTypePointsToMigration(t *testing.T) {
+	c := &Context{node: &node{}}
+	c.node.Output.Value = asJSON
+	err := guard(func() error { typedFold[int, int]{}.open(c, &slot{encoded: []byte("{}")}); return nil })
+	if err == nil || !strings.Contains(err.Error(), "add Migrate") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAnEventGivesAContext(t *testing.T) {
 	c := Event{Key: "a", Headers: []Header{{"h", []byte("1")}, {"h", nil}, {"i", []byte{}}}, Window: &Window{1, 2}}.Context()
 	window, _ := c.Window()

@@ -81,6 +81,7 @@ fn a_failure_names_its_step() {
     assert_eq!(folded.failure.unwrap().row, 2);
     let failure = mean(&[], &["7"], &[(Finish, 0, 0)]).failure.unwrap();
     assert!(failure.message.starts_with("cannot read the accumulator: "), "{}", failure.message);
+    assert!(failure.message.ends_with("`version` and add `migrate`"), "{}", failure.message);
 }
 
 #[test]

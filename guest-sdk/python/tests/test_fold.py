@@ -42,6 +42,17 @@ def test_the_initial_value_gives_the_type_of_the_accumulator(bind, call):
     assert add_all(bind(Aggregator, encoding="string"), call(b"abc"), b"10").states == [b"13"]
 
 
+def test_an_accumulator_of_another_type_points_to_migration(bind, call):
+    @dataclass
+    class Stats:
+        peak: int
+
+    weir.aggregator(initial=Stats(0))(lambda stats, number: Stats(max(stats.peak, number)))
+    _, message = add_all(bind(Aggregator), call(b"1"), b'{"max":2}').failure
+    assert "peak" in message
+    assert message.endswith("add `migrate`")
+
+
 def test_slots_share_nothing(bind, call):
     @weir.aggregator(initial={"items": []})
     def collect(state, item):

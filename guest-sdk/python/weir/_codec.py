@@ -30,8 +30,8 @@ _scan = _decoder.scan_once  # type: ignore[attr-defined]
 _write = c_make_encoder(None, to_json, encode_basestring, None, ":", ",", False, False, False)
 
 
-def decoder(encoding: str, hint: Any, role: str) -> Decode:
-    """Reads cells as the type `hint`. `role` is what an error calls them."""
+def decoder(encoding: str, hint: Any, role: str, advice: str = "") -> Decode:
+    """Reads cells as the type `hint`. An error calls them `role`, and ends in `advice`."""
     wanted = without_none(hint)
     if encoding == "bytes" and all(member in (Any, object) for member in wanted):
         return lambda cell: cell
@@ -54,7 +54,7 @@ def decoder(encoding: str, hint: Any, role: str) -> Decode:
                     value = _decoder.decode(text)
             return value if convert is None else convert(value)
         except (ValueError, TypeError, ArithmeticError) as error:
-            raise WeirError(f"cannot read the {role}: {error}") from error
+            raise WeirError(f"cannot read the {role}: {error}{advice}") from error
 
     return decode
 

@@ -50,7 +50,8 @@ class Aggregator:
         self._initial, initial_type = _initial(definition.initial, node)
         annotated = Signature(definition.function, "accumulator", "value").hint(0)
         self.hint = initial_type if annotated is Any else annotated
-        self.decode = decoder(self._encoding, self.hint, "accumulator")
+        advice = "; if its type has changed, raise the function's `version` and add `migrate`"
+        self.decode = decoder(self._encoding, self.hint, "accumulator", advice)
         self._first = decoder(node.input.value, self.hint, "value")
         self._add = self._update(definition.function)
         self._subtract = self._update(parts["subtract"]) if "subtract" in parts else None

@@ -106,7 +106,8 @@ impl Slot<'_> {
         match self {
             Self::Absent => *self = Self::Decoded(Box::new(None::<A>)),
             Self::Encoded(bytes) => {
-                let accumulator: A = encoding.cell("accumulator", Some(bytes)).decode()?;
+                let decoded = encoding.cell("accumulator", Some(bytes)).decode();
+                let accumulator: A = decoded.map_err(|error| format!("{error}; {RESHAPED}"))?;
                 *self = Self::Decoded(Box::new(Some(accumulator)));
             }
             Self::Decoded(_) => {}
@@ -115,6 +116,8 @@ impl Slot<'_> {
         Ok((&mut **accumulator as &mut dyn Any).downcast_mut().expect("its type was checked above"))
     }
 }
+
+const RESHAPED: &str = "if its type has changed, raise the function's `version` and add `migrate`";
 
 pub trait State: Serialize + DeserializeOwned + 'static {}
 
