@@ -254,7 +254,11 @@ impl<'a> Context<'a, '_> {
             OnError::Fail if row.place.input > 0 => {
                 return Err(Interrupt::Shorten(row.place.input as usize));
             }
-            OnError::Fail => return Err(TaskError::Halted(Box::new(failure)).into()),
+            OnError::Fail => {
+                let message = failure.message.clone();
+                self.step.show_drop(self.id, row, &Event::Halted { message });
+                return Err(TaskError::Halted(Box::new(failure)).into());
+            }
             OnError::Skip => {}
             OnError::DeadLetter(topic) => {
                 dead_letter::send(self.step, self.id, topic, row, &failure)

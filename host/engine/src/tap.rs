@@ -41,6 +41,10 @@ pub enum Event {
     Failed {
         message: String,
     },
+    /// It failed under `on_error: fail`, so the task waits before it.
+    Halted {
+        message: String,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -84,7 +88,7 @@ impl Tap {
     }
 }
 
-/// What one step has for one tap. A step that is taken back shows nothing.
+/// What one step has for one tap. A step that is taken back shows only what halted it.
 pub(crate) struct Look {
     tap: Arc<Tap>,
     room: [usize; 2],
@@ -116,6 +120,11 @@ impl Look {
                 kept.push(sighting);
             }
         }
+    }
+
+    pub fn finish_halted(mut self) {
+        self.sightings.retain(|(_, sighting)| matches!(sighting.event, Event::Halted { .. }));
+        self.finish();
     }
 
     fn picks(&mut self, row: Row<'_>, format: Format, is_input: bool) -> bool {

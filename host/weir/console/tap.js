@@ -27,7 +27,7 @@ export async function tapPage(chosen, leaving) {
       const signal = AbortSignal.any([leaving, own.signal]);
       for await (const event of events(`nodes/${select.value}/tap`, { key: key.value }, signal)) {
         const { topic, partition, offset } = event.source ?? {};
-        const style = { drop: "bad", out: "good" }[String(event.event)] ?? "quiet";
+        const style = { drop: "bad", halt: "bad", out: "good" }[String(event.event)] ?? "quiet";
         const cells = [cell(event, "key"), cell(event, "value"), time(event.timestamp)];
         const source = topic ? `${topic}:${partition}:${offset}` : "";
         body.prepend(row([html("span", { class: style }, event.summary), ...cells, source]));

@@ -8,6 +8,7 @@ use weir_test_support::{Instance, Record, wait_until};
 
 use super::{Ended, app_with, padded, tagging, topics_of};
 use crate::app::{KEYS, numbered, query, ready, stop};
+use crate::observing::{caught, start_tap};
 
 /// `make chaos` asks for 50. It takes more than 10 for chunks to be collected.
 const SWAPS_VARIABLE: &str = "WEIR_SWAPS";
@@ -106,7 +107,11 @@ fn a_halted_task_answers_queries_and_resumes_at_its_record() {
     assert_eq!(query(&instance, "/v1/stores/counts/keys/k0")["value"], 1);
     assert_eq!(query(&instance, "/v1/status")["tasks"][0]["phase"], "halted");
 
+    let tap = start_tap(&instance, &["tagged", "--drops", "--limit", "1", "--json"]);
+    assert!(tap.log().contains("Task 0 has halted: node `tagged`"), "{}", tap.log());
     app.deploy(&strict("no-better"), &[]).failed(1, "has halted");
+    let halt = &caught(tap)[0];
+    assert_eq!([&halt["event"], &halt["key"], &halt["value"]["do"]], ["halt", "k0", "panic"]);
     assert_eq!(app.broker.committed_offsets(&app.name, &app.input), [Some(KEYS as i64)]);
     app.roll_back(&["--to", "1"]).succeeded();
     app.assert_counted(2 * KEYS);

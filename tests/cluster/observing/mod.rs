@@ -29,7 +29,7 @@ fn app(partitions: u16) -> App<'static> {
 }
 
 /// Returns once the tap is open on every instance.
-fn start_tap(instance: &Instance, arguments: &[&str]) -> Process {
+pub fn start_tap(instance: &Instance, arguments: &[&str]) -> Process {
     let mut command = Command::new(weir_binary());
     command.arg("tap").args(arguments).args(["--url", instance.address()]).env_remove("WEIR_LOG");
     let mut tap = Process::spawn(&mut command);
@@ -38,7 +38,7 @@ fn start_tap(instance: &Instance, arguments: &[&str]) -> Process {
 }
 
 /// What a tap with `--json` and `--limit` printed.
-fn caught(mut tap: Process) -> Vec<Value> {
+pub fn caught(mut tap: Process) -> Vec<Value> {
     assert!(tap.wait_exit().success());
     tap.output().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }

@@ -270,6 +270,9 @@ impl Stage {
             Ok(state.sweep(&config.topology, self.id, stream_time).map(|()| counts)?)
         });
         let has_written = state.end_step(outcome.is_ok(), config.cache_bytes);
+        if matches!(outcome, Err(Interrupt::Error(TaskError::Halted(_)))) {
+            step.looks.drain(..).for_each(Look::finish_halted);
+        }
         for (&operator, counts) in config.topology.stages[self.id].operators.iter().zip(outcome?) {
             state.counts[operator] += counts;
         }

@@ -57,6 +57,20 @@ fn a_key_picks_its_rows_and_what_they_become() {
 }
 
 #[test]
+fn the_record_that_halts_a_task_is_shown_and_those_behind_it_are_not() {
+    let mut cluster = Cluster::new(&PIPELINE.replace("skip", "fail"), 1);
+    let tap = Arc::new(Tap::new("moved", None, 10));
+    cluster.members[0].task.set_taps(vec![Arc::clone(&tap)]);
+    cluster.send("in", "a", r#"{"g":"x"}"#, 1);
+    cluster.send("in", "b", "{}", 2);
+    cluster.send("in", "c", r#"{"g":"z"}"#, 3);
+    assert!((0..100).any(|_| cluster.step().is_err()));
+    let seen = seen(&tap);
+    assert_eq!(seen[..2], [(from("in"), "a".into()), (Event::Out { port: 0 }, "x".into())]);
+    assert!(matches!(&seen[2..], [(Event::Halted { .. }, key)] if key == "b"), "{seen:?}");
+}
+
+#[test]
 fn a_full_tap_says_so_and_still_has_room_for_drops() {
     let (mut cluster, tap) = tapped("known", None, 2);
     cluster.send("names", "a", "0", 0);

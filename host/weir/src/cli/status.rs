@@ -38,9 +38,29 @@ fn describe(status: &Value) -> String {
         format!("application {}, lag {}\n", cell(&status["application"]), cell(&status["lag"])),
         table(&["INSTANCE", "HOST", "STATE", "DEPLOYMENT", "TASKS", "STANDBYS"], instances),
         table(&["TASK", "PHASE", "LAG", "INSTANCE", "STANDBYS"], tasks),
+        drops(status),
         notes(status).into_iter().map(|note| note + "\n").collect(),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+/// Empty if no node has dropped anything.
+fn drops(status: &Value) -> String {
+    let rows = members(&status["nodes"]).filter_map(|(node, counts)| {
+        let reasons = members(&counts["dropped"]).filter(|(_, count)| **count != 0);
+        let reasons: Vec<_> = reasons.map(|(reason, count)| format!("{count} {reason}")).collect();
+        let row = vec![node.clone(), cell(&counts["records"]), reasons.join(", ")];
+        (!reasons.is_empty()).then_some(row)
+    });
+    let mut rows = rows.peekable();
+    if rows.peek().is_some() { table(&["NODE", "PASSED", "DROPPED"], rows) } else { String::new() }
+}
+
+pub fn halts(status: &Value) -> Vec<String> {
+    let halted = each(&status["tasks"]).filter(|task| !task["error"].is_null());
+    halted
+        .map(|task| format!("Task {} has halted: {}", task["task"], cell(&task["error"])))
+        .collect()
 }
 
 /// What a table has no room for.
@@ -57,11 +77,9 @@ fn notes(status: &Value) -> Vec<String> {
             ));
         }
     }
+    notes.extend(halts(status));
     for task in each(&status["tasks"]) {
         let (number, restore) = (&task["task"], &task["restore"]);
-        if !task["error"].is_null() {
-            notes.push(format!("Task {number} has halted: {}", cell(&task["error"])));
-        }
         if let (Some(done), Some(total)) = (restore["done"].as_f64(), restore["total"].as_f64()) {
             let (percent, source) =
                 ((100.0 * done / total.max(1.0)).floor(), cell(&restore["source"]));
@@ -75,7 +93,9 @@ fn notes(status: &Value) -> Vec<String> {
             Some(time) => format!(
                 "Windows of `{store}` that end before {time} are closed. Partition {partition} holds the rest open."
             ),
-            None => format!("Partition {partition} holds its windows of `{store}` open: its time has not moved yet."),
+            None => format!(
+                "Time has not moved yet in partition {partition} of `{store}`. If final results are missing, it needs a record, or `idle`."
+            ),
         }
     }));
     notes
@@ -83,6 +103,10 @@ fn notes(status: &Value) -> Vec<String> {
 
 fn each(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
+}
+
+fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
 }
 
 fn cell(value: &Value) -> String {
@@ -130,6 +154,10 @@ mod tests {
                 { "task": 2, "phase": "unreachable", "instance": "b", "standbys": [{ "instance": "a", "lag": 0 }] },
             ],
             "windows": [{ "store": "spend", "closed_before": 60_000, "held_by": 1 }],
+            "nodes": {
+                "orders": { "records": 9, "dropped": {} },
+                "spend": { "records": 6, "dropped": { "error": 1, "late": 2 } },
+            },
         });
         let expected = "\
 application shop, lag -
@@ -142,6 +170,9 @@ TASK  PHASE        LAG  INSTANCE  STANDBYS
 0     halted       7    a         -
 1     restoring    -    a         -
 2     unreachable  -    b         a (lag 0)
+
+NODE   PASSED  DROPPED
+spend  6       1 error, 2 late
 
 Instance a runs the current deployment, which differs from its file.
 Instance b cannot be reached: refused.

@@ -6,8 +6,8 @@ use std::io::{BufRead, BufReader};
 use anyhow::{Context, anyhow};
 use serde_json::value::RawValue;
 
-use super::remote;
 use super::report::print_part;
+use super::{remote, status};
 use crate::Error;
 
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ pub struct Args {
     /// Only the records with this key, and what they cause
     #[arg(long)]
     key: Option<String>,
-    /// Only the records that the node drops
+    /// Only the records that the node drops, or halts at
     #[arg(long)]
     drops: bool,
     /// Stop after this many records
@@ -37,7 +37,11 @@ type Fields<'a> = HashMap<&'a str, &'a RawValue>;
 
 pub fn run(args: Args) -> Result<(), Error> {
     let query = Vec::from_iter(args.key.map(|key| ("key", key)));
-    let stream = args.remote.connect()?.open(&["v1", "nodes", &args.node, "tap"], &query)?;
+    let remote = args.remote.connect()?;
+    // A halted task has nothing to show, which would look like a lack of input.
+    let halts = status::halts(&remote.get(&["v1", "status"], &[])?);
+    let stream = remote.open(&["v1", "nodes", &args.node, "tap"], &query)?;
+    halts.iter().for_each(|halt| tracing::warn!("{halt}"));
     tracing::info!("following `{}`", args.node);
     let (mut lines, mut shown) = (BufReader::new(stream).lines(), 0);
     while args.limit.is_none_or(|limit| shown < limit) {
@@ -48,7 +52,7 @@ pub fn run(args: Args) -> Result<(), Error> {
         let fields: Fields<'_> = serde_json::from_str(data).context("cannot read an event")?;
         match &*text(&fields, "event") {
             "notice" => tracing::warn!("{}", text(&fields, "summary")),
-            event if event == "drop" || !args.drops => {
+            event if matches!(event, "drop" | "halt") || !args.drops => {
                 shown += 1;
                 let line = if args.json { data.to_owned() } else { describe(&fields) };
                 if !print_part(&format!("{line}\n"))? {

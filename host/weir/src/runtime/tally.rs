@@ -19,7 +19,8 @@ impl Tally {
         static FAILURES: Throttle = Throttle::new();
         if let Some(failure) = task.take_failures().first().filter(|_| FAILURES.allows()) {
             tracing::warn!(
-                "{failure}; `on_error` lets the task go on, and /metrics counts them all"
+                "{failure}; `on_error` lets the task go on. Not every failure is logged: \
+                 `weir status` counts them, and `weir tap` shows them"
             );
         }
         let current = task.counters();

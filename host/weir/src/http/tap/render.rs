@@ -64,5 +64,9 @@ fn describe(event: &Event, node: &str, application: &Application) -> Value {
             fields["message"] = message.into();
             fields
         }
+        Event::Halted { message } => {
+            let message = application.redact(message);
+            json!({ "event": "halt", "summary": format!("halted: {message}"), "message": message })
+        }
     }
 }
