@@ -239,8 +239,8 @@ fn undoing(difference: &Difference) -> &'static str {
     match difference.aspect {
         "key" => "undo that (a function that leaves keys alone can say `keep_key: true`)",
         "key format" | "partitioner" => {
-            "undo that (a computed key takes after its join partner, so give a new join a \
-             `key_by` of its own)"
+            "undo that (if a new join caused it, give the join a `key_by` of its own: a computed \
+             key takes after its join partner)"
         }
         _ => "undo that",
     }

@@ -32,6 +32,7 @@ struct Sampler {
     configured: usize,
     keys: HashSet<(u32, Vec<u8>)>,
     misplaced: [usize; KNOWN.len()],
+    has_hinted: bool,
     done: bool,
 }
 
@@ -62,10 +63,11 @@ impl Samplers {
 impl Sampler {
     fn new(node: &str, topic: &str, partitions: u32, configured: usize) -> Self {
         let (node, topic, keys) = (node.to_owned(), topic.to_owned(), HashSet::new());
-        Self { node, topic, partitions, configured, keys, misplaced: [0; 3], done: false }
+        let (misplaced, has_hinted, done) = Default::default();
+        Self { node, topic, partitions, configured, keys, misplaced, has_hinted, done }
     }
 
-    /// Gives at most one warning, ever.
+    /// Warns at the first misplaced key, and once more if it only later has enough keys to advise.
     fn observe<'a>(
         &mut self,
         partition: u32,
@@ -83,16 +85,21 @@ impl Sampler {
                 }
             }
         }
-        if self.done || self.keys.len() < ENOUGH_KEYS || self.misplaced[self.configured] == 0 {
+        if self.done || self.misplaced[self.configured] == 0 {
             return None;
         }
-        self.done = true;
-        Some(self.warning())
+        self.done = self.keys.len() >= ENOUGH_KEYS;
+        let has_hinted = std::mem::replace(&mut self.has_hinted, true);
+        (self.done || !has_hinted).then(|| self.warning())
     }
 
     fn warning(&self) -> String {
         let Self { node, topic, .. } = self;
         let advice = match self.misplaced.iter().position(|&misplaced| misplaced == 0) {
+            _ if !self.done => format!(
+                "The `partitioner` of node `{node}` must be its producers'. kcat uses crc32, \
+                 or murmur2 with `-X partitioner=murmur2_random`"
+            ),
             Some(fits) => {
                 let name = KNOWN[fits].1;
                 format!("They all fit {name}: set `partitioner: {name}` on node `{node}`")
@@ -123,11 +130,12 @@ mod tests {
     }
 
     #[test]
-    fn it_warns_once_and_names_the_partitioner_that_fits() {
+    fn it_warns_at_once_and_then_names_the_partitioner_that_fits() {
         let by = |known| move |key: &[u8]| partition::built_in(known, key, 4).unwrap();
         assert!(warnings(by(Partitioner::Murmur2)).is_empty());
-        let [warning] = &warnings(by(Partitioner::Crc32))[..] else { panic!("not one warning") };
+        let [hint, warning] = &warnings(by(Partitioner::Crc32))[..] else { panic!("not two") };
+        assert!(hint.starts_with("1 of ") && hint.contains("kcat uses crc32"), "{hint}");
         assert!(warning.ends_with("set `partitioner: crc32` on node `orders`"), "{warning}");
-        assert!(warnings(|_| 0)[0].contains("fit no built-in partitioner"));
+        assert!(warnings(|_| 0)[1].contains("fit no built-in partitioner"));
     }
 }
