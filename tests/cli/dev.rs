@@ -30,6 +30,8 @@ impl Dev {
         let mut process =
             Process::spawn(command.args(options).env("TMPDIR", project.path().join(".tmp")));
         process.wait_for("its start", |dev| dev.output().contains("to deploy it").then_some(()));
+        let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
+        assert_eq!(client.get(format!("http://{http}/readyz")).send().unwrap().status(), 200);
         let producer = Producer::new(ClientConfig::new().set("bootstrap.servers", &kafka).clone());
         Self { producer, project, process, kafka, http, deployments: 1, failures: 0 }
     }
@@ -129,5 +131,23 @@ fn state_is_discarded_where_that_is_allowed() {
     dev.order("orders", json!(1));
     dev.fail("pipeline.yaml", "application: app", "application: other", "a new `weir dev`");
     dev.order("orders", json!(2));
+    assert!(dev.process.terminate().success());
+}
+
+#[test]
+fn a_save_that_changes_nothing_leaves_a_rollback_in_force() {
+    let pipeline = "kafka: { bootstrap.servers: '${BROKER}' }
+nodes: { in: { stream: orders }, totals: { from: in, count: {}, group_by: { field: customer } } }";
+    let mut dev = Dev::start(Project::new(pipeline), &[]);
+    dev.swap("pipeline.yaml", "stream: orders", "stream: refunds");
+    let mut rollback = dev.project.command(&["rollback", "pipeline.yaml"]);
+    assert!(rollback.env("BROKER", &dev.kafka).output().unwrap().status.success());
+    dev.deployments += 1;
+
+    edit(&dev.project, "pipeline.yaml", "nodes:", "nodes:");
+    dev.process.wait_for("its answer", |dev| dev.output().contains("stays").then_some(()));
+    dev.order("orders", json!(1));
+    dev.swap("pipeline.yaml", "stream: refunds", "stream: returns");
+    dev.order("returns", json!(2));
     assert!(dev.process.terminate().success());
 }

@@ -3,8 +3,8 @@
 use std::net::{SocketAddr, TcpListener};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -114,6 +114,15 @@ impl Application {
 
 impl LocalFile {
     pub fn run(&self, options: RunOptions) -> Result<(), Error> {
+        self.run_observed(options, &OnceLock::new())
+    }
+
+    /// Sets `observed` before the instance starts.
+    pub fn run_observed(
+        &self,
+        options: RunOptions,
+        observed: &OnceLock<Arc<Showcase>>,
+    ) -> Result<(), Error> {
         let pipeline = self.pipeline();
         let access = http::Access::new(&pipeline.http, options.listen, options.insecure)
             .map_err(Error::invalid)?;
@@ -128,9 +137,9 @@ impl LocalFile {
         let address =
             socket.as_ref().and_then(|socket| options.advertise.or_else(|| reachable(socket)));
         let id = options.instance_id.clone().unwrap_or_else(|| state.instance().to_string());
-        let showcase = Arc::new(Showcase::new(Roster::new(id, address)));
+        let showcase = observed.get_or_init(|| Arc::new(Showcase::new(Roster::new(id, address))));
         let serve = |socket| {
-            let (name, showcase) = (pipeline.application.clone(), Arc::clone(&showcase));
+            let (name, showcase) = (pipeline.application.clone(), Arc::clone(showcase));
             http::Server::start(socket, name, &access, showcase, Arc::clone(&cluster))
         };
         let _server = socket.map(serve).transpose()?;
@@ -142,7 +151,7 @@ impl LocalFile {
             stores: options.stores,
             static_membership: options.instance_id.is_some(),
             workers: options.workers.get(),
-            showcase,
+            showcase: Arc::clone(showcase),
             peers: access.peers,
         };
         instance.run(stop)

@@ -149,7 +149,9 @@ fn show_ending(
     let number = draft.plan.deployment;
     match ending.instances.values().filter(|progress| **progress == Progress::Running).count() {
         _ if options.json => Ok(()),
-        0 => print(&format!("\nDeployment {number} is active. No instance is running.\n")),
+        0 => print(&format!(
+            "\nDeployment {number} is active. The next instance to start runs it.\n"
+        )),
         1 => print(&format!("\nDeployment {number} runs on 1 instance.\n")),
         count => print(&format!("\nDeployment {number} runs on {count} instances.\n")),
     }

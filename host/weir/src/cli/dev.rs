@@ -2,9 +2,10 @@
 
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use tempfile::TempDir;
@@ -18,8 +19,11 @@ use crate::runtime::deploy::log::Log;
 use crate::runtime::deploy::message::Origin;
 use crate::runtime::patience::{Patience, Setback};
 use crate::runtime::ports::{Cluster, Fault, NewTopic};
+use crate::runtime::view::Showcase;
 use crate::tooling::dev::Project;
 use crate::{Application, Error, RunOptions, broker};
+
+const READY_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:
@@ -77,62 +81,78 @@ struct Session<'a> {
 impl Session<'_> {
     fn run(&self, project: &mut Project) -> Result<(), Error> {
         let first = project.load(&self.kafka)?;
-        self.deploy(&first)?;
+        self.deploy(&first, None)?;
         let state = TempDir::with_prefix("weir-dev-").context("cannot create a state directory")?;
         let options = RunOptions::default()
             .listen(self.args.listen)
             .state_dir(state.path())
             .deploy(false)
             .stop_when(Arc::clone(self.stop));
-        let mut file = LocalFile::from(first);
+        let (mut file, showcase) = (LocalFile::from(first.clone()), OnceLock::new());
         file.is_watched = true;
         thread::scope(|scope| {
-            let instance = scope.spawn(|| file.run(options));
+            let instance = scope.spawn(|| file.run_observed(options, &showcase));
+            // On a thread, since it may take a save to get the instance ready.
+            scope.spawn(|| self.announce(&showcase));
             let is_over = || instance.is_finished() || self.stop.load(Ordering::Relaxed);
-            let followed = self.follow(project, &file.pipeline().application, is_over);
+            let followed = self.follow(project, first, is_over);
             self.stop.store(true, Ordering::Relaxed);
             instance.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(followed)
         })
     }
 
+    fn announce(&self, showcase: &OnceLock<Arc<Showcase>>) {
+        while !showcase.get().and_then(|it| it.view.read().clone()).is_some_and(|it| it.is_ready())
+        {
+            if self.stop.load(Ordering::Relaxed) {
+                return;
+            }
+            thread::sleep(READY_INTERVAL);
+        }
+        let (kafka, listen, file) = (&self.kafka, self.args.listen, self.args.file.display());
+        // The instance runs whether or not anyone reads of it.
+        drop(print(&format!(
+            "\nReady. Kafka is at {kafka}, and weir at {listen}.\n\
+             Save {file} or a plugin's source to deploy it.\n"
+        )));
+    }
+
     fn follow(
         &self,
         project: &mut Project,
-        name: &str,
+        mut last: Application,
         is_over: impl Fn() -> bool,
     ) -> Result<(), Error> {
-        let Args { file, listen, .. } = self.args;
-        print(&format!(
-            "\nKafka is at {}, and weir at {listen}.\nSave {} or a plugin's source to deploy it.\n",
-            self.kafka,
-            file.display()
-        ))?;
         while project.await_save(&is_over)? {
             let deployed = project.load(&self.kafka).and_then(|next| {
-                if next.pipeline().application == name {
-                    return self.deploy(&next);
+                if next.pipeline().application == last.pipeline().application {
+                    return self.deploy(&next, Some(&last)).map(|()| next);
                 }
                 Err(Error::invalid("a new `application` needs a new `weir dev`"))
             });
-            if let Err(error) = deployed
-                && !is_over()
-            {
-                eprintln!("{error}\n\nStill running. Save again to deploy.");
+            match deployed {
+                Ok(next) => last = next,
+                Err(_) if is_over() => {}
+                Err(error) => eprintln!("{error}\n\nStill running. Save again to deploy."),
             }
         }
         Ok(())
     }
 
-    fn deploy(&self, application: &Application) -> Result<(), Error> {
+    /// `last` is what the save before this one deployed.
+    fn deploy(&self, application: &Application, last: Option<&Application>) -> Result<(), Error> {
         let pipeline = application.pipeline();
         let (cluster, patience) = (deploy::connect(pipeline)?, Patience::of_a_command());
         let history = Log::read(&pipeline.application, &*cluster, &patience)?;
+        let digest = application.package().digest();
+        let is_running = history.current().is_some_and(|it| it.package == digest);
+        if !is_running && last.is_some_and(|last| last.package().digest() == digest) {
+            return print("\nNothing has changed, so the rollback or other deployment stays.\n");
+        }
         let plan =
             Draft::new(application, Origin::Deploy, &[], &history, &*cluster, &patience)?.plan;
-        let is_running =
-            history.current().is_some_and(|it| it.package == application.package().digest());
         if is_running && plan.changes_nothing() {
-            return Ok(());
+            return print("\nNothing has changed from what is running.\n");
         }
         self.create_topics(&pipeline.topology, &*cluster, &patience)?;
 

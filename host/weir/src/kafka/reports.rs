@@ -80,7 +80,8 @@ pub unsafe extern "C" fn log(
         .map_or(&*line, |(_, rest)| rest);
     let line = reports.map_or_else(|| line.to_owned(), |reports| reports.note(facility, line));
     // The runtime reports these itself, or causes them on purpose.
-    let expected = matches!(facility, b"CONFWARN" | b"TERMINATE" | b"TXNERR" | b"FATAL" | b"ERROR");
+    let expected = matches!(facility, b"CONFWARN" | b"TERMINATE" | b"TXNERR" | b"FATAL" | b"ERROR")
+        || line.starts_with("Failed to acquire transactional PID");
     if level <= SYSLOG_WARNING && !expected && WARNINGS.allows() {
         tracing::warn!("Kafka: {line}");
     } else {
