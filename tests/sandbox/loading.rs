@@ -66,6 +66,7 @@ fn a_path_must_be_a_file_of_reasonable_size() {
     assert_eq!(refusal_of(&path), "does not exist; build the plugin with `weir build`");
     assert!(refusal_of(directory.path()).starts_with("is not a file"));
     File::create(&path).unwrap().set_len(1 << 30).unwrap();
+    assert!(refusal_of(&path.with_file_name("app.wasm")).ends_with("did you mean `rules.wasm`?"));
     assert_eq!(refusal_of(&path), "is too large: it has 1.0 GiB, and a plugin may have 256.0 MiB");
 }
 

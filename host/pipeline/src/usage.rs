@@ -87,6 +87,9 @@ fn find<'a>(
     let fitting: Vec<_> = offered.iter().filter(fits).map(|found| found.name.as_str()).collect();
     let help = if fitting.is_empty() {
         format!("the plugin lacks {expected}: add one, and run `weir build`")
+    } else if let Some(nearest) = suggest::nearest(&function.name, &fitting) {
+        let plugin = function.label.strip_suffix(&function.name).unwrap_or_default();
+        format!("did you mean `{plugin}{nearest}`?")
     } else {
         suggest::instead_of(&function.name, &fitting)
     };

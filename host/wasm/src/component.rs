@@ -46,9 +46,22 @@ fn unreadable(error: io::Error) -> String {
     }
 }
 
+/// A build names its component after the project, which may not be what `path` says.
+fn other_component(path: &Path) -> String {
+    let beside = Path::new(".").join(path).with_file_name("").read_dir();
+    let names = beside.into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let others = names.filter(|name| Some(&**name) != path.file_name());
+    let components: Vec<_> =
+        others.filter(|it| it.as_encoded_bytes().ends_with(b".wasm")).collect();
+    match &components[..] {
+        [only] => format!(", or did you mean `{}`?", only.display()),
+        _ => String::new(),
+    }
+}
+
 fn open(path: &Path) -> Result<File, String> {
     // Opening a pipe would block.
-    let metadata = path.metadata().map_err(unreadable)?;
+    let metadata = path.metadata().map_err(|error| unreadable(error) + &other_component(path))?;
     if !metadata.is_file() {
         return Err("is not a file; `path` names the `.wasm` file that `weir build` leaves".into());
     }

@@ -65,7 +65,7 @@ fn each_kind_of_function_has_its_place() {
 
 #[test]
 fn unknown_and_misplaced_functions() {
-    refused("n: { from: s, filter: »p.isLarge }", "unknown function", "`is_large`?");
+    refused("n: { from: s, filter: »p.isLarge }", "unknown function", "`p.is_large`?");
     refused("n: { from: s, flat_map: »p.nothing }", "unknown function", "`one` or `many`");
     refused("n: { from: s, filter: »q.is_large }", "unknown function", "weir build");
     refused("n: { from: s, map: »p.many }", "of kind `flat-map`", "goes with `flat_map`");

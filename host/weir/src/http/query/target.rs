@@ -32,8 +32,10 @@ impl Target {
         let stores = &deployment.topology().stores;
         let Some(id) = stores.iter().position(|spec| spec.queryable && spec.label == name) else {
             let stores = stores.iter().filter(|spec| spec.queryable);
-            let help = suggest::nearest(name, &stores.map(|spec| &*spec.label).collect::<Vec<_>>())
-                .map_or("see /v1/stores".into(), |nearest| format!("did you mean `{nearest}`?"));
+            let help = match &stores.map(|spec| &*spec.label).collect::<Vec<_>>()[..] {
+                [] => "the pipeline has none".into(),
+                names => suggest::instead_of(name, names),
+            };
             return Err(Problem::no_store(format!("there is no queryable store `{name}`; {help}")));
         };
         Ok(Self { deployment, id })

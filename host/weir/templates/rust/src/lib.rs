@@ -2,6 +2,7 @@ use serde::{Deserialize, Serialize};
 
 /// The plugin's `settings` in pipeline.yaml.
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Settings {
     min_amount: u64,
 }
