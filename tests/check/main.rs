@@ -99,7 +99,7 @@ fn what_a_plugin_refuses_is_shown_in_the_file() {
     refused("rules.wasm", "gone.wasm", 7, &["gone.wasm", "weir build"]);
     refused("rules.wasm", "${SECRET}.wasm", 7, &["${SECRET}.wasm"]);
     refused("rules.wasm", "pipeline.yaml", 7, &["weir build"]);
-    refused("is_large", "is_larg", 12, &["did you mean `is_large`?"]);
+    refused("is_large", "is_larg", 12, &["did you mean `rules.is_large`?"]);
     refused("filter:", "map_values:", 12, &["of kind `filter`"]);
     refused("min_amount: 100", "min_amount: ${SECRET}", 8, &["`min_amount`", "i64"]);
     refused("min_amount: 100", "minimum: 100", 8, &["`min_amount`"]);
