@@ -151,3 +151,17 @@ nodes: { in: { stream: orders }, totals: { from: in, count: {}, group_by: { fiel
     dev.order("returns", json!(2));
     assert!(dev.process.terminate().success());
 }
+
+#[test]
+fn undoing_an_edit_replaces_a_deployment_that_halted() {
+    let nodes =
+        "nodes: { in: { stream: orders }, keyed: { from: in, key_by: { field: id }, to: out } }";
+    let mut dev = Dev::start(Project::new(nodes), &[]);
+    dev.producer.send("orders", &Record::new("o", "{}"));
+    dev.producer.flush();
+    dev.process.wait_for_log("halted until a rollback or a fix");
+    dev.fail("pipeline.yaml", "field: id", "field: name", "has halted");
+    dev.fail("pipeline.yaml", "field: name", "field: id", "has halted");
+    assert!(dev.process.output().contains("Deployment 3 replaces 2"), "{}", dev.process.output());
+    assert!(dev.process.terminate().success());
+}

@@ -82,20 +82,21 @@ impl Session<'_> {
     fn run(&self, project: &mut Project) -> Result<(), Error> {
         let first = project.load(&self.kafka)?;
         self.deploy(&first, None)?;
+        let last = Some(first.package().digest());
         let state = TempDir::with_prefix("weir-dev-").context("cannot create a state directory")?;
         let options = RunOptions::default()
             .listen(self.args.listen)
             .state_dir(state.path())
             .deploy(false)
             .stop_when(Arc::clone(self.stop));
-        let (mut file, showcase) = (LocalFile::from(first.clone()), OnceLock::new());
+        let (mut file, showcase) = (LocalFile::from(first), OnceLock::new());
         file.is_watched = true;
         thread::scope(|scope| {
             let instance = scope.spawn(|| file.run_observed(options, &showcase));
             // On a thread, since it may take a save to get the instance ready.
             scope.spawn(|| self.announce(&showcase));
             let is_over = || instance.is_finished() || self.stop.load(Ordering::Relaxed);
-            let followed = self.follow(project, first, is_over);
+            let followed = self.follow(project, &file.pipeline().application, last, is_over);
             self.stop.store(true, Ordering::Relaxed);
             instance.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(followed)
         })
@@ -120,33 +121,37 @@ impl Session<'_> {
     fn follow(
         &self,
         project: &mut Project,
-        mut last: Application,
+        name: &str,
+        mut last: Option<String>,
         is_over: impl Fn() -> bool,
     ) -> Result<(), Error> {
         while project.await_save(&is_over)? {
             let deployed = project.load(&self.kafka).and_then(|next| {
-                if next.pipeline().application == last.pipeline().application {
-                    return self.deploy(&next, Some(&last)).map(|()| next);
+                if next.pipeline().application != name {
+                    return Err(Error::invalid("a new `application` needs a new `weir dev`"));
                 }
-                Err(Error::invalid("a new `application` needs a new `weir dev`"))
+                // A deployment that fails may still be active, and the next save must replace it.
+                self.deploy(&next, last.take())?;
+                last = Some(next.package().digest());
+                Ok(())
             });
-            match deployed {
-                Ok(next) => last = next,
-                Err(_) if is_over() => {}
-                Err(error) => eprintln!("{error}\n\nStill running. Save again to deploy."),
+            if let Err(error) = deployed
+                && !is_over()
+            {
+                eprintln!("{error}\n\nStill running. Save again to deploy.");
             }
         }
         Ok(())
     }
 
-    /// `last` is what the save before this one deployed.
-    fn deploy(&self, application: &Application, last: Option<&Application>) -> Result<(), Error> {
+    /// `last` is the digest of what the save before this one deployed.
+    fn deploy(&self, application: &Application, last: Option<String>) -> Result<(), Error> {
         let pipeline = application.pipeline();
         let (cluster, patience) = (deploy::connect(pipeline)?, Patience::of_a_command());
         let history = Log::read(&pipeline.application, &*cluster, &patience)?;
         let digest = application.package().digest();
         let is_running = history.current().is_some_and(|it| it.package == digest);
-        if !is_running && last.is_some_and(|last| last.package().digest() == digest) {
+        if !is_running && last == Some(digest) {
             return print("\nNothing has changed, so the rollback or other deployment stays.\n");
         }
         let plan =
