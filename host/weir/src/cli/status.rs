@@ -47,7 +47,7 @@ fn describe(status: &Value) -> String {
 /// Empty if no node has dropped anything.
 fn drops(status: &Value) -> String {
     let rows = members(&status["nodes"]).filter_map(|(node, counts)| {
-        let reasons = members(&counts["dropped"]).filter(|(_, count)| **count != 0);
+        let reasons = members(&counts["dropped"]);
         let reasons: Vec<_> = reasons.map(|(reason, count)| format!("{count} {reason}")).collect();
         let row = vec![node.clone(), cell(&counts["records"]), reasons.join(", ")];
         (!reasons.is_empty()).then_some(row)

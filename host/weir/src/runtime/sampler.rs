@@ -32,7 +32,6 @@ struct Sampler {
     configured: usize,
     keys: HashSet<(u32, Vec<u8>)>,
     misplaced: [usize; KNOWN.len()],
-    has_hinted: bool,
     done: bool,
 }
 
@@ -63,8 +62,7 @@ impl Samplers {
 impl Sampler {
     fn new(node: &str, topic: &str, partitions: u32, configured: usize) -> Self {
         let (node, topic, keys) = (node.to_owned(), topic.to_owned(), HashSet::new());
-        let (misplaced, has_hinted, done) = Default::default();
-        Self { node, topic, partitions, configured, keys, misplaced, has_hinted, done }
+        Self { node, topic, partitions, configured, keys, misplaced: [0; 3], done: false }
     }
 
     /// Warns at the first misplaced key, and once more if it only later has enough keys to advise.
@@ -73,6 +71,7 @@ impl Sampler {
         partition: u32,
         keys: impl Iterator<Item = &'a [u8]>,
     ) -> Option<String> {
+        let has_hinted = self.misplaced[self.configured] > 0;
         for key in keys.filter(|key| !key.is_empty()) {
             if self.done || self.keys.len() == MOST_KEYS {
                 break;
@@ -89,7 +88,6 @@ impl Sampler {
             return None;
         }
         self.done = self.keys.len() >= ENOUGH_KEYS;
-        let has_hinted = std::mem::replace(&mut self.has_hinted, true);
         (self.done || !has_hinted).then(|| self.warning())
     }
 
