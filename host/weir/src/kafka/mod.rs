@@ -29,7 +29,7 @@ use parking_lot::Mutex;
 use rdkafka::types::RDKafkaType;
 use weir_pipeline::config::Pipeline;
 
-use self::admin::Admin;
+use self::admin::{Admin, GroupAdmin};
 use self::client::Client;
 use self::fetcher::KafkaFetcher;
 use self::group::KafkaGroup;
@@ -47,6 +47,7 @@ const DEFAULT_MAX_MESSAGE_BYTES: u64 = 1_000_000;
 
 pub struct Kafka {
     admin: Mutex<Arc<Admin>>,
+    group_admin: GroupAdmin,
     properties: Properties,
     group: String,
 }
@@ -59,6 +60,7 @@ impl Kafka {
         let admin = Admin::new(&properties.admin()).map_err(|fault| fault.to_string())?;
         Ok(Self {
             admin: Mutex::new(Arc::new(admin)),
+            group_admin: GroupAdmin::new(&properties, &pipeline.application),
             properties,
             group: pipeline.application.clone(),
         })
@@ -113,7 +115,7 @@ impl Cluster for Kafka {
     }
 
     fn stable_offsets(&self, partitions: &[Partition]) -> Result<Option<Offsets>, Fault> {
-        self.admin()?.stable_offsets(&self.group, partitions)
+        self.group_admin.stable_offsets(partitions)
     }
 
     fn fence(&self, transactional_id: &str) -> Result<(), Fault> {
@@ -152,15 +154,15 @@ impl Cluster for Kafka {
 
 impl Steward for Kafka {
     fn member_hosts(&self) -> Result<Vec<String>, Fault> {
-        self.admin()?.member_hosts(&self.group)
+        self.group_admin.member_hosts()
     }
 
     fn delete_group(&self) -> Result<(), Fault> {
-        self.admin()?.delete_group(&self.group)
+        self.group_admin.delete_group()
     }
 
     fn set_offsets(&self, offsets: &Offsets) -> Result<(), Fault> {
-        self.admin()?.set_offsets(&self.group, offsets)
+        self.group_admin.set_offsets(offsets)
     }
 
     fn first_offset_since(

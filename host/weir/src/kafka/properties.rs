@@ -61,6 +61,11 @@ impl Properties {
         self.consumer().require("isolation.level", "read_uncommitted").replaced_on_failure()
     }
 
+    /// It never subscribes, and so never joins the group.
+    pub fn group_admin(&self, group: &str) -> Self {
+        self.admin().require("group.id", group)
+    }
+
     pub fn fetcher(&self, queue_bytes: usize) -> Self {
         // One fetch may overshoot the queue, and it swells when decompressed.
         let fetch_bytes = (queue_bytes / 8).clamp(16 << 10, 1 << 20);

@@ -1,4 +1,4 @@
-//! Requests about a consumer group, from outside it.
+//! Requests about a consumer group, from outside it. Only [`super::GroupAdmin`] may make them.
 
 use rdkafka::bindings as sys;
 use rdkafka::types::RDKafkaAdminOp as Request;
@@ -12,7 +12,7 @@ use crate::runtime::acl::{Acl, Operation};
 use crate::runtime::ports::{Fault, Offsets, Partition};
 
 impl Admin {
-    pub fn stable_offsets(
+    pub(super) fn stable_offsets(
         &self,
         group: &str,
         partitions: &[Partition],
@@ -51,7 +51,7 @@ impl Admin {
     }
 
     /// The host that each member connects from.
-    pub fn member_hosts(&self, group: &str) -> Result<Vec<String>, Fault> {
+    pub(super) fn member_hosts(&self, group: &str) -> Result<Vec<String>, Fault> {
         let (name, doing) = (c_string(group)?, "cannot list the group's members");
         let needs = [Acl::group(Operation::Describe, group)];
         let request = Request::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS;
@@ -77,7 +77,7 @@ impl Admin {
         }
     }
 
-    pub fn delete_group(&self, group: &str) -> Result<(), Fault> {
+    pub(super) fn delete_group(&self, group: &str) -> Result<(), Fault> {
         let (name, doing) = (c_string(group)?, format!("cannot delete group `{group}`"));
         let needs = [Acl::group(Operation::Delete, group)];
         let request = Request::RD_KAFKA_ADMIN_OP_DELETEGROUPS;
@@ -99,7 +99,7 @@ impl Admin {
     }
 
     /// The coordinator refuses this while the group has members.
-    pub fn set_offsets(&self, group: &str, offsets: &Offsets) -> Result<(), Fault> {
+    pub(super) fn set_offsets(&self, group: &str, offsets: &Offsets) -> Result<(), Fault> {
         let (name, list) = (c_string(group)?, partition_list(offsets)?);
         let doing = format!("cannot set the offsets of group `{group}`");
         let needs = [Acl::group(Operation::Read, group)];

@@ -1,5 +1,6 @@
 //! Administrative requests. Each makes one attempt and waits for its answer.
 
+mod coordinator;
 mod groups;
 mod offsets;
 mod topics;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use rdkafka::bindings as sys;
 use rdkafka::types::{RDKafkaAdminOp as Operation, RDKafkaType};
 
+pub use self::coordinator::GroupAdmin;
 use super::client::{Client, Event, Queue};
 use super::native::{Code, OK, Owned, check, fault_needing, items, millis, text};
 use super::properties::Properties;

@@ -1,0 +1,58 @@
+//! The client for requests that go to the group's coordinator.
+//!
+//! They have a client of their own because of two defects of librdkafka 2.16:
+//!
+//! - When a broker answers a request for offsets with NOT_COORDINATOR, the client tells its own
+//!   group to look again, and crashes if it has none. So this one has a `group.id`. That makes it
+//!   keep in touch with the coordinator, which is refused to commands with no rights to the group.
+//! - Admin requests go on to the coordinator that they first found, for as long as that broker is
+//!   up. So a client is not used again after a failure.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Admin;
+use crate::kafka::properties::Properties;
+use crate::runtime::ports::{Fault, Offsets, Partition};
+
+pub struct GroupAdmin {
+    /// Made by the request that needs it.
+    admin: Mutex<Option<Arc<Admin>>>,
+    properties: Properties,
+    group: String,
+}
+
+impl GroupAdmin {
+    pub fn new(properties: &Properties, group: &str) -> Self {
+        let properties = properties.group_admin(group);
+        Self { admin: Mutex::default(), properties, group: group.to_owned() }
+    }
+
+    pub fn stable_offsets(&self, partitions: &[Partition]) -> Result<Option<Offsets>, Fault> {
+        self.ask(|admin| admin.stable_offsets(&self.group, partitions))
+    }
+
+    pub fn member_hosts(&self) -> Result<Vec<String>, Fault> {
+        self.ask(|admin| admin.member_hosts(&self.group))
+    }
+
+    pub fn delete_group(&self) -> Result<(), Fault> {
+        self.ask(|admin| admin.delete_group(&self.group))
+    }
+
+    pub fn set_offsets(&self, offsets: &Offsets) -> Result<(), Fault> {
+        self.ask(|admin| admin.set_offsets(&self.group, offsets))
+    }
+
+    fn ask<T>(&self, request: impl FnOnce(&Admin) -> Result<T, Fault>) -> Result<T, Fault> {
+        let admin = match &mut *self.admin.lock() {
+            Some(admin) => Arc::clone(admin),
+            vacant => Arc::clone(vacant.insert(Arc::new(Admin::new(&self.properties)?))),
+        };
+        request(&admin).inspect_err(|_| {
+            // Another thread may have replaced it already.
+            self.admin.lock().take_if(|current| Arc::ptr_eq(current, &admin));
+        })
+    }
+}
