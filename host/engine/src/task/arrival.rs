@@ -3,18 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use weir_pipeline::topology::{
-    Format, FunctionId, Op, OperatorId, Selector, Shape, Timestamp, TopicId, Topology,
-};
+use weir_pipeline::topology::{Format, FunctionId, Op, OperatorId, Shape, TopicId, Topology};
 
 use super::TaskConfig;
 use super::decoders::Decoders;
 use crate::batch::Batch;
-use crate::call::{Caller, Origin};
+use crate::call::Origin;
 use crate::column::Column;
 use crate::envelope::{self, Envelope, Mark};
 use crate::failure::{Interrupt, TaskError};
-use crate::format::{self, json, timestamp};
+use crate::format;
 use crate::guest::Guest;
 use crate::lineage::Place;
 use crate::progress::NO_TIME;
@@ -32,6 +30,8 @@ pub(crate) struct Arrival {
     origins: Vec<Option<Origin>>,
     /// The records that are no ordinary rows. They do not move stream time.
     pub notes: BTreeMap<usize, Note>,
+    /// The rows for which the source's `timestamp` gave no time, in ascending order.
+    pub untimed: Vec<usize>,
     /// The first row that a newer deployment wrote. From there on, none is read.
     pub newer: Option<usize>,
     /// An earlier deployment decoded it.
@@ -57,21 +57,6 @@ pub(crate) enum Note {
         message: String,
     },
     Mark(Mark),
-}
-
-/// Refuses a time that cannot be a record's.
-pub(crate) fn check_time(time: i64, now: i64, topology: &Topology) -> Result<(), String> {
-    if time < 0 {
-        return Err(format!("the timestamp {time} is negative"));
-    }
-    if time > now.saturating_add(topology.max_clock_skew) {
-        let shown = jiff::Timestamp::from_millisecond(time)
-            .map_or(String::new(), |time| format!(" ({time})"));
-        return Err(format!(
-            "the timestamp {time}{shown} is further in the future than `max_clock_skew` allows; is its unit right?"
-        ));
-    }
-    Ok(())
 }
 
 impl Arrival {
@@ -113,6 +98,7 @@ impl Arrival {
             source_values,
             origins,
             notes,
+            untimed: Vec::new(),
             newer: None,
             is_stale: false,
             awaited: None,
@@ -123,20 +109,15 @@ impl Arrival {
             arrival.fault(row, None, "its headers are corrupt, or too many to read".into());
         }
         match &reader.op {
-            Op::Source(source) => {
+            Op::Source(_) => {
                 let decoders = decoders
                     .unwrap_or_else(|| Decoders::new(config, reader_id, topic, &arrival.rows));
                 if !decoders.are_ready() {
                     return Ok(Self { awaited: Some(decoders), ..arrival });
                 }
                 arrival.decode(reader.shape, &decoders);
-                let selected = match &source.timestamp {
-                    Some(rule) => arrival
-                        .select_times(rule, reader.shape, topology, guest)
-                        .map_err(Interrupt::into_error)?,
-                    None => Vec::new(),
-                };
-                arrival.accept_times(&selected, now, topology);
+                let timed = arrival.give_times(config, reader_id, guest, now);
+                timed.map_err(Interrupt::into_error)?;
             }
             _ => arrival.unwrap_envelopes(topology)?,
         }
@@ -180,7 +161,7 @@ impl Arrival {
         self.origins.get(row).copied().flatten().unwrap_or(own)
     }
 
-    fn fault(&mut self, row: usize, function: Option<FunctionId>, message: String) {
+    pub(super) fn fault(&mut self, row: usize, function: Option<FunctionId>, message: String) {
         self.notes.entry(row).or_insert(Note::Fault { function, message });
     }
 
@@ -215,68 +196,6 @@ impl Arrival {
                 }
             }
             self.rows.values = Arc::new(decoded);
-        }
-    }
-
-    /// `None` for a null value that the selector cannot take: a tombstone keeps the record's own time.
-    fn select_times(
-        &mut self,
-        rule: &Timestamp,
-        shape: Shape,
-        topology: &Topology,
-        guest: &mut dyn Guest,
-    ) -> Result<Vec<Option<i64>>, Interrupt> {
-        let mut times = vec![None; self.len()];
-        match &rule.selector {
-            Selector::Field(path) => {
-                for (row, value) in self.rows.values.clone().iter().enumerate() {
-                    let time =
-                        value.map(|value| timestamp::from_json(json::field(value, path)?, rule));
-                    match time.transpose() {
-                        Ok(time) => times[row] = time,
-                        Err(cause) => self.fault(row, None, format!("no timestamp: {cause}")),
-                    }
-                }
-            }
-            &Selector::Function(function) => {
-                let takes_nulls = !guest.info(function).traits.needs_value;
-                let is_wanted = |row| {
-                    !self.notes.contains_key(&row)
-                        && (takes_nulls || !self.rows.values.is_null(row))
-                };
-                let rows = self.rows.clone().retain(is_wanted);
-                let origins = |place: Place| Some(self.origin(place.input as usize));
-                let selected = Caller { guest, topology, origins: &origins, can_split: false }
-                    .call(function, &rows, shape.key, |guest, call, _| {
-                        guest.select_timestamp(call)
-                    })?;
-                for (place, number) in rows.places.iter().zip(selected.result) {
-                    times[place.input as usize] = Some(timestamp::from_number(number, rule.unit));
-                }
-                for failure in selected.failures {
-                    self.fault(
-                        rows.places[failure.row as usize].input as usize,
-                        Some(function),
-                        failure.message,
-                    );
-                }
-            }
-        }
-        Ok(times)
-    }
-
-    fn accept_times(&mut self, selected: &[Option<i64>], now: i64, topology: &Topology) {
-        for row in 0..self.len() {
-            let own = self.rows.timestamps[row];
-            let time = selected.get(row).copied().flatten().unwrap_or(own);
-            if let Err(message) = check_time(time, now, topology) {
-                self.fault(row, None, message);
-            }
-            // A dead letter needs a time that a broker accepts.
-            self.rows.timestamps[row] = match self.notes.contains_key(&row) {
-                false => time,
-                true => check_time(own, now, topology).map_or(now, |()| own),
-            };
         }
     }
 

@@ -15,11 +15,12 @@ mod outbox;
 mod stage;
 mod sweep;
 mod switch;
+mod timestamps;
 
 use std::sync::Arc;
 
 use arrival::Arrival;
-pub(crate) use arrival::{Note, check_time};
+pub(crate) use arrival::Note;
 pub use config::{Stores, TaskConfig};
 pub(crate) use inbox::Inputs;
 use inbox::Queue;
@@ -28,6 +29,7 @@ pub(crate) use outbox::Produced;
 use stage::Stage;
 use sweep::Sweep;
 pub use switch::Leftovers;
+pub(crate) use timestamps::check_time;
 use weir_pipeline::topology::{StageId, TopicId, Topology};
 
 use crate::changelog::StoreChanges;

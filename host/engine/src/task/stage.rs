@@ -5,6 +5,7 @@ use weir_pipeline::topology::{CodecId, Op, OperatorId, StageId, StoreSpec, Topol
 use super::arrival::Arrival;
 use super::inbox::{self, Inputs, Queue};
 use super::loading::Loading;
+use super::timestamps::stream_time_of;
 use super::{State, TaskConfig};
 use crate::failure::{Interrupt, MAX_FAILURES, TaskError};
 use crate::guest::Guest;
@@ -249,7 +250,7 @@ impl Stage {
         advance_to: Option<i64>,
     ) -> Result<(), Interrupt> {
         let inputs = Inputs { queues: &self.queues, picks };
-        let stream_times = stream_times(self.stream_time, inputs, advance_to);
+        let stream_times = stream_times(self.stream_time, inputs, advance_to, now);
         let mut step = Step {
             config,
             stage: self.id,
@@ -308,7 +309,7 @@ fn feeds_table(topology: &Topology, reader: OperatorId) -> bool {
         .any(|other| other.shape.table && other.inputs.iter().any(|edge| edge.from == reader))
 }
 
-fn stream_times(before: i64, inputs: Inputs<'_>, advance_to: Option<i64>) -> Vec<i64> {
+fn stream_times(before: i64, inputs: Inputs<'_>, advance_to: Option<i64>, now: i64) -> Vec<i64> {
     let mut times = Vec::with_capacity(inputs.picks.len() + 2);
     times.push(before);
     if inputs.picks.is_empty() {
@@ -317,7 +318,7 @@ fn stream_times(before: i64, inputs: Inputs<'_>, advance_to: Option<i64>) -> Vec
     }
     let records = (0..inputs.picks.len() as u32).filter_map(|input| inputs.get(input));
     times.extend(records.scan(before, |time, (arrival, row)| {
-        *time = arrival.time(row).max(*time);
+        *time = stream_time_of(arrival.time(row), now).max(*time);
         Some(*time)
     }));
     times
