@@ -93,15 +93,6 @@ fn an_event_without_a_timestamp_takes_the_previous_one() {
 }
 
 #[test]
-fn seconds_taken_for_milliseconds_bring_a_warning() {
-    for (timestamp, is_doubted) in [("{ field: at }", true), ("{ field: at, unit: s }", false)] {
-        let nodes = format!("nodes: {{ a: {{ stream: in, timestamp: {timestamp}, to: out }} }}");
-        let result = Project::new(&nodes).run(r#"{"value":{"at":1700000000}}"#, &[]).exited(0);
-        assert_eq!(result.stderr.contains("1700000000, is in January 1970"), is_doubted);
-    }
-}
-
-#[test]
 fn keys_and_values_follow_their_formats() {
     let project = Project::new(
         "nodes: { copy: { stream: in, key_format: long, value_format: bytes, to: out } }",

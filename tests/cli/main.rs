@@ -13,4 +13,5 @@ mod python;
 mod run;
 mod schemas;
 mod starter;
+mod timestamps;
 mod tutorial;

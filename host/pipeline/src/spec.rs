@@ -185,7 +185,7 @@ pub(crate) struct Source {
 
 pub(crate) struct TimestampRule {
     pub selection: Selection,
-    pub unit: TimeUnit,
+    pub unit: Option<TimeUnit>,
     pub format: Option<String>,
 }
 

@@ -3,6 +3,7 @@
 mod formats;
 mod gate;
 mod keys;
+mod timestamps;
 mod troubles;
 
 use std::fs;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weir_pipeline::topology::CodecId;
+use weir_pipeline::topology::{CodecId, TimeUnit};
 
 use crate::column::Column;
 use crate::format::json;
@@ -21,6 +21,10 @@ pub trait Decoder: Send {
     fn is_ready(&self) -> bool;
     /// Appends valid JSON for one of its cells. An error is the record's fault.
     fn decode(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String>;
+    /// What the number at `path` in a cell's JSON counts since the epoch, if its schema says.
+    fn time_unit(&self, _bytes: &[u8], _path: &[String]) -> Option<TimeUnit> {
+        None
+    }
 }
 
 /// For topics that hold JSON, whatever their format.

@@ -1,26 +1,40 @@
 //! Reads a time out of a JSON number or string.
 
+use std::ops::Range;
+
 use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
-use weir_pipeline::topology::{TimeUnit, Timestamp};
+use weir_pipeline::topology::TimeUnit;
 
 use super::{excerpt, json};
 
-pub(crate) fn from_json(value: &[u8], rule: &Timestamp) -> Result<i64, String> {
-    if value.first() != Some(&b'"') {
-        return from_digits(value, rule.unit)
-            .ok_or_else(|| format!("{} is not a timestamp", excerpt(value)));
+/// As seconds these are the years 2001 to 2286, and as milliseconds the first months of 1970.
+pub(crate) const LIKELY_SECONDS: Range<i64> = 1_000_000_000..10_000_000_000;
+
+/// In milliseconds. A JSON null is no time.
+pub(crate) fn from_json(
+    value: &[u8],
+    unit: Option<TimeUnit>,
+    pattern: Option<&str>,
+) -> Result<Option<i64>, String> {
+    match value {
+        b"null" => Ok(None),
+        [b'"', ..] => from_text(value, unit, pattern).map(Some),
+        _ => from_unquoted(value, unit, pattern).map(Some),
     }
+}
+
+fn from_text(value: &[u8], unit: Option<TimeUnit>, pattern: Option<&str>) -> Result<i64, String> {
     let mut text = Vec::new();
     json::unquote(value, &mut text)?;
-    let parsed = match &rule.format {
+    let parsed = match pattern {
         Some(pattern) => with_pattern(&text, pattern),
-        None => match from_digits(&text, rule.unit) {
-            Some(milliseconds) => return Ok(milliseconds),
+        None => match from_digits(&text, unit) {
+            Some(outcome) => return outcome,
             None => String::from_utf8_lossy(&text).parse(),
         },
     };
-    parsed.map(jiff::Timestamp::as_millisecond).map_err(|error| match &rule.format {
+    parsed.map(jiff::Timestamp::as_millisecond).map_err(|error| match pattern {
         Some(pattern) => format!("{} does not fit `{pattern}`: {error}", excerpt(value)),
         None => format!(
             "{} is not an RFC 3339 time with an offset; describe other forms with `format`",
@@ -29,16 +43,54 @@ pub(crate) fn from_json(value: &[u8], rule: &Timestamp) -> Result<i64, String> {
     })
 }
 
-pub(crate) fn from_number(number: i64, unit: TimeUnit) -> i64 {
-    match unit {
-        TimeUnit::Seconds => number.saturating_mul(1000),
-        TimeUnit::Milliseconds => number,
-        TimeUnit::Microseconds => number.div_euclid(1000),
-        TimeUnit::Nanoseconds => number.div_euclid(1_000_000),
+fn from_unquoted(
+    value: &[u8],
+    unit: Option<TimeUnit>,
+    pattern: Option<&str>,
+) -> Result<i64, String> {
+    let Some(counted) = from_digits(value, unit) else {
+        return Err(format!("{} is not a timestamp", excerpt(value)));
+    };
+    let Some(pattern) = pattern else { return counted };
+    match with_pattern(&padded(value, pattern), pattern) {
+        Ok(time) => Ok(time.as_millisecond()),
+        // One field may hold both text in a pattern and counts since the epoch.
+        Err(_) if unit.is_some() => counted,
+        Err(error) => Err(format!(
+            "{} does not fit `{pattern}`: {error}; if numbers count from 1970, give their `unit`",
+            excerpt(value)
+        )),
     }
 }
 
-fn from_digits(digits: &[u8], unit: TimeUnit) -> Option<i64> {
+/// Puts back the leading zeros that a number has lost: under `%y%m%d`, 91011 is in 2009.
+fn padded(number: &[u8], pattern: &str) -> Vec<u8> {
+    let digits = number.strip_suffix(b".0").unwrap_or(number);
+    let sample = strtime::format(pattern, jiff::Timestamp::UNIX_EPOCH).unwrap_or_default();
+    let mut text = vec![b'0'; sample.len().saturating_sub(digits.len())];
+    text.extend_from_slice(digits);
+    text
+}
+
+/// Without a unit it counts milliseconds, unless it looks like seconds.
+pub(crate) fn from_number(number: i64, unit: Option<TimeUnit>) -> Result<i64, String> {
+    Ok(match unit {
+        None if LIKELY_SECONDS.contains(&number) => {
+            return Err(format!(
+                "{number} looks like seconds, since as milliseconds it is in 1970; give the \
+                 `timestamp` a `unit` of `s` or `ms`"
+            ));
+        }
+        Some(TimeUnit::Days) => number.saturating_mul(86_400_000),
+        Some(TimeUnit::Seconds) => number.saturating_mul(1000),
+        Some(TimeUnit::Milliseconds) | None => number,
+        Some(TimeUnit::Microseconds) => number.div_euclid(1000),
+        Some(TimeUnit::Nanoseconds) => number.div_euclid(1_000_000),
+    })
+}
+
+/// `None` if they are no number.
+fn from_digits(digits: &[u8], unit: Option<TimeUnit>) -> Option<Result<i64, String>> {
     let digits = std::str::from_utf8(digits).ok()?;
     if let Ok(number) = digits.parse() {
         return Some(from_number(number, unit));
@@ -46,7 +98,7 @@ fn from_digits(digits: &[u8], unit: TimeUnit) -> Option<i64> {
     let number = digits.parse::<f64>().ok().filter(|number| number.is_finite())?;
     Some(match unit {
         // Rounded to microseconds first, since 0.001 has no exact binary form.
-        TimeUnit::Seconds => ((number * 1e6).round() as i64).div_euclid(1000),
+        Some(TimeUnit::Seconds) => Ok(((number * 1e6).round() as i64).div_euclid(1000)),
         _ => from_number(number.floor() as i64, unit),
     })
 }
@@ -62,29 +114,67 @@ fn with_pattern(text: &[u8], pattern: &str) -> Result<jiff::Timestamp, jiff::Err
 
 #[cfg(test)]
 mod tests {
-    use weir_pipeline::topology::Selector;
-
+    use super::TimeUnit::{Days, Microseconds, Milliseconds, Seconds};
     use super::*;
 
-    fn read(json: &str, unit: TimeUnit, format: Option<&str>) -> Result<i64, String> {
-        let selector = Selector::Field(Vec::new());
-        from_json(json.as_bytes(), &Timestamp { selector, unit, format: format.map(Into::into) })
+    /// 2024-03-05T00:00:00Z
+    const DAY: i64 = 1_709_596_800_000;
+
+    fn read(json: &str, unit: Option<TimeUnit>, format: Option<&str>) -> Result<i64, String> {
+        from_json(json.as_bytes(), unit, format).map(Option::unwrap)
     }
 
     #[test]
     fn numbers_follow_the_unit() {
-        assert_eq!(read("1700000000.123", TimeUnit::Seconds, None), Ok(1_700_000_000_123));
-        assert_eq!(read("\"1500\"", TimeUnit::Microseconds, None), Ok(1));
-        assert_eq!(read("1.7e12", TimeUnit::Milliseconds, None), Ok(1_700_000_000_000));
-        assert_eq!(read("true", TimeUnit::Seconds, None).unwrap_err(), "true is not a timestamp");
+        assert_eq!(read("1700000000.123", Some(Seconds), None), Ok(1_700_000_000_123));
+        assert_eq!(read("\"1500\"", Some(Microseconds), None), Ok(1));
+        assert_eq!(read("1.7e12", None, None), Ok(1_700_000_000_000));
+        assert_eq!(read("19787", Some(Days), None), Ok(DAY));
+        assert_eq!(read("true", Some(Seconds), None).unwrap_err(), "true is not a timestamp");
+    }
+
+    #[test]
+    fn ten_digits_need_a_unit() {
+        for json in ["1000000000", "9999999999", "1700000000.5", "1.7e9", "\"1700000000\""] {
+            assert!(read(json, None, None).unwrap_err().contains("`unit`"), "{json}");
+            assert!(LIKELY_SECONDS.contains(&read(json, Some(Milliseconds), None).unwrap()));
+        }
+        assert_eq!(read("999999999", None, None), Ok(999_999_999));
+        assert_eq!(read("10000000000", None, None), Ok(10_000_000_000));
+        assert_eq!(read("\"1970-01-13T00:00:00Z\"", None, None), Ok(1_036_800_000));
     }
 
     #[test]
     fn text_needs_an_offset_or_a_pattern() {
-        let text = |json, format| read(json, TimeUnit::Milliseconds, format);
+        let text = |json, format| read(json, None, format);
         assert_eq!(text("\"1970-01-01T01:00:01.5+01:00\"", None), Ok(1500));
         assert_eq!(text("\"1970-01-01 00:00:02Z\"", None), Ok(2000));
         assert!(text("\"1970-01-01 00:00:02\"", None).unwrap_err().contains("`format`"));
         assert_eq!(text("\"02/01/1970\"", Some("%d/%m/%Y")), Ok(86_400_000));
+    }
+
+    #[test]
+    fn a_pattern_reads_a_numbers_digits() {
+        for (json, pattern, time) in [
+            ("20240305", "%Y%m%d", DAY),
+            ("20240305.0", "%Y%m%d", DAY),
+            ("2024030501", "%Y%m%d%H", DAY + 3_600_000),
+            ("20240305000001.5", "%Y%m%d%H%M%S%.f", DAY + 1500),
+            ("5032024", "%d%m%Y", DAY),
+            ("91011", "%y%m%d", 1_255_219_200_000),
+            ("1709596800", "%s", DAY),
+        ] {
+            assert_eq!(read(json, None, Some(pattern)), Ok(time), "{json}");
+            assert_eq!(read(json, Some(Milliseconds), Some(pattern)), Ok(time), "{json}");
+        }
+    }
+
+    #[test]
+    fn a_number_that_fits_no_pattern_counts_only_in_a_known_unit() {
+        for (json, pattern) in [("20241305", "%Y%m%d"), ("1709596800", "%Y-%m-%d")] {
+            let error = read(json, None, Some(pattern)).unwrap_err();
+            assert!(error.contains(pattern) && error.contains("`unit`"), "{error}");
+        }
+        assert_eq!(read("1709596800", Some(Seconds), Some("%Y-%m-%d")), Ok(DAY));
     }
 }

@@ -116,7 +116,7 @@ impl Arrival {
                     return Ok(Self { awaited: Some(decoders), ..arrival });
                 }
                 arrival.decode(reader.shape, &decoders);
-                let timed = arrival.give_times(config, reader_id, guest, now);
+                let timed = arrival.give_times(config, reader_id, &decoders, guest, now);
                 timed.map_err(Interrupt::into_error)?;
             }
             _ => arrival.unwrap_envelopes(topology)?,

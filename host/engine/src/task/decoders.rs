@@ -1,6 +1,6 @@
 //! Turns a source's keys and values from a registry format into JSON.
 
-use weir_pipeline::topology::{OperatorId, Part, TopicId};
+use weir_pipeline::topology::{OperatorId, Part, TimeUnit, TopicId};
 
 use super::TaskConfig;
 use crate::batch::Batch;
@@ -20,6 +20,12 @@ impl Decoders {
 
     pub fn are_ready(&self) -> bool {
         self.0.iter().flatten().all(|decoder| decoder.is_ready())
+    }
+
+    /// See [`Decoder::time_unit`]. `value` is as its topic has it.
+    pub fn time_unit(&self, value: &[u8], path: &[String]) -> Option<TimeUnit> {
+        let [_, values] = &self.0;
+        values.as_ref()?.time_unit(value, path)
     }
 
     /// Returns the rows that are bad, and how many bytes it has added.

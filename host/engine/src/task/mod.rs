@@ -260,18 +260,6 @@ impl Task {
             .filter(|(_, counts)| *counts != CacheCounts::default())
     }
 
-    /// A warning, if the records' times would be recent as seconds. As milliseconds they are all in
-    /// January 1970, and a window of a minute takes 17 hours to close.
-    pub fn doubt_time_unit(&self) -> Option<String> {
-        const RECENT_SECONDS: std::ops::Range<i64> = 1_000_000_000..2_500_000_000;
-        let mut times = self.stages.iter().map(|stage| stage.stream_time);
-        let time = times.find(|time| RECENT_SECONDS.contains(time))?;
-        Some(format!(
-            "the latest timestamp, {time}, is in January 1970. If it counts seconds, give the \
-             source `timestamp: {{ field: ..., unit: s }}`, or its records milliseconds"
-        ))
-    }
-
     /// Replaces the taps that it fills.
     pub fn set_taps(&mut self, taps: Vec<Arc<Tap>>) {
         self.state.taps = taps;

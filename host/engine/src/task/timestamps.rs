@@ -2,11 +2,13 @@
 
 use weir_pipeline::topology::{Op, OperatorId, Selector, Shape, Timestamp, Topology};
 
-use super::TaskConfig;
 use super::arrival::Arrival;
+use super::decoders::Decoders;
+use super::{Task, TaskConfig};
 use crate::call::Caller;
 use crate::failure::Interrupt;
-use crate::format::{json, timestamp};
+use crate::format::json;
+use crate::format::timestamp::{self, LIKELY_SECONDS};
 use crate::guest::Guest;
 use crate::lineage::Place;
 
@@ -36,13 +38,14 @@ impl Arrival {
         &mut self,
         config: &TaskConfig,
         source: OperatorId,
+        decoders: &Decoders,
         guest: &mut dyn Guest,
         now: i64,
     ) -> Result<(), Interrupt> {
         let (topology, reader) = (&*config.topology, &config.topology.operators[source]);
         let selected = match &reader.op {
             Op::Source(source) if let Some(rule) = &source.timestamp => {
-                self.select_times(rule, reader.shape, topology, guest)?
+                self.select_times(rule, reader.shape, topology, decoders, guest)?
             }
             _ => Vec::new(),
         };
@@ -50,21 +53,24 @@ impl Arrival {
         Ok(())
     }
 
-    /// `None` for a null value that the selector cannot take: a tombstone keeps the record's own time.
+    /// `None` for a row that has no time: a tombstone, or one whose field is null.
     fn select_times(
         &mut self,
         rule: &Timestamp,
         shape: Shape,
         topology: &Topology,
+        decoders: &Decoders,
         guest: &mut dyn Guest,
     ) -> Result<Vec<Option<i64>>, Interrupt> {
         let mut times = vec![None; self.len()];
         match &rule.selector {
             Selector::Field(path) => {
                 for (row, value) in self.rows.values.clone().iter().enumerate() {
-                    let time =
-                        value.map(|value| timestamp::from_json(json::field(value, path)?, rule));
-                    match time.transpose() {
+                    let Some(value) = value else { continue };
+                    let unit = (rule.unit)
+                        .or_else(|| decoders.time_unit(self.source_values.get(row)?, path));
+                    let read = |field| timestamp::from_json(field, unit, rule.format.as_deref());
+                    match json::field(value, path).and_then(read) {
                         Ok(time) => times[row] = time,
                         Err(cause) => self.fault(row, None, format!("no timestamp: {cause}")),
                     }
@@ -82,9 +88,7 @@ impl Arrival {
                     .call(function, &rows, shape.key, |guest, call, _| {
                         guest.select_timestamp(call)
                     })?;
-                for (place, number) in rows.places.iter().zip(selected.result) {
-                    times[place.input as usize] = Some(timestamp::from_number(number, rule.unit));
-                }
+                // Failures come first, since a failed row's number means nothing.
                 for failure in selected.failures {
                     self.fault(
                         rows.places[failure.row as usize].input as usize,
@@ -92,26 +96,62 @@ impl Arrival {
                         failure.message,
                     );
                 }
+                for (place, number) in rows.places.iter().zip(selected.result) {
+                    let row = place.input as usize;
+                    match timestamp::from_number(number, rule.unit) {
+                        Ok(time) => times[row] = Some(time),
+                        Err(cause) => {
+                            self.fault(row, Some(function), format!("no timestamp: {cause}"))
+                        }
+                    }
+                }
             }
         }
         Ok(times)
     }
 
+    /// `selected` is empty if the source has no selector.
     fn accept_times(&mut self, selected: &[Option<i64>], now: i64, topology: &Topology) {
         for row in 0..self.len() {
             let own = self.rows.timestamps[row];
-            if selected.get(row) == Some(&None) && !self.notes.contains_key(&row) {
-                self.untimed.push(row);
-            }
-            let time = selected.get(row).copied().flatten().unwrap_or(own);
-            if let Err(message) = check_time(time, now, topology) {
+            let time = selected.get(row).copied().unwrap_or(Some(own));
+            if let Some(Err(message)) = time.map(|time| check_time(time, now, topology)) {
                 self.fault(row, None, message);
             }
-            // A dead letter needs a time that a broker accepts.
-            self.rows.timestamps[row] = match self.notes.contains_key(&row) {
-                false => time,
-                true => check_time(own, now, topology).map_or(now, |()| own),
+            let has_failed = self.notes.contains_key(&row);
+            // For a row without a time of its own, or a dead letter: one that a broker accepts.
+            let stand_in = |own| check_time(own, now, topology).map_or(now, |()| own);
+            self.rows.timestamps[row] = match time {
+                _ if has_failed => stand_in(own),
+                Some(time) => time,
+                None => {
+                    self.untimed.push(row);
+                    stand_in(own.max(0))
+                }
             };
         }
+    }
+}
+
+impl Task {
+    /// A warning, if records' own timestamps look like seconds. Unlike a selected one they are not
+    /// refused, since Kafka defines them as milliseconds and no `unit` could say otherwise.
+    pub fn doubt_time_unit(&self) -> Option<String> {
+        let topology = &*self.config.topology;
+        self.stages.iter().find_map(|stage| {
+            let time = Some(stage.stream_time).filter(|time| LIKELY_SECONDS.contains(time))?;
+            let inputs = || topology.inputs(&topology.stages[stage.id]);
+            let has_own_times = |(reader, _): (OperatorId, _)| {
+                matches!(&topology.operators[reader].op, Op::Source(it) if it.timestamp.is_none())
+            };
+            inputs().all(has_own_times).then(|| {
+                let topics = inputs().map(|(_, topic)| &*topology.topics[topic].name);
+                format!(
+                    "the latest timestamp in `{}`, {time}, is in 1970. If it counts seconds, give \
+                     the records milliseconds, or the source `timestamp: {{ field: ..., unit: s }}`",
+                    topics.collect::<Vec<_>>().join("` and `")
+                )
+            })
+        })
     }
 }

@@ -3,7 +3,7 @@
 use super::functions::row;
 use super::{Flow, Lowering};
 use crate::spec::{self, Node, SourceKind, StatedFormat, TimestampRule, TopicName};
-use crate::topology::{Op, Shape, Source, Timestamp};
+use crate::topology::{Op, Shape, Source, TimeUnit, Timestamp};
 
 impl Lowering<'_> {
     pub(super) fn source(&mut self, source: &spec::Source) -> Option<Flow> {
@@ -49,6 +49,12 @@ impl Lowering<'_> {
         let is_global = source.kind == SourceKind::Global;
         if let Some(flow) = self.sources.get(&topic).filter(|_| !is_global) {
             self.require_same_reading(flow, source, name, shape)?;
+            // Where only one of the nodes says `unit: ms`, that holds for both.
+            if let Op::Source(Source { timestamp: Some(shared), .. }) =
+                &mut self.topology.operators[flow.from].op
+            {
+                shared.unit = shared.unit.or(source.timestamp.as_ref().and_then(|rule| rule.unit));
+            }
             return Some(flow.clone());
         }
         let timestamp = source.timestamp.as_ref().map(|rule| Timestamp {
@@ -79,7 +85,9 @@ impl Lowering<'_> {
         let other = self.spec(first.owner)?;
         let theirs = other.source()?;
         let rule = |source: &spec::Source| {
-            let parts = |r: &TimestampRule| (r.selection.written(), r.unit, r.format.clone());
+            let parts = |r: &TimestampRule| {
+                (r.selection.written(), r.unit.unwrap_or(TimeUnit::Milliseconds), r.format.clone())
+            };
             source.timestamp.as_ref().map(parts)
         };
         let agreements = [

@@ -142,9 +142,12 @@ fn advance(item: Item<'_>, size: i64) -> Option<Millis> {
 
 impl Names<'_> {
     pub fn timestamp(&self, item: Item<'_>) -> Option<TimestampRule> {
-        let unit = TimeUnit::Milliseconds;
         if !item.is_map() {
-            return Some(TimestampRule { selection: self.selection(item)?, unit, format: None });
+            return Some(TimestampRule {
+                selection: self.selection(item)?,
+                unit: None,
+                format: None,
+            });
         }
         let units = [
             ("s", TimeUnit::Seconds),
@@ -153,7 +156,7 @@ impl Names<'_> {
             ("ns", TimeUnit::Nanoseconds),
         ];
         let fields = item.fields(&["field", "using", "unit", "format"])?;
-        let unit = fields.read("unit", |item| item.choice(&units)).unwrap_or(unit);
+        let unit = fields.read("unit", |item| item.choice(&units));
         let format = fields.read("format", time_pattern);
         let selection = match fields.get("using") {
             Some(using) => {

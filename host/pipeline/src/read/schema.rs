@@ -197,7 +197,7 @@ fn options() -> Vec<Key> {
     let timestamp = [
         field(),
         ("using", "PLUGIN.FUNCTION", function()),
-        ("unit", "Of numbers. Default: ms", choice(&["s", "ms", "us", "ns"])),
+        ("unit", "Of numbers. Default: an Avro schema's, or ms", choice(&["s", "ms", "us", "ns"])),
         ("format", "A strftime pattern. Default: RFC 3339", scalar()),
     ];
     let throttled = mapping([("at_most_every", "For each key", duration())], &["at_most_every"]);

@@ -161,14 +161,16 @@ pub struct Source {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Timestamp {
     pub selector: Selector,
-    /// Of numbers.
-    pub unit: TimeUnit,
-    /// A `strftime` pattern for text; RFC 3339 when absent.
+    /// Of numbers. When absent, a schema's, or else milliseconds.
+    pub unit: Option<TimeUnit>,
+    /// A `strftime` pattern for text and for a number's digits; RFC 3339 when absent.
     pub format: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimeUnit {
+    /// Only a schema gives this one.
+    Days,
     Seconds,
     Milliseconds,
     Microseconds,

@@ -294,8 +294,19 @@ fn nodes_that_name_one_topic_share_its_source() {
     let selector = Selector::Field(vec!["at.utc".into(), "0".into()]);
     assert_eq!(
         source.timestamp,
-        Some(Timestamp { selector, unit: TimeUnit::Microseconds, format: None })
+        Some(Timestamp { selector, unit: Some(TimeUnit::Microseconds), format: None })
     );
+}
+
+#[test]
+fn milliseconds_stated_by_one_reader_of_a_topic_hold_for_all() {
+    let plan = Plan::new(
+        "
+        all: { stream: a, timestamp: { field: at } }
+        latest: { table: a, timestamp: { field: at, unit: ms } }",
+    );
+    let Op::Source(source) = &plan.operator("all/source").op else { panic!() };
+    assert_eq!(source.timestamp.as_ref().unwrap().unit, Some(TimeUnit::Milliseconds));
 }
 
 #[test]

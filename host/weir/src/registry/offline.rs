@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use weir_engine::column::Column;
 use weir_engine::format::codec::{Codecs, Decoder, Plain};
-use weir_pipeline::topology::CodecId;
+use weir_pipeline::topology::{CodecId, TimeUnit};
 
 use super::Edge;
 use super::json::Strangers;
@@ -67,5 +67,10 @@ impl Decoder for RoundTrip {
         (writing.encode(json, self.strangers, &mut payload))
             .and_then(|()| reading.decode(&payload, out))
             .map_err(|misfit| format!("it does not fit the schema in `{}`: {misfit}", self.file))
+    }
+
+    fn time_unit(&self, _: &[u8], path: &[String]) -> Option<TimeUnit> {
+        let (_, reading) = &*self.ways;
+        reading.time_unit(path)
     }
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use weir_engine::column::Column;
 use weir_engine::format::codec::{Codecs, Decoder};
 use weir_pipeline::config::SchemaRegistry;
-use weir_pipeline::topology::CodecId;
+use weir_pipeline::topology::{CodecId, TimeUnit};
 
 use super::Edge;
 use super::cache::Cache;
@@ -95,5 +95,10 @@ impl Decoder for Slots {
         let reading = (**verdict.ok_or("its schema is not known")?).as_ref()?;
         (reading.decode(payload, out))
             .map_err(|misfit| format!("it does not fit its schema, {id}: {misfit}"))
+    }
+
+    fn time_unit(&self, bytes: &[u8], path: &[String]) -> Option<TimeUnit> {
+        let (id, _) = split_header(bytes).ok()?;
+        (**self.0.get(&id)?.get()?).as_ref().ok()?.time_unit(path)
     }
 }

@@ -8,7 +8,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use prost_reflect::MessageDescriptor;
-use weir_pipeline::topology::Format;
+use weir_pipeline::topology::{Format, TimeUnit};
 
 use super::binary::Bytes;
 use super::document::Document;
@@ -100,6 +100,14 @@ impl Reading {
             (Schema::Avro(writer), _) => Self::Avro(avro::Plan::new(writer, None)),
             (Schema::Protobuf(writer, _), _) => Self::Protobuf(writer.clone(), reader.cloned()),
             (Schema::Json(_), _) => Self::Json(reader.cloned()),
+        }
+    }
+
+    /// Only Avro has numbers that are times. Protobuf's `Timestamp` is text in JSON.
+    pub fn time_unit(&self, path: &[String]) -> Option<TimeUnit> {
+        match self {
+            Self::Avro(plan) => plan.time_unit(path),
+            Self::Protobuf(..) | Self::Json(_) => None,
         }
     }
 

@@ -11,6 +11,8 @@ pub(super) type StepId = usize;
 /// How to read what one schema wrote. The first step is the whole record's.
 pub struct Plan {
     pub(super) steps: Vec<Step>,
+    /// By step: what its value means, to the reader or else to the writer.
+    pub(super) meanings: Vec<Logical>,
 }
 
 pub(super) enum Step {
@@ -33,6 +35,8 @@ pub(super) enum Step {
     Record {
         fields: Vec<FieldStep>,
         defaults: Vec<u8>,
+        /// The types of those members. No bytes are read by these.
+        defaulted: Vec<FieldStep>,
     },
     Union(Vec<StepId>),
     /// Wraps a value in an object. It has the member's `"name":`.
@@ -123,7 +127,9 @@ impl Decoder<'_> {
                     this.value(values, depth).within(name)
                 })?;
             }
-            Step::Record { fields, defaults } => self.record(fields, defaults, deeper(depth)?)?,
+            Step::Record { fields, defaults, .. } => {
+                self.record(fields, defaults, deeper(depth)?)?
+            }
             Step::Union(branches) => {
                 let &branch = choose(branches, "branch", bytes)?;
                 self.value(branch, depth)?;

@@ -11,6 +11,7 @@ mod parse;
 mod resolve;
 #[cfg(test)]
 mod tests;
+mod time_unit;
 
 use std::collections::HashMap;
 

@@ -15,6 +15,8 @@ type Pair = (TypeId, Side, TypeId);
 enum Side {
     Writer,
     Reader,
+    /// Both types are the reader's, since the writer lacks the field.
+    Default,
 }
 
 impl Plan {
@@ -28,14 +30,15 @@ impl Plan {
         };
         resolver.step((writer.root, Side::Reader, reader.root));
         // A list of work and no recursion, since named types can form a chain of any length.
-        let mut steps = Vec::new();
+        let (mut steps, mut meanings) = (Vec::new(), Vec::new());
         while let Some(&pair) = resolver.pairs.get(steps.len()) {
             steps.push(resolver.resolve(pair));
+            meanings.push(resolver.meaning(pair));
         }
         if let (true, Step::Bytes(length, _)) = (writer.is_bare_bytes(), &mut steps[0]) {
             *length = Length::Rest;
         }
-        Self { steps }
+        Self { steps, meanings }
     }
 }
 
@@ -47,7 +50,7 @@ struct Resolver<'a> {
     known: HashMap<Pair, StepId>,
 }
 
-impl Resolver<'_> {
+impl<'a> Resolver<'a> {
     fn step(&mut self, pair: Pair) -> StepId {
         *self.known.entry(pair).or_insert_with(|| {
             self.pairs.push(pair);
@@ -55,9 +58,28 @@ impl Resolver<'_> {
         })
     }
 
+    /// Those that a pair's first and last ids refer to.
+    fn types(&self, side: Side) -> (&'a [Type], &'a [Type]) {
+        match side {
+            Side::Writer => (self.writer, self.writer),
+            Side::Reader => (self.writer, self.reader),
+            Side::Default => (self.reader, self.reader),
+        }
+    }
+
+    fn meaning(&self, (written_id, side, read_id): Pair) -> Logical {
+        let (writer, reader) = self.types(side);
+        let written = &writer[written_id];
+        let read = match &reader[read_id].kind {
+            Kind::Union { branches, .. } => best_branch(written, branches, reader),
+            _ => Some(read_id),
+        };
+        let of_reader = read.map(|id| reader[id].logical);
+        of_reader.filter(|&logical| logical != Logical::None).unwrap_or(written.logical)
+    }
+
     fn resolve(&mut self, (written_id, side, read_id): Pair) -> Step {
-        let (writer, reader) =
-            (self.writer, if side == Side::Reader { self.reader } else { self.writer });
+        let (writer, reader) = self.types(side);
         let (written, read) = (&writer[written_id], &reader[read_id]);
         match (&written.kind, &read.kind) {
             (Kind::Union { branches, .. }, _) => {
@@ -110,7 +132,7 @@ impl Resolver<'_> {
         // A name goes before another field's alias.
         let (named, others): (Vec<_>, Vec<_>) =
             wanted.iter().partition(|field| positions.contains_key(&field.name));
-        let mut defaults = Vec::new();
+        let (mut defaults, mut defaulted) = (Vec::new(), Vec::new());
         for field in named.into_iter().chain(others) {
             let names = std::iter::once(&field.name).chain(&field.aliases);
             let mut found = names.filter_map(|name| positions.get(name));
@@ -118,6 +140,11 @@ impl Resolver<'_> {
                 (Some(&position), _) => read_as[position] = Some(field),
                 (None, Some(default)) => {
                     defaults.extend([&label(&field.name)[..], default, b","].concat());
+                    defaulted.push(FieldStep {
+                        name: field.name.clone(),
+                        label: label(&field.name),
+                        step: self.step((field.of, Side::Default, field.of)),
+                    });
                 }
                 (None, None) => {
                     return Step::Mismatch(format!(
@@ -135,7 +162,7 @@ impl Resolver<'_> {
                 None => (field.of, Side::Writer, field.of),
             }),
         });
-        Step::Record { fields: fields.collect(), defaults }
+        Step::Record { fields: fields.collect(), defaults, defaulted }
     }
 }
 
