@@ -44,6 +44,18 @@ fn batch_size_and_restarts_change_nothing() {
     }
 }
 
+#[test]
+fn batch_size_and_restarts_change_nothing_ahead_of_the_clock() {
+    for_each_seed("ahead_of_the_clock", |seed| {
+        let (case, plans) = generate(seed);
+        let case = Case { clock_lag: 1 + (seed % 40) as i64, ..case };
+        agreed_outcome(&case, &plans).map(drop).map_err(|how| {
+            let (case, how) = shrink(case, how, |smaller| agreed_outcome(smaller, &plans).err());
+            format!("{how}\n{case}")
+        })
+    });
+}
+
 /// The first plan is the reference: one record at a time.
 fn generate(seed: u64) -> (Case, [Plan; 4]) {
     let mut case = Generator::new(seed, Dialect::Full).case();

@@ -15,7 +15,12 @@ pub struct Case {
     pub options: Map<String, Value>,
     /// The plugin's functions fail on some rows.
     pub faults: bool,
+    /// By up to this much, records are ahead of the wall clock.
+    pub clock_lag: i64,
 }
+
+/// The most that `f.shift` or `f.stamp` adds to a timestamp.
+const MOST_SHIFT: i64 = 3;
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -34,7 +39,7 @@ pub enum Event {
         #[serde(flatten)]
         row: Row,
     },
-    /// The wall clock, which starts at zero, moves on.
+    /// The wall clock moves on by at least this much: see [`Case::timeline`].
     Sleep(i64),
     Restart,
 }
@@ -84,6 +89,26 @@ impl Case {
         file
     }
 
+    /// The input as both sides play it, on a wall clock that starts at zero. weir's stream time
+    /// never passes that clock, so each sleep lasts until the records after it are no longer in the
+    /// future. It lasts no longer, so that what wall-clock schedules emit still falls among them.
+    pub fn timeline(&self) -> Vec<Event> {
+        let shifts = self.callers("shift").chain(self.callers("stamp")).count() as i64;
+        let mut events = [&[Event::Sleep(0)], &self.input[..]].concat();
+        let mut now = 0;
+        for run in events.chunk_by_mut(|_, next| !matches!(next, Event::Sleep(_))) {
+            let [Event::Sleep(millis), rest @ ..] = run else { unreachable!("a sleep is first") };
+            for event in rest {
+                if let Event::Record { row, .. } = event {
+                    let latest = row.timestamp + shifts * MOST_SHIFT;
+                    *millis = (latest - self.clock_lag - now).max(*millis);
+                }
+            }
+            now += *millis;
+        }
+        events
+    }
+
     /// The nodes that call the plugin's function `name`.
     pub fn callers(&self, name: &str) -> impl Iterator<Item = &Node> {
         let quoted = format!("\"f.{name}\"");
@@ -101,7 +126,7 @@ impl Event {
 impl fmt::Display for Case {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "{}input:", self.pipeline_file("conformance.wasm"))?;
-        self.input.iter().try_for_each(|event| match event {
+        self.timeline().iter().try_for_each(|event| match event {
             Event::Record { topic, row } => writeln!(out, "  {topic}: {row:?}"),
             other => writeln!(out, "  {other:?}"),
         })

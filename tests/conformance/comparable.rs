@@ -7,7 +7,21 @@ use weir_pipeline::topology::{Op, OperatorId, Stage, TopicId, Topology};
 use crate::case::Case;
 
 pub fn is_comparable(case: &Case, topology: &Topology) -> bool {
-    !merges_a_stream_with_itself(case) && !has_race(topology) && schedules_agree(case, topology)
+    !merges_a_stream_with_itself(case)
+        && !has_race(topology)
+        && schedules_agree(case, topology)
+        && !outruns_the_clock(case, topology)
+}
+
+/// What a wall-clock schedule emits can be shifted into the future, where only Kafka Streams'
+/// stream time follows it.
+fn outruns_the_clock(case: &Case, topology: &Topology) -> bool {
+    let calls = |id: OperatorId, function| {
+        case.callers(function).any(|node| node.name == topology.operators[id].node)
+    };
+    let clocks = (0..topology.operators.len()).filter(|&id| calls(id, "clock"));
+    let mut reached = clocks.flat_map(|clock| reached_from(topology, clock));
+    reached.any(|id| calls(id, "shift") || calls(id, "stamp"))
 }
 
 /// Only shrinking makes this. Kafka Streams keeps one of the two edges.

@@ -73,6 +73,13 @@ fn a_closed_window_stays_closed_after_a_restart() {
     assert_outputs(&case, &format!("{before} b[0,10]=1@3"), before);
 }
 
+#[test]
+fn stream_time_does_not_pass_the_clock() {
+    let window = json!({ "tumbling": "10ms", "grace": "0ms" });
+    let case = Case { clock_lag: 95, ..counts(window, "every", vec![at("a", 100), at("b", 5)]) };
+    assert_outputs(&case, "a[100,110]=1@100", "a[100,110]=1@100 b[0,10]=1@5");
+}
+
 /// Here weir does as Kafka Streams does on a cluster, and its test driver is the odd one out.
 #[test]
 fn each_stage_has_its_own_stream_time() {

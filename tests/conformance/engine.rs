@@ -77,7 +77,7 @@ pub fn guest(pipeline: &Pipeline) -> WasmGuest {
 pub fn run(case: &Case, pipeline: &Pipeline, plan: Plan) -> Result<Outcome, String> {
     let attempt = AssertUnwindSafe(|| {
         let mut session = Session::start(pipeline, plan);
-        match session.play(&case.input, plan) {
+        match session.play(&case.timeline(), plan) {
             Ok(()) => {}
             Err(TaskError::Halted(failure)) => session.note("halt", format!("{:?}", failure.rank)),
             Err(error) => return Err(error),

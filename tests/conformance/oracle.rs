@@ -57,7 +57,7 @@ impl Oracle {
         let nodes: Vec<_> = case.nodes.iter().map(|node| (&node.name, &node.spec)).collect();
         let request = json!({
             "nodes": nodes,
-            "input": case.input,
+            "input": case.timeline(),
             "rocksdb": setup != Setup::AlignedInMemory,
             "stock": setup == Setup::Stock,
         });

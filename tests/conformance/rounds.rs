@@ -45,7 +45,8 @@ fn run(case: &Case, pipeline: &Pipeline, batch_rows: usize) -> Result<Outputs, T
     let (mut task, stores) = open(pipeline, batch_rows)?;
     let (mut guest, mut now) = (engine::guest(pipeline), 0);
     let (mut topics, mut outputs) = (Topics::new(&mut task), Outputs::new());
-    let mut rounds = case.input.chunks(NEW_RECORDS);
+    let timeline = case.timeline();
+    let mut rounds = timeline.chunks(NEW_RECORDS);
     loop {
         for event in rounds.next().unwrap_or_default() {
             match event {

@@ -50,6 +50,9 @@ pub(crate) struct Clock {
     /// From first record to last. It bounds the search for the sessions near a record.
     #[serde(skip_serializing_if = "is_default")]
     pub longest_session: i64,
+    /// The latest end of a session that was ahead of the clock. That search must reach it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub furthest_session: i64,
     /// Orders entries that are otherwise equal.
     #[serde(skip_serializing_if = "is_default")]
     pub sequence: u64,
@@ -145,7 +148,7 @@ impl Progress {
             let deadlines = clock.times.iter().chain(clock.schedules.values());
             // The largest stands for never.
             let deadlines = deadlines.filter(|&&time| time != i64::MAX);
-            deadlines.chain([&clock.closed_before, &clock.longest_session])
+            deadlines.chain([&clock.closed_before, &clock.longest_session, &clock.furthest_session])
         });
         let of_trims = self.trims.values().flat_map(|it| [&it.written_until, &it.expired_before]);
         let of_stages = self.stream_times.values().chain(self.store_times.values());

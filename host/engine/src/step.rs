@@ -17,7 +17,7 @@ use crate::lineage::{Lineage, Place};
 use crate::progress::{Clock, NO_TIME};
 use crate::state::Overlay;
 use crate::tap::{Event, Look};
-use crate::task::{Inputs, Produced, TaskConfig};
+use crate::task::{Inputs, Produced, TaskConfig, stream_time_of};
 
 /// How many closing windows, timers or answers one input may cause in one step.
 pub(crate) const WORK_LIMIT: usize = 10_000;
@@ -56,6 +56,11 @@ impl Step<'_> {
     /// `advance_to`, or a time that moves no clock.
     pub fn forced_time(&self) -> i64 {
         self.advance_to.unwrap_or(NO_TIME)
+    }
+
+    /// How far a row with this timestamp moves an operator's time.
+    pub fn time_brought_by(&self, timestamp: i64) -> i64 {
+        stream_time_of(timestamp, self.now)
     }
 
     pub fn stream_time(&self, input: u32) -> i64 {

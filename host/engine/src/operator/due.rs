@@ -162,7 +162,8 @@ pub(super) fn latest_time(ctx: &Context<'_, '_>, observed: usize, rows: &Batch) 
         return None;
     }
     let without_rows = ctx.clock.time(observed).max(ctx.step.forced_time());
-    Some(rows.timestamps.iter().copied().fold(without_rows, i64::max))
+    let brought = rows.timestamps.iter().map(|&timestamp| ctx.step.time_brought_by(timestamp));
+    Some(brought.fold(without_rows, i64::max))
 }
 
 /// A row, to be kept in a store until its time. The timestamp is the store's to keep.

@@ -63,6 +63,7 @@ pub(super) fn run(
                     key,
                     row.value,
                     row.timestamp,
+                    ctx.step.time_brought_by(row.timestamp),
                     row.place,
                 )?;
                 match version {

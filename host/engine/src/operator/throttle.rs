@@ -35,12 +35,12 @@ pub(super) fn run(
             ctx.fail(row, None, message)?;
             continue;
         }
-        let identity = identity(row);
+        let (identity, time) = (identity(row), ctx.step.time_brought_by(row.timestamp));
         let held_key = [&[HELD], &identity[..]].concat();
         if ctx.stores[store].get(&held_key)?.is_none() {
             queue.insert(
                 ctx,
-                row.timestamp,
+                time,
                 identity,
                 Due { timestamp: row.timestamp, value: Vec::new() },
                 row.place,
@@ -51,7 +51,7 @@ pub(super) fn run(
             Some(Stored::new(row.timestamp, &due::write_row(row))),
             row.place,
         );
-        let time = ctx.clock.observe(OBSERVED, row.timestamp);
+        let time = ctx.clock.observe(OBSERVED, time);
         release(ctx, store, &mut queue, time - interval, row.place, &mut out)?;
     }
     if ctx.step.is_tick() {

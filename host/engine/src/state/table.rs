@@ -5,7 +5,7 @@
 //! ```text
 //! 0 key              the latest version, which may be a tombstone
 //! 1 key timestamp    an older version, aging since the time it was superseded
-//! 2                  the largest timestamp that the table has accepted
+//! 2                  the table's time: its largest timestamp, as far as the clock had come
 //! ```
 
 use std::borrow::Cow;
@@ -97,20 +97,22 @@ pub(crate) enum Version {
     BeyondHistory,
 }
 
+/// `time` is how far the version moves the table's time.
 pub(crate) fn put_version(
     store: &mut Overlay,
     history: i64,
     key: &[u8],
     value: Option<&[u8]>,
     timestamp: i64,
+    time: i64,
     place: Place,
 ) -> Result<Version, StoreError> {
     let observed = observed(store, None)?;
     if timestamp < observed - history {
         return Ok(Version::BeyondHistory);
     }
-    if timestamp > observed {
-        store.put(OBSERVED, Some(Stored::new(timestamp, &[])), place);
+    if time > observed {
+        store.put(OBSERVED, Some(Stored::new(time, &[])), place);
     }
     let version =
         |value, timestamp, aging_since| Some(Stored { timestamp, version: 0, aging_since, value });

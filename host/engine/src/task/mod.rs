@@ -29,7 +29,7 @@ pub(crate) use outbox::Produced;
 use stage::Stage;
 use sweep::Sweep;
 pub use switch::Leftovers;
-pub(crate) use timestamps::check_time;
+pub(crate) use timestamps::{check_time, stream_time_of};
 use weir_pipeline::topology::{StageId, TopicId, Topology};
 
 use crate::changelog::StoreChanges;

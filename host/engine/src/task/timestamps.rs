@@ -27,9 +27,10 @@ pub(crate) fn check_time(time: i64, now: i64, topology: &Topology) -> Result<(),
     Ok(())
 }
 
-/// How far a row's timestamp moves its stage's stream time.
-pub(super) fn stream_time_of(timestamp: i64, _now: i64) -> i64 {
-    timestamp
+/// How far a row's timestamp moves stream time: its stage's, and each operator's own. Past the
+/// clock, one record from the future would make all those of the present late.
+pub(crate) fn stream_time_of(timestamp: i64, now: i64) -> i64 {
+    timestamp.min(now)
 }
 
 impl Arrival {

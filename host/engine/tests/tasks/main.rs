@@ -4,6 +4,7 @@ mod bounded;
 mod cluster;
 mod coalescing;
 mod freeing;
+mod future;
 mod guests;
 mod hostile;
 mod ordering;

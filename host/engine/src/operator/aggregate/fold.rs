@@ -70,6 +70,7 @@ pub(super) fn execute(
     results.closings.extend(plan.closings);
     if spec.window.is_some() {
         ctx.clock.longest_session = plan.longest_session;
+        ctx.clock.furthest_session = plan.furthest_session;
         plan.observed
             .into_iter()
             .enumerate()

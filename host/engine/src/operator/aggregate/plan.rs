@@ -12,6 +12,7 @@ use crate::failure::Interrupt;
 use crate::guest::{FoldOp, FoldPlan};
 use crate::key_set::KeySet;
 use crate::operator::closing::{self, Closing};
+use crate::progress::Clock;
 use crate::state::{table, windows};
 use crate::step::Context;
 
@@ -76,9 +77,10 @@ pub(super) struct Plan {
     pub result_count: usize,
     pub has_finish: bool,
     pub index: Index,
-    /// The largest timestamp of each input, after the run.
+    /// Each input's time, after the run.
     pub observed: Vec<i64>,
     pub longest_session: i64,
+    pub furthest_session: i64,
     pub late: Vec<u32>,
     pub closings: Vec<Closing>,
 }
@@ -106,8 +108,9 @@ impl<'p, 'a, 's> Planner<'p, 'a, 's> {
     ) -> Self {
         let has_finish = matches!(spec.folds[0], Fold::Function(function) if ctx.caller.guest.info(function).traits.finish);
         let observed = (0..spec.folds.len()).map(|side| ctx.clock.time(side)).collect();
-        let longest_session = ctx.clock.longest_session;
-        let plan = Plan { has_finish, observed, longest_session, ..Plan::default() };
+        let Clock { longest_session, furthest_session, .. } = *ctx.clock;
+        let plan =
+            Plan { has_finish, observed, longest_session, furthest_session, ..Plan::default() };
         Self {
             ctx,
             spec,

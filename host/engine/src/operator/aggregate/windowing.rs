@@ -56,7 +56,7 @@ impl Planner<'_, '_, '_> {
     /// A cogroup's inputs each keep their own time, and a window closes when all have passed it.
     /// With `emit: final` they share one, so that a silent input cannot hold results back.
     fn observe(&mut self, windowing: Windowing) -> i64 {
-        let (side, time) = (self.input.sides[self.row], self.time());
+        let (side, time) = (self.input.sides[self.row], self.ctx.step.time_brought_by(self.time()));
         let observed = &mut self.plan.observed;
         if time > observed[side] {
             if self.spec.emit_final {
@@ -107,7 +107,10 @@ impl Planner<'_, '_, '_> {
         closed_before: i64,
     ) -> Result<bool, Interrupt> {
         let time = self.time();
-        let latest = self.plan.observed.iter().copied().max().unwrap_or(time);
+        if time > self.ctx.step.now {
+            self.plan.furthest_session = self.plan.furthest_session.max(time);
+        }
+        let latest = self.plan.observed.iter().copied().fold(self.plan.furthest_session, i64::max);
         let latest = latest.min(time + gap + self.plan.longest_session);
         let (mut merged, mut parts) = (Window { start: time, end: time }, Vec::new());
         for session in self.windows_ending(segments, (time - gap).max(closed_before), latest)? {

@@ -78,7 +78,7 @@ fn wait(
             Due { timestamp: row.timestamp, value: due::write_row(row) },
             row.place,
         );
-        let time = ctx.clock.observe(OBSERVED, row.timestamp);
+        let time = ctx.clock.observe(OBSERVED, ctx.step.time_brought_by(row.timestamp));
         release(ctx, &mut queue, time - grace, row.place, &mut out)?;
     }
     if ctx.step.is_tick() {

@@ -25,10 +25,12 @@ use crate::step::Context;
 
 /// After every key that starts with a time.
 const UNMATCHED: u8 = 0x80;
-// Positions in the clock. The last two are followed by the right side's.
+// Positions in the clock. All but the first are followed by the right side's.
 const OBSERVED: usize = 0;
 const STORED: usize = 1;
 const EARLIEST: usize = 3;
+/// The latest record that was ahead of the clock, and so of `STORED`.
+const AHEAD: usize = 5;
 
 struct Join<'j> {
     spec: &'j StreamJoin,
@@ -60,7 +62,7 @@ pub(in crate::operator) fn run(
     let mut join = Join { spec, segments, unmatched, pairs, is_searching };
 
     for (row, &side) in rows.rows().zip(sides) {
-        join.advance(ctx, row.timestamp, row.place)?;
+        join.advance(ctx, ctx.step.time_brought_by(row.timestamp), row.place)?;
         join.take(ctx, side, row)?;
         ctx.bound_output(
             join.pairs.rows.len(),
@@ -155,7 +157,10 @@ impl Join<'_> {
                 );
             }
         }
-        ctx.clock.observe(STORED + side, row.timestamp);
+        if row.timestamp > ctx.clock.observe(STORED + side, ctx.step.time_brought_by(row.timestamp))
+        {
+            ctx.clock.observe(AHEAD + side, row.timestamp);
+        }
         if row.timestamp >= self.visible_from(ctx, side) {
             let mut store_key = record_key(segment, key, row.timestamp);
             store_key.ordered(sequence);
@@ -180,6 +185,11 @@ impl Join<'_> {
         }
         self.pairs.join(ctx, self.spec.joiner)
     }
+}
+
+/// No record on `side` is later than this.
+fn latest_record(ctx: &Context<'_, '_>, side: usize) -> i64 {
+    ctx.clock.time(STORED + side).max(ctx.clock.time(AHEAD + side))
 }
 
 /// All but the sequence.

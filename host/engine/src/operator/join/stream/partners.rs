@@ -1,7 +1,7 @@
 //! A record's search for its partners. One step emits only a share of them, and leaves the rest
 //! of the search in the record's own store.
 
-use super::{Join, STORED, group_of, record_key, unmatched_suffix};
+use super::{Join, group_of, latest_record, record_key, unmatched_suffix};
 use crate::batch::Row;
 use crate::failure::Interrupt;
 use crate::operator::due::{read_row, write_row};
@@ -38,7 +38,7 @@ impl Join<'_> {
     ) -> Result<bool, Interrupt> {
         let (other, earlier) = (1 - side, self.pairs.rows.len());
         let first = (row.timestamp - self.reach(other)).max(self.visible_from(ctx, other)).max(0);
-        let last = (row.timestamp + self.reach(side)).min(ctx.clock.time(STORED + other));
+        let last = (row.timestamp + self.reach(side)).min(latest_record(ctx, other));
         if let Some(rest) =
             self.pair(ctx, Search { side, sequence, next: (first, 0), last }, row)?
         {
@@ -79,7 +79,7 @@ impl Join<'_> {
             [next.0, next.1, last].into_iter().for_each(|number| out.signed(number));
             out.extend(write_row(row));
         });
-        let latest = self.segments.containing(ctx.clock.time(STORED + side).max(row.timestamp));
+        let latest = self.segments.containing(latest_record(ctx, side).max(row.timestamp));
         let store = &mut ctx.stores[self.spec.stores[side]];
         store.put(&key, Some(Stored::new(row.timestamp, &value)), row.place);
         store.keep_until(latest + 1);
