@@ -7,6 +7,7 @@ mod event_files;
 mod examples;
 mod help;
 mod js;
+mod late;
 mod limits;
 mod project;
 mod python;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::late::Late;
+
 /// Why a record went no further.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DropReason {
@@ -49,6 +51,8 @@ pub struct Counts {
     /// Records that the node emitted, on any port.
     pub records: u64,
     drops: [u64; DropReason::ALL.len()],
+    /// Until [`crate::Task::take_late`] takes it. It is empty in [`Counters`].
+    pub(crate) late: Late,
 }
 
 /// By node name.
@@ -67,7 +71,7 @@ impl Counts {
     #[must_use]
     pub fn since(self, earlier: Self) -> Self {
         let drops = std::array::from_fn(|reason| self.drops[reason] - earlier.drops[reason]);
-        Self { records: self.records - earlier.records, drops }
+        Self { records: self.records - earlier.records, drops, late: Late::default() }
     }
 
     pub(crate) fn count_drops(&mut self, reason: DropReason, count: usize) {
@@ -78,6 +82,7 @@ impl Counts {
 impl std::ops::AddAssign for Counts {
     fn add_assign(&mut self, other: Self) {
         self.records += other.records;
+        self.late += other.late;
         for (drops, more) in self.drops.iter_mut().zip(other.drops) {
             *drops += more;
         }

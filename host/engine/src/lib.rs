@@ -16,6 +16,7 @@ pub mod format;
 pub mod guest;
 pub mod headers;
 mod key_set;
+pub mod late;
 mod lineage;
 mod operator;
 mod pack;

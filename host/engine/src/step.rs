@@ -13,6 +13,7 @@ use crate::counters::{Counts, DropReason};
 use crate::dead_letter;
 use crate::failure::{Failure, Interrupt, SourcePosition, TaskError};
 use crate::guest::{Call, Checked, Guest, RowFailure, Trap};
+use crate::late::Late;
 use crate::lineage::{Lineage, Place};
 use crate::progress::{Clock, NO_TIME};
 use crate::state::Overlay;
@@ -160,6 +161,11 @@ impl<'a> Context<'a, '_> {
             let event = if is_late { Event::Late { behind } } else { Event::Dropped(reason) };
             self.step.show_drop(self.id, row, &event);
         }
+    }
+
+    pub fn count_late(&mut self, row: Row<'_>, late: Late) {
+        self.counts.late += late;
+        self.count_drop(DropReason::Late, row);
     }
 
     /// Counts the rows that are neither in `kept`, which ascends, nor among the `failed`.

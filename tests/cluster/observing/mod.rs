@@ -4,6 +4,7 @@ mod console;
 mod metrics;
 mod openapi;
 mod tap;
+mod warnings;
 
 use std::process::Command;
 

@@ -19,6 +19,7 @@ use crate::counters::Counters;
 use crate::failure::{Failure, MAX_FAILURES, TaskError};
 use crate::format::codec::{self, Codecs};
 use crate::guest::Guest;
+use crate::late::LateByNode;
 use crate::progress::END_OF_TIME;
 use crate::query::{Entry, Reader};
 use crate::record::{Output, Record, Records};
@@ -77,6 +78,7 @@ pub struct Driver {
     /// Since the last commit.
     outputs: Vec<Output>,
     failures: Vec<Failure>,
+    late: LateByNode,
 }
 
 impl Driver {
@@ -122,6 +124,7 @@ impl Driver {
             first_rank: 0,
             outputs: Vec::new(),
             failures: Vec::new(),
+            late: LateByNode::new(),
         })
     }
 
@@ -231,6 +234,11 @@ impl Driver {
         std::mem::take(&mut self.failures)
     }
 
+    /// Since the last call.
+    pub fn take_late(&mut self) -> LateByNode {
+        std::mem::take(&mut self.late)
+    }
+
     fn members_of(&self, stage: StageId) -> Range<usize> {
         if self.topology.stages[stage].global {
             self.members.len() - 1..self.members.len()
@@ -273,6 +281,7 @@ impl Driver {
         for member in &mut self.members {
             let room = MAX_FAILURES.saturating_sub(self.failures.len());
             self.failures.extend(member.task.take_failures().into_iter().take(room));
+            member.task.take_late(&mut self.late);
         }
         let outputs = std::mem::take(&mut self.outputs);
         let ranked = outputs.iter().flat_map(|output| output.ranks.iter().zip(output.iter()));

@@ -5,6 +5,7 @@ use weir_pipeline::topology::{Op, Operator, StoreId, Windowing};
 use crate::batch::{Batch, BatchBuilder, Row};
 use crate::call::accumulator;
 use crate::failure::Interrupt;
+use crate::late::Late;
 use crate::lineage::Place;
 use crate::pack::successor;
 use crate::progress::{Clock, END_OF_TIME, NO_TIME};
@@ -61,6 +62,11 @@ pub(super) fn is_late(ctx: &Context<'_, '_>, row: Row<'_>) -> bool {
     let before =
         ctx.closed[..earlier].last().map_or(0, |closed| closed.before).max(ctx.clock.closed_before);
     row.window.is_some_and(|window| window.end < before)
+}
+
+/// For a row that [`is_late`]. No setting of this operator's node would have kept it.
+pub(super) fn lateness(ctx: &Context<'_, '_>, row: Row<'_>) -> Late {
+    Late::one(ctx.step.stream_time(row.place.input) - row.timestamp, None)
 }
 
 /// Call once the step's updates are in the store: none of them can touch a closed window.

@@ -8,6 +8,7 @@ use super::{closing, source};
 use crate::batch::{Batch, Row};
 use crate::counters::DropReason;
 use crate::failure::Interrupt;
+use crate::late::{Late, Remedy};
 use crate::state::table::{self, Version};
 use crate::state::windows;
 use crate::step::Context;
@@ -47,7 +48,7 @@ pub(super) fn run(
         }
         let passes = match kind {
             StoreKind::Windowed(_) if closing::is_late(ctx, row) => {
-                ctx.count_drop(DropReason::Late, row);
+                ctx.count_late(row, closing::lateness(ctx, row));
                 false
             }
             _ if spec.omit_idle_tombstones
@@ -67,10 +68,12 @@ pub(super) fn run(
                     row.place,
                 )?;
                 match version {
-                    Version::BeyondHistory => ctx.count_drop(DropReason::Late, row),
+                    Version::BeyondHistory(behind) => {
+                        ctx.count_late(row, Late::one(behind, Some(Remedy::History(behind))))
+                    }
                     _ => outdated.push(version == Version::Outdated),
                 }
-                version != Version::BeyondHistory
+                !matches!(version, Version::BeyondHistory(_))
             }
             _ => {
                 put(ctx, spec, row, &mut store_key);

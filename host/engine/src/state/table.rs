@@ -93,8 +93,8 @@ fn older_key(key: &[u8], timestamp: i64) -> Vec<u8> {
 pub(crate) enum Version {
     Latest,
     Outdated,
-    /// Not stored.
-    BeyondHistory,
+    /// Not stored, since it is this far behind the table's time.
+    BeyondHistory(i64),
 }
 
 /// `time` is how far the version moves the table's time.
@@ -109,7 +109,7 @@ pub(crate) fn put_version(
 ) -> Result<Version, StoreError> {
     let observed = observed(store, None)?;
     if timestamp < observed - history {
-        return Ok(Version::BeyondHistory);
+        return Ok(Version::BeyondHistory(observed - timestamp));
     }
     if time > observed {
         store.put(OBSERVED, Some(Stored::new(time, &[])), place);

@@ -36,6 +36,7 @@ use crate::changelog::StoreChanges;
 use crate::counters::{CacheCounts, Counters, Counts};
 use crate::failure::{Failure, TaskError};
 use crate::guest::Guest;
+use crate::late::{Late, LateByNode};
 use crate::progress::Progress;
 use crate::record::{Input, Output};
 use crate::state::Overlay;
@@ -247,6 +248,7 @@ impl Task {
         let mut counters = self.state.earlier_counters.clone();
         for (id, (operator, &counts)) in operators.iter().zip(&self.state.counts).enumerate() {
             let mut counts = counts;
+            counts.late = Late::default();
             counts.records *= u64::from(self.config.topology.gives_results(id));
             *counters.entry(operator.node.clone()).or_default() += counts;
         }
@@ -258,6 +260,17 @@ impl Task {
         let stores = self.config.topology.stores.iter().zip(&mut self.state.stores);
         (stores.map(|(spec, store)| (&*spec.label, store.take_cache_counts())))
             .filter(|(_, counts)| *counts != CacheCounts::default())
+    }
+
+    /// Adds the late records since the last call to `total`.
+    pub fn take_late(&mut self, total: &mut LateByNode) {
+        for (operator, counts) in self.config.topology.operators.iter().zip(&mut self.state.counts)
+        {
+            if counts.late.records > 0 {
+                *total.entry(operator.node.clone()).or_default() +=
+                    std::mem::take(&mut counts.late);
+            }
+        }
     }
 
     /// Replaces the taps that it fills.

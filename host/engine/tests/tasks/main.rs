@@ -7,6 +7,7 @@ mod freeing;
 mod future;
 mod guests;
 mod hostile;
+mod late;
 mod ordering;
 mod queries;
 mod quiet;

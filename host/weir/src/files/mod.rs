@@ -19,6 +19,7 @@ use std::time::Duration;
 use anyhow::Context;
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
+use crate::late::LateLog;
 use crate::{Application, Error};
 use input::{Batch, EventFile, EventParser};
 use printer::Printer;
@@ -60,6 +61,7 @@ pub fn run(application: &Application, options: Options, workers: usize) -> Resul
         .try_for_each(|_| session.add_worker(application))?;
     let (batches, reader) = start_reading(files, topics.clone())?;
     let mut printer = Printer::new(topics, workers);
+    let mut late = LateLog::default();
 
     loop {
         let result = match batches.recv_timeout(TICK) {
@@ -71,6 +73,7 @@ pub fn run(application: &Application, options: Options, workers: usize) -> Resul
             }
             Err(RecvTimeoutError::Disconnected) => break,
         };
+        late.report(session.take_late());
         if !printer.finish_step(result)? {
             return Ok(());
         }
@@ -85,6 +88,8 @@ pub fn run(application: &Application, options: Options, workers: usize) -> Resul
             return Ok(());
         }
     }
+    late.report(session.take_late());
+    late.finish();
     tracing::info!("read {}, wrote {}", records(session.records_fed()), records(printer.printed()));
     for drop in session.drops() {
         tracing::info!("{drop}");

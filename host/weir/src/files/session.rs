@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use weir_engine::late::LateByNode;
 use weir_engine::record::Record;
 use weir_engine::{Driver, DriverConfig, Failure, OnOutput, TaskError, format};
 use weir_pipeline::topology::{JoinType, Op, StoreId, TopicId, Topology};
@@ -48,6 +49,10 @@ impl Session {
 
     pub fn doubt_time_unit(&self) -> Option<String> {
         self.driver.doubt_time_unit()
+    }
+
+    pub fn take_late(&mut self) -> LateByNode {
+        self.driver.take_late()
     }
 
     pub fn records_fed(&self) -> u64 {

@@ -8,9 +8,12 @@ use parking_lot::Mutex;
 use weir_engine::counters::{CacheCounts, Counters};
 use weir_wasm::Histogram;
 
+use crate::late::LateLog;
+
 #[derive(Default)]
 pub struct Meters {
     pub nodes: Mutex<Counters>,
+    pub late: Mutex<LateLog>,
     /// By store.
     pub caches: Mutex<BTreeMap<String, CacheCounts>>,
     /// By outcome.

@@ -1,9 +1,10 @@
-//! Passes on what a task has counted, and logs the records that `on_error` let it get past.
+//! Passes on what a task has counted, and logs the records that were late or that failed.
 
 use std::sync::Once;
 
 use weir_engine::Task;
 use weir_engine::counters::Counters;
+use weir_engine::late::LateByNode;
 
 use super::meters::Meters;
 use crate::throttle::Throttle;
@@ -30,6 +31,9 @@ impl Tally {
         if let Some(doubt) = task.doubt_time_unit() {
             DOUBT.call_once(|| tracing::warn!("{doubt}"));
         }
+        let mut late = LateByNode::new();
+        task.take_late(&mut late);
+        meters.late.lock().report(late);
         for (store, counts) in task.take_cache_counts() {
             let mut caches = meters.caches.lock();
             let total = caches.entry(store.to_owned()).or_default();

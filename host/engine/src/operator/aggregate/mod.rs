@@ -23,6 +23,7 @@ use super::regroup::Change;
 use crate::batch::{Batch, BatchBuilder, Row};
 use crate::counters::DropReason;
 use crate::failure::Interrupt;
+use crate::late::Late;
 use crate::step::{Context, Failed};
 
 /// An aggregate's input, as its functions see it.
@@ -49,7 +50,7 @@ impl Input {
 #[derive(Default)]
 struct Results {
     updates: BatchBuilder,
-    late: Vec<u32>,
+    late: Vec<(usize, Late)>,
     closings: Vec<Closing>,
 }
 
@@ -76,13 +77,13 @@ pub(super) fn run(
         }
         rows = if spec.emit_final { finals } else { rows };
     }
-    late.iter().for_each(|&row| ctx.count_drop(DropReason::Late, input.rows.row(row as usize)));
+    late.iter().for_each(|&(row, late)| ctx.count_late(input.rows.row(row), late));
     if late.is_empty() || input.is_table {
         return Ok(rows.into());
     }
     let mut ports = vec![0; rows.len()];
     ports.resize(rows.len() + late.len(), LATE_PORT);
-    let rows = rows.rows().chain(late.iter().map(|&row| input.rows.row(row as usize))).collect();
+    let rows = rows.rows().chain(late.iter().map(|&(row, _)| input.rows.row(row))).collect();
     Ok(Emission { rows, ports })
 }
 

@@ -11,6 +11,7 @@ use crate::column::Column;
 use crate::failure::Interrupt;
 use crate::guest::{FoldOp, FoldPlan};
 use crate::key_set::KeySet;
+use crate::late::Late;
 use crate::operator::closing::{self, Closing};
 use crate::progress::Clock;
 use crate::state::{table, windows};
@@ -81,7 +82,7 @@ pub(super) struct Plan {
     pub observed: Vec<i64>,
     pub longest_session: i64,
     pub furthest_session: i64,
-    pub late: Vec<u32>,
+    pub late: Vec<(usize, Late)>,
     pub closings: Vec<Closing>,
 }
 
@@ -146,7 +147,7 @@ impl<'p, 'a, 's> Planner<'p, 'a, 's> {
         let row = self.input.rows.row(self.row);
         let window = self.ctx.operator.shape.window.and(row.window);
         if window.is_some() && closing::is_late(self.ctx, row) {
-            self.plan.late.push(self.row as u32);
+            self.plan.late.push((self.row, closing::lateness(self.ctx, row)));
             return Ok(());
         }
         let slot = self.slot(window)?;

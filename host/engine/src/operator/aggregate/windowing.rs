@@ -11,6 +11,7 @@ use super::plan::Planner;
 use crate::batch::Window;
 use crate::failure::Interrupt;
 use crate::guest::FoldOp;
+use crate::late::{Late, Remedy};
 use crate::operator::closing::Closing;
 use crate::progress::NO_TIME;
 use crate::state::windows::{self, Segments};
@@ -48,7 +49,7 @@ impl Planner<'_, '_, '_> {
             }
         };
         if !is_in_time {
-            self.plan.late.push(self.row as u32);
+            self.plan.late.push((self.row, lateness(windowing, observed, self.time())));
         }
         Ok(())
     }
@@ -144,6 +145,21 @@ impl Planner<'_, '_, '_> {
         self.set_listed(segments, merged, true)?;
         Ok(true)
     }
+}
+
+/// For a record at `time` that reached no window.
+fn lateness(windowing: Windowing, observed: i64, time: i64) -> Late {
+    // Of the windows that need no other record, the one that closes last.
+    let end = match windowing.kind {
+        WindowKind::Hopping { size, advance } => time / advance * advance + size,
+        WindowKind::Sliding { size } => time.max(size),
+        WindowKind::Session { .. } => time,
+    };
+    let shortfall = windows::closed_before(windowing, observed) - end;
+    Late::one(
+        observed - time,
+        (shortfall > 0).then_some(Remedy::Grace(windowing.grace + shortfall)),
+    )
 }
 
 /// The earliest time that closes the same windows as `before`, so that time which passes between

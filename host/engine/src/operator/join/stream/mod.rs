@@ -16,6 +16,7 @@ use super::{LEFT, Pairs, RIGHT};
 use crate::batch::{Batch, Row};
 use crate::counters::DropReason;
 use crate::failure::Interrupt;
+use crate::late::{Late, Remedy};
 use crate::lineage::Place;
 use crate::operator::due::{self, Due, DueQueue};
 use crate::pack::{Pack, Unpack, packed};
@@ -167,7 +168,9 @@ impl Join<'_> {
             let stored = Stored::new(row.timestamp, value);
             ctx.stores[store].put_in_group(group_of(&store_key), &store_key, stored, row.place);
         } else if !has_matched && !is_outer {
-            ctx.count_drop(DropReason::Late, row);
+            let grace = self.spec.grace + self.visible_from(ctx, side) - row.timestamp;
+            let behind = ctx.clock.time(STORED + side) - row.timestamp;
+            ctx.count_late(row, Late::one(behind, Some(Remedy::Grace(grace))));
         }
         // One more, since an unmatched record waits that much longer than it is visible.
         ctx.stores[store].keep_until(segment + 1);
