@@ -138,6 +138,10 @@ impl Output {
         self.records.is_empty()
     }
 
+    pub fn timestamps(&self) -> impl Iterator<Item = (TopicId, i64)> {
+        self.topics.iter().copied().zip(self.records.timestamps.iter().copied())
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (TopicId, u32, Record<'_>)> {
         (0..self.records.len())
             .map(|row| (self.topics[row], self.partitions[row], self.records.get(row)))

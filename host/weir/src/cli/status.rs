@@ -1,10 +1,13 @@
 //! `weir status`
 
+use std::cmp::Reverse;
+
 use serde_json::Value;
 
 use super::remote;
 use super::report::print;
 use crate::Error;
+use crate::runtime::retention;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:
@@ -63,6 +66,18 @@ pub fn halts(status: &Value) -> Vec<String> {
         .collect()
 }
 
+/// A line for each topic, from the instance that has written the oldest results to it.
+fn expiring(status: &Value) -> impl Iterator<Item = String> {
+    let entries = each(&status["instances"]).flat_map(|instance| each(&instance["expiring"]));
+    let mut entries: Vec<_> = entries.collect();
+    entries.sort_by_key(|it| (it["topic"].as_str(), Reverse(it["age_ms"].as_i64())));
+    entries.dedup_by_key(|it| it["topic"].as_str());
+    entries.into_iter().filter_map(|it| {
+        let (retention_ms, age_ms) = (it["retention_ms"].as_i64()?, it["age_ms"].as_i64()?);
+        Some(retention::describe(&cell(&it["topic"]), retention_ms, age_ms))
+    })
+}
+
 /// What a table has no room for.
 fn notes(status: &Value) -> Vec<String> {
     let mut notes = Vec::new();
@@ -78,6 +93,7 @@ fn notes(status: &Value) -> Vec<String> {
         }
     }
     notes.extend(halts(status));
+    notes.extend(expiring(status));
     for task in each(&status["tasks"]) {
         let (number, restore) = (&task["task"], &task["restore"]);
         if let (Some(done), Some(total)) = (restore["done"].as_f64(), restore["total"].as_f64()) {

@@ -17,6 +17,7 @@ use super::deployment::Deployment;
 use super::local::LocalState;
 use super::patience::{Patience, Setback, wall_ms};
 use super::ports::{Fault, Offsets, Outgoing, Partition, Producer};
+use super::retention;
 use super::session::Session;
 use super::task_record;
 use super::trim::TrimMarks;
@@ -104,6 +105,9 @@ impl Committer {
             }
         }
         session.meters.commits.observe("succeeded", os::now() - started);
+        for task in tasks {
+            retention::check(&session, &task.deployment, &task.commit.outputs, caught_up_at);
+        }
         Outcome::Committed { broken }
     }
 

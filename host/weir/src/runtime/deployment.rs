@@ -16,6 +16,7 @@ use super::deploy::keeper::Runnable;
 use super::patience::Setback;
 use super::plan::Plan;
 use super::ports::Partition;
+use super::retention::Retentions;
 use super::sampler::Samplers;
 use super::view::QueryKit;
 use super::{global, topics};
@@ -31,6 +32,7 @@ pub struct Deployment {
     pub application: Application,
     pub plan: Plan,
     pub samplers: Samplers,
+    pub retentions: Retentions,
     pub for_queries: QueryKit,
     pub outlives_halts: bool,
     /// For the inputs that the deployment before it did not have.
@@ -52,6 +54,7 @@ impl Deployment {
             application,
             outlives_halts,
             samplers: Samplers::new(&topology, &plan.layout),
+            retentions: Retentions::new(&topology, &plan),
             plan,
             for_queries: QueryKit::new(&topology),
             starts: BTreeMap::new(),

@@ -8,12 +8,15 @@ use parking_lot::Mutex;
 use weir_engine::counters::{CacheCounts, Counters};
 use weir_wasm::Histogram;
 
+use super::retention::Expiring;
 use crate::late::LateLog;
 
 #[derive(Default)]
 pub struct Meters {
     pub nodes: Mutex<Counters>,
     pub late: Mutex<LateLog>,
+    /// By topic.
+    pub expiring: Mutex<BTreeMap<String, Expiring>>,
     /// By store.
     pub caches: Mutex<BTreeMap<String, CacheCounts>>,
     /// By outcome.

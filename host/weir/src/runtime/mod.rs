@@ -18,6 +18,7 @@ pub(crate) mod patience;
 pub(crate) mod peers;
 pub(crate) mod ports;
 pub(crate) mod reset;
+pub(crate) mod retention;
 pub(crate) mod roster;
 pub(crate) mod shelf;
 pub(crate) mod status;

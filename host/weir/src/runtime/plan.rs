@@ -131,6 +131,11 @@ impl Plan {
         format!("{}/{}", self.cluster_id, self.topic_id(topic))
     }
 
+    /// `None` if they may not be read.
+    pub fn settings(&self, topic: &str) -> Option<&TopicSettings> {
+        self.settings.get(topic)
+    }
+
     /// How long a reader of `topic` may be away and still be sure to see every tombstone.
     pub fn stale_after_ms(&self, topic: &str) -> i64 {
         number(&self.settings, topic, "delete.retention.ms").unwrap_or(DEFAULT_TOMBSTONE_MS) / 2

@@ -152,6 +152,7 @@ fn tend(
     loop {
         patience.sleep(TEND_INTERVAL)?;
         orphans.tend(session, patience)?;
+        super::retention::review(session);
         let tended = session.deployment().plan.change(&*session.cluster).and_then(|change| {
             let mut obsolete = std::mem::take(&mut *session.obsolete.lock());
             obsolete.retain(|partition, offset| deleted.get(partition) != Some(offset));
