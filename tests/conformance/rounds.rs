@@ -92,6 +92,7 @@ fn open(pipeline: &Pipeline, batch_rows: usize) -> Result<(Task, Stores), TaskEr
         coalesce: false,
         max_record_bytes: 1 << 20,
         cache_bytes: 1 << 20,
+        merge_bytes: None,
         batch_rows,
     };
     let store = Arc::new(MemoryStore::default());

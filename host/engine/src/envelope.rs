@@ -2,82 +2,127 @@
 //! layout takes a new kind. The writer's deployment always follows it.
 //!
 //! ```text
-//! ROW   deployment [timestamp] [window end, length] [source topic hash, partition, offset] value
-//! MARK  deployment writer, writers, time
+//! ROW     deployment writer, turn [cause] [timestamp] [window end, length] value
+//! CLOSED  deployment writer, turn [cause] writers, time
+//! cause   source topic hash, partition, offset
 //! ```
+//!
+//! The first format had no writer and turn in a row, and its cause came last.
 
-use weir_pipeline::topology::Topology;
+use weir_pipeline::topology::{TopicId, Topology};
 
 use crate::batch::{Row, Window};
+use crate::call::Origin;
 use crate::pack::{Malformed, Pack, Unpack};
 use crate::partition::murmur2;
+use crate::progress::{END_OF_TIME, NO_TIME};
 
-const ROW: u8 = 0x10;
+const ROW: u8 = 0x40;
+const LAST_ROW: u8 = 0x7f;
 const NULL_VALUE: u8 = 1;
 /// For a timestamp of zero, which a producer would replace.
 const HAS_TIMESTAMP: u8 = 2;
 const HAS_WINDOW: u8 = 4;
-const HAS_SOURCE: u8 = 8;
-const CLOSED: u8 = 0x20;
-const IDLE: u8 = 0x21;
-const LOADED: u8 = 0x22;
+const HAS_CAUSE: u8 = 8;
+const UNTIMED: u8 = 0x10;
+/// The cause only moved the time, and the row is not made of it.
+const MADE_BY_TIME: u8 = 0x20;
+const CLOSED: u8 = 0x30;
+
+// The kinds of the first format.
+const V1_ROW: u8 = 0x10;
+const V1_LAST_ROW: u8 = 0x1f;
+const V1_CLOSED: u8 = 0x20;
+const V1_IDLE: u8 = 0x21;
+const V1_LOADED: u8 = 0x22;
 
 /// No cluster has more partitions in a topic, so this bounds what a mark makes a reader allocate.
 const MAX_WRITERS: u32 = 1 << 20;
+/// Stands for the writers of all records in the first format, which keep their offsets' order.
+pub(crate) const V1_WRITER: u32 = u32::MAX;
 
-pub(crate) enum Envelope<'a> {
+pub(crate) struct Envelope<'a> {
+    pub deployment: u64,
+    pub stamp: Stamp,
+    pub content: Content<'a>,
+}
+
+pub(crate) enum Content<'a> {
     Row {
         value: Option<&'a [u8]>,
         timestamp: Option<i64>,
         window: Option<Window>,
-        source: Option<Source>,
+        /// Whether the stamp's cause is the record that the row was made of.
+        has_source: bool,
     },
-    Mark(Mark),
-    /// Written under a newer deployment than the reader's.
-    Newer,
+    Closed(Closed),
+    /// A mark of the first format that has no use any more.
+    Nothing,
 }
 
-/// The record in a user's topic that a row came from.
+/// Where a record belongs in the order of the pipeline's input.
 #[derive(Clone, Copy)]
-pub(crate) struct Source {
-    pub topic_hash: u32,
-    pub partition: u32,
-    pub offset: i64,
+pub(crate) struct Stamp {
+    pub writer: u32,
+    pub turn: i64,
+    /// The record in a user's topic that led to it.
+    pub cause: Option<Origin>,
+    /// Its cause had no time of its own, so its turn is no later than that of the writer's next.
+    pub is_untimed: bool,
 }
 
-/// One upstream task's word to every partition.
+/// One writer's word that it will send nothing more for windows that end before `before`.
 #[derive(Clone, Copy)]
-pub(crate) struct Mark {
-    pub kind: MarkKind,
+pub(crate) struct Closed {
     pub writer: u32,
     pub writers: u32,
-    pub time: i64,
+    pub before: i64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum MarkKind {
-    /// It will send nothing more for windows that end before the time.
-    Closed,
-    /// It has no input, and its stream time has followed the clock to the time.
-    Idle,
-    /// It has sent all that its table's topic held when it began.
-    Loaded,
+/// By topic: what stands for it in an envelope. Its id would not survive an edit to the pipeline.
+pub(crate) struct TopicHashes(Vec<u32>);
+
+impl TopicHashes {
+    pub fn new(topology: &Topology) -> Self {
+        Self(topology.topics.iter().map(|topic| murmur2(topic.name.as_bytes())).collect())
+    }
+
+    fn topic(&self, hash: u32) -> Option<TopicId> {
+        self.0.iter().position(|&known| known == hash)
+    }
 }
 
-/// By topic: what stands for it in a [`Source`]. Its id would not survive an edit to the pipeline.
-pub(crate) fn topic_hashes(topology: &Topology) -> Vec<u32> {
-    topology.topics.iter().map(|topic| murmur2(topic.name.as_bytes())).collect()
+fn flag(is_set: bool, flag: u8) -> u8 {
+    if is_set { flag } else { 0 }
 }
 
-pub(crate) fn write_row(out: &mut Vec<u8>, deployment: u64, row: Row<'_>, source: Option<Source>) {
-    let flag = |is_set: bool, flag| if is_set { flag } else { 0 };
-    out.push(
-        ROW | flag(row.value.is_none(), NULL_VALUE)
-            | flag(row.timestamp <= 0, HAS_TIMESTAMP)
-            | flag(row.window.is_some(), HAS_WINDOW)
-            | flag(source.is_some(), HAS_SOURCE),
-    );
+fn write_head(out: &mut Vec<u8>, kind: u8, deployment: u64, stamp: Stamp, hashes: &TopicHashes) {
+    out.push(kind | flag(stamp.cause.is_some(), HAS_CAUSE));
     out.varint(deployment);
+    out.varint(stamp.writer.into());
+    out.signed(stamp.turn);
+    if let Some(cause) = stamp.cause {
+        out.extend_from_slice(&hashes.0[cause.topic].to_le_bytes());
+        out.varint(cause.partition.into());
+        out.signed(cause.offset);
+    }
+}
+
+pub(crate) fn write_row(
+    out: &mut Vec<u8>,
+    deployment: u64,
+    stamp: Stamp,
+    row: Row<'_>,
+    has_source: bool,
+    hashes: &TopicHashes,
+) {
+    let kind = ROW
+        | flag(row.value.is_none(), NULL_VALUE)
+        | flag(row.timestamp <= 0, HAS_TIMESTAMP)
+        | flag(row.window.is_some(), HAS_WINDOW)
+        | flag(stamp.is_untimed, UNTIMED)
+        | flag(!has_source, MADE_BY_TIME);
+    write_head(out, kind, deployment, stamp, hashes);
     if row.timestamp <= 0 {
         out.signed(row.timestamp);
     }
@@ -85,73 +130,91 @@ pub(crate) fn write_row(out: &mut Vec<u8>, deployment: u64, row: Row<'_>, source
         out.signed(window.end);
         out.signed(window.end - window.start);
     }
-    if let Some(source) = source {
-        out.extend_from_slice(&source.topic_hash.to_le_bytes());
-        out.varint(source.partition.into());
-        out.signed(source.offset);
-    }
     out.extend_from_slice(row.value.unwrap_or_default());
 }
 
-pub(crate) fn write_mark(out: &mut Vec<u8>, deployment: u64, mark: Mark) {
-    out.push(match mark.kind {
-        MarkKind::Closed => CLOSED,
-        MarkKind::Idle => IDLE,
-        MarkKind::Loaded => LOADED,
-    });
-    out.varint(deployment);
-    out.varint(mark.writer.into());
-    out.varint(mark.writers.into());
-    out.signed(mark.time);
+pub(crate) fn write_closed(
+    out: &mut Vec<u8>,
+    deployment: u64,
+    stamp: Stamp,
+    closed: Closed,
+    hashes: &TopicHashes,
+) {
+    write_head(out, CLOSED, deployment, stamp, hashes);
+    out.varint(closed.writers.into());
+    out.signed(closed.before);
 }
 
-pub(crate) fn read(bytes: &[u8], deployment: u64) -> Result<Envelope<'_>, Malformed> {
+#[inline]
+pub(crate) fn read<'a>(bytes: &'a [u8], hashes: &TopicHashes) -> Result<Envelope<'a>, Malformed> {
     let mut parts = Unpack(bytes);
-    let (kind, written_in) = (parts.byte()?, parts.varint()?);
-    let envelope = match kind {
-        CLOSED => read_mark(MarkKind::Closed, parts)?,
-        IDLE => read_mark(MarkKind::Idle, parts)?,
-        LOADED => read_mark(MarkKind::Loaded, parts)?,
-        flags if flags & 0xf0 == ROW => read_row(flags, parts)?,
+    let (kind, deployment) = (parts.byte()?, parts.varint()?);
+    let mut stamp = Stamp { writer: V1_WRITER, turn: NO_TIME, cause: None, is_untimed: false };
+    let content = match kind {
+        ROW..=LAST_ROW => {
+            stamp =
+                Stamp { is_untimed: kind & UNTIMED != 0, ..read_stamp(kind, &mut parts, hashes)? };
+            let (timestamp, window) = read_times(kind, &mut parts)?;
+            let value = (kind & NULL_VALUE == 0).then_some(parts.0);
+            Content::Row { value, timestamp, window, has_source: kind & MADE_BY_TIME == 0 }
+        }
+        _ if kind & !HAS_CAUSE == CLOSED => {
+            stamp = read_stamp(kind, &mut parts, hashes)?;
+            read_closed(stamp.writer, parts)?
+        }
+        V1_ROW..=V1_LAST_ROW => {
+            let (timestamp, window) = read_times(kind, &mut parts)?;
+            stamp.cause = read_cause(kind, &mut parts, hashes)?;
+            let value = (kind & NULL_VALUE == 0).then_some(parts.0);
+            Content::Row { value, timestamp, window, has_source: true }
+        }
+        V1_CLOSED => read_closed(parts.small()?, parts)?,
+        V1_IDLE | V1_LOADED => Content::Nothing,
         _ => return Err(Malformed),
     };
-    Ok(if written_in > deployment { Envelope::Newer } else { envelope })
+    Ok(Envelope { deployment, stamp, content })
 }
 
-fn read_time(parts: &mut Unpack<'_>) -> Result<i64, Malformed> {
-    const LIMIT: i64 = crate::progress::END_OF_TIME + 1;
-    parts.signed().and_then(|time| (0..=LIMIT).contains(&time).then_some(time).ok_or(Malformed))
+fn read_time(parts: &mut Unpack<'_>, least: i64) -> Result<i64, Malformed> {
+    let time = parts.signed()?;
+    (least..=END_OF_TIME + 1).contains(&time).then_some(time).ok_or(Malformed)
 }
 
-fn read_mark(kind: MarkKind, mut parts: Unpack<'_>) -> Result<Envelope<'_>, Malformed> {
-    let mark = Mark {
-        kind,
-        writer: parts.small()?,
-        writers: parts.small()?,
-        time: read_time(&mut parts)?,
-    };
-    (mark.writer < mark.writers && mark.writers <= MAX_WRITERS)
-        .then_some(Envelope::Mark(mark))
+fn read_stamp(kind: u8, parts: &mut Unpack<'_>, hashes: &TopicHashes) -> Result<Stamp, Malformed> {
+    let writer = Some(parts.small()?).filter(|&writer| writer < MAX_WRITERS).ok_or(Malformed)?;
+    let turn = read_time(parts, NO_TIME)?;
+    Ok(Stamp { writer, turn, cause: read_cause(kind, parts, hashes)?, is_untimed: false })
+}
+
+/// `None` also if the pipeline no longer has the topic.
+fn read_cause(
+    kind: u8,
+    parts: &mut Unpack<'_>,
+    hashes: &TopicHashes,
+) -> Result<Option<Origin>, Malformed> {
+    if kind & HAS_CAUSE == 0 {
+        return Ok(None);
+    }
+    let topic = hashes.topic(u32::from_le_bytes(parts.array()?));
+    let (partition, offset) = (parts.small()?, parts.signed()?);
+    Ok(topic.map(|topic| Origin { topic, partition, offset }))
+}
+
+fn read_times(
+    kind: u8,
+    parts: &mut Unpack<'_>,
+) -> Result<(Option<i64>, Option<Window>), Malformed> {
+    let timestamp = (kind & HAS_TIMESTAMP != 0).then(|| read_time(parts, 0)).transpose()?;
+    if kind & HAS_WINDOW == 0 {
+        return Ok((timestamp, None));
+    }
+    let end = read_time(parts, 0)?;
+    Ok((timestamp, Some(Window { end, start: end - read_time(parts, 0)? })))
+}
+
+fn read_closed(writer: u32, mut parts: Unpack<'_>) -> Result<Content<'_>, Malformed> {
+    let closed = Closed { writer, writers: parts.small()?, before: read_time(&mut parts, 0)? };
+    (writer < closed.writers && closed.writers <= MAX_WRITERS)
+        .then_some(Content::Closed(closed))
         .ok_or(Malformed)
-}
-
-fn read_row(flags: u8, mut parts: Unpack<'_>) -> Result<Envelope<'_>, Malformed> {
-    let (mut timestamp, mut window, mut source) = (None, None, None);
-    if flags & HAS_TIMESTAMP != 0 {
-        timestamp = Some(read_time(&mut parts)?);
-    }
-    if flags & HAS_WINDOW != 0 {
-        let end = read_time(&mut parts)?;
-        window = Some(Window { end, start: end - read_time(&mut parts)? });
-    }
-    if flags & HAS_SOURCE != 0 {
-        let topic_hash = u32::from_le_bytes(parts.array()?);
-        source = Some(Source { topic_hash, partition: parts.small()?, offset: parts.signed()? });
-    }
-    Ok(Envelope::Row {
-        value: (flags & NULL_VALUE == 0).then_some(parts.0),
-        timestamp,
-        window,
-        source,
-    })
 }

@@ -28,6 +28,7 @@ mod sample;
 mod state;
 mod step;
 pub mod store;
+pub mod survey;
 pub mod tap;
 mod task;
 
@@ -36,4 +37,4 @@ pub use driver::{Driver, DriverConfig, OnOutput, crowd};
 pub use failure::{Failure, SourcePosition, TaskError};
 pub use progress::Progress;
 pub use sample::sample_keys;
-pub use task::{Commit, Leftovers, Position, Stores, Task, TaskConfig};
+pub use task::{Commit, Demand, Leftovers, Position, Stores, Task, TaskConfig, Wait};

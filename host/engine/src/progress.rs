@@ -12,7 +12,8 @@ use crate::pack::checked_time;
 use crate::store::StoreError;
 
 /// Covers this record and the layout of the task's stores and changelogs.
-const FORMAT: u32 = 1;
+/// Format 1 lacks `inputs`, and reads as if they were empty.
+const FORMAT: u32 = 2;
 
 /// Before any record.
 pub(crate) const NO_TIME: i64 = -1;
@@ -24,8 +25,10 @@ pub(crate) const END_OF_TIME: i64 = 1 << 62;
 pub struct Progress {
     /// The one that the task ran when it made this record.
     pub deployment: u64,
-    /// The next offset to read, by input topic.
+    /// By input topic: the offset of its first record that is not done.
     pub offsets: BTreeMap<String, i64>,
+    /// By input topic.
+    pub(crate) inputs: BTreeMap<String, InputProgress>,
     /// Each stage's stream time, under each of its input topics.
     pub(crate) stream_times: BTreeMap<String, i64>,
     /// The same under each store that depends on it, in case the stage's inputs are replaced.
@@ -35,6 +38,34 @@ pub struct Progress {
     pub(crate) clocks: BTreeMap<String, Clock>,
     /// By store name.
     pub(crate) trims: BTreeMap<String, Trim>,
+}
+
+/// How far the time of one input has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct InputProgress {
+    /// The turn of the last record that was taken and had a time.
+    pub time: i64,
+    /// Nothing that the task has yet to do for this input has an earlier turn.
+    pub next_turn: i64,
+    /// Its stage has committed only some results of its last record.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_mid_record: bool,
+    /// The time at which a drain has stopped it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stopped_at: Option<i64>,
+    /// By writer: the offset before which its records are done, if that lies beyond the input's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub taken: BTreeMap<u32, i64>,
+}
+
+impl InputProgress {
+    pub const NONE: &Self = &Self {
+        time: NO_TIME,
+        next_turn: NO_TIME,
+        is_mid_record: false,
+        stopped_at: None,
+        taken: BTreeMap::new(),
+    };
 }
 
 /// An operator's own sense of time, and its unfinished work.
@@ -116,6 +147,14 @@ impl Progress {
         )))
     }
 
+    /// Has the task read from `offsets`. What it knew of an input is forgotten if the offset
+    /// has moved, or if the topic is among the `replaced`.
+    pub fn resume_at(&mut self, offsets: BTreeMap<String, i64>, replaced: &[String]) {
+        self.inputs
+            .retain(|it, _| self.offsets.get(it) == offsets.get(it) && !replaced.contains(it));
+        self.offsets = offsets;
+    }
+
     /// The task has dropped every key of the store before this one.
     pub fn expired_keys_end(&self, store: &str) -> Option<[u8; 8]> {
         let time = self.trims.get(store)?.expired_before;
@@ -131,9 +170,9 @@ impl Progress {
         let damaged = |error| StoreError(format!("the task record is damaged: {error}"));
         let Versioned { format, .. } =
             serde_json::from_slice::<Versioned<serde::de::IgnoredAny>>(bytes).map_err(damaged)?;
-        if format != FORMAT {
+        if !(1..=FORMAT).contains(&format) {
             return Err(StoreError(format!(
-                "the task record has format {format}, but this weir reads only format {FORMAT}; run a newer weir"
+                "the task record has format {format}, but this weir reads only up to format {FORMAT}; run a newer weir"
             )));
         }
         let progress: Self = serde_json::from_slice(bytes).map_err(damaged)?;
@@ -152,7 +191,11 @@ impl Progress {
         });
         let of_trims = self.trims.values().flat_map(|it| [&it.written_until, &it.expired_before]);
         let of_stages = self.stream_times.values().chain(self.store_times.values());
-        of_stages.chain(of_clocks).chain(of_trims).copied()
+        let of_inputs = self
+            .inputs
+            .values()
+            .flat_map(|it| [&it.time, &it.next_turn].into_iter().chain(&it.stopped_at));
+        of_stages.chain(of_clocks).chain(of_trims).chain(of_inputs).copied()
     }
 }
 
@@ -164,10 +207,12 @@ mod tests {
     fn a_task_record_reads_back_unless_its_format_is_newer() {
         let mut progress = Progress::default();
         progress.offsets.insert("orders".into(), 7);
+        let input = InputProgress { taken: [(3, 9)].into(), ..InputProgress::NONE.clone() };
+        progress.inputs.insert("orders".into(), input);
         progress.clocks.entry("spend".into()).or_default().observe(1, END_OF_TIME);
         assert_eq!(Progress::decode(&progress.encode()), Ok(progress));
-        let newer = Progress::decode(br#"{"format":2,"offsets":"changed"}"#).unwrap_err();
-        assert!(newer.0.contains("format 2"), "{newer}");
+        let newer = Progress::decode(br#"{"format":3,"offsets":"changed"}"#).unwrap_err();
+        assert!(newer.0.contains("format 3"), "{newer}");
         let absurd = Progress::decode(br#"{"format":1,"stream_times":{"a":9000000000000000000}}"#);
         assert!(absurd.unwrap_err().0.contains("is no time"));
     }

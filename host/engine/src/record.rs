@@ -69,6 +69,10 @@ pub struct Input {
     pub(crate) offsets: Vec<i64>,
     pub(crate) ranks: Vec<u64>,
     pub(crate) unreadable_headers: Vec<usize>,
+    /// The first round of surveys after the records were seen.
+    pub(crate) round: u64,
+    /// Where a merge has settled them; otherwise empty.
+    pub(crate) turns: Vec<i64>,
 }
 
 impl Input {

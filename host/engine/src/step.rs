@@ -11,6 +11,7 @@ use crate::batch::{Batch, Row};
 use crate::call::{Caller, Origin, Reply};
 use crate::counters::{Counts, DropReason};
 use crate::dead_letter;
+use crate::envelope::Stamp;
 use crate::failure::{Failure, Interrupt, SourcePosition, TaskError};
 use crate::guest::{Call, Checked, Guest, RowFailure, Trap};
 use crate::late::Late;
@@ -18,7 +19,7 @@ use crate::lineage::{Lineage, Place};
 use crate::progress::{Clock, NO_TIME};
 use crate::state::Overlay;
 use crate::tap::{Event, Look};
-use crate::task::{Inputs, Produced, TaskConfig, stream_time_of};
+use crate::task::{Inputs, Note, Produced, TaskConfig, stream_time_of};
 
 /// How many closing windows, timers or answers one input may cause in one step.
 pub(crate) const WORK_LIMIT: usize = 10_000;
@@ -36,6 +37,8 @@ pub(crate) struct Step<'a> {
     pub now: i64,
     /// In a tick: the time that operators move to, as if a record had brought it.
     pub advance_to: Option<i64>,
+    /// In a tick: the turn of what it sends.
+    pub tick_turn: i64,
     /// Before the first input, and then after each.
     pub stream_times: Vec<i64>,
     pub lineage: Lineage,
@@ -45,7 +48,33 @@ pub(crate) struct Step<'a> {
     pub looks: Vec<Look>,
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    /// The records for one source, and which of them are no ordinary rows.
+    pub fn rows_of(&self, reader: OperatorId) -> (Batch, Vec<(usize, &'a Note)>) {
+        let (mut rows, notes) = self.inputs.for_reader(reader);
+        for (place, timestamp) in rows.places.iter().zip(&mut rows.timestamps) {
+            // A record without a time takes one that moves no clock.
+            if let Some((arrival, row)) = self.inputs.get(place.input)
+                && arrival.is_untimed(row)
+            {
+                let turn = self.inputs.picks[place.input as usize].turn;
+                *timestamp = turn.min(self.stream_time(place.input)).max(arrival.time(row)).max(0);
+            }
+        }
+        (rows, notes)
+    }
+
+    /// For what `input` makes this task send to a repartition topic.
+    #[inline]
+    pub fn stamp(&self, input: u32) -> Stamp {
+        let writer = self.config.partition.unwrap_or(0);
+        let Some((arrival, row)) = self.inputs.get(input) else {
+            return Stamp { writer, turn: self.tick_turn, cause: None, is_untimed: false };
+        };
+        let turn = self.inputs.picks[input as usize].turn;
+        Stamp { writer, turn, cause: arrival.cause(row), is_untimed: arrival.is_untimed(row) }
+    }
+
     pub fn len(&self) -> usize {
         self.stream_times.len() - 1
     }

@@ -30,6 +30,7 @@ mod environment;
 mod groups;
 mod lower;
 mod mermaid;
+mod order;
 mod parsed;
 mod read;
 mod secrets;

@@ -98,6 +98,7 @@ impl Driver {
                 coalesce: false,
                 max_record_bytes,
                 cache_bytes,
+                merge_bytes: None,
                 batch_rows: config.batch_rows,
             };
             Member::new(task, global.clone(), keep_changelogs).map_err(|error| error.to_string())

@@ -16,7 +16,6 @@ mod stateless;
 mod throttle;
 
 pub(crate) use process::{recheck_schedules, wall_deadline};
-pub(crate) use repartition::{has_announced_loaded, has_heard_loaded, idle_until};
 use weir_pipeline::topology::{Edge, Op};
 
 use crate::batch::Batch;

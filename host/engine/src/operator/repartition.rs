@@ -1,133 +1,156 @@
-//! The two ends of a repartition topic. Rows cross it in an [`envelope`], among marks by which
-//! each writing task tells all readers how far its time has come.
+//! The two ends of a repartition topic. Rows cross it in an [`envelope`]. What else a writer has
+//! to say stands in its task record, where its readers' surveys find it.
 
 use weir_pipeline::topology::{Send, TopicId, Topology};
 
 use super::sink;
 use crate::batch::Batch;
 use crate::column::Column;
-use crate::envelope::{self, Mark, MarkKind, Source};
+use crate::envelope::{self, TopicHashes};
 use crate::failure::Interrupt;
 use crate::pack::packed;
-use crate::progress::{Clock, END_OF_TIME, NO_TIME};
+use crate::progress::{Clock, END_OF_TIME, NO_TIME, Progress};
 use crate::record::Record;
 use crate::step::{Closed, Context, Failed};
+use crate::survey::Writer;
 use crate::task::{Note, Produced};
 
-/// The one position in a sender's clock. Any time there means yes.
-const ANNOUNCED_LOADED: usize = 0;
+// Positions in a sender's clock. The first format used position 0.
+const LATEST_TURN: usize = 1;
+const IDLE_UNTIL: usize = 2;
+const REACHED: usize = 3;
+
+/// What one task's commit says of its writing to a repartition topic.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sent {
+    /// Among all that it has sent.
+    pub latest_turn: i64,
+    /// It will send nothing more for windows that end before this.
+    pub closed_before: i64,
+    /// How far its time has followed the clock, for want of input.
+    pub idle_until: i64,
+    /// How far its time has come in either way. Kept only with `idle`.
+    pub reached: i64,
+}
+
+impl Sent {
+    pub const NOTHING: Self =
+        Self { latest_turn: NO_TIME, closed_before: 0, idle_until: NO_TIME, reached: NO_TIME };
+
+    pub fn of(topology: &Topology, topic: TopicId, commit: &Progress) -> Self {
+        let sender = topology.sender(topic).map(|(id, _)| &topology.operators[id]);
+        sender.and_then(|it| commit.clocks.get(&it.key)).map_or(Self::NOTHING, |clock| Self {
+            latest_turn: clock.time(LATEST_TURN),
+            closed_before: clock.closed_before,
+            idle_until: clock.time(IDLE_UNTIL),
+            reached: clock.time(REACHED),
+        })
+    }
+}
 
 pub(super) fn send(ctx: &mut Context<'_, '_>, send: &Send, rows: Batch) -> Result<(), Interrupt> {
     let rows = if send.drop_null_keys { ctx.drop_null_keys(rows) } else { rows };
     if !rows.is_empty() {
-        let (partitions, failed) =
-            sink::place(ctx, send.partitioner, send.topic, &rows, ctx.operator.shape.key)?;
-        let hashes = envelope::topic_hashes(ctx.topology);
-        let mut values =
-            Column::with_capacity(rows.len(), rows.values.data().len() + 16 * rows.len());
-        for row in rows.rows() {
-            let source = ctx.step.origin(row.place).map(|origin| Source {
-                topic_hash: hashes[origin.topic],
-                partition: origin.partition,
-                offset: origin.offset,
-            });
-            values.push_with(|out| envelope::write_row(out, ctx.topology.deployment, row, source));
-        }
-        sink::produce(ctx, send.topic, rows.with_values(values), partitions, failed, false)?;
+        send_rows(ctx, send, rows)?;
     }
-    if send.announce_closed {
-        // Where no one replays a given order, the step's last word is enough.
-        let skipped =
-            if ctx.step.inputs.rank(0).is_some() { 0 } else { ctx.closed.len().saturating_sub(1) };
-        for Closed { input, before } in ctx.closed.split_off(skipped) {
-            announce(ctx, send.topic, MarkKind::Closed, before, input);
+    if let Some(last) = ctx.closed.last().filter(|_| send.announce_closed) {
+        ctx.clock.closed_before = ctx.clock.closed_before.max(last.before);
+        if send.mark_closed || ctx.step.config.merge_bytes.is_none() {
+            std::mem::take(&mut ctx.closed).into_iter().for_each(|it| mark(ctx, send.topic, it));
         }
     }
-    if let Some(time) =
-        ctx.step.advance_to.filter(|&time| send.announce_idle && time != END_OF_TIME)
-    {
-        announce(ctx, send.topic, MarkKind::Idle, time, 0);
-    }
-    if send.announce_loaded
-        && !has_announced_loaded(ctx.clock)
-        && ctx.step.is_tick()
-        && ctx.step.inputs.is_at_end(ctx.operator.inputs[0].from)
-    {
-        ctx.clock.set_time(ANNOUNCED_LOADED, 0);
-        announce(ctx, send.topic, MarkKind::Loaded, 0, 0);
+    if send.announce_idle {
+        let idle_until = ctx.step.advance_to.filter(|&time| time != END_OF_TIME);
+        let idle_until = ctx.clock.observe(IDLE_UNTIL, idle_until.unwrap_or(NO_TIME));
+        let stream_time = ctx.step.stream_time(ctx.step.len() as u32 - 1);
+        ctx.clock.observe(REACHED, idle_until.max(stream_time));
     }
     Ok(())
 }
 
-fn announce(ctx: &mut Context<'_, '_>, topic: TopicId, kind: MarkKind, time: i64, input: u32) {
-    let config = ctx.step.config;
-    let mark = Mark {
-        kind,
-        writer: config.partition.unwrap_or(0),
-        writers: config.layout.stages[ctx.step.stage],
-        time: time.max(0),
-    };
-    let value = packed(|out| envelope::write_mark(out, ctx.topology.deployment, mark));
-    let mut produced = Produced::new(topic);
-    for partition in 0..config.layout.topics[topic] {
-        produced.push(
-            Record { key: None, value: Some(&value), headers: &[], timestamp: 0 },
-            partition,
-            ctx.after(input),
-        );
+fn send_rows(ctx: &mut Context<'_, '_>, send: &Send, rows: Batch) -> Result<(), Interrupt> {
+    let (partitions, failed) =
+        sink::place(ctx, send.partitioner, send.topic, &rows, ctx.operator.shape.key)?;
+    let (hashes, deployment) = (TopicHashes::new(ctx.topology), ctx.topology.deployment);
+    let mut values = Column::with_capacity(rows.len(), rows.values.data().len() + 24 * rows.len());
+    let mut latest = NO_TIME;
+    for row in rows.rows() {
+        let stamp = ctx.step.stamp(row.place.input);
+        let source = ctx.step.inputs.source(row.place);
+        let has_source = source.is_some_and(|(arrival, row)| arrival.has_source(row));
+        values.push_with(|it| envelope::write_row(it, deployment, stamp, row, has_source, &hashes));
+        latest = latest.max(stamp.turn);
     }
+    ctx.clock.observe(LATEST_TURN, latest);
+    sink::produce(ctx, send.topic, rows.with_values(values), partitions, failed, false)
+}
+
+/// Tells every partition.
+fn mark(ctx: &mut Context<'_, '_>, topic: TopicId, Closed { input, before }: Closed) {
+    let (layout, stamp) = (&ctx.step.config.layout, ctx.step.stamp(input));
+    let writers = layout.stages[ctx.step.stage];
+    let closed = envelope::Closed { writer: stamp.writer, writers, before: before.max(0) };
+    let (hashes, deployment) = (TopicHashes::new(ctx.topology), ctx.topology.deployment);
+    let value = packed(|out| envelope::write_closed(out, deployment, stamp, closed, &hashes));
+    // An old timestamp could fall foul of a broker's limits, and none is needed.
+    let record = Record { key: None, value: Some(&value), headers: &[], timestamp: NO_TIME };
+    let mut produced = Produced::new(topic);
+    for partition in 0..layout.topics[topic] {
+        produced.push(record, partition, ctx.after(input));
+    }
+    ctx.clock.observe(LATEST_TURN, stamp.turn);
     ctx.step.produced.push(produced);
 }
 
-/// A receiver's clock holds the least time of each kind, and then each writer's three.
-fn position(kind: MarkKind, writer: Option<u32>) -> usize {
-    3 * writer.map_or(0, |writer| writer as usize + 1) + kind as usize
+/// Where a receiver's clock notes what one writer has closed, or all of them. The first format
+/// kept two more times beside each.
+fn position(writer: Option<u32>) -> usize {
+    3 * writer.map_or(0, |writer| writer as usize + 1)
 }
 
 pub(super) fn receive(ctx: &mut Context<'_, '_>) -> Result<Batch, Interrupt> {
-    let (rows, notes) = ctx.step.inputs.for_reader(ctx.id);
+    let (rows, notes) = ctx.step.rows_of(ctx.id);
     let mut marks = Failed::default();
     for (row, note) in notes {
         marks.add(row);
-        let Mark { kind, writer, writers, time } = match note {
-            Note::Mark(mark) => *mark,
+        match note {
             Note::Fault { function, message } => {
                 ctx.fail(rows.row(row), *function, message.clone())?;
-                continue;
             }
-        };
-        ctx.clock.observe(position(kind, Some(writer)), time);
-        let least = (0..writers)
-            .map(|writer| ctx.clock.time(position(kind, Some(writer))))
-            .min()
-            .unwrap_or(NO_TIME);
-        if least > ctx.clock.time(position(kind, None)) {
-            ctx.clock.set_time(position(kind, None), least);
-            if kind == MarkKind::Closed {
-                ctx.closed.push(Closed { input: rows.places[row].input, before: least });
+            &Note::Closed(envelope::Closed { writer, writers, before }) => {
+                ctx.clock.observe(position(Some(writer)), before);
+                close_least(ctx, writers, rows.places[row].input);
             }
+            Note::Nothing => {}
         }
+    }
+    let writers = ctx.step.inputs.surveyed_closings(ctx.id);
+    if ctx.step.is_tick() && has_closed_more(ctx.clock, writers) {
+        for (writer, Writer { sent, .. }) in (0..).zip(writers) {
+            ctx.clock.observe(position(Some(writer)), sent.closed_before);
+        }
+        close_least(ctx, writers.len() as u32, 0);
     }
     Ok(marks.remove_from(rows))
 }
 
-pub(crate) fn has_announced_loaded(sender: &Clock) -> bool {
-    sender.time(ANNOUNCED_LOADED) != NO_TIME
+fn close_least(ctx: &mut Context<'_, '_>, writers: u32, input: u32) {
+    let closed = (0..writers).map(|writer| ctx.clock.time(position(Some(writer))));
+    let least = closed.min().unwrap_or(NO_TIME);
+    if least > ctx.clock.time(position(None)) {
+        ctx.clock.set_time(position(None), least);
+        ctx.closed.push(Closed { input, before: least });
+    }
 }
 
-/// From every writer.
-pub(crate) fn has_heard_loaded(receiver: &Clock) -> bool {
-    receiver.time(position(MarkKind::Loaded, None)) != NO_TIME
-}
-
-/// How far all of a topic's writers have followed the clock; `None` if they do not say.
-pub(crate) fn idle_until(topology: &Topology, topic: TopicId, receiver: &Clock) -> Option<i64> {
-    let (_, send) = topology.sender(topic)?;
-    send.announce_idle.then(|| receiver.time(position(MarkKind::Idle, None)))
+/// Whether any of `writers` has closed windows of which the receiver has not heard.
+pub(crate) fn has_closed_more(receiver: &Clock, writers: &[Writer]) -> bool {
+    (0..).zip(writers).any(|(writer, Writer { sent, .. })| {
+        sent.closed_before > receiver.time(position(Some(writer))).max(0)
+    })
 }
 
 /// The writer that has closed the fewest windows.
 pub(crate) fn slowest_writer(receiver: &Clock, writers: u32) -> u32 {
-    let closed = |&writer: &u32| receiver.time(position(MarkKind::Closed, Some(writer)));
-    (0..writers).min_by_key(closed).unwrap_or(0)
+    (0..writers).min_by_key(|&writer| receiver.time(position(Some(writer)))).unwrap_or(0)
 }

@@ -9,7 +9,7 @@ use crate::step::{Context, Failed};
 use crate::task::Note;
 
 pub(super) fn read(ctx: &mut Context<'_, '_>) -> Result<Batch, Interrupt> {
-    let (rows, notes) = ctx.step.inputs.for_reader(ctx.id);
+    let (rows, notes) = ctx.step.rows_of(ctx.id);
     let mut failed = Failed::default();
     for (row, note) in notes {
         if let Note::Fault { function, message } = note {

@@ -7,10 +7,11 @@ use weir_pipeline::topology::{Format, FunctionId, Op, OperatorId, Shape, TopicId
 
 use super::TaskConfig;
 use super::decoders::Decoders;
+use super::timestamps::stream_time_of;
 use crate::batch::Batch;
 use crate::call::Origin;
 use crate::column::Column;
-use crate::envelope::{self, Envelope, Mark};
+use crate::envelope::{self, Closed, Content, Envelope, TopicHashes, V1_WRITER};
 use crate::failure::{Interrupt, TaskError};
 use crate::format;
 use crate::guest::Guest;
@@ -23,11 +24,17 @@ pub(crate) struct Arrival {
     pub partition: u32,
     pub offsets: Vec<i64>,
     pub ranks: Vec<u64>,
+    /// A source's are still to be raised to its partition's time so far.
+    pub turns: Vec<i64>,
+    /// The rows from here on are untimed, and a later record may yet make their turns earlier.
+    provisional_from: usize,
+    /// The first round of surveys after the records were seen.
+    pub round: u64,
     pub rows: Batch,
     /// What a dead letter keeps, with [`Self::source_key`].
     pub source_values: Arc<Column>,
     /// Of repartitioned rows; otherwise empty.
-    origins: Vec<Option<Origin>>,
+    senders: Vec<Sender>,
     /// The records that are no ordinary rows. They do not move stream time.
     pub notes: BTreeMap<usize, Note>,
     /// The rows for which the source's `timestamp` gave no time, in ascending order.
@@ -42,12 +49,22 @@ pub(crate) struct Arrival {
     pub bytes: usize,
 }
 
+/// Where a repartitioned row comes from.
+#[derive(Clone, Copy)]
+struct Sender {
+    writer: u32,
+    cause: Option<Origin>,
+    /// Whether the row was made of its cause, and not by the time that this brought.
+    has_source: bool,
+}
+
 /// What decoding replaces, kept for another deployment to decode in its own way.
 struct Raw {
     keys: Arc<Column>,
     values: Arc<Column>,
     timestamps: Vec<i64>,
     unreadable_headers: Vec<usize>,
+    turns: Vec<i64>,
 }
 
 pub(crate) enum Note {
@@ -56,7 +73,21 @@ pub(crate) enum Note {
         function: Option<FunctionId>,
         message: String,
     },
-    Mark(Mark),
+    Closed(Closed),
+    Nothing,
+}
+
+/// For a record in a repartition topic that has no envelope.
+pub(super) fn foreign_record(
+    topology: &Topology,
+    topic: TopicId,
+    partition: u32,
+    offset: i64,
+) -> TaskError {
+    TaskError::Fatal(format!(
+        "topic `{}`, partition {partition}, offset {offset} was not written by this weir: is a newer version, or another producer, writing to it?",
+        topology.topics[topic].name
+    ))
 }
 
 impl Arrival {
@@ -71,7 +102,7 @@ impl Arrival {
         now: i64,
     ) -> Result<Self, TaskError> {
         let (topology, reader) = (&*config.topology, &config.topology.operators[reader_id]);
-        let Input { partition, records, offsets, ranks, unreadable_headers } = input;
+        let Input { partition, records, offsets, ranks, unreadable_headers, round, turns } = input;
         let bytes = records.bytes();
         let Records { keys, values, headers, timestamps } = records;
         let rows = Batch {
@@ -82,21 +113,25 @@ impl Arrival {
             timestamps,
             ..Batch::default()
         };
-        let (source_values, origins, notes) = (rows.values.clone(), Vec::new(), BTreeMap::new());
+        let (source_values, senders, notes) = (rows.values.clone(), Vec::new(), BTreeMap::new());
         let raw = Raw {
             keys: rows.keys.clone(),
             values: rows.values.clone(),
             timestamps: rows.timestamps.clone(),
             unreadable_headers: unreadable_headers.clone(),
+            turns,
         };
         let mut arrival = Self {
             topic,
             partition,
+            provisional_from: offsets.len(),
             offsets,
             ranks,
+            turns: Vec::new(),
+            round,
             rows,
             source_values,
-            origins,
+            senders,
             notes,
             untimed: Vec::new(),
             newer: None,
@@ -118,6 +153,7 @@ impl Arrival {
                 arrival.decode(reader.shape, &decoders);
                 let timed = arrival.give_times(config, reader_id, &decoders, guest, now);
                 timed.map_err(Interrupt::into_error)?;
+                arrival.give_turns(now);
             }
             _ => arrival.unwrap_envelopes(topology)?,
         }
@@ -136,6 +172,8 @@ impl Arrival {
             };
             input.push(self.offsets[row], record);
         }
+        input.round = self.round;
+        input.turns = self.raw.turns.get(first..).unwrap_or_default().to_vec();
         input.ranks = self.ranks.get(first..).unwrap_or_default().to_vec();
         let unreadable = self.raw.unreadable_headers.iter();
         input.unreadable_headers = unreadable.filter_map(|row| row.checked_sub(first)).collect();
@@ -150,15 +188,82 @@ impl Arrival {
         self.offsets.len()
     }
 
-    #[inline]
-    pub fn time(&self, row: usize) -> i64 {
-        if self.notes.contains_key(&row) { NO_TIME } else { self.rows.timestamps[row] }
+    /// Whether it must be decoded before it can be read.
+    pub fn is_raw(&self) -> bool {
+        self.is_stale || self.awaited.is_some()
     }
 
+    /// How far the row moves stream time.
+    #[inline]
+    pub fn time(&self, row: usize) -> i64 {
+        let has_none =
+            self.notes.contains_key(&row) || (self.senders.is_empty() && self.is_untimed(row));
+        if has_none { NO_TIME } else { self.rows.timestamps[row] }
+    }
+
+    #[inline]
+    pub fn is_untimed(&self, row: usize) -> bool {
+        !self.untimed.is_empty() && self.untimed.binary_search(&row).is_ok()
+    }
+
+    #[inline]
+    pub fn is_provisional(&self, row: usize) -> bool {
+        row >= self.provisional_from
+    }
+
+    /// The turn of the first row that has a time.
+    pub fn first_timed_turn(&self) -> Option<i64> {
+        (0..self.turns.len()).find(|&row| self.time(row) != NO_TIME).map(|row| self.turns[row])
+    }
+
+    /// Makes the provisional turns final, and no later than `turn`.
+    pub fn bound_provisional(&mut self, turn: i64) {
+        self.turns.iter_mut().skip(self.provisional_from).for_each(|it| *it = turn.min(*it));
+        self.provisional_from = self.len();
+    }
+
+    /// A record with a time has its turn then, and one without by its Kafka timestamp, but no
+    /// later than the next that has one. Neither is later than the clock.
+    fn give_turns(&mut self, now: i64) {
+        let mut next = None;
+        self.turns = vec![NO_TIME; self.len()];
+        for row in (0..self.len()).rev() {
+            if self.is_untimed(row) {
+                let own = stream_time_of(self.raw.timestamps[row], now);
+                self.turns[row] = own.min(next.unwrap_or(own)).max(NO_TIME);
+                self.provisional_from = next.map_or(row, |_| self.provisional_from);
+            } else if !self.notes.contains_key(&row) {
+                self.turns[row] = *next.insert(stream_time_of(self.rows.timestamps[row], now));
+            }
+        }
+    }
+
+    /// The task that wrote a repartitioned row.
+    #[inline]
+    pub fn writer(&self, row: usize) -> u32 {
+        self.senders.get(row).map_or(V1_WRITER, |sender| sender.writer)
+    }
+
+    fn own_position(&self, row: usize) -> Origin {
+        Origin { topic: self.topic, partition: self.partition, offset: self.offsets[row] }
+    }
+
+    /// The record in a user's topic that led to the row.
+    #[inline]
+    pub fn cause(&self, row: usize) -> Option<Origin> {
+        self.senders.get(row).map_or_else(|| Some(self.own_position(row)), |sender| sender.cause)
+    }
+
+    /// Whether the row was made of its cause.
+    #[inline]
+    pub fn has_source(&self, row: usize) -> bool {
+        self.senders.get(row).is_none_or(|sender| sender.has_source)
+    }
+
+    /// The record that the row was made of, or else its own position.
     pub fn origin(&self, row: usize) -> Origin {
-        let own =
-            Origin { topic: self.topic, partition: self.partition, offset: self.offsets[row] };
-        self.origins.get(row).copied().flatten().unwrap_or(own)
+        let source = self.cause(row).filter(|_| self.has_source(row));
+        source.unwrap_or_else(|| self.own_position(row))
     }
 
     pub(super) fn fault(&mut self, row: usize, function: Option<FunctionId>, message: String) {
@@ -200,40 +305,44 @@ impl Arrival {
     }
 
     fn unwrap_envelopes(&mut self, topology: &Topology) -> Result<(), TaskError> {
-        let hashes = envelope::topic_hashes(topology);
+        let hashes = TopicHashes::new(topology);
         let mut values = Column::with_capacity(self.len(), self.source_values.data().len());
+        self.senders.reserve(self.len());
+        self.turns.reserve(self.len());
         for (row, wrapped) in self.source_values.iter().enumerate() {
-            match envelope::read(wrapped.unwrap_or_default(), topology.deployment) {
-                Ok(Envelope::Row { value, timestamp, window, source }) => {
+            let Envelope { deployment, stamp, content } =
+                envelope::read(wrapped.unwrap_or_default(), &hashes).map_err(|_| {
+                    foreign_record(topology, self.topic, self.partition, self.offsets[row])
+                })?;
+            if deployment > topology.deployment {
+                self.newer = Some(row);
+                (row..self.offsets.len()).for_each(|_| values.push(None));
+                break;
+            }
+            let mut sender = Sender { writer: stamp.writer, cause: stamp.cause, has_source: false };
+            match content {
+                Content::Row { value, timestamp, window, has_source } => {
                     values.push(value);
+                    sender.has_source = has_source;
                     self.rows.timestamps[row] =
                         timestamp.unwrap_or(self.rows.timestamps[row]).max(0);
                     if window.is_some() {
                         self.rows.windows.resize(self.offsets.len(), None);
                         self.rows.windows[row] = window;
                     }
-                    self.origins.push(source.and_then(|source| {
-                        let topic = hashes.iter().position(|&hash| hash == source.topic_hash)?;
-                        Some(Origin { topic, partition: source.partition, offset: source.offset })
-                    }));
                 }
-                Ok(Envelope::Mark(mark)) => {
+                Content::Closed(closed) => {
                     values.push(None);
-                    self.origins.push(None);
-                    self.notes.insert(row, Note::Mark(mark));
+                    self.notes.insert(row, Note::Closed(closed));
                 }
-                Ok(Envelope::Newer) => {
-                    self.newer = Some(row);
-                    (row..self.offsets.len()).for_each(|_| values.push(None));
-                    break;
-                }
-                Err(_) => {
-                    return Err(TaskError::Fatal(format!(
-                        "topic `{}`, partition {}, offset {} was not written by this weir: is a newer version, or another producer, writing to it?",
-                        topology.topics[self.topic].name, self.partition, self.offsets[row]
-                    )));
+                Content::Nothing => {
+                    values.push(None);
+                    self.notes.insert(row, Note::Nothing);
                 }
             }
+            self.senders.push(sender);
+            self.turns.push(self.raw.turns.get(row).copied().unwrap_or(stamp.turn));
+            self.untimed.extend(stamp.is_untimed.then_some(row));
         }
         self.bytes += values.bytes();
         self.rows.values = Arc::new(values);

@@ -23,6 +23,9 @@ pub struct TaskConfig {
     /// Of key, value and headers together.
     pub max_record_bytes: usize,
     pub cache_bytes: usize,
+    /// For each input: how much may wait in memory for its turn. With `None` the caller decides
+    /// the order of records, so no stage waits for a survey or merges a repartition's writers.
+    pub merge_bytes: Option<usize>,
     /// The most input records in one step. It changes no result.
     pub batch_rows: usize,
 }
@@ -52,6 +55,11 @@ impl TaskConfig {
             Some(partition) => partition < self.layout.stages[stage],
             None => self.topology.stages[stage].global,
         }
+    }
+
+    /// Whether the stage takes a record only once no earlier one can come.
+    pub(super) fn is_ordered(&self, stage: StageId) -> bool {
+        self.merge_bytes.is_some() && self.topology.stages[stage].is_ordered
     }
 
     pub(super) fn stages(&self, progress: &Progress) -> Vec<Stage> {

@@ -1,170 +1,163 @@
-//! A stage's queued inputs, and the order in which it reads them.
+//! The order in which a stage reads its queues.
 
-use std::collections::VecDeque;
+use std::cmp::Ordering;
 
-use weir_pipeline::topology::{OperatorId, TopicId};
+use weir_pipeline::topology::{OperatorId, Topology};
 
-use super::Position;
 use super::arrival::{Arrival, Note};
-use super::decoders::Decoders;
+use super::queue::Queue;
+use super::turn::Turn;
 use crate::batch::Batch;
-use crate::failure::TaskError;
 use crate::lineage::Place;
-use crate::record::Input;
+use crate::survey::{Frontier, Writer};
 
-pub(crate) struct Queue {
-    pub topic: TopicId,
-    pub reader: OperatorId,
-    arrivals: VecDeque<Arrival>,
-    /// How many rows of the first arrival are done.
-    done: usize,
-    pub position: Position,
-    /// Its stage goes on as if it were empty and caught up.
-    pub is_paused: bool,
-    /// The same, while a table loads. It does not apply where ranks give the order.
-    pub is_held: bool,
+/// One of a step's inputs.
+#[derive(Clone, Copy)]
+pub(crate) struct Pick {
+    pub queue: usize,
+    /// In the queue's first arrival.
+    pub row: usize,
+    pub turn: i64,
 }
 
-impl Queue {
-    pub fn new(topic: TopicId, reader: OperatorId) -> Self {
-        let (arrivals, position) = (VecDeque::new(), Position::default());
-        Self { topic, reader, arrivals, done: 0, position, is_paused: false, is_held: false }
+#[derive(Default)]
+pub(super) struct Picked {
+    pub picks: Vec<Pick>,
+    /// The queues for which a record waits after those.
+    pub awaited: Vec<usize>,
+}
+
+/// How far a pick has come in one queue.
+struct Cursor<'a> {
+    queue: &'a Queue,
+    head: Option<&'a Arrival>,
+    row: usize,
+    turn: i64,
+    /// The turn of the last record that had a time.
+    time: i64,
+    frontier: Frontier,
+}
+
+impl<'a> Cursor<'a> {
+    fn new(queue: &'a Queue) -> Self {
+        let (head, row, time) = (queue.head(), queue.done, queue.time);
+        let turn = head.map_or(time, |head| queue.turn_of(head, row, time));
+        Self { queue, head, row, turn, time, frontier: queue.frontier() }
     }
 
-    /// Takes over the records and the position of an earlier deployment's queue.
-    pub fn continue_from(&mut self, old: Self) {
-        *self = Self { topic: self.topic, reader: self.reader, is_paused: false, ..old };
-        self.arrivals.iter_mut().for_each(|arrival| arrival.is_stale = true);
+    #[inline]
+    fn is_takeable(&self) -> bool {
+        self.head.is_some() && !self.queue.is_ahead && self.queue.gate.admits(self.turn)
     }
 
-    /// Call before [`pick`], so that the next records have met this deployment's formats and
-    /// selectors.
-    pub fn refresh(
-        &mut self,
-        decode: impl FnOnce(Input, Option<Decoders>) -> Result<Arrival, TaskError>,
-    ) -> Result<(), TaskError> {
-        if let Some(first) = self.arrivals.front_mut()
-            && (first.is_stale || first.awaited.as_ref().is_some_and(Decoders::are_ready))
-            && !self.is_paused
-        {
-            let decoders = first.awaited.take().filter(|_| !first.is_stale);
-            // If this fails, the rows must not pass for decoded.
-            first.is_stale = true;
-            *first = decode(first.input_from(self.done), decoders)?;
-            self.done = 0;
+    /// Returns whether its arrival has another record that can be read.
+    #[inline]
+    fn advance(&mut self) -> bool {
+        let Some(head) = self.head else { return false };
+        if !head.is_untimed(self.row) {
+            self.time = self.turn;
         }
-        Ok(())
-    }
-
-    /// Whether a newer deployment wrote the next record, which then waits for the switch.
-    fn needs_switch(&self) -> bool {
-        self.arrivals.front().is_some_and(|first| !first.is_stale && first.newer == Some(self.done))
-    }
-
-    pub fn needs_schema(&self) -> bool {
-        self.arrivals.front().is_some_and(|first| first.awaited.is_some())
-    }
-
-    fn stands_aside(&self) -> bool {
-        let is_ranked = || self.arrivals.front().is_some_and(|first| !first.ranks.is_empty());
-        self.is_paused || (self.is_held && !is_ranked())
-    }
-
-    /// Whether a record that cannot be read yet may be earlier than those of other queues.
-    fn is_awaited(&self) -> bool {
-        let lags = self.is_empty() && !self.position.caught_up;
-        !self.stands_aside() && (lags || self.needs_schema() || self.needs_switch())
-    }
-
-    pub fn push(&mut self, arrival: Arrival) {
-        if let Some(&last) = arrival.offsets.last() {
-            self.position.next_offset = self.position.next_offset.max(Some(last + 1));
-            self.arrivals.push_back(arrival);
+        self.row += 1;
+        let has_more = self.row < head.newer.unwrap_or(head.len());
+        if has_more {
+            self.turn = self.queue.turn_of(head, self.row, self.time);
         }
+        has_more
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.arrivals.is_empty()
+    /// Ranks come first, where the caller has given the order.
+    #[inline]
+    fn compare(&self, other: &Self, topology: &Topology) -> Ordering {
+        let Some((ours, theirs)) = self.head.zip(other.head) else { return Ordering::Equal };
+        if let Some((a, b)) = ours.ranks.get(self.row).zip(theirs.ranks.get(other.row)) {
+            return (a, ours.time(self.row)).cmp(&(b, theirs.time(other.row)));
+        }
+        let turn = |it: &Self, head: &Arrival| Turn::new(it.turn, head.cause(it.row), topology);
+        self.turn.cmp(&other.turn).then_with(|| turn(self, ours).cmp(&turn(other, theirs)))
     }
 
-    pub fn bytes(&self) -> usize {
-        self.arrivals.iter().map(|arrival| arrival.bytes).sum()
+    /// Whether this queue can have nothing that comes before a record with that turn, which was
+    /// seen before `round`.
+    #[inline]
+    fn lets_pass(&self, turn: i64, round: u64) -> bool {
+        let queue = self.queue;
+        if !queue.rules.is_ordered {
+            // The order is only a courtesy, so a feed's word that it is caught up will do.
+            let has_nothing = queue.is_empty() && queue.position.caught_up;
+            return self.head.is_some() || has_nothing || queue.gate.is_closed();
+        }
+        queue.gate.stopped_at().is_some_and(|time| turn <= time)
+            || (self.head.is_none_or(|_| turn <= self.turn) && self.hides_nothing(turn, round))
     }
 
-    /// Where to resume, once all that is done has been committed.
-    pub fn next_offset(&self) -> Option<i64> {
-        self.arrivals
-            .front()
-            .map(|arrival| arrival.offsets[self.done])
-            .or(self.position.next_offset)
-    }
-
-    fn priority(&self, row: usize) -> Option<(Option<u64>, i64)> {
-        let arrival = self.arrivals.front().filter(|_| !self.stands_aside())?;
-        Some((arrival.ranks.get(row).copied(), arrival.time(row)))
+    /// Whether nothing up to that turn can come but its head, and what follows a firm head.
+    #[inline]
+    fn hides_nothing(&self, turn: i64, round: u64) -> bool {
+        let queue = self.queue;
+        let is_clear =
+            || self.frontier.clears(turn, round) || (queue.rules.is_source && self.time > turn);
+        match self.head {
+            Some(head) => !head.is_provisional(self.row) || is_clear(),
+            None => {
+                let has_earlier = queue.first_waiting().is_some_and(|first| first <= turn);
+                queue.is_drawn_down() && !has_earlier && is_clear()
+            }
+        }
     }
 }
 
-/// The queue and row of each of a step's inputs. Rows are of their queue's first arrival.
-pub(crate) type Picks = Vec<(usize, usize)>;
+/// Whether the queue can have nothing more before `turn`, of the input that existed in `round`.
+pub(super) fn has_reached(queue: &Queue, turn: i64, round: u64) -> bool {
+    let cursor = Cursor::new(queue);
+    cursor.head.is_none_or(|_| turn <= cursor.turn) && cursor.hides_nothing(turn - 1, round)
+}
 
-/// Up to `limit` records, earliest timestamp first; the earlier queue wins a tie.
-/// Nothing while an empty queue's topic may still hold an earlier record.
-pub(crate) fn pick(queues: &[Queue], limit: usize) -> Picks {
-    let mut picks = Vec::new();
-    if queues.iter().any(Queue::is_awaited) {
-        return picks;
-    }
-    let mut heads: Vec<_> =
-        queues.iter().map(|queue| (queue.done, queue.priority(queue.done))).collect();
-    while picks.len() < limit {
-        let filled = heads
-            .iter()
-            .enumerate()
-            .filter_map(|(queue, (_, priority))| Some(((*priority)?, queue)));
-        let Some((_, queue)) = filled.min() else { break };
-        let row = heads[queue].0;
-        picks.push((queue, row));
-        let arrival = &queues[queue].arrivals[0];
-        if row + 1 == arrival.newer.unwrap_or(arrival.len()) {
+/// Up to `limit` records, earliest turn first; the earlier queue wins a tie. It ends at a record
+/// before which another queue may still bring an earlier one.
+pub(super) fn pick(queues: &[Queue], limit: usize, topology: &Topology) -> Picked {
+    let mut cursors: Vec<_> = queues.iter().map(Cursor::new).collect();
+    let (mut picked, mut too_deep) = (Picked::default(), u32::MAX);
+    while picked.picks.len() < limit {
+        let takeable = (cursors.iter().enumerate())
+            .filter(|(_, it)| it.queue.rules.depth < too_deep && it.is_takeable());
+        let Some((queue, first)) = takeable.min_by(|a, b| a.1.compare(b.1, topology)) else {
+            break;
+        };
+        let (depth, round) = (first.queue.rules.depth, first.head.map_or(0, |head| head.round));
+        let awaited = cursors.iter().enumerate().position(|(other, it)| {
+            let counts = it.queue.rules.depth <= depth || !it.queue.rules.is_ordered;
+            other != queue && counts && !it.lets_pass(first.turn, round)
+        });
+        if let Some(awaited) = awaited {
+            // What waits on a cycle must not keep back the records that it waits for.
+            picked.awaited.push(awaited);
+            too_deep = depth;
+            continue;
+        }
+        picked.picks.push(Pick { queue, row: first.row, turn: first.turn });
+        if !cursors[queue].advance() {
             break;
         }
-        heads[queue] = (row + 1, queues[queue].priority(row + 1));
     }
-    picks
-}
-
-pub(crate) fn consume(queues: &mut [Queue], picks: &[(usize, usize)]) {
-    for &(queue, _) in picks {
-        let queue = &mut queues[queue];
-        queue.done += 1;
-        if queue.done == queue.arrivals[0].len() {
-            queue.arrivals.pop_front();
-            queue.done = 0;
-        }
-    }
+    picked
 }
 
 /// The input records of one step. A step that only moves time has none.
 #[derive(Clone, Copy)]
 pub(crate) struct Inputs<'a> {
     pub queues: &'a [Queue],
-    pub picks: &'a [(usize, usize)],
+    pub picks: &'a [Pick],
 }
 
 impl<'a> Inputs<'a> {
+    #[inline]
     pub fn get(self, input: u32) -> Option<(&'a Arrival, usize)> {
-        let &(queue, row) = self.picks.get(input as usize)?;
-        Some((&self.queues[queue].arrivals[0], row))
-    }
-
-    /// Whether a source has no more for now.
-    pub fn is_at_end(self, reader: OperatorId) -> bool {
-        let mut queues = self.queues.iter().filter(|queue| queue.reader == reader);
-        queues.all(|queue| queue.is_empty() && queue.position.caught_up)
+        let pick = self.picks.get(input as usize)?;
+        Some((self.queues[pick.queue].first_arrival(), pick.row))
     }
 
     /// The record that stands behind a row.
+    #[inline]
     pub fn source(self, place: Place) -> Option<(&'a Arrival, usize)> {
         self.get(place.input).filter(|_| place.has_source)
     }
@@ -173,10 +166,16 @@ impl<'a> Inputs<'a> {
         self.get(input).and_then(|(arrival, row)| arrival.ranks.get(row).copied())
     }
 
+    /// The writers of a repartition, if it is by surveys that their closed windows are known.
+    pub fn surveyed_closings(self, reader: OperatorId) -> &'a [Writer] {
+        let queue = self.queues.iter().find(|it| it.reader == reader && it.rules.follows_closings);
+        queue.filter(|_| self.picks.is_empty()).map_or(&[], Queue::settled_writers)
+    }
+
     /// The records for one source, and which of them are no ordinary rows.
     pub fn for_reader(self, reader: OperatorId) -> (Batch, Vec<(usize, &'a Note)>) {
         let queue = self.queues.iter().position(|queue| queue.reader == reader);
-        let inputs = self.picks.iter().enumerate().filter(|(_, pick)| Some(pick.0) == queue);
+        let inputs = self.picks.iter().enumerate().filter(|(_, pick)| Some(pick.queue) == queue);
         let places: Vec<_> = inputs.map(|(input, _)| Place::of_input(input)).collect();
         let Some((arrival, first)) = places.first().and_then(|place| self.get(place.input)) else {
             return Default::default();

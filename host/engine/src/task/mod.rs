@@ -9,27 +9,34 @@
 mod arrival;
 mod config;
 mod decoders;
+mod drain;
 mod inbox;
-mod loading;
+mod merge;
 mod outbox;
+mod pace;
+mod queue;
 mod stage;
 mod sweep;
 mod switch;
 mod timestamps;
+mod turn;
+mod waiting;
 
 use std::sync::Arc;
 
-use arrival::Arrival;
 pub(crate) use arrival::Note;
 pub use config::{Stores, TaskConfig};
+use drain::OrderedDrain;
 pub(crate) use inbox::Inputs;
-use inbox::Queue;
 use outbox::Outbox;
 pub(crate) use outbox::Produced;
+pub use queue::Demand;
+use queue::Queue;
 use stage::Stage;
 use sweep::Sweep;
 pub use switch::Leftovers;
 pub(crate) use timestamps::{check_time, stream_time_of};
+pub use waiting::Wait;
 use weir_pipeline::topology::{StageId, TopicId, Topology};
 
 use crate::changelog::StoreChanges;
@@ -46,9 +53,10 @@ use crate::tap::Tap;
 /// How far the reading of one input has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Position {
-    /// All before this offset has been pushed, or is no record. It never moves back.
+    /// All before this offset has been pushed, or is no record.
     pub next_offset: Option<i64>,
-    /// The topic has no more for now, so the stage need not wait for it.
+    /// The topic seems to have no more for now. That is no proof, so it is enough only for a stage
+    /// that needs no order.
     pub caught_up: bool,
     /// It has been so for the pipeline's `idle` time.
     pub idle: bool,
@@ -67,6 +75,7 @@ pub struct Task {
     stages: Vec<Stage>,
     state: State,
     commits_in_flight: usize,
+    drain: Option<OrderedDrain>,
 }
 
 /// What a task's stages share.
@@ -81,6 +90,8 @@ struct State {
     failures: Vec<Failure>,
     taps: Vec<Arc<Tap>>,
     has_uncommitted: bool,
+    /// The first round of surveys that has not begun.
+    round: u64,
 }
 
 impl Task {
@@ -103,8 +114,9 @@ impl Task {
             failures: Vec::new(),
             taps: Vec::new(),
             has_uncommitted: false,
+            round: 1,
         };
-        Ok(Self { config, stages, state, commits_in_flight: 0 })
+        Ok(Self { config, stages, state, commits_in_flight: 0, drain: None })
     }
 
     fn queues(&self) -> impl Iterator<Item = &Queue> {
@@ -139,9 +151,15 @@ impl Task {
         while let Some(queue) = queues.next()
             && let Some(input) = if queues.peek().is_some() { input.clone() } else { input.take() }
         {
-            queue.push(Arrival::new(config, queue.reader, topic, input, None, guest, now)?);
+            queue.push(input, self.state.round, config, guest, now)?;
         }
         Ok(())
+    }
+
+    /// What to push next. After [`Demand::From`], the next push must start there.
+    pub fn demand(&mut self, topic: TopicId) -> Demand {
+        let mut queues = self.stages.iter_mut().flat_map(|stage| &mut stage.queues);
+        queues.find(|queue| queue.topic == topic).map_or(Demand::Nothing, Queue::demand)
     }
 
     pub fn queued_bytes(&self, topic: TopicId) -> usize {
@@ -156,10 +174,7 @@ impl Task {
             .filter(|queue| queue.topic == topic)
         {
             let before = queue.next_offset();
-            queue.position = Position {
-                next_offset: queue.position.next_offset.max(position.next_offset),
-                ..position
-            };
+            queue.set_position(position);
             // Passing a transaction marker is worth a commit, or the lag would never reach zero.
             self.state.has_uncommitted |= queue.next_offset() != before;
         }

@@ -2,17 +2,19 @@
 
 use weir_pipeline::topology::{CodecId, Op, OperatorId, StageId, StoreSpec, Topology};
 
-use super::arrival::Arrival;
-use super::inbox::{self, Inputs, Queue};
-use super::loading::Loading;
+use super::inbox::{self, Inputs, Pick, Picked};
+use super::outbox::Produced;
+use super::pace::Pace;
+use super::queue::Queue;
 use super::timestamps::stream_time_of;
-use super::{State, TaskConfig};
+use super::{State, TaskConfig, drain};
 use crate::failure::{Interrupt, MAX_FAILURES, TaskError};
 use crate::guest::Guest;
 use crate::lineage::Lineage;
-use crate::operator;
+use crate::operator::{self, repartition};
 use crate::progress::{Clock, END_OF_TIME, NO_TIME, Progress};
 use crate::step::Step;
+use crate::survey::Writer;
 use crate::tap::Look;
 
 /// How often an idle stage follows the clock. Each time costs a commit.
@@ -34,9 +36,12 @@ pub(super) struct Stage {
     stepped_at: i64,
     /// Of its sinks. It does nothing until each has its schema.
     awaited_codecs: Vec<CodecId>,
-    loading: Loading,
-    /// See [`super::Task::restrict`].
-    pub is_restricted: bool,
+    /// Of the last record that it took.
+    turn: i64,
+    /// For each repartition topic that it writes and whose reader keeps order.
+    pub paces: Vec<Pace>,
+    /// See [`super::Task::drain`].
+    pub is_draining: bool,
 }
 
 impl Stage {
@@ -45,22 +50,19 @@ impl Stage {
         let operators = &topology.stages[id].operators;
         let mut queues: Vec<_> = topology
             .inputs(&topology.stages[id])
-            .map(|(reader, topic)| Queue::new(topic, reader))
-            .filter(|queue| {
-                config
-                    .partition
-                    .is_none_or(|partition| partition < config.layout.topics[queue.topic])
+            .filter(|&(_, topic)| {
+                config.partition.is_none_or(|it| it < config.layout.topics[topic])
             })
+            .map(|input| Queue::new(config, id, input, progress))
             .collect();
         // At equal timestamps a table's update comes before the records that look it up.
         queues.sort_by_key(|queue| !feeds_table(topology, queue.reader));
-        let mut stream_time = NO_TIME;
-        for queue in &mut queues {
-            let topic = &topology.topics[queue.topic].name;
-            queue.position.next_offset = progress.offsets.get(topic).copied();
-            stream_time =
-                stream_time.max(progress.stream_times.get(topic).copied().unwrap_or(NO_TIME));
-        }
+        let topics = || queues.iter().map(|queue| &topology.topics[queue.topic].name);
+        let stream_times = topics().filter_map(|topic| progress.stream_times.get(topic));
+        let stream_time = stream_times.copied().fold(NO_TIME, i64::max);
+        let inputs = topics().filter_map(|topic| progress.inputs.get(topic));
+        let unfinished = inputs.filter(|input| input.is_mid_record).map(|input| input.next_turn);
+        let turn = unfinished.max().unwrap_or(NO_TIME);
         let store_times = timed_stores(topology, id).filter_map(|it| progress.store_times.get(it));
         let stream_time = store_times.copied().fold(stream_time, i64::max);
         let clock = |&id: &OperatorId| {
@@ -86,15 +88,16 @@ impl Stage {
             idle_until: NO_TIME,
             stepped_at: NO_TIME,
             awaited_codecs: (0..topology.codecs.len()).filter(is_own_sink).collect(),
-            loading: Loading::new(topology, id),
-            is_restricted: false,
+            turn,
+            paces: paces(config, id),
+            is_draining: false,
         }
     }
 
     pub fn save(&self, topology: &Topology, progress: &mut Progress) {
         for queue in &self.queues {
             let topic = &topology.topics[queue.topic].name;
-            progress.offsets.extend(queue.next_offset().map(|offset| (topic.clone(), offset)));
+            queue.save(topic, self.has_backlog().then_some(self.turn), progress);
             progress.stream_times.insert(topic.clone(), self.stream_time);
         }
         for store in timed_stores(topology, self.id) {
@@ -117,11 +120,10 @@ impl Stage {
         if !self.awaited_codecs.is_empty() {
             return Some(next_look);
         }
-        let idle =
-            self.idle_time(topology, END_OF_TIME).map(|_| self.idle_until + IDLE_INTERVAL_MS);
+        let idle = self.idle_time(END_OF_TIME).map(|_| self.idle_until + IDLE_INTERVAL_MS);
         self.wall_deadline(topology)
             .into_iter()
-            .chain(idle.filter(|_| self.is_idle_by_itself(topology)))
+            .chain(idle.filter(|_| self.is_idle_by_itself()))
             .chain(self.queues.iter().any(Queue::needs_schema).then_some(next_look))
             .min()
     }
@@ -131,26 +133,40 @@ impl Stage {
         let processors =
             operators.filter(|(id, _)| matches!(topology.operators[**id].op, Op::Process(_)));
         let deadline = processors.filter_map(|(_, clock)| operator::wall_deadline(clock)).min();
-        deadline.filter(|_| !self.is_restricted)
+        deadline.filter(|_| !self.is_draining)
     }
 
-    fn is_idle_by_itself(&self, topology: &Topology) -> bool {
-        self.idle_time(topology, END_OF_TIME) == Some(END_OF_TIME)
+    fn is_idle_by_itself(&self) -> bool {
+        self.idle_time(END_OF_TIME) == Some(END_OF_TIME)
     }
 
     /// How far time may follow the clock: only as far as every input is known to be quiet.
-    fn idle_time(&self, topology: &Topology, now: i64) -> Option<i64> {
-        if self.is_restricted {
+    fn idle_time(&self, now: i64) -> Option<i64> {
+        if self.is_draining {
             return None;
         }
-        let operators = &topology.stages[self.id].operators;
         self.queues.iter().try_fold(now, |time, queue| {
-            let position = operators.iter().position(|&id| id == queue.reader)?;
-            let upstream = operator::idle_until(topology, queue.topic, &self.clocks[position]);
-            // Marks keep coming from idle writers, so they alone can tell that such a topic is quiet.
-            (queue.is_empty() && (queue.position.idle || upstream.is_some()))
-                .then(|| time.min(upstream.unwrap_or(time)))
+            let (is_idle, is_empty) = (queue.position.idle, queue.is_empty());
+            if !queue.rules.follows_idleness {
+                return (is_empty && is_idle).then_some(time);
+            }
+            // A partition that busy writers leave quiet follows their time instead of the clock.
+            let time_of = |it: &Writer| if is_idle { it.sent.reached } else { it.sent.idle_until };
+            let writers = is_empty.then(|| queue.settled_writers())?;
+            writers.iter().map(time_of).min().map(|upstream| time.min(upstream))
         })
+    }
+
+    /// Whether a survey has told of closed windows that a tick would pass on.
+    fn has_closings_due(&self, topology: &Topology) -> bool {
+        let operators = &topology.stages[self.id].operators;
+        let is_due = |queue: &Queue| {
+            let position = operators.iter().position(|&id| id == queue.reader);
+            position.is_some_and(|it| {
+                repartition::has_closed_more(&self.clocks[it], queue.settled_writers())
+            })
+        };
+        !self.is_draining && self.queues.iter().filter(|it| it.rules.follows_closings).any(is_due)
     }
 
     /// Returns whether there was anything to do.
@@ -168,7 +184,7 @@ impl Stage {
             return Ok(false);
         }
         if self.has_backlog()
-            || (!self.is_restricted && self.loading.is_due(&self.queues, &self.clocks))
+            || self.has_closings_due(topology)
             || self.wall_deadline(topology).is_some_and(|deadline| deadline <= now)
         {
             let continues_backlog = self.has_backlog();
@@ -182,8 +198,8 @@ impl Stage {
         if self.take_input(config, state, guest, now)? {
             return Ok(true);
         }
-        let interval = if self.is_idle_by_itself(topology) { IDLE_INTERVAL_MS } else { 1 };
-        match self.idle_time(topology, now).filter(|&time| time >= self.idle_until + interval) {
+        let interval = if self.is_idle_by_itself() { IDLE_INTERVAL_MS } else { 1 };
+        match self.idle_time(now).filter(|&time| time >= self.idle_until + interval) {
             Some(time) => {
                 self.tick(config, state, guest, now, Some(time))?;
                 self.idle_until = time;
@@ -200,32 +216,52 @@ impl Stage {
         guest: &mut dyn Guest,
         now: i64,
     ) -> Result<bool, TaskError> {
-        self.loading.hold_back(&mut self.queues, &self.clocks);
+        let is_ahead = self.paces.iter().any(Pace::is_ahead);
         for queue in &mut self.queues {
-            // A drain cannot wait for a table whose source it has paused.
-            queue.is_held &= !self.is_restricted;
-            let (topic, reader) = (queue.topic, queue.reader);
-            queue.refresh(|input, decoders| {
-                Arrival::new(config, reader, topic, input, decoders, guest, now)
-            })?;
+            // What has come round a cycle is behind, and other writers may be waiting for it.
+            queue.is_ahead = is_ahead && queue.rules.depth == 0;
+            queue.refresh(config, guest, now)?;
+            state.has_uncommitted |= drain::stop_at_limit(queue);
         }
-        let mut picks = inbox::pick(&self.queues, if self.singles > 0 { 1 } else { self.span });
+        let limit = if self.singles > 0 { 1 } else { self.span };
+        let picked = inbox::pick(&self.queues, limit, &config.topology);
+        let is_newly_awaited = self.note_waits(&picked, now);
+        let mut picks = picked.picks;
         if picks.is_empty() {
-            return Ok(false);
+            return Ok(is_newly_awaited);
         }
         loop {
             match self.run(config, state, guest, now, &picks, None) {
                 Ok(()) => break,
-                Err(Interrupt::Error(error)) => return Err(error),
+                Err(Interrupt::Error(error)) => {
+                    // Its readers may go on as far as the record that has halted it.
+                    state.has_uncommitted |= matches!(error, TaskError::Halted(_));
+                    return Err(error);
+                }
                 Err(Interrupt::Shorten(inputs)) => self.span = inputs,
                 Err(Interrupt::Singly) => (self.singles, self.span) = (picks.len(), 1),
             }
             picks.truncate(self.span);
         }
-        inbox::consume(&mut self.queues, &picks);
+        picks.iter().for_each(|pick| self.queues[pick.queue].consume(pick.turn));
         self.singles = self.singles.saturating_sub(1);
         self.span = self.span.saturating_mul(2).min(config.batch_rows.max(1));
         Ok(true)
+    }
+
+    /// Notes which queues keep a record waiting, and since when. Returns whether any is new,
+    /// since such a queue may then stop looking ahead.
+    fn note_waits(&mut self, picked: &Picked, now: i64) -> bool {
+        let depths = picked.picks.iter().map(|pick| self.queues[pick.queue].rules.depth);
+        let (deepest_taken, mut has_new) = (depths.max(), false);
+        for (index, queue) in self.queues.iter_mut().enumerate() {
+            let is_awaited = queue.waits_for_writers() || picked.awaited.contains(&index);
+            let is_awaited = is_awaited && queue.rules.is_ordered;
+            has_new |= is_awaited && queue.awaited_since.is_none();
+            let since = queue.awaited_since.filter(|_| deepest_taken < Some(queue.rules.depth));
+            queue.awaited_since = is_awaited.then(|| since.unwrap_or(now));
+        }
+        has_new
     }
 
     /// A step without records.
@@ -246,7 +282,7 @@ impl Stage {
         state: &mut State,
         guest: &mut dyn Guest,
         now: i64,
-        picks: &[(usize, usize)],
+        picks: &[Pick],
         advance_to: Option<i64>,
     ) -> Result<(), Interrupt> {
         let inputs = Inputs { queues: &self.queues, picks };
@@ -257,6 +293,7 @@ impl Stage {
             inputs,
             now,
             advance_to,
+            tick_turn: self.turn.max(advance_to.unwrap_or(NO_TIME)),
             lineage: Lineage::new(stream_times.len() - 1),
             looks: state.taps.iter().map(|tap| Look::new(tap, stream_times.len() - 1)).collect(),
             stream_times,
@@ -277,8 +314,10 @@ impl Stage {
         for (&operator, counts) in config.topology.stages[self.id].operators.iter().zip(outcome?) {
             state.counts[operator] += counts;
         }
+        self.turn = picks.last().map_or(step.tick_turn, |last| last.turn);
         let Step { mut produced, dead_letters, lineage, failures, looks, .. } = step;
         looks.into_iter().for_each(Look::finish);
+        note_sent(&mut self.paces, &produced, picks, self.turn, state.round);
         produced.extend(dead_letters.into_values());
         state.has_uncommitted |= has_written
             || !picks.is_empty()
@@ -290,6 +329,28 @@ impl Stage {
             .extend(failures.into_iter().take(MAX_FAILURES.saturating_sub(state.failures.len())));
         (self.clocks, self.stream_time) = (clocks, stream_time);
         Ok(())
+    }
+}
+
+/// A writer may have as much waiting as half of its share of its readers' buffers.
+fn paces(config: &TaskConfig, stage: StageId) -> Vec<Pace> {
+    let (topology, layout) = (&*config.topology, &*config.layout);
+    let pace = |&id: &OperatorId| {
+        let Op::Send(send) = &topology.operators[id].op else { return None };
+        let buffers = config.merge_bytes?.saturating_mul(layout.topics[send.topic] as usize);
+        let allowance = buffers / layout.stages[stage].max(1) as usize / 2;
+        topology.is_ordered(send.topic).then(|| Pace::new(send.topic, allowance))
+    };
+    topology.stages[stage].operators.iter().filter_map(pace).collect()
+}
+
+fn note_sent(paces: &mut [Pace], produced: &[Produced], picks: &[Pick], turn: i64, round: u64) {
+    for pace in paces {
+        let topic = pace.topic;
+        for part in produced.iter().filter(|part| part.topic == topic) {
+            let last = part.places.last().and_then(|place| picks.get(place.input as usize));
+            pace.add(last.map_or(turn, |pick| pick.turn), round, part.records.bytes());
+        }
     }
 }
 

@@ -3,13 +3,14 @@
 
 use std::collections::BTreeMap;
 
-use weir_pipeline::topology::{TopicId, Topology};
+use weir_pipeline::topology::Topology;
 
-use super::inbox::Queue;
+use super::queue::Queue;
 use super::sweep::Sweep;
 use super::{Stores, Task, TaskConfig};
 use crate::counters::Counts;
 use crate::failure::TaskError;
+use crate::progress::Progress;
 use crate::state::Overlay;
 
 /// The caches and queues that a switch had no more use for. Dropping them takes time.
@@ -21,17 +22,6 @@ pub struct Leftovers {
 impl Task {
     pub fn deployment(&self) -> u64 {
         self.config.topology.deployment
-    }
-
-    /// For draining: with `Some`, stages take records only from these topics, and let no time
-    /// pass by the clock. What is queued from other topics stays so. A switch ends it.
-    pub fn restrict(&mut self, topics: Option<&[TopicId]>) {
-        for stage in &mut self.stages {
-            stage.is_restricted = topics.is_some();
-            for queue in &mut stage.queues {
-                queue.is_paused = topics.is_some_and(|topics| !topics.contains(&queue.topic));
-            }
-        }
     }
 
     /// Call right after [`Self::prepare_commit`]. Commits on their way keep the old topology's
@@ -72,15 +62,20 @@ impl Task {
 
         let mut queues: Vec<_> = self.stages.drain(..).flat_map(|stage| stage.queues).collect();
         self.stages = config.stages(&progress);
-        for queue in self.stages.iter_mut().flat_map(|stage| &mut stage.queues) {
-            let is_global = config.partition.is_none();
-            let wanted = identity(queue, &new, is_global);
-            match queues.iter().position(|queue| identity(queue, &old, is_global) == wanted) {
-                Some(same) => queue.continue_from(queues.swap_remove(same)),
-                None => queue.position = Default::default(),
+        for stage in &mut self.stages {
+            for queue in &mut stage.queues {
+                let is_global = config.partition.is_none();
+                let wanted = identity(queue, &new, is_global);
+                match queues.iter().position(|queue| identity(queue, &old, is_global) == wanted) {
+                    Some(same) => queue.continue_from(queues.swap_remove(same), &config, stage.id),
+                    None => {
+                        let input = (queue.reader, queue.topic);
+                        *queue = Queue::new(&config, stage.id, input, &Progress::default());
+                    }
+                }
             }
         }
-        self.config = config;
+        (self.config, self.drain) = (config, None);
         self.state.has_uncommitted = true;
         Ok(Leftovers { _stores: left.into_iter().flatten().collect(), _queues: queues })
     }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use weir_engine::format::codec;
 use weir_engine::guest::Guest;
-use weir_engine::record::{Input, Record};
+use weir_engine::record::Record;
 use weir_engine::store::MemoryStore;
-use weir_engine::{Position, Progress, Stores, Task, TaskConfig, TaskError, headers, partition};
+use weir_engine::{Progress, Stores, Task, TaskConfig, TaskError, headers, partition};
 use weir_pipeline::FixedEnvironment;
 use weir_pipeline::topology::{Partitioner, Topology};
 
+use crate::feeding::Surveys;
 use crate::guests::Native;
 
 pub const NOW: i64 = 1_000_000_000;
@@ -37,6 +38,7 @@ pub fn config(topology: &Arc<Topology>, partitions: u32, partition: u32) -> Task
         coalesce: true,
         max_record_bytes: 100_000,
         cache_bytes: 1 << 20,
+        merge_bytes: Some(64 << 20),
         batch_rows: 1024,
     }
 }
@@ -47,6 +49,13 @@ pub struct Stored {
     value: Option<Vec<u8>>,
     headers: Vec<u8>,
     timestamp: i64,
+}
+
+impl Stored {
+    fn record(&self) -> Record<'_> {
+        let (key, value) = (self.key.as_deref(), self.value.as_deref());
+        Record { key, value, headers: &self.headers, timestamp: self.timestamp }
+    }
 }
 
 pub struct Member {
@@ -65,6 +74,11 @@ pub struct Cluster {
     pub now: i64,
     /// The partitions of users' topics that count as idle.
     pub idle: Vec<u32>,
+    /// The tasks that do nothing.
+    pub stalled: Vec<u32>,
+    /// The most records in one fetch.
+    pub batch: usize,
+    surveys: Surveys,
     topics: BTreeMap<(usize, u32), Vec<Stored>>,
 }
 
@@ -90,6 +104,9 @@ impl Cluster {
             guest: Box::<Native>::default(),
             now: NOW,
             idle: Vec::new(),
+            stalled: Vec::new(),
+            batch: usize::MAX,
+            surveys: Surveys::default(),
             topics: BTreeMap::new(),
         }
     }
@@ -112,38 +129,30 @@ impl Cluster {
         self.topics.entry((self.topic(topic), partition)).or_default().push(record);
     }
 
-    /// Gives each task all its new input, and one step. Returns whether any had work.
+    /// Gives each task its new input, a survey and one step. Returns whether any had work.
     pub fn step(&mut self) -> Result<bool, TaskError> {
+        let commits = Vec::from_iter(self.members.iter().map(|member| member.progress.clone()));
+        let log = |topic, partition| self.topics.get(&(topic, partition)).map_or(&[][..], |it| it);
         let mut worked = false;
         for (partition, member) in (0..).zip(&mut self.members) {
-            for topic in member.task.inputs() {
-                let (records, read) = (
-                    self.topics.entry((topic, partition)).or_default(),
-                    member.read.entry(topic).or_default(),
-                );
-                let mut input = Input::new(partition);
-                for (offset, stored) in records.iter().enumerate().skip(*read) {
-                    let Stored { key, value, headers, timestamp } = stored;
-                    input.push(
-                        offset as i64,
-                        Record {
-                            key: key.as_deref(),
-                            value: value.as_deref(),
-                            headers,
-                            timestamp: *timestamp,
-                        },
-                    );
+            if self.stalled.contains(&partition) {
+                continue;
+            }
+            for is_surveyed in [false, true] {
+                if is_surveyed {
+                    let end = |topic, partition| log(topic, partition).len();
+                    self.surveys.make(&mut member.task, &member.config, &commits, end);
                 }
-                *read = records.len();
-                member.task.push(topic, input, &mut *self.guest, self.now)?;
-                member.task.set_position(
-                    topic,
-                    Position {
-                        next_offset: None,
-                        caught_up: true,
-                        idle: self.idle.contains(&partition),
-                    },
-                );
+                for topic in member.task.inputs() {
+                    self.surveys.feed(
+                        (&mut member.task, &mut *self.guest),
+                        (topic, partition),
+                        (member.read.entry(topic).or_default(), self.batch),
+                        |offset| log(topic, partition).get(offset).map(Stored::record),
+                        self.now,
+                        self.idle.contains(&partition),
+                    )?;
+                }
             }
             worked |= member.task.step(&mut *self.guest, self.now)?;
         }
@@ -198,7 +207,9 @@ impl Cluster {
     pub fn settle(&mut self) {
         loop {
             while self.step().unwrap() {}
-            if self.commit() == 0 {
+            let has_moved = self.members.iter().any(|member| member.task.has_uncommitted());
+            // A commit without records may still tell another task that it can go on.
+            if self.commit() == 0 && !has_moved {
                 return;
             }
         }

@@ -269,7 +269,7 @@ fn a_guest_that_breaks_the_contract_only_fails_records() {
 #[test]
 fn foreign_bytes_on_an_internal_topic_stop_the_task_cleanly() {
     let random = &mut StdRng::seed_from_u64(1);
-    let mut refused = 0;
+    let (kinds, mut refused) = (Vec::from_iter((0x10..0x23).chain(0x30..0x80)), 0);
     for _ in 0..300 {
         let mut cluster = Cluster::new(
             "nodes:
@@ -288,7 +288,7 @@ fn foreign_bytes_on_an_internal_topic_stop_the_task_cleanly() {
             .map(|_| *[0, 1, 2, 0x7f, 0xff].choose(random).unwrap())
             .collect();
         // A kind, and this deployment: the task would wait for any other.
-        value.splice(0..0, [random.random_range(0x10..0x23), 0]);
+        value.splice(0..0, [*kinds.choose(random).unwrap(), 0]);
         let mut input = Input::new(0);
         input.push(0, Record { key: Some(b"k"), value: Some(&value), headers: &[], timestamp: 1 });
         let pushed = cluster.members[0].task.push(topic, input, &mut *cluster.guest, NOW);

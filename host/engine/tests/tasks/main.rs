@@ -1,8 +1,10 @@
 //! What a runtime relies on in a task, beyond the results that the conformance suite compares.
 
+mod backlogs;
 mod bounded;
 mod cluster;
 mod coalescing;
+mod feeding;
 mod freeing;
 mod future;
 mod guests;

@@ -1,9 +1,11 @@
 //! A stage reads its inputs by timestamp, and stops exactly at a record that fails.
 
 use weir_engine::record::{Input, Record};
-use weir_engine::{Position, TaskError};
+use weir_engine::{Position, Task, TaskError};
 
-use crate::cluster::{Cluster, NOW};
+use crate::cluster::{Cluster, Member, NOW};
+use crate::feeding::Surveys;
+use crate::guests::Native;
 
 const JOIN: &str = "nodes:
   in: { stream: in }
@@ -28,20 +30,32 @@ fn a_record_sees_the_table_as_of_its_timestamp_order() {
 }
 
 #[test]
-fn a_stage_waits_for_an_empty_input_until_it_has_caught_up() {
+fn a_stage_waits_for_an_empty_input_until_a_later_survey_finds_it_read() {
     let mut cluster = Cluster::new(JOIN, 1);
     let (stream, table) = (cluster.topic("in"), cluster.topic("prices"));
-    let (task, guest) = (&mut cluster.members[0].task, &mut *cluster.guest);
+    let (Member { task, config, .. }, guest) = (&mut cluster.members[0], &mut *cluster.guest);
+    let mut surveys = Surveys::default();
+    let at = |offset| Position { next_offset: Some(offset), caught_up: true, idle: false };
+    let mut takes_record = |task: &mut Task| {
+        while task.step(guest, NOW).unwrap() {}
+        task.prepare_commit().progress.offsets["in"] > 41
+    };
+    surveys.make(task, config, &[], |_, _| 0);
+
     let mut input = Input::new(0);
     input.push(41, Record { key: Some(b"k"), value: Some(b"0"), headers: &[], timestamp: 5 });
-    task.push(stream, input, guest, NOW).unwrap();
-    task.set_position(stream, Position { next_offset: Some(43), caught_up: true, idle: false });
-    assert_eq!(task.step(guest, NOW), Ok(false));
-    assert_eq!(task.prepare_commit().progress.offsets["in"], 41);
+    task.set_next_round(2);
+    task.push(stream, input, &mut Native::default(), NOW).unwrap();
+    task.set_position(stream, at(43));
+    task.set_position(table, at(0));
+    assert!(!takes_record(task), "the survey is older than the record");
+    assert_eq!(task.wanted_survey(), Some(2));
 
-    task.set_position(table, Position { caught_up: true, ..Position::default() });
-    assert_eq!(task.step(guest, NOW), Ok(true));
-    assert_eq!(task.prepare_commit().progress.offsets["in"], 43);
+    surveys.make(task, config, &[], |topic, _| if topic == table { 2 } else { 43 });
+    assert!(!takes_record(task), "an open transaction hides two offsets");
+    task.set_position(table, at(2));
+    assert!(takes_record(task));
+    assert_eq!(task.wanted_survey(), None);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! How time moves when records do not move it: `idle`, and the marks between stages.
+//! How time moves when records do not move it: `idle`, and what writers tell their readers.
 
 use crate::cluster::{Cluster, NOW};
 
@@ -21,6 +21,21 @@ fn a_window_behind_a_repartition_closes_only_when_every_upstream_task_is_idle() 
     cluster.idle = vec![0, 1];
     cluster.settle();
     assert_eq!(cluster.read("out"), ["x[0=2@20"]);
+}
+
+#[test]
+fn an_idle_reader_follows_the_time_of_busy_writers() {
+    let mut cluster = Cluster::new(REGROUPED, 2);
+    // The group `x` is the first task's, and `d` the second's.
+    for (group, time) in [("x", 10), ("d", 2000)] {
+        (0..2)
+            .for_each(|it| cluster.send_to("in", it, "k", &format!(r#"{{"g":"{group}"}}"#), time));
+    }
+    cluster.settle();
+    assert_eq!(cluster.read("out"), [""; 0]);
+    cluster.idle = vec![0];
+    cluster.settle();
+    assert_eq!(cluster.read("out"), ["x[0=2@10"]);
 }
 
 #[test]

@@ -120,7 +120,7 @@ fn a_key_that_has_moved_keeps_its_newest_update() {
 }
 
 #[test]
-fn a_stream_is_joined_only_once_every_partition_of_the_table_has_loaded() {
+fn a_stream_is_joined_only_once_the_earlier_rows_of_every_partition_have_come() {
     let nodes = "nodes:
   s: { stream: s, key_format: avro }
   t: { table: t, key_format: avro }
@@ -136,10 +136,12 @@ fn a_stream_is_joined_only_once_every_partition_of_the_table_has_loaded() {
     cluster.settle();
     assert_eq!(cluster.read("out"), [r#"7={"left":0,"right":"row"}@20"#]);
 
-    // That wait is only ever once.
     cluster.crash();
     cluster.send_to("t", 2, "3:8", "1", 30);
     cluster.send_to("s", 0, "1:7", "1", 40);
+    cluster.settle();
+    assert_eq!(cluster.read("out").len(), 1);
+    registry.fetch_up_to(3);
     cluster.settle();
     assert_eq!(cluster.read("out").len(), 2);
 }

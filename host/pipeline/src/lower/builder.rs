@@ -112,8 +112,9 @@ impl<'a> Lowering<'a> {
             // settled at the end.
             drop_null_keys: true,
             announce_closed: false,
+            mark_closed: false,
             announce_idle: false,
-            announce_loaded: false,
+            carries_table: false,
         };
         self.add(&format!("{prefix}send"), Op::Send(send), &[flow], flow.shape);
         let closed_by = self.topology.operators.len();

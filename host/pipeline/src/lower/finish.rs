@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Lowered, Lowering, table};
 use crate::spec::{Emit, Node, NodeId, Operation, SourceKind};
-use crate::stages;
 use crate::topology::{JoinType, OnError, Op, OperatorId, Topology};
+use crate::{order, stages};
 
 impl Lowering<'_> {
     pub(super) fn finish(mut self, sorted: &[(NodeId, &Node)]) -> Lowered {
@@ -23,6 +23,7 @@ impl Lowering<'_> {
             .collect();
         stages::assign(&mut self.topology, &global, self.graph.idle);
         self.topology.topics = self.topics.listed;
+        order::settle(&mut self.topology);
 
         let results = self.outputs.into_iter().flatten().map(|outputs| {
             (outputs.main.shape, outputs.ports.into_iter().map(|port| port.0).collect())

@@ -24,7 +24,7 @@ impl Lowering<'_> {
             SourceKind::Table if key.is_registry() => {
                 let placed = self.shuffle(&flows[0], None);
                 if let Op::Send(send) = &mut self.topology.operators[placed.from - 1].op {
-                    send.announce_loaded = true;
+                    send.carries_table = true;
                 }
                 self.materialize("", &placed, false)
             }

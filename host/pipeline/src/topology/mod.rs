@@ -16,12 +16,14 @@ mod codec;
 mod format;
 mod layout;
 mod operator;
+mod order;
 mod window;
 
 pub use codec::{Codec, CodecId, Part, SchemaSettings};
 pub use format::{Encoding, Format};
 pub use layout::{LayoutError, SizedInput};
 pub use operator::*;
+pub use order::InputOrder;
 pub use window::{WindowKind, Windowing};
 
 /// Index into [`Topology::operators`].
@@ -43,6 +45,8 @@ pub struct Topology {
     pub stores: Vec<StoreSpec>,
     /// Every topic read or written, once each, except changelogs.
     pub topics: Vec<Topic>,
+    /// By [`TopicId`].
+    pub input_order: Vec<InputOrder>,
     pub functions: Vec<Function>,
     pub codecs: Vec<Codec>,
     pub max_clock_skew: i64,
@@ -56,6 +60,9 @@ pub struct Stage {
     pub operators: Vec<OperatorId>,
     /// Feeds a global table: every instance runs it once, over all partitions.
     pub global: bool,
+    /// It, or a stage after it, can see time or order. So it takes a record only once no earlier
+    /// one can still come.
+    pub is_ordered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -180,7 +187,7 @@ impl Topology {
         let mut from = operator.inputs.first()?.from;
         if let Op::Receive { .. } = self.operators[from].op {
             let sender = &self.operators[from - 1];
-            if matches!(&sender.op, Op::Send(send) if send.announce_loaded) {
+            if matches!(&sender.op, Op::Send(send) if send.carries_table) {
                 from = sender.inputs[0].from;
             }
         }

@@ -200,14 +200,16 @@ pub struct Send {
     /// As in Kafka Streams, false where a left or outer stream join lies downstream.
     /// Also false on a foreign-key join's topics.
     pub drop_null_keys: bool,
-    /// Also tell every partition which windows have closed, for windowed state downstream.
+    /// Windowed state downstream follows which windows the writers have closed.
     pub announce_closed: bool,
-    /// Also tell every partition how far an idle task's time has moved. Set with `idle`,
+    /// The moment of each closing can show in results, so it also goes to every partition, as a
+    /// mark among the rows.
+    pub mark_closed: bool,
+    /// The reader's time follows that of idle writers. Set with `idle`,
     /// except where stages form a cycle, as on a foreign-key join's topics.
     pub announce_idle: bool,
-    /// It moves a table with registry keys from its source to its store. Also tell every
-    /// partition when the source has first been read to its end, since joins wait for that.
-    pub announce_loaded: bool,
+    /// It moves a table with registry keys from its source to its store.
+    pub carries_table: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -63,7 +63,7 @@ fn registry_keys_are_repartitioned_before_state() {
     let mut topics = plan.internal_topics();
     topics.sort_unstable();
     assert_eq!(topics, ["s.repartition", "t.repartition"]);
-    assert!(plan.send("t/send").announce_loaded && !plan.send("s/send").announce_loaded);
+    assert!(plan.send("t/send").carries_table && !plan.send("s/send").carries_table);
     assert_eq!(plan.0.source_before(plan.operator("t")), Some(plan.id("t/source")));
     for table in ["t", "g"] {
         let Op::Materialize(spec) = &plan.operator(table).op else { panic!("{table}") };

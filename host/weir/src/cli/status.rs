@@ -93,6 +93,13 @@ fn notes(status: &Value) -> Vec<String> {
         }
     }
     notes.extend(halts(status));
+    notes.extend(each(&status["waiting"]).map(|wait| {
+        let [task, seconds, node, topic, holder] =
+            ["task", "seconds", "node", "topic", "held_by"].map(|name| cell(&wait[name]));
+        format!(
+            "Task {task} has waited {seconds}s at `{node}`, since task {holder} may still bring earlier records by `{topic}`."
+        )
+    }));
     notes.extend(expiring(status));
     for task in each(&status["tasks"]) {
         let (number, restore) = (&task["task"], &task["restore"]);

@@ -115,6 +115,7 @@ impl Rig {
             coalesce: true,
             max_record_bytes: MAX_RECORD_BYTES,
             cache_bytes: 1 << 20,
+            merge_bytes: None,
             batch_rows: 1024,
         };
         let store: Arc<dyn Store> = Arc::new(store);

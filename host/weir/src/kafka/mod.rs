@@ -114,6 +114,10 @@ impl Cluster for Kafka {
         self.admin()?.watermarks(partition)
     }
 
+    fn ends(&self, partitions: &[Partition]) -> Result<Offsets, Fault> {
+        self.admin()?.ends(partitions)
+    }
+
     fn stable_offsets(&self, partitions: &[Partition]) -> Result<Option<Offsets>, Fault> {
         self.group_admin.stable_offsets(partitions)
     }

@@ -13,6 +13,9 @@ pub struct Budget {
     /// A worker commits early at this size, and waits at it if a commit is under way.
     pub pending_per_worker: usize,
     pub queue_per_partition: usize,
+    /// For the instance: the records that wait for their turns.
+    merge: usize,
+    least_merge: usize,
 }
 
 impl Budget {
@@ -20,13 +23,21 @@ impl Budget {
     pub fn new(total: u64, workers: usize, tasks: usize, partitions: usize) -> Self {
         let percent = |share: u64| usize::try_from(total / 100 * share).unwrap_or(usize::MAX);
         Self {
-            block_cache: percent(25),
+            block_cache: percent(20),
             write_buffers: percent(20),
-            cache_per_task: percent(25) / tasks.max(1),
+            cache_per_task: percent(20) / tasks.max(1),
             // One commit is being sent while the next one grows. Larger ones are no faster.
             pending_per_worker: (percent(15) / 2 / workers.max(1)).clamp(MIB / 4, 16 * MIB),
-            queue_per_partition: (percent(15) / partitions.max(1)).clamp(MIB / 16, 8 * MIB),
+            queue_per_partition: (percent(10) / partitions.max(1)).clamp(MIB / 16, 8 * MIB),
+            merge: percent(15),
+            least_merge: percent(2).clamp(1 << 10, MIB / 16),
         }
+    }
+
+    /// For each of that many partitions in which records may wait.
+    pub fn merge_per_partition(&self, partitions: usize) -> usize {
+        // A quarter more may be on its way from the buffer to the stage, twice over.
+        (self.merge / partitions.max(1) / 3 * 2).max(self.least_merge)
     }
 }
 
@@ -42,7 +53,8 @@ mod tests {
                 + budget.write_buffers
                 + budget.cache_per_task * tasks
                 + budget.pending_per_worker * 2 * workers
-                + budget.queue_per_partition * 3 * tasks;
+                + budget.queue_per_partition * 3 * tasks
+                + budget.merge_per_partition(tasks) * 3 / 2 * tasks;
             assert!(sum <= 512 * MIB, "{budget:?}");
         }
     }

@@ -102,6 +102,13 @@ impl Deployment {
     }
 
     pub fn task_config(&self, partition: Option<u32>, budget: &Budget) -> TaskConfig {
+        let (topology, layout) = (self.topology(), &self.plan.layout);
+        let ordered = topology.stages.iter().filter(|stage| stage.is_ordered);
+        // A source holds more than a batch only to look past records without a time.
+        let buffered = ordered.flat_map(|stage| topology.inputs(stage)).filter(|&(reader, _)| {
+            !matches!(&topology.operators[reader].op, Op::Source(it) if it.timestamp.is_none())
+        });
+        let partitions = buffered.map(|(_, topic)| layout.topics[topic] as usize).sum();
         TaskConfig {
             topology: Arc::clone(&self.pipeline().topology),
             layout: Arc::clone(&self.plan.layout),
@@ -110,6 +117,7 @@ impl Deployment {
             coalesce: true,
             max_record_bytes: self.plan.max_record_bytes(),
             cache_bytes: budget.cache_per_task,
+            merge_bytes: partition.map(|_| budget.merge_per_partition(partitions)),
             batch_rows: BATCH_ROWS,
         }
     }

@@ -11,7 +11,6 @@ use super::deploy::keeper::{Keeper, Premises};
 use super::deploy::log::Log;
 use super::deploy::start;
 use super::deployment::Deployment;
-use super::idle::Probes;
 use super::patience::{Patience, Setback};
 use super::peers::Peers;
 use super::plan::Plan;
@@ -20,6 +19,7 @@ use super::roster::Herald;
 use super::session::Session;
 use super::shelf::{Backend, Shelf};
 use super::state_dir::StateDirectory;
+use super::surveys::Surveys;
 use super::team::Team;
 use super::topics;
 use super::view::{Showcase, View};
@@ -56,7 +56,8 @@ impl Instance {
     fn run_announced(&self, stop: Arc<AtomicBool>) -> Result<(), Setback> {
         let (roster, pipeline) = (&self.showcase.roster, self.file.pipeline());
         let herald = Herald::start(roster, pipeline, &self.cluster, Arc::clone(&stop))?;
-        let ended = self.run_deployed(&Patience::until(stop));
+        let stop = Patience::until(stop);
+        let ended = roster.outlast_older(&stop).and_then(|()| self.run_deployed(&stop));
         herald.stop().and(ended)
     }
 
@@ -153,7 +154,7 @@ impl Instance {
             roster: Arc::clone(&self.showcase.roster),
             status: Arc::clone(&self.showcase.status),
             peers: Arc::clone(&self.peers),
-            probes: Probes::default(),
+            surveys: Surveys::default(),
             obsolete: Mutex::default(),
             fenced: Mutex::default(),
         })

@@ -71,10 +71,12 @@ impl Restorer<'_> {
             let spec = &self.deployment.topology().stores[store];
             checkpoints.insert(spec.name.clone(), self.restore(spec, changelog, &local)?);
         }
+        let is_replaced = |topic: &&String| record.iter().any(|it| self.was_replaced(it, topic));
+        let replaced: Vec<_> = offsets.keys().filter(is_replaced).cloned().collect();
         let (mut progress, mut owner) =
             record.map(|record| (record.progress, record.owner)).unwrap_or_default();
         owner.follow(&progress.offsets, &offsets, self.deployment, self.task);
-        progress.offsets = offsets;
+        progress.resume_at(offsets, &replaced);
         Ok(Opened { deployment: Arc::clone(self.deployment), local, progress, owner, checkpoints })
     }
 

@@ -104,9 +104,21 @@ impl Plan {
 
     /// Describes the first difference between the plan and the cluster as it is now.
     pub fn change(&self, cluster: &dyn Cluster) -> Result<Option<String>, Fault> {
-        let found =
-            cluster.describe(&self.topics.keys().map(String::as_str).collect::<Vec<_>>())?;
-        Ok(self.topics.iter().find_map(|(name, then)| match found.get(name) {
+        self.change_among(&self.topics.keys().map(String::as_str).collect::<Vec<_>>(), cluster)
+    }
+
+    /// The same, for some of its topics.
+    pub fn change_among(
+        &self,
+        names: &[&str],
+        cluster: &dyn Cluster,
+    ) -> Result<Option<String>, Fault> {
+        if names.is_empty() {
+            return Ok(None);
+        }
+        let found = cluster.describe(names)?;
+        let mut planned = names.iter().filter_map(|&name| self.topics.get_key_value(name));
+        Ok(planned.find_map(|(name, then)| match found.get(name) {
             Some(now) if now.id != then.id => Some(format!("topic `{name}` was replaced")),
             // A broker that lags may still report fewer.
             Some(now) if now.partitions <= then.partitions => None,

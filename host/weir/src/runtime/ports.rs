@@ -92,6 +92,8 @@ pub trait Cluster: Send + Sync {
     fn delete_before(&self, offsets: &Offsets) -> Result<(), Fault>;
     /// From the first offset to the high watermark, which lies past open transactions.
     fn watermarks(&self, partition: &Partition) -> Result<Range<i64>, Fault>;
+    /// The high watermarks of many partitions at once. Leaves out those that do not tell.
+    fn ends(&self, partitions: &[Partition]) -> Result<Offsets, Fault>;
     /// The group's offsets, or `None` while an open transaction may still change one of them.
     fn stable_offsets(&self, partitions: &[Partition]) -> Result<Option<Offsets>, Fault>;
     /// Ends the open transaction of another producer, which must then start afresh.

@@ -9,13 +9,13 @@ use weir_pipeline::config::Guarantee;
 use super::budget::Budget;
 use super::deploy::course::Course;
 use super::deployment::Deployment;
-use super::idle::Probes;
 use super::meters::Meters;
 use super::peers::Peers;
 use super::ports::{Cluster, Offsets, ProducerSpec};
 use super::roster::Roster;
 use super::shelf::Shelf;
 use super::status::Status;
+use super::surveys::Surveys;
 use super::taps::Taps;
 use super::view::View;
 use crate::os::{self, Mutex};
@@ -48,7 +48,7 @@ pub struct Session {
     pub roster: Arc<Roster>,
     pub status: Arc<Status>,
     pub peers: Arc<dyn Peers>,
-    pub probes: Probes,
+    pub surveys: Surveys,
     /// Before these offsets, internal topics hold nothing that is still needed.
     pub obsolete: Mutex<Offsets>,
     pub fenced: Mutex<HashMap<String, Instant>>,

@@ -41,6 +41,18 @@ pub struct Restore {
     pub total: u64,
 }
 
+/// A task has a record that it cannot take, since an earlier one may still come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waiting {
+    pub task: u32,
+    pub node: String,
+    /// By which the earlier record would come.
+    pub topic: String,
+    /// The task that has input left.
+    pub held_by: u32,
+    pub seconds: u64,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TaskState {
     pub worker: usize,
@@ -48,6 +60,7 @@ pub struct TaskState {
     /// Why it halted.
     pub error: Option<String>,
     pub restore: Option<Restore>,
+    pub waiting: Vec<Waiting>,
 }
 
 pub struct Status {
@@ -85,7 +98,8 @@ impl Status {
         tasks.extend(now.map(|(task, phase, error)| {
             let restore = before.remove(&task).and_then(|state| state.restore);
             let restore = restore.filter(|_| phase == TaskPhase::Restoring);
-            (task, TaskState { worker, phase, error: error.map(str::to_owned), restore })
+            let error = error.map(str::to_owned);
+            (task, TaskState { worker, phase, error, restore, waiting: Vec::new() })
         }));
         self.roster.update(|own| own.active = tasks.keys().copied().collect());
     }
@@ -95,6 +109,17 @@ impl Status {
         if let Some(state) = self.tasks.lock().get_mut(&task) {
             state.restore = Some(Restore { source: source.to_owned(), done, total });
         }
+    }
+
+    pub fn set_waiting(&self, task: u32, waiting: Vec<Waiting>) {
+        if let Some(state) = self.tasks.lock().get_mut(&task) {
+            state.waiting = waiting;
+        }
+    }
+
+    /// The tasks that the group has given this instance.
+    pub fn task_numbers(&self) -> Vec<u32> {
+        self.tasks.lock().keys().copied().collect()
     }
 
     /// Shown under `name` in this instance's entry. It must hold no resolved setting.

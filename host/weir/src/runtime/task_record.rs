@@ -46,6 +46,9 @@ pub struct Left {
 pub struct Quiet {
     pub proposal: String,
     pub halted: bool,
+    /// Where the drain keeps order: the time at which all of the task's inputs have stopped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<i64>,
 }
 
 impl Owner {

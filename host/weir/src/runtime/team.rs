@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::idle::PROBE_INTERVAL;
 use super::orphans::Orphans;
 use super::patience::{Patience, Setback};
 use super::ports::Offsets;
 use super::session::Session;
 use super::threads::{self, GUEST_STACK_BYTES};
-use super::{global, standby, worker};
+use super::{global, standby, surveys, worker};
 use crate::os;
 use crate::os::mpsc::{self, Receiver, Sender};
 use crate::os::thread::{self, Thread};
@@ -55,11 +54,9 @@ impl Team {
     pub fn supervise(&mut self, stop: &Patience) -> Result<(), Setback> {
         self.spawn("weir-tend", tend)?;
         self.spawn("weir-standbys", |session, patience, _| standby::run(session, patience))?;
-        self.spawn("weir-idle", |session, patience, _| {
-            loop {
-                patience.sleep(PROBE_INTERVAL)?;
-                session.probes.ask(&*session.cluster);
-            }
+        self.spawn("weir-survey", |session, patience, notify| {
+            notify(Notice::Outdated(surveys::run(session, patience)?));
+            Ok(())
         })?;
         self.spawn("weir-global", |session, patience, notify| {
             let reason = global::run(session, patience, &|| notify(Notice::GlobalsLoaded))?;

@@ -5,17 +5,16 @@ use std::sync::Arc;
 
 use weir_engine::format::codec;
 use weir_engine::query::Reader;
-use weir_engine::record::{Input, Record, Records};
+use weir_engine::record::{Record, Records};
 use weir_engine::store::MemoryStore;
-use weir_engine::{
-    Commit, Position, Progress, Stores, Task, TaskConfig, TaskError, headers, partition,
-};
+use weir_engine::{Commit, Progress, Stores, Task, TaskConfig, TaskError, headers, partition};
 use weir_pipeline::FixedEnvironment;
 use weir_pipeline::plan::{self, Ledger, Proposal, Running};
 use weir_pipeline::topology::{Partitioner, Topology};
 
 use super::code::{self, Code};
 use crate::cluster::{self, NOW};
+use crate::feeding::Surveys;
 
 struct Deployment {
     file: String,
@@ -44,6 +43,7 @@ pub struct Fleet {
     partitions: u32,
     active: Option<Deployment>,
     logs: BTreeMap<(String, u32), Records>,
+    surveys: Surveys,
 }
 
 impl Fleet {
@@ -81,7 +81,7 @@ impl Fleet {
         if !plan.drains().is_empty() {
             for member in &mut self.members {
                 let topics = plan.drains().iter().map(|drain| member.topic(&drain.topic));
-                member.task.restrict(Some(&Vec::from_iter(topics)));
+                member.task.drain(Some(&Vec::from_iter(topics)));
             }
             self.settle();
         }
@@ -147,19 +147,27 @@ impl Fleet {
         self.logs.entry((topic.into(), partition.unwrap())).or_default().push(record);
     }
 
-    /// Queues all that is new.
+    /// Queues what is new, and surveys.
     pub fn fetch(&mut self, partition: u32) {
+        let commits = Vec::from_iter(self.members.iter().map(|member| member.progress.clone()));
         let member = &mut self.members[partition as usize];
+        let config = cluster::config(&member.topology, self.partitions, partition);
+        let name = |topic: usize| config.topology.topics[topic].name.clone();
+        let log = |topic, partition| self.logs.get(&(name(topic), partition));
         for topic in member.task.inputs() {
-            let name = &member.topology.topics[topic].name;
-            let log = self.logs.entry((name.clone(), partition)).or_default();
-            let mut input = Input::new(partition);
-            for offset in member.read.insert(name.clone(), log.len()).unwrap_or(0)..log.len() {
-                input.push(offset as i64, log.get(offset));
-            }
-            member.task.push(topic, input, &mut member.guest, self.now).unwrap();
-            member.task.set_position(topic, Position { caught_up: true, ..Position::default() });
+            let records = log(topic, partition);
+            let fed = self.surveys.feed(
+                (&mut member.task, &mut member.guest),
+                (topic, partition),
+                (member.read.entry(name(topic)).or_default(), usize::MAX),
+                |offset| records.filter(|it| offset < it.len()).map(|it| it.get(offset)),
+                self.now,
+                false,
+            );
+            fed.unwrap();
         }
+        let end = |topic, partition| log(topic, partition).map_or(0, Records::len);
+        self.surveys.make(&mut member.task, &config, &commits, end);
     }
 
     pub fn step(&mut self, partition: u32) -> Result<bool, TaskError> {
@@ -199,12 +207,13 @@ impl Fleet {
 
     pub fn try_settle(&mut self) -> Result<(), TaskError> {
         loop {
-            let mut produced = 0;
+            let (mut produced, mut has_moved) = (0, false);
             for partition in 0..self.partitions {
                 while self.step(partition)? {}
+                has_moved |= self.members[partition as usize].task.has_uncommitted();
                 produced += self.commit(partition);
             }
-            if produced == 0 {
+            if produced == 0 && !has_moved {
                 return Ok(());
             }
         }

@@ -94,6 +94,32 @@ fn a_node_that_moves_across_a_repartition_sees_each_record_once() {
 }
 
 #[test]
+fn a_drain_first_brings_every_writer_to_the_time_of_the_furthest() {
+    let file = |before: &str, after: &str| {
+        format!(
+            "nodes:
+              in: {{ stream: in }}
+              a: {{ from: in, {before} }}
+              moved: {{ from: a, repartition: {{ partitions: 1 }} }}
+              b: {{ from: moved, to: passed, {after} }}
+              n: {{ from: moved, count: {{}}, window: {{ tumbling: 10ms, grace: 0s }}, emit: final, to: out }}"
+        )
+    };
+    let mut fleet = Fleet::new(&file("map_values: p.double", ""), 2, 30);
+    // These keys are the first task's and the second's.
+    (0..50).for_each(|it| {
+        [("a", 0), ("d", 1)].iter().for_each(|(key, lag)| fleet.send("in", key, "1", 2 * it + lag))
+    });
+    fleet.step(1).unwrap();
+    fleet.activate(&file("", "map_values: p.double"), &Code::default(), &[]);
+    assert_eq!(fleet.read("passed").len(), 60, "all up to the time 59, and no more");
+    (0..2).for_each(|partition| fleet.switch(partition));
+    fleet.settle();
+    assert_eq!(fleet.records("passed").filter(|it| it.value == Some(b"2")).count(), 100);
+    assert_eq!(fleet.read("out"), [["a=5"; 9], ["d=5"; 9]].concat());
+}
+
+#[test]
 fn a_task_halted_at_its_source_can_still_drain() {
     let file = "nodes:
       in: { stream: in }
@@ -165,7 +191,7 @@ fn a_new_schedule_starts_on_a_partition_without_records() {
     fleet.deploy(file, &Code { schedules, ..Code::default() }, &[]);
     fleet.settle();
     assert_eq!(fleet.members[0].task.next_deadline(), Some(fleet.now + 100));
-    fleet.members[0].task.restrict(Some(&[]));
+    fleet.members[0].task.drain(Some(&[]));
     assert_eq!(fleet.members[0].task.next_deadline(), None);
 }
 

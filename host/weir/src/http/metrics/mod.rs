@@ -2,6 +2,7 @@
 
 mod sheet;
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use axum::extract::{MatchedPath, Request, State};
@@ -91,6 +92,15 @@ fn add_tasks(sheet: &mut Sheet, report: &Report, service: &Service) {
     let lags = (report.tasks.iter())
         .filter_map(|(task, it)| Some((label("task", task), Gauge(it.lag()? as f64))));
     sheet.add("lag_records", "Offsets between a task's last commit and its inputs' ends.", lags);
+    let waits = report.tasks.values().flat_map(|it| &it.waiting).map(|it| {
+        let labels =
+            [label("task", it.task), label("node", &it.node), label("held_by", it.held_by)];
+        (labels.concat(), it.seconds)
+    });
+    // Two inputs of one node may wait for the same task.
+    let waits: BTreeMap<_, _> = waits.collect();
+    let waits = waits.into_iter().map(|(labels, seconds)| (labels, Gauge(seconds as f64)));
+    sheet.add("waiting_seconds", "How long a node has waited for another task's input.", waits);
 
     let shelf = service.showcase.shelf.read().clone();
     let sizes = shelf.iter().flat_map(|shelf| {

@@ -56,6 +56,7 @@ pub async fn of_application(State(service): Shared) -> Json<Value> {
     let count = service.view().map_or_else(|_| announced.max().unwrap_or(0), |view| view.tasks());
 
     let (mut tasks, mut windows, mut lag) = (Vec::new(), BTreeMap::<_, &Windows>::new(), Some(0));
+    let mut waiting = Vec::new();
     for task in 0..count {
         let report = |owner: &Member| reports[&*owner.instance].as_ref().ok()?.tasks.get(&task);
         let mut owners = roster::owners(&members, task);
@@ -66,6 +67,7 @@ pub async fn of_application(State(service): Shared) -> Json<Value> {
             let slowest = windows.entry(&open.store).or_insert(open);
             *slowest = std::cmp::min_by_key(*slowest, open, |open| open.closed_before);
         }
+        waiting.extend(report.iter().flat_map(|report| &report.waiting));
         lag = lag.zip(report.and_then(TaskReport::lag)).map(|(sum, lag)| sum + lag);
         let is_unreachable = owner.is_some_and(|owner| reports[&*owner.instance].is_err());
         tasks.push(describe_task(&members, task, owner, report, is_unreachable));
@@ -78,6 +80,7 @@ pub async fn of_application(State(service): Shared) -> Json<Value> {
         "instances": instances.collect::<Vec<_>>(),
         "tasks": tasks,
         "windows": windows.into_values().collect::<Vec<_>>(),
+        "waiting": waiting,
         "nodes": sum_nodes(reports.values().flatten()),
     }))
 }

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 use weir_engine::counters::Counts;
 use weir_engine::query;
 
 use crate::http::Service;
 use crate::runtime::ports::{Offsets, Partition};
-use crate::runtime::status::{Restore, TaskPhase, TaskState};
+use crate::runtime::status::{Restore, TaskPhase, TaskState, Waiting};
 use crate::runtime::view::{Reading, View};
 
 const KAFKA_TIME: Duration = Duration::from_secs(2);
@@ -44,6 +44,7 @@ pub struct TaskReport {
     /// Absent unless the task is open, and its worker in touch with the group.
     pub inputs: Option<Vec<Input>>,
     pub windows: Vec<Windows>,
+    pub waiting: Vec<Waiting>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,10 +64,11 @@ pub struct Windows {
 
 impl TaskReport {
     fn new(view: &View, task: u32, state: TaskState) -> Self {
-        let TaskState { worker, phase, error, restore } = state;
+        let TaskState { worker, phase, error, restore, waiting } = state;
         let (inputs, windows) =
             view.read(Some(task), false, |reading| progress(task, reading)).ok().unzip();
-        Self { phase, worker, error, restore, inputs, windows: windows.unwrap_or_default() }
+        let windows = windows.unwrap_or_default();
+        Self { phase, worker, error, restore, inputs, windows, waiting }
     }
 
     pub fn lag(&self) -> Option<i64> {
@@ -129,11 +131,7 @@ fn node_counts((node, counts): (&String, &Counts)) -> (String, NodeCounts) {
 
 /// As many as Kafka tells in time.
 async fn ends(service: &Service, partitions: Vec<Partition>) -> Offsets {
-    let (cluster, stop_at) = (Arc::clone(&service.cluster), Instant::now() + KAFKA_TIME / 2);
-    let ends = tokio::task::spawn_blocking(move || {
-        let end =
-            |partition| Some(cluster.watermarks(&partition).ok()?.end).map(|end| (partition, end));
-        partitions.into_iter().take_while(|_| Instant::now() < stop_at).map_while(end).collect()
-    });
+    let cluster = Arc::clone(&service.cluster);
+    let ends = tokio::task::spawn_blocking(move || cluster.ends(&partitions).unwrap_or_default());
     timeout(KAFKA_TIME, ends).await.ok().and_then(Result::ok).unwrap_or_default()
 }

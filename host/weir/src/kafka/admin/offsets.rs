@@ -1,13 +1,14 @@
 //! Requests about the offsets that partitions hold.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 
 use rdkafka::bindings as sys;
 use rdkafka::types::RDKafkaAdminOp as Request;
 
-use super::{ASK_TIMEOUT, Admin};
+use super::{ASK_TIMEOUT, Admin, results};
 use crate::kafka::native::{
-    Code, OK, Owned, c_string, check_needing, failures, millis, partition_list, read_list,
+    Code, OK, Owned, c_string, check_needing, failures, millis, partition_list, read_list, text,
 };
 use crate::runtime::acl::{Acl, Operation};
 use crate::runtime::ports::{Fault, Offsets, Partition};
@@ -44,6 +45,31 @@ impl Admin {
                 check_needing(code, &doing, &needs).map(|()| low..high)
             }
         }
+    }
+
+    /// One request to each leader. Like all of this client's, it sees past open transactions.
+    pub fn ends(&self, partitions: &[Partition]) -> Result<Offsets, Fault> {
+        if partitions.is_empty() {
+            return Ok(Offsets::new());
+        }
+        const LATEST: i64 = sys::rd_kafka_OffsetSpec_t::RD_KAFKA_OFFSET_SPEC_LATEST as i64;
+        let list = partition_list(partitions.iter().map(|partition| (partition, &LATEST)))?;
+        let request = Request::RD_KAFKA_ADMIN_OP_LISTOFFSETS;
+        let doing = "cannot find where the inputs end";
+        // SAFETY: the request copies the list, and the results live as long as `answer`.
+        let ends: Offsets = unsafe {
+            let answer = self.request(request, doing, &[], |client, options, queue| {
+                sys::rd_kafka_ListOffsets(client, list.get(), options, queue);
+            })?;
+            let found = results(sys::rd_kafka_ListOffsets_result_infos, answer.get()).iter();
+            let found = found.map(|&it| &*sys::rd_kafka_ListOffsetsResultInfo_topic_partition(it));
+            (found.filter(|it| it.err == OK && it.offset >= 0))
+                .map(|it| (Partition::new(&text(it.topic), it.partition as u32), it.offset))
+                .collect()
+        };
+        // The client would go on asking a leader that is one no more.
+        self.timed_out.fetch_or(ends.len() < partitions.len(), Ordering::Relaxed);
+        Ok(ends)
     }
 
     pub fn first_offset_since(

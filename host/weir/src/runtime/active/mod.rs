@@ -1,5 +1,7 @@
 //! An open task: the engine's [`Task`], the feeds of its inputs, and its place in the commit cycle.
 
+mod idle;
+mod inlet;
 mod switch;
 
 use std::collections::BTreeMap;
@@ -7,28 +9,31 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
+use weir_engine::Task;
 use weir_engine::guest::Guest;
-use weir_engine::{Position, Task};
-use weir_pipeline::topology::TopicId;
 
+use self::inlet::Inlet;
 use super::commit::{StoreLog, TaskCommit};
 use super::deployment::Deployment;
-use super::idle::IdleWatch;
 use super::lease::Lease;
 use super::local::LocalState;
 use super::open::Opened;
-use super::patience::Setback;
-use super::ports::{Fault, Feed, Fetcher, Partition};
+use super::patience::{Setback, wall_ms};
+use super::ports::{Fault, Fetcher, Partition};
 use super::sampler::RECORDS_PER_PARTITION;
 use super::session::Session;
+use super::status::Waiting;
+use super::surveys::Published;
 use super::tally::Tally;
 use super::task_record::Owner;
 use super::trim::TrimMarks;
 use super::view::Served;
-use crate::os::{self, Mutex};
+use crate::os::Mutex;
 
-/// The engine is kept this short of input, so that what it reads is still in the CPU's cache.
-const READ_AHEAD_BYTES: usize = 64 << 10;
+/// Of one input in one turn, since a search for one writer's records may pass millions.
+const MOST_READS: usize = 64;
+/// Shorter waits are part of every commit, and not worth showing.
+const NOTABLE_WAIT_MS: i64 = 1000;
 /// A quiet task still commits, so that its offsets do not expire and its state counts as fresh.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(10 * 60);
 
@@ -53,6 +58,8 @@ pub struct ActiveTask {
     has_orders: bool,
     /// That is no loss if another owner has read on meanwhile. Opening the task again will tell.
     pub has_lost_its_place: bool,
+    /// The last that the task has heard.
+    survey: Option<Arc<Published>>,
     tally: Tally,
     /// Of the taps that the task fills.
     taps_version: u64,
@@ -74,15 +81,6 @@ pub enum Phase {
     Leaving,
     /// Its last commit is under way.
     Left,
-}
-
-struct Inlet {
-    topic: TopicId,
-    partition: Partition,
-    feed: Box<dyn Feed>,
-    told: Position,
-    idle: Option<IdleWatch>,
-    sampled: usize,
 }
 
 /// What a worker lends to each task that it opens.
@@ -115,7 +113,7 @@ impl ActiveTask {
         for (topic, spec) in deployment.topology().topics.iter().enumerate() {
             let Some(&offset) = offsets.get(&spec.name) else { continue };
             let partition = Partition::new(&spec.name, number);
-            inlets.push(Inlet::open(topic, partition, offset, session, &deployment, fittings)?);
+            inlets.push(Inlet::open(topic, partition, offset, &deployment, fittings)?);
         }
         let logs = (checkpoints.into_iter()).map(|(store, checkpoint)| {
             (store, StoreLog { checkpoint, marks: TrimMarks::default() })
@@ -139,6 +137,7 @@ impl ActiveTask {
             draining: None,
             has_orders: false,
             has_lost_its_place: false,
+            survey: None,
             tally: Tally::default(),
             taps_version: 0,
             restless: true,
@@ -151,14 +150,14 @@ impl ActiveTask {
     pub fn advance(
         &mut self,
         guest: &mut dyn Guest,
+        fittings: &Fittings,
         now: Instant,
-        now_ms: i64,
     ) -> Result<bool, Setback> {
         if self.phase != Phase::Running || !self.has_orders || self.has_lost_its_place {
             return Ok(false);
         }
         self.session.taps.attach(&mut self.task, &mut self.taps_version);
-        match self.read_and_step(guest, now, now_ms) {
+        match self.read_and_step(guest, fittings, now) {
             Err(Setback::Halted(failure)) => {
                 self.phase = Phase::Halted { report: failure.to_string(), reported: false };
                 Ok(false)
@@ -170,39 +169,65 @@ impl ActiveTask {
     fn read_and_step(
         &mut self,
         guest: &mut dyn Guest,
+        fittings: &Fittings,
         now: Instant,
-        now_ms: i64,
     ) -> Result<bool, Setback> {
-        for inlet in &mut self.inlets {
-            while self.task.queued_bytes(inlet.topic) < READ_AHEAD_BYTES {
-                let input = match inlet.feed.read() {
-                    Ok(Some(input)) => input,
-                    Ok(None) => break,
-                    Err(Fault::OutOfRange) => {
-                        let (partition, offset) = (&inlet.partition, inlet.feed.position());
-                        tracing::warn!(
-                            "{partition} lacks offset {offset}, so its task opens again"
-                        );
-                        self.has_lost_its_place = true;
-                        return Ok(false);
-                    }
-                    Err(fault) => return Err(fault.into()),
-                };
+        let heard = self.survey.as_ref().map_or(0, |it| it.survey.round);
+        if let Some(newer) = self.session.surveys.newer_than(heard) {
+            self.task.hear(&newer.survey);
+            (self.survey, self.restless) = (Some(newer), true);
+        }
+        let mut has_unread = false;
+        for inlet in 0..self.inlets.len() {
+            has_unread |= self.read(inlet, guest, fittings, now)?;
+            if self.has_lost_its_place {
+                return Ok(false);
+            }
+        }
+        // Read after the fetch, or a record that was just written would seem to be from the future.
+        let now_ms = wall_ms();
+        if self.restless || self.deadline().is_some_and(|deadline| deadline <= now_ms) {
+            self.restless = self.task.step(guest, now_ms)? || has_unread;
+        }
+        if let Some(round) = self.task.wanted_survey() {
+            self.session.surveys.want(round);
+        }
+        Ok(self.restless)
+    }
+
+    /// Gives the task what it wants of one input. Returns whether it may want more at once.
+    fn read(
+        &mut self,
+        inlet: usize,
+        guest: &mut dyn Guest,
+        fittings: &Fittings,
+        now: Instant,
+    ) -> Result<bool, Setback> {
+        let inlet = &mut self.inlets[inlet];
+        for _ in 0..MOST_READS {
+            let input = match inlet.read(self.task.demand(inlet.topic), fittings) {
+                Err(Fault::OutOfRange) => {
+                    tracing::warn!("{}, so its task opens again", inlet.describe_gap());
+                    self.has_lost_its_place = true;
+                    return Ok(false);
+                }
+                outcome => outcome?,
+            };
+            if let Some(input) = input {
                 if inlet.sampled < RECORDS_PER_PARTITION {
                     inlet.sampled += input.records().len();
                     self.deployment.samplers.observe(inlet.topic, self.number, input.records());
                 }
-                self.task.push(inlet.topic, input, guest, now_ms)?;
-            }
-            if let Some(position) = inlet.new_position(now) {
+                self.task.set_next_round(self.session.surveys.next_round());
+                self.task.push(inlet.topic, input, guest, wall_ms())?;
+            } else if let Some(position) = inlet.new_position(self.survey.as_deref(), now) {
                 self.task.set_position(inlet.topic, position);
-                self.restless = true;
+            } else {
+                return Ok(false);
             }
+            self.restless = true;
         }
-        if self.restless || self.deadline().is_some_and(|deadline| deadline <= now_ms) {
-            self.restless = self.task.step(guest, now_ms)?;
-        }
-        Ok(self.restless)
+        Ok(true)
     }
 
     /// When a step is due though no record comes, in epoch milliseconds.
@@ -260,6 +285,19 @@ impl ActiveTask {
         self.tally.report(&mut self.task, &self.session.meters);
     }
 
+    pub fn report_waits(&self, now_ms: i64) {
+        let waits = self.task.waits().into_iter().filter(|_| self.phase == Phase::Running);
+        let waits =
+            waits.filter(|wait| now_ms - wait.since >= NOTABLE_WAIT_MS).map(|wait| Waiting {
+                task: self.number,
+                node: wait.node,
+                topic: self.deployment.topology().topics[wait.topic].name.clone(),
+                held_by: wait.held_by,
+                seconds: (now_ms - wait.since) as u64 / 1000,
+            });
+        self.session.status.set_waiting(self.number, waits.collect());
+    }
+
     /// Forgets all that is uncommitted. The stores hold none of it.
     pub fn into_local(self) -> Arc<LocalState> {
         Arc::clone(&self.local)
@@ -270,37 +308,5 @@ impl Drop for ActiveTask {
     fn drop(&mut self) {
         self.report_counts();
         self.session.view.retire(self.number);
-    }
-}
-
-impl Inlet {
-    fn open(
-        topic: TopicId,
-        partition: Partition,
-        offset: i64,
-        session: &Session,
-        deployment: &Deployment,
-        fittings: &Fittings,
-    ) -> Result<Self, Setback> {
-        let feed = fittings.fetcher.open(&partition, offset, fittings.waker.clone())?;
-        let told = Position::default();
-        let inlet = Self { topic, partition, feed, told, idle: None, sampled: 0 };
-        Ok(inlet.renamed(topic, session, deployment))
-    }
-
-    /// The same feed, as `deployment` knows it.
-    fn renamed(self, topic: TopicId, session: &Session, deployment: &Deployment) -> Self {
-        let idle = deployment.pipeline().idle.map(|after| match self.idle {
-            Some(watch) if watch.after == after => watch,
-            _ => session.probes.watch(self.partition.clone(), after, os::now()),
-        });
-        Self { topic, idle, told: Position::default(), ..self }
-    }
-
-    fn new_position(&mut self, now: Instant) -> Option<Position> {
-        let (next_offset, caught_up) = (self.feed.position(), self.feed.is_caught_up());
-        let idle = self.idle.as_mut().is_some_and(|watch| watch.is_idle(next_offset, now));
-        let position = Position { next_offset: Some(next_offset), caught_up, idle };
-        (std::mem::replace(&mut self.told, position) != position).then_some(position)
     }
 }

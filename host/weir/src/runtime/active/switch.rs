@@ -7,6 +7,7 @@ use weir_engine::{Leftovers, Position};
 use weir_pipeline::topology::StoreSpec;
 
 use super::{ActiveTask, Fittings, Inlet, Phase};
+use crate::runtime::deploy::drain;
 use crate::runtime::deploy::message::Proposal;
 use crate::runtime::deployment::Deployment;
 use crate::runtime::local::LocalState;
@@ -33,18 +34,14 @@ impl ActiveTask {
         self.draining.is_some()
     }
 
-    /// With a proposal, it takes input only from the topics which that drains.
+    /// With a proposal, it empties the topics which that drains, and takes only the input that this needs.
     pub fn drain_for(&mut self, proposal: Option<&Arc<Proposal>>) {
         self.has_orders = true;
         if self.draining.as_deref() == proposal.map(|proposal| &*proposal.id) {
             return;
         }
-        let topics = &self.deployment.topology().topics;
-        let drained = proposal.map(|proposal| {
-            let drains = proposal.drains.iter();
-            drains.filter_map(|it| topics.iter().position(|topic| topic.name == it.topic)).collect()
-        });
-        self.task.restrict(drained.as_ref().map(|topics: &Vec<_>| &topics[..]));
+        let drained = proposal.map(|proposal| drain::topics(proposal, self.deployment.topology()));
+        self.task.drain(drained.as_deref());
         self.draining = proposal.map(|proposal| proposal.id.clone());
         self.resume();
     }
@@ -62,7 +59,7 @@ impl ActiveTask {
         let halted = matches!(self.phase, Phase::Halted { .. });
         let is_still = halted || self.phase == Phase::Running && !self.restless;
         let proposal = self.draining.as_ref().filter(|_| is_still && !self.has_uncommitted())?;
-        Some(Quiet { proposal: proposal.clone(), halted })
+        Some(Quiet { proposal: proposal.clone(), halted, until: self.task.drained_until() })
     }
 
     /// False if it must open again instead, because `next` needs records that it has passed.
@@ -103,7 +100,7 @@ impl ActiveTask {
             let inlet = match before.iter().position(|inlet| inlet.partition == partition) {
                 Some(kept) => {
                     offsets.extend(self.offsets.remove_entry(&name));
-                    before.swap_remove(kept).renamed(topic, &session, next)
+                    before.swap_remove(kept).renamed(topic, next)
                 }
                 None => {
                     let start = next.starts[&partition];
@@ -113,7 +110,7 @@ impl ActiveTask {
                     let position = Position { next_offset: Some(offset), ..Position::default() };
                     self.task.set_position(topic, position);
                     offsets.insert(name, offset);
-                    Inlet::open(topic, partition, offset, &session, next, fittings)?
+                    Inlet::open(topic, partition, offset, next, fittings)?
                 }
             };
             self.inlets.push(inlet);
@@ -121,6 +118,7 @@ impl ActiveTask {
         let removed = std::mem::replace(&mut self.offsets, offsets);
         self.owner.follow(&removed, &self.offsets, next, self.number);
         (self.local, self.deployment, self.draining) = (local, Arc::clone(next), None);
+        self.survey = None;
         self.resume();
         Ok(leftovers)
     }

@@ -3,69 +3,90 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use weir_engine::survey;
+use weir_pipeline::topology::{TopicId, Topology};
+
 use super::message::{Drain, Message, Proposal};
-use crate::runtime::patience::{Patience, Setback, this_thread};
-use crate::runtime::ports::{Cluster, Fault, Feed, Partition};
+use crate::runtime::patience::{Patience, Setback};
+use crate::runtime::ports::{Cluster, Fault, Partition};
 use crate::runtime::reading;
 use crate::runtime::session::Session;
-use crate::runtime::task_record::TaskRecord;
+use crate::runtime::task_record::Quiet;
+use crate::runtime::task_records::TaskRecords;
 
 const QUEUE_BYTES: usize = 256 << 10;
 const GLANCE: Duration = Duration::from_millis(10);
 
+/// The topics that tasks empty for a proposal. One whose records may stay behind is not worth
+/// bringing all of its writers to one time.
+pub fn topics(proposal: &Proposal, topology: &Topology) -> Vec<TopicId> {
+    drains(proposal, topology).map(|(_, topic)| topic).collect()
+}
+
+fn drains<'a>(
+    proposal: &'a Proposal,
+    topology: &'a Topology,
+) -> impl Iterator<Item = (&'a Drain, TopicId)> {
+    proposal.drains.iter().filter_map(|drain| {
+        let topic = topology.topics.iter().position(|topic| topic.name == drain.topic)?;
+        (!drain.optional || !topology.is_ordered(topic)).then_some((drain, topic))
+    })
+}
+
 /// Returns the verdict on a proposal that is draining.
 ///
-/// A quiet task writes nothing more until a record comes in a draining topic. So if every task has
-/// committed as quiet, and each had then read as far as those topics reach now, none ever will.
+/// A quiet task writes nothing more until a record comes in a draining topic, or until a writer
+/// has sent a later one than it has stopped for. So if every task has committed as quiet at the
+/// latest time sent, and each had then read as far as those topics reach now, none ever will.
 pub fn watch(
     session: &Session,
     proposal: &Proposal,
     patience: &Patience,
 ) -> Result<Message, Setback> {
-    let cluster = &*session.cluster;
-    let (fetcher, inputs) =
-        (cluster.fetcher(QUEUE_BYTES)?, partitions(proposal, cluster, patience)?);
-    let mut tasks = Vec::new();
-    for task in 0..session.tasks {
-        let partition = Partition::new(&session.task_records, task);
-        let start = reading::tail(patience.retry(|| cluster.watermarks(&partition))?).start;
-        tasks.push((fetcher.open(&partition, start, this_thread())?, None));
-    }
+    let (cluster, deployment) = (&*session.cluster, session.deployment());
+    let (topology, layout) = (deployment.topology(), &deployment.plan.layout);
+    let (drained, mut records) =
+        (topics(proposal, topology), TaskRecords::open(session, patience)?);
     loop {
         patience.sleep(GLANCE)?;
-        fetcher.serve();
-        tasks.iter_mut().try_for_each(|(feed, last)| follow(&mut **feed, last))?;
-        let quiet = tasks.iter().map(|(_, last)| {
-            let record = last.as_ref()?;
-            let quiet = record.owner.quiet.as_ref().filter(|it| it.proposal == proposal.id)?;
-            Some((&record.progress.offsets, quiet.halted))
+        records.follow()?;
+        let progress = records.last().flatten().map(|record| &record.progress);
+        let time = survey::drain_time(topology, &drained, progress);
+        let quiet = records.last().map(|record| {
+            let quiet = record?.owner.quiet.as_ref().filter(|it| it.proposal == proposal.id)?;
+            Some((&record?.progress.offsets, quiet))
         });
-        let Some(quiet) = quiet.collect::<Option<Vec<_>>>() else { continue };
+        let quiet: Vec<_> = quiet.collect();
+        let is_stuck =
+            |it: &Option<(_, &Quiet)>| it.is_some_and(|(_, it)| it.halted && it.until < time);
+        if let Some(task) = quiet.iter().position(is_stuck)
+            && let Some((drain, _)) =
+                drains(proposal, topology).find(|it| topology.is_ordered(it.1))
+        {
+            let problem = format!("task {task} has halted, and cannot catch up with");
+            return Ok(abandon(proposal, drain, &problem));
+        }
+        let stopped = quiet.into_iter().map(|it| it.filter(|(_, quiet)| quiet.until >= time));
+        let Some(stopped) = stopped.collect::<Option<Vec<_>>>() else { continue };
         let mut is_drained = true;
-        for (drain, partition) in &inputs {
-            let Some((offsets, halted)) = quiet.get(partition.number as usize) else { continue };
-            let end = patience.retry(|| cluster.watermarks(partition))?.end;
-            if offsets.get(&partition.topic).is_none_or(|&offset| offset >= end) {
-                continue;
+        for (drain, topic) in drains(proposal, topology) {
+            for (task, (offsets, quiet)) in (0..layout.topics[topic]).zip(&stopped) {
+                let partition = Partition::new(&drain.topic, task);
+                let end = patience.retry(|| cluster.watermarks(&partition))?.end;
+                if offsets.get(&drain.topic).is_none_or(|&offset| offset >= end) {
+                    continue;
+                }
+                if quiet.halted && !drain.optional {
+                    let problem = format!("task {task} has halted, and cannot drain");
+                    return Ok(abandon(proposal, drain, &problem));
+                }
+                is_drained &= quiet.halted;
             }
-            if *halted && !drain.optional {
-                let problem = format!("task {} has halted, and cannot drain", partition.number);
-                return Ok(abandon(proposal, drain, &problem));
-            }
-            is_drained &= *halted;
         }
         if is_drained {
             return Ok(Message::Activated { proposal: proposal.id.clone() });
         }
     }
-}
-
-fn follow(feed: &mut dyn Feed, last: &mut Option<TaskRecord>) -> Result<(), Fault> {
-    while let Some(input) = feed.read()? {
-        let records = input.records();
-        *last = TaskRecord::decode(records.get(records.len() - 1)).ok();
-    }
-    Ok(())
 }
 
 /// The verdict while no task runs. `has_instances` tells whether any would start in order to drain.

@@ -17,12 +17,12 @@ pub(crate) mod log;
 pub(crate) mod message;
 
 pub(super) mod course;
+pub(super) mod drain;
 pub(super) mod fit;
 pub(super) mod keeper;
 pub(super) mod start;
 
 mod blobs;
-mod drain;
 mod job;
 mod manifest;
 mod preparation;

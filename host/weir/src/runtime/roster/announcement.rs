@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 /// Fields may be added under the same format.
 const FORMAT: u32 = 1;
+/// Rises when tasks could no longer work with those of an earlier weir. Version 0.1.0 states none.
+pub(super) const PROTOCOL: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -14,6 +16,8 @@ pub struct Announcement {
     pub instance: String,
     /// New at each start of the process.
     pub incarnation: String,
+    /// Instances of different protocols must not run side by side.
+    pub protocol: u32,
     /// `HOST:PORT`, if peers can reach it.
     pub address: Option<String>,
     /// The tasks that the group gave it, whether they run yet or not.

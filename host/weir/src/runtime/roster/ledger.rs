@@ -64,7 +64,8 @@ impl Ledger {
             (Some(Ok((announcement, _))), false) => self.hear(id, announcement, is_fresh),
             (Some(Err(reason)), false) => {
                 // It still counts as alive.
-                self.hear(id, Announcement::default(), is_fresh);
+                let unknown = Announcement { protocol: own.protocol, ..Announcement::default() };
+                self.hear(id, unknown, is_fresh);
                 Reaction::Warn(format!("cannot read what instance `{id}` announced: {reason}"))
             }
         }

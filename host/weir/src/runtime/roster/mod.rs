@@ -12,11 +12,17 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
+use self::announcement::PROTOCOL;
+use super::patience::{Patience, Setback};
 use crate::os::Mutex;
+use crate::throttle::Throttle;
 
 pub use self::announcement::{Announcement, Standing, check_address};
 pub use self::herald::Herald;
+
+const GLANCE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
@@ -57,6 +63,7 @@ impl Roster {
         let own = Announcement {
             instance: id.clone(),
             incarnation: incarnation.clone(),
+            protocol: PROTOCOL,
             address,
             ..Announcement::default()
         };
@@ -122,6 +129,24 @@ impl Roster {
     pub fn is_settled(&self) -> bool {
         let state = self.state.lock();
         state.loaded && state.members.iter().all(|member| member.confirmed)
+    }
+
+    /// Waits until no instance of an earlier protocol is alive. A [`Herald`] must be running.
+    pub(super) fn outlast_older(&self, patience: &Patience) -> Result<(), Setback> {
+        let warnings = Throttle::new();
+        loop {
+            let (is_loaded, members) = (self.is_loaded(), self.members());
+            match members.iter().find(|member| member.protocol < PROTOCOL) {
+                None if is_loaded => return Ok(()),
+                Some(older) if older.confirmed && warnings.allows() => tracing::warn!(
+                    "waiting for instance `{}` to stop: it runs an older weir, whose tasks cannot \
+                     work with this one's. Stop every instance of that version",
+                    older.instance
+                ),
+                _ => {}
+            }
+            patience.sleep(GLANCE)?;
+        }
     }
 }
 

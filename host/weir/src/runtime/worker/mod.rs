@@ -26,7 +26,6 @@ use super::active::{ActiveTask, Fittings, Phase};
 use super::commit::{Outcome, Transaction};
 use super::deploy::course::Tasks;
 use super::deployment::Deployment;
-use super::idle::PROBE_INTERVAL;
 use super::lease::Renewal;
 use super::open::Opened;
 use super::patience::{Patience, Setback, this_thread, wall_ms};
@@ -47,6 +46,7 @@ pub fn run(
     on_halt: &dyn Fn(String),
 ) -> Result<(), Setback> {
     session.course.watch(this_thread());
+    session.surveys.watch(this_thread());
     let deployment = session.course.orders().deployment;
     let guest = deployment.take_guest()?;
     let (cluster, waker) = (&session.cluster, this_thread());
@@ -188,7 +188,7 @@ impl Worker {
             }
         }
         self.renew_lease(now);
-        self.do_chores(now);
+        self.do_chores(now, now_ms);
         if self.is_losing_tasks() {
             return Ok(Next::At(self.chores_due));
         }
@@ -200,8 +200,7 @@ impl Worker {
         }
         self.follow_orders()?;
         self.show_readiness();
-        let worked =
-            self.broken.is_empty() && self.process(now, now_ms)? || !self.broken.is_empty();
+        let worked = self.broken.is_empty() && self.process(now)? || !self.broken.is_empty();
         self.report_standing();
         let commit_at = self.commit(now);
         if worked {
@@ -268,14 +267,15 @@ impl Worker {
         Ok(())
     }
 
-    fn do_chores(&mut self, now: Instant) {
+    fn do_chores(&mut self, now: Instant, now_ms: i64) {
         if self.chores_due <= now {
             self.fittings.fetcher.serve();
             self.session.taps.close_unread(now);
-            self.slots.active().for_each(|(_, task)| task.report_counts());
-            let watches_idleness = self.deployment.pipeline().idle.is_some();
-            self.chores_due =
-                now + if watches_idleness { PROBE_INTERVAL / 2 } else { CHORE_INTERVAL };
+            for (_, task) in self.slots.active() {
+                task.report_counts();
+                task.report_waits(now_ms);
+            }
+            self.chores_due = now + CHORE_INTERVAL;
         }
     }
 
@@ -287,7 +287,7 @@ impl Worker {
     }
 
     /// Gives each task one turn. The round breaks off while too much waits to be committed.
-    fn process(&mut self, now: Instant, now_ms: i64) -> Result<bool, Setback> {
+    fn process(&mut self, now: Instant) -> Result<bool, Setback> {
         let (limit, mut pending) = (self.commit_size.limit(), self.slots.pending_bytes());
         let first = std::mem::take(&mut self.turn);
         let mut worked = first > 0 && pending < limit;
@@ -300,7 +300,7 @@ impl Worker {
                 break;
             }
             pending -= task.pending_bytes();
-            match task.advance(&mut self.guest, now, now_ms) {
+            match task.advance(&mut self.guest, &self.fittings, now) {
                 Err(Setback::Store(error)) => self.broken.push((number, error)),
                 other => worked |= other?,
             }

@@ -105,6 +105,14 @@ impl Cluster for Client {
         })
     }
 
+    fn ends(&self, partitions: &[Partition]) -> Result<Offsets, Fault> {
+        self.0.ask(Step::Watermarks, |broker| {
+            let end =
+                |it: &Partition| Some((it.clone(), broker.log(&it.topic, it.number).ok()?.end));
+            Ok(partitions.iter().filter_map(end).collect())
+        })
+    }
+
     fn stable_offsets(&self, partitions: &[Partition]) -> Result<Option<Offsets>, Fault> {
         self.0.ask(Step::StableOffsets, |broker| Ok(broker.stable_offsets(partitions)))
     }

@@ -1,0 +1,110 @@
+//! What a task knows of the other tasks' progress, so that it can tell whether an earlier record
+//! may still reach it.
+//!
+//! Every record has a *turn*: the time of the source record that caused it, but no earlier than
+//! any before that in its partition. An ordered stage takes records by their turns.
+//!
+//! A *survey* reads each task's last commit, and then asks Kafka where the input partitions end.
+//! If a record was seen before the survey began, all input with earlier times lies before those
+//! ends. So a partition that is read to its end cannot hold the record up, and that rests on
+//! offsets alone, never on clocks or silence. Surveys are numbered in *rounds*, and each record
+//! notes the first round that began after it was seen.
+
+mod milestones;
+mod surveyor;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub(crate) use milestones::Milestones;
+pub use surveyor::{Scope, Surveyor};
+use weir_pipeline::topology::{TopicId, Topology};
+
+use crate::operator::repartition::Sent;
+use crate::progress::{NO_TIME, Progress};
+
+/// The result of one round.
+#[derive(Debug, Default)]
+pub struct Survey {
+    pub round: u64,
+    /// It speaks only for tasks that run this one.
+    pub deployment: u64,
+    topics: BTreeMap<String, Arc<Outlook>>,
+}
+
+impl Survey {
+    /// The partition's high watermark, if the survey has it.
+    pub fn end(&self, topic: &str, partition: u32) -> Option<i64> {
+        *self.topics.get(topic)?.ends.get(partition as usize)?
+    }
+
+    pub(crate) fn topic(&self, name: &str) -> Option<&Arc<Outlook>> {
+        self.topics.get(name)
+    }
+}
+
+/// What may still come in one topic, beyond its ends.
+#[derive(Debug)]
+pub(crate) struct Outlook {
+    ends: Vec<Option<i64>>,
+    /// Of all its writers together.
+    pub frontier: Frontier,
+    /// By task. Empty unless the pipeline writes the topic.
+    pub writers: Vec<Writer>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Writer {
+    pub frontier: Frontier,
+    /// It has input left, and has not moved for a while.
+    pub has_stalled: bool,
+    pub sent: Sent,
+}
+
+/// Tells which records cannot be overtaken by any that is still to come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Frontier {
+    pub round: u64,
+    /// Nothing with an earlier turn is left of the input that existed in `round`.
+    pub time: i64,
+    /// Nothing at all is left of the input that existed in this round.
+    pub finished_round: u64,
+    /// The task that keeps `time` from being later, if any.
+    pub held_by: Option<u32>,
+}
+
+impl Frontier {
+    pub const UNKNOWN: Self = Self { round: 0, time: NO_TIME, finished_round: 0, held_by: None };
+
+    /// Where nothing is left.
+    pub fn finished(round: u64) -> Self {
+        Self { round, time: i64::MAX, finished_round: round, held_by: None }
+    }
+
+    /// Whether a record that was seen before `round` may pass.
+    #[inline]
+    pub fn clears(self, turn: i64, round: u64) -> bool {
+        turn <= NO_TIME || round <= self.finished_round || (round <= self.round && turn < self.time)
+    }
+
+    /// What both promise. They are of one round.
+    pub fn and(self, other: Self) -> Self {
+        let finished_round = self.finished_round.min(other.finished_round);
+        Self { finished_round, ..if other.time < self.time { other } else { self } }
+    }
+}
+
+/// The time at which a drain of `topics` stops their writers: the latest turn that any has sent.
+/// `None` if no order must be kept in them.
+pub fn drain_time<'a>(
+    topology: &Topology,
+    topics: &[TopicId],
+    commits: impl Iterator<Item = &'a Progress> + Clone,
+) -> Option<i64> {
+    let ordered = topics.iter().filter(|&&topic| topology.is_ordered(topic));
+    let latest = |&topic: &TopicId| {
+        let sent = commits.clone().map(|progress| Sent::of(topology, topic, progress).latest_turn);
+        sent.max().unwrap_or(NO_TIME)
+    };
+    ordered.map(latest).max()
+}

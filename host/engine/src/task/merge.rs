@@ -1,0 +1,270 @@
+//! Brings a partition of a repartition topic into the order of turns.
+//!
+//! Each writer's records are a sequence of their own, a *lane*. The first of the lanes' heads
+//! passes once every empty lane is known to have nothing earlier. Waiting records are not stored:
+//! beyond the budget the latest are dropped, and fetched again when they are needed.
+
+mod lane;
+
+use std::cmp::Reverse;
+use std::collections::binary_heap::PeekMut;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use lane::{Entry, Lane};
+use weir_pipeline::topology::{TopicId, Topology};
+
+use super::arrival::foreign_record;
+use super::queue::Demand;
+use super::turn::Turn;
+use crate::envelope::{self, TopicHashes, V1_WRITER};
+use crate::failure::TaskError;
+use crate::record::Input;
+use crate::survey::Frontier;
+
+/// Reading over this many offsets is quicker than starting a new fetch.
+const SHORT_GAP: i64 = 2048;
+
+#[derive(Default)]
+pub(super) struct Merge {
+    lanes: Vec<Lane>,
+    /// By writer: its place in `lanes`.
+    places: BTreeMap<u32, usize>,
+    /// The lanes of the writers before this are waited for.
+    awaited: u32,
+    budget: usize,
+    /// Where the next pushed record lies.
+    cursor: i64,
+    /// Every record before this has been seen at least once.
+    scanned: i64,
+    /// Since the last seek, a record has been dropped just after it was fetched.
+    is_full: bool,
+    /// In their final order.
+    released: Input,
+    standstill: Standstill,
+}
+
+/// Where the last release ended.
+#[derive(Clone, Copy, Default)]
+struct Standstill {
+    /// Of the first record that waits.
+    first_turn: Option<i64>,
+    /// The least offset to which the lanes are known whose next record is not.
+    known_until: Option<i64>,
+    /// Where reading must go on, if it must.
+    wanted: Option<i64>,
+}
+
+impl Merge {
+    /// `taken` is, by writer, the offset before which its records are done.
+    pub fn new(start: i64, taken: &BTreeMap<u32, i64>) -> Self {
+        let mut merge = Self { cursor: start, scanned: start, ..Self::default() };
+        for (&writer, &offset) in taken {
+            let lane = merge.lane(writer);
+            (lane.taken_until, lane.known_until) = (offset, offset.max(start));
+        }
+        merge
+    }
+
+    /// Has it wait for that many writers, with at most `budget` bytes.
+    pub fn configure(&mut self, awaited: u32, budget: usize) {
+        (self.awaited, self.budget) = (awaited, budget);
+        (0..awaited).for_each(|writer| _ = self.place_of(writer));
+    }
+
+    fn place_of(&mut self, writer: u32) -> usize {
+        *self.places.entry(writer).or_insert_with(|| {
+            self.lanes.push(Lane::new(writer, self.scanned));
+            self.lanes.len() - 1
+        })
+    }
+
+    fn lane(&mut self, writer: u32) -> &mut Lane {
+        let place = self.place_of(writer);
+        &mut self.lanes[place]
+    }
+
+    /// Takes the records that follow the cursor. Call [`Self::release`] next.
+    pub fn push(
+        &mut self,
+        input: &Input,
+        topology: &Topology,
+        topic: TopicId,
+    ) -> Result<(), TaskError> {
+        let hashes = TopicHashes::new(topology);
+        let (mut entries, mut last) = (Vec::with_capacity(input.offsets.len()), None);
+        for (row, &offset) in input.offsets.iter().enumerate() {
+            let value = input.records.values.get(row).unwrap_or_default();
+            let stamp = envelope::read(value, &hashes)
+                .map_err(|_| foreign_record(topology, topic, input.partition, offset))?
+                .stamp;
+            let place = match last {
+                Some((writer, place)) if writer == stamp.writer => place,
+                _ => last.insert((stamp.writer, self.place_of(stamp.writer))).1,
+            };
+            if (self.cursor..=offset).contains(&self.lanes[place].known_until) {
+                let turn = match stamp.writer {
+                    V1_WRITER => Turn::FIRST,
+                    _ => Turn::new(stamp.turn, stamp.cause, topology),
+                };
+                entries.push((place, row, Entry::new(turn, stamp.is_untimed, input, row)));
+            }
+        }
+        // Mostly sorted already, since a writer's commit is one run.
+        entries.sort_by_key(|&(place, ..)| place);
+        for run in entries.chunk_by(|a, b| a.0 == b.0) {
+            let run_entries = run.iter().map(|&(_, row, entry)| (row, entry));
+            self.lanes[run[0].0].append(input, run_entries);
+        }
+        self.released.partition = input.partition;
+        input.offsets.last().into_iter().for_each(|last| self.pass(last + 1));
+        Ok(())
+    }
+
+    /// Notes that all before `offset` has been pushed, from the cursor on.
+    pub fn pass(&mut self, offset: i64) {
+        if offset <= self.cursor {
+            return;
+        }
+        for lane in self.lanes.iter_mut().filter(|lane| lane.known_until >= self.cursor) {
+            lane.known_until = lane.known_until.max(offset);
+        }
+        (self.cursor, self.scanned) = (offset, self.scanned.max(offset));
+    }
+
+    /// Whether the lane's next record is unknown, and may be earlier than the others' heads.
+    fn is_starved(&self, lane: &Lane) -> bool {
+        !lane.has_firm_head() && (lane.writer < self.awaited || lane.known_until < self.scanned)
+    }
+
+    /// Moves records on until `rows` are ready or the first must wait, and then keeps to the budget.
+    /// `frontier` tells what can still come to a lane that is known up to an offset.
+    pub fn release(&mut self, rows: usize, frontier: impl Fn(i64) -> Frontier) {
+        self.release_cleared(rows, &frontier);
+        if self.keep_to_budget() {
+            // That may have made a head's turn final.
+            self.release_cleared(rows, &frontier);
+        }
+        self.standstill = self.find_standstill(rows, frontier);
+    }
+
+    fn has_room(&self, rows: usize) -> bool {
+        self.released.offsets.len() < rows && self.released.records.bytes() <= self.budget / 4
+    }
+
+    /// Each lane's first turn, with what breaks a tie, and the lane's place.
+    fn heads(&self) -> impl Iterator<Item = (Turn, u32, usize)> {
+        let lanes = self.lanes.iter().enumerate();
+        lanes.filter_map(|(place, lane)| Some((lane.head()?.0, lane.writer, place)))
+    }
+
+    fn release_cleared(&mut self, rows: usize, frontier: impl Fn(i64) -> Frontier) {
+        let starved = self.lanes.iter().filter(|lane| self.is_starved(lane));
+        let mut known_until = starved.map(|lane| lane.known_until).min();
+        let mut limit = known_until.map(&frontier);
+        let mut heads: BinaryHeap<_> = self.heads().map(Reverse).collect();
+        while self.has_room(rows)
+            && let Some(mut first) = heads.peek_mut()
+        {
+            let Reverse((turn, writer, place)) = *first;
+            let round = self.lanes[place].head().map_or(0, |(_, round)| round);
+            if limit.is_some_and(|limit| !limit.clears(turn.time, round)) {
+                break;
+            }
+            self.lanes[place].pop_into(&mut self.released);
+            let lane = &self.lanes[place];
+            match lane.head() {
+                Some((turn, _)) => *first = Reverse((turn, writer, place)),
+                None => _ = PeekMut::pop(first),
+            }
+            if self.is_starved(lane) && known_until.is_none_or(|least| lane.known_until < least) {
+                (known_until, limit) = (Some(lane.known_until), Some(frontier(lane.known_until)));
+            }
+        }
+    }
+
+    /// Drops the records that will be needed last. Returns whether there were too many.
+    fn keep_to_budget(&mut self) -> bool {
+        let mut bytes: usize = self.lanes.iter().map(Lane::bytes).sum();
+        let is_over = bytes > self.budget;
+        while bytes > self.budget
+            && let Some(lane) = (self.lanes.iter_mut().filter(|lane| lane.has_more_than_head()))
+                .max_by_key(|lane| lane.last_turn())
+        {
+            self.is_full |= lane.known_until == self.cursor;
+            bytes -= lane.drop_last(bytes - self.budget);
+        }
+        is_over
+    }
+
+    fn find_standstill(&self, rows: usize, frontier: impl Fn(i64) -> Frontier) -> Standstill {
+        let first = self.heads().min().and_then(|(.., place)| self.lanes[place].head());
+        let starved = self.lanes.iter().filter(|lane| self.is_starved(lane));
+        let starved = starved.map(|lane| lane.known_until);
+        let blocks = |&offset: &i64| {
+            first.is_none_or(|(turn, round)| !frontier(offset).clears(turn.time, round))
+        };
+        let wanted =
+            starved.clone().filter(blocks).min().or(first.is_none().then_some(self.scanned));
+        Standstill {
+            first_turn: first.map(|(turn, _)| turn.time),
+            known_until: starved.min(),
+            wanted: wanted.filter(|_| self.has_room(rows)).map(|offset| offset.min(self.scanned)),
+        }
+    }
+
+    /// `is_at_end` tells that the feed has no more for now. A seek counts as made.
+    pub fn demand(&mut self, is_at_end: bool) -> Demand {
+        let Some(wanted) = self.standstill.wanted else { return Demand::Nothing };
+        // A seek takes a while, so first fill the buffer from here.
+        let is_worthwhile = !self.is_full
+            && !(is_at_end && self.cursor == self.scanned)
+            && self.lanes.iter().any(|lane| lane.known_until == self.cursor);
+        if (0..=SHORT_GAP).contains(&(wanted - self.cursor)) || is_worthwhile {
+            return Demand::More;
+        }
+        (self.cursor, self.is_full) = (wanted, false);
+        Demand::From(wanted)
+    }
+
+    pub fn has_released(&self) -> bool {
+        !self.released.offsets.is_empty()
+    }
+
+    pub fn take_released(&mut self) -> Input {
+        let next = Input::new(self.released.partition);
+        std::mem::replace(&mut self.released, next)
+    }
+
+    /// The turn of the first record that has not been released.
+    pub fn first_turn(&self) -> Option<i64> {
+        self.standstill.first_turn
+    }
+
+    /// Whether a record waits for a lane.
+    pub fn is_waiting(&self) -> bool {
+        self.standstill.first_turn.is_some() && self.standstill.wanted.is_some()
+    }
+
+    /// Every record before this offset has been released or is in a lane, or else lies behind
+    /// the head of its lane.
+    pub fn known_until(&self) -> i64 {
+        self.standstill.known_until.map_or(self.scanned, |offset| offset.min(self.scanned))
+    }
+
+    /// Notes that the writer's records are done up to and including `offset`.
+    pub fn note_taken(&mut self, writer: u32, offset: i64) {
+        self.lane(writer).taken_until = offset + 1;
+    }
+
+    /// Of any record that has not been taken out with [`Self::take_released`].
+    pub fn least_offset(&self) -> i64 {
+        let offsets = self.lanes.iter().map(Lane::least_offset);
+        offsets.chain(self.released.offsets.iter().copied()).fold(self.scanned, i64::min)
+    }
+
+    /// By writer: the offset before which its records are done, where that lies beyond `offset`.
+    pub fn taken_beyond(&self, offset: i64) -> BTreeMap<u32, i64> {
+        let ahead = self.lanes.iter().filter(|lane| lane.taken_until > offset);
+        ahead.map(|lane| (lane.writer, lane.taken_until)).collect()
+    }
+}

@@ -1,0 +1,357 @@
+//! One input of a stage: the records that have arrived, and what is known of those to come.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use weir_pipeline::topology::{Op, OperatorId, StageId, TopicId};
+
+use super::arrival::Arrival;
+use super::decoders::Decoders;
+use super::drain::Gate;
+use super::merge::Merge;
+use super::{Position, TaskConfig};
+use crate::failure::TaskError;
+use crate::guest::Guest;
+use crate::progress::{InputProgress, NO_TIME, Progress};
+use crate::record::Input;
+use crate::survey::{Frontier, Milestones, Outlook, Survey, Writer};
+
+/// A queue is kept this short, so that what the stage reads is still in the CPU's cache.
+const READ_AHEAD_BYTES: usize = 64 << 10;
+
+/// What a task needs next from one of its inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Demand {
+    Nothing,
+    /// The records that follow the last one pushed.
+    More,
+    /// The records from this offset on, which may have been pushed before.
+    From(i64),
+}
+
+/// How a queue's stage treats it, under one deployment.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Rules {
+    pub is_source: bool,
+    /// Its stage takes a record only once no earlier one can come.
+    pub is_ordered: bool,
+    /// See [`weir_pipeline::topology::InputOrder::depth`].
+    pub depth: u32,
+    /// Surveys tell which windows its writers have closed.
+    pub follows_closings: bool,
+    /// Surveys tell how far its writers have been idle.
+    pub follows_idleness: bool,
+    /// How far to read for the next record with a time, where other inputs depend on that.
+    lookahead_bytes: usize,
+    batch_rows: usize,
+}
+
+pub(crate) struct Queue {
+    pub topic: TopicId,
+    pub reader: OperatorId,
+    pub(super) rules: Rules,
+    arrivals: VecDeque<Arrival>,
+    /// How many rows of the first arrival are done.
+    pub(super) done: usize,
+    pub position: Position,
+    /// The turn of the last record that was taken and had a time.
+    pub(super) time: i64,
+    /// Comes before `arrivals`, where a repartition's writers are merged.
+    merge: Option<Merge>,
+    surveys: Milestones<Arc<Outlook>>,
+    /// The first round after all that has been pushed was seen.
+    pub(super) round: u64,
+    pub(super) gate: Gate,
+    /// Its stage has sent too much that readers cannot take yet.
+    pub(super) is_ahead: bool,
+    /// Since when a record has waited for it, by the wall clock.
+    pub(super) awaited_since: Option<i64>,
+}
+
+impl Queue {
+    pub(super) fn new(
+        config: &TaskConfig,
+        stage: StageId,
+        (reader, topic): (OperatorId, TopicId),
+        progress: &Progress,
+    ) -> Self {
+        let name = &config.topology.topics[topic].name;
+        let next_offset = progress.offsets.get(name).copied();
+        let InputProgress { time, taken, stopped_at, .. } =
+            progress.inputs.get(name).unwrap_or(InputProgress::NONE).clone();
+        let mut queue = Self {
+            topic,
+            reader,
+            rules: Rules::default(),
+            arrivals: VecDeque::new(),
+            done: 0,
+            position: Position { next_offset, ..Position::default() },
+            time,
+            merge: (!taken.is_empty()).then(|| Merge::new(next_offset.unwrap_or(0), &taken)),
+            surveys: Milestones::default(),
+            round: 0,
+            gate: Gate::restored(stopped_at),
+            is_ahead: false,
+            awaited_since: None,
+        };
+        queue.configure(config, stage);
+        queue
+    }
+
+    fn configure(&mut self, config: &TaskConfig, stage: StageId) {
+        let (topology, order) = (&*config.topology, &config.topology.input_order[self.topic]);
+        let is_source = matches!(topology.operators[self.reader].op, Op::Source(_));
+        let is_ordered = config.is_ordered(stage);
+        let send = topology.sender(self.topic).filter(|_| config.merge_bytes.is_some());
+        let has_others = topology.inputs(&topology.stages[stage]).nth(1).is_some();
+        let budget = config.merge_bytes.unwrap_or(usize::MAX);
+        self.rules = Rules {
+            is_source,
+            is_ordered,
+            depth: order.depth,
+            follows_closings: send.is_some_and(|(_, it)| it.announce_closed && !it.mark_closed),
+            follows_idleness: send.is_some_and(|(_, it)| it.announce_idle),
+            lookahead_bytes: if is_ordered && has_others {
+                budget.max(READ_AHEAD_BYTES)
+            } else {
+                0
+            },
+            batch_rows: config.batch_rows.max(1),
+        };
+        let mut awaited = 0;
+        if let Some((sender, _)) = send.filter(|_| is_ordered) {
+            awaited = config.layout.stages[topology.stage_of_operators()[sender]];
+            let start = self.position.next_offset.unwrap_or(0);
+            self.merge.get_or_insert_with(|| Merge::new(start, &Default::default()));
+        }
+        self.merge.iter_mut().for_each(|merge| merge.configure(awaited, budget));
+        self.release();
+    }
+
+    /// Takes over the records and the position of an earlier deployment's queue.
+    pub(super) fn continue_from(&mut self, old: Self, config: &TaskConfig, stage: StageId) {
+        let (topic, reader) = (self.topic, self.reader);
+        // Other inputs may feed it now, of which earlier surveys say nothing.
+        let (surveys, gate) = (Milestones::default(), Gate::default());
+        *self = Self { topic, reader, surveys, gate, is_ahead: false, awaited_since: None, ..old };
+        self.arrivals.iter_mut().for_each(|arrival| arrival.is_stale = true);
+        self.configure(config, stage);
+    }
+
+    /// `round` is the first that will begin from now on.
+    pub(super) fn push(
+        &mut self,
+        mut input: Input,
+        round: u64,
+        config: &TaskConfig,
+        guest: &mut dyn Guest,
+        now: i64,
+    ) -> Result<(), TaskError> {
+        let Some(&last) = input.offsets.last() else { return Ok(()) };
+        input.round = self.surveys.round_after(last).map_or(round, |known| known.min(round));
+        self.round = self.round.max(input.round);
+        if let Some(merge) = &mut self.merge {
+            merge.push(&input, &config.topology, self.topic)?;
+            self.release();
+        } else {
+            let arrival = Arrival::new(config, self.reader, self.topic, input, None, guest, now)?;
+            self.arrivals.push_back(arrival);
+            self.bound_untimed();
+        }
+        self.position.next_offset = self.position.next_offset.max(Some(last + 1));
+        Ok(())
+    }
+
+    pub(super) fn set_position(&mut self, position: Position) {
+        let next_offset = self.position.next_offset.max(position.next_offset);
+        self.position = Position { next_offset, ..position };
+        if let Some((merge, offset)) = self.merge.as_mut().zip(position.next_offset) {
+            merge.pass(offset);
+            self.release();
+        }
+    }
+
+    pub(super) fn hear(&mut self, survey: &Survey, config: &TaskConfig) {
+        let name = &config.topology.topics[self.topic].name;
+        let end = config.partition.and_then(|partition| survey.end(name, partition));
+        if let Some((outlook, end)) = survey.topic(name).zip(end) {
+            let position = self.next_offset().unwrap_or(0);
+            self.surveys.add(end, survey.round, Arc::clone(outlook), position);
+            self.release();
+        }
+    }
+
+    fn release(&mut self) {
+        let (surveys, is_ordered) = (&self.surveys, self.rules.is_ordered);
+        let frontier = |offset| match surveys.at(offset) {
+            // Left by a deployment that needed order. It only has to skip what is done.
+            _ if !is_ordered => Frontier::finished(u64::MAX),
+            outlook => outlook.map_or(Frontier::UNKNOWN, |outlook| outlook.frontier),
+        };
+        self.merge.iter_mut().for_each(|merge| merge.release(self.rules.batch_rows, frontier));
+    }
+
+    pub(super) fn demand(&mut self) -> Demand {
+        if let Some(merge) = &mut self.merge {
+            let demand = merge.demand(self.position.caught_up);
+            self.position.caught_up &= !matches!(demand, Demand::From(_));
+            return demand;
+        }
+        let lookahead = if self.has_provisional_head() { self.rules.lookahead_bytes } else { 0 };
+        if self.bytes() < READ_AHEAD_BYTES.max(lookahead) { Demand::More } else { Demand::Nothing }
+    }
+
+    /// Call before a pick, so that the next records are at hand, and have met this deployment's
+    /// formats and selectors.
+    pub(super) fn refresh(
+        &mut self,
+        config: &TaskConfig,
+        guest: &mut dyn Guest,
+        now: i64,
+    ) -> Result<(), TaskError> {
+        let (reader, topic) = (self.reader, self.topic);
+        let mut decode = |input, held| Arrival::new(config, reader, topic, input, held, guest, now);
+        if let Some(merge) = self.merge.as_mut().filter(|it| it.has_released())
+            && self.arrivals.is_empty()
+        {
+            self.arrivals.push_back(decode(merge.take_released(), None)?);
+            self.release();
+        }
+        if let Some(first) = self.arrivals.front_mut()
+            && (first.is_stale || first.awaited.as_ref().is_some_and(Decoders::are_ready))
+            && (self.rules.is_ordered || !self.gate.is_closed())
+        {
+            let decoders = first.awaited.take().filter(|_| !first.is_stale);
+            // If this fails, the rows must not pass for decoded.
+            first.is_stale = true;
+            *first = decode(first.input_from(self.done), decoders)?;
+            self.done = 0;
+            self.bound_untimed();
+        }
+        let is_blind = || {
+            self.bytes() >= self.rules.lookahead_bytes || self.arrivals.iter().any(Arrival::is_raw)
+        };
+        if self.awaited_since.is_some() && self.has_provisional_head() && is_blind() {
+            self.arrivals[0].bound_provisional(NO_TIME);
+        }
+        Ok(())
+    }
+
+    /// Gives untimed records no later turn than the next one with a time.
+    fn bound_untimed(&mut self) {
+        let mut next_turn = None;
+        for arrival in self.arrivals.iter_mut().rev() {
+            next_turn.into_iter().for_each(|turn| arrival.bound_provisional(turn));
+            next_turn = arrival.first_timed_turn().or(next_turn).filter(|_| !arrival.is_raw());
+        }
+    }
+
+    fn has_provisional_head(&self) -> bool {
+        self.head().is_some_and(|first| first.is_provisional(self.done))
+    }
+
+    /// The first arrival, unless its next record cannot be read yet.
+    pub(super) fn head(&self) -> Option<&Arrival> {
+        self.arrivals.front().filter(|first| !first.is_raw() && first.newer != Some(self.done))
+    }
+
+    pub(super) fn first_arrival(&self) -> &Arrival {
+        &self.arrivals[0]
+    }
+
+    /// The turn of a row of the first arrival, if `time` is that of the last one with a time.
+    #[inline]
+    pub(super) fn turn_of(&self, arrival: &Arrival, row: usize, time: i64) -> i64 {
+        if self.rules.is_source { arrival.turns[row].max(time) } else { arrival.turns[row] }
+    }
+
+    pub fn needs_schema(&self) -> bool {
+        self.arrivals.front().is_some_and(|first| first.awaited.is_some())
+    }
+
+    /// Whether no record is at hand, readable or not.
+    pub(super) fn is_drawn_down(&self) -> bool {
+        self.arrivals.is_empty() && !self.merge.as_ref().is_some_and(Merge::has_released)
+    }
+
+    /// The turn of the first record that waits for other writers.
+    pub(super) fn first_waiting(&self) -> Option<i64> {
+        self.merge.as_ref()?.first_turn()
+    }
+
+    pub(super) fn waits_for_writers(&self) -> bool {
+        self.merge.as_ref().is_some_and(Merge::is_waiting)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.is_drawn_down() && self.first_waiting().is_none()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.arrivals.iter().map(|arrival| arrival.bytes).sum()
+    }
+
+    /// What is known of the records that have not been pushed.
+    pub(super) fn frontier(&self) -> Frontier {
+        let pushed = self.position.next_offset.unwrap_or(0);
+        let offset = self.merge.as_ref().map_or(pushed, Merge::known_until);
+        self.surveys.at(offset).map_or(Frontier::UNKNOWN, |outlook| outlook.frontier)
+    }
+
+    /// The task that its records wait for, if that is one upstream.
+    pub(super) fn held_by(&self) -> Option<u32> {
+        self.surveys.latest()?.frontier.held_by
+    }
+
+    /// Its writers, as of commits of which every record is done here.
+    pub(super) fn settled_writers(&self) -> &[Writer] {
+        self.surveys.at(self.next_offset().unwrap_or(0)).map_or(&[], |outlook| &outlook.writers)
+    }
+
+    /// Where to resume, once all that is done has been committed.
+    pub fn next_offset(&self) -> Option<i64> {
+        let first = self.arrivals.front().map(|arrival| &arrival.offsets[self.done..]);
+        let Some(merge) = &self.merge else {
+            return first.map(|offsets| offsets[0]).or(self.position.next_offset);
+        };
+        let later = self.arrivals.iter().skip(1).flat_map(|arrival| &arrival.offsets);
+        let queued = first.into_iter().flatten().chain(later).copied();
+        self.position.next_offset.map(|_| queued.fold(merge.least_offset(), i64::min))
+    }
+
+    /// Its next record, which had this turn, is done.
+    #[inline]
+    pub(super) fn consume(&mut self, turn: i64) {
+        let (first, row) = (&self.arrivals[0], self.done);
+        if !first.is_untimed(row) {
+            self.time = turn;
+        }
+        if let Some(merge) = &mut self.merge {
+            merge.note_taken(first.writer(row), first.offsets[row]);
+        }
+        self.done += 1;
+        if self.done == first.len() {
+            self.arrivals.pop_front();
+            self.done = 0;
+        }
+    }
+
+    /// `unfinished` is the turn of a record on which the stage is still at work.
+    pub(super) fn save(&self, name: &str, unfinished: Option<i64>, progress: &mut Progress) {
+        let offset = self.next_offset();
+        progress.offsets.extend(offset.map(|offset| (name.to_owned(), offset)));
+        let head = self.head().filter(|first| !first.is_untimed(self.done));
+        let next = head.map_or(self.time, |first| self.turn_of(first, self.done, self.time));
+        let stopped_at = self.gate.stopped_at();
+        let next = stopped_at.map_or(next, |time| next.max(time + 1));
+        let taken = self.merge.as_ref().map(|merge| merge.taken_beyond(offset.unwrap_or(0)));
+        let input = InputProgress {
+            time: self.time,
+            next_turn: unfinished.map_or(next, |turn| turn.min(next)),
+            is_mid_record: unfinished.is_some(),
+            stopped_at,
+            taken: taken.unwrap_or_default(),
+        };
+        progress.inputs.insert(name.to_owned(), input);
+    }
+}

@@ -1,0 +1,85 @@
+//! What a task waits for, and how surveys reach it.
+
+use weir_pipeline::topology::{Op, OperatorId, TopicId, Topology};
+
+use super::Task;
+use super::pace::Pace;
+use crate::survey::Survey;
+
+/// A record that cannot be taken, since an earlier one may still come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wait {
+    /// The first node after the input that depends on its order.
+    pub node: String,
+    /// The input that may bring the earlier record.
+    pub topic: TopicId,
+    /// The task that has yet to read it.
+    pub held_by: u32,
+    /// By the wall clock.
+    pub since: i64,
+}
+
+impl Task {
+    /// Tells that the survey of `round` has not begun yet. Call it between fetching and pushing.
+    pub fn set_next_round(&mut self, round: u64) {
+        self.state.round = round;
+    }
+
+    /// Surveys must come in the order of their rounds, but any may be left out.
+    pub fn hear(&mut self, survey: &Survey) {
+        if survey.deployment != self.deployment() {
+            return;
+        }
+        let (topics, task) = (&self.config.topology.topics, self.config.partition.unwrap_or(0));
+        for stage in &mut self.stages {
+            stage.queues.iter_mut().for_each(|queue| queue.hear(survey, &self.config));
+            for pace in &mut stage.paces {
+                if let Some(outlook) = survey.topic(&topics[pace.topic].name) {
+                    pace.hear(outlook, task);
+                }
+            }
+        }
+        self.follow_drain(survey);
+    }
+
+    /// If it needs surveys: one of this round or later, and then one whenever a task has committed.
+    pub fn wanted_survey(&self) -> Option<u64> {
+        let waiting = self
+            .stages
+            .iter()
+            .filter(|stage| stage.queues.iter().any(|queue| queue.awaited_since.is_some()));
+        let records = waiting.flat_map(|stage| &stage.queues).map(|queue| queue.round);
+        let paces = self.stages.iter().flat_map(|it| &it.paces).filter_map(Pace::wanted_survey);
+        let closings = self.queues().any(|queue| queue.rules.follows_closings).then_some(0);
+        records.chain(paces).chain(closings).chain(self.drain.as_ref().map(|it| it.round())).max()
+    }
+
+    pub fn waits(&self) -> Vec<Wait> {
+        let (topology, own) = (&*self.config.topology, self.config.partition.unwrap_or(0));
+        let wait = |queue: &super::Queue| {
+            Some(Wait {
+                since: queue.awaited_since?,
+                node: topology.operators[first_stateful(topology, queue.reader)].node.clone(),
+                topic: queue.topic,
+                held_by: queue.held_by().unwrap_or(own),
+            })
+        };
+        self.queues().filter_map(wait).collect()
+    }
+}
+
+/// The first operator with state that the reader's rows reach in its stage, or else the reader.
+fn first_stateful(topology: &Topology, reader: OperatorId) -> OperatorId {
+    let mut reached = vec![reader];
+    for (id, operator) in topology.operators.iter().enumerate().skip(reader + 1) {
+        if operator.inputs.iter().any(|edge| reached.contains(&edge.from)) {
+            let has_state = matches!(operator.op, Op::LookupJoin(_) | Op::TableJoin(_))
+                || topology.stores.iter().any(|store| store.owner == id);
+            if has_state {
+                return id;
+            }
+            reached.push(id);
+        }
+    }
+    reader
+}

@@ -1,0 +1,219 @@
+//! Works out which stages must take their records in the order of time, and what they wait for.
+
+use std::collections::BTreeSet;
+
+use crate::topology::{
+    Fold, InputOrder, Op, OperatorId, StageId, StoreKind, TopicId, TopicRole, Topology,
+};
+
+/// Call once stages and topics are settled.
+pub(crate) fn settle(topology: &mut Topology) {
+    let graph = Graph::new(topology);
+    let (mut inputs, ordered) = (graph.inputs(), graph.ordered_stages());
+    let (precedence, timely_closings) = (graph.precedence(), graph.timely_closings());
+    for (rank, topic) in precedence.into_iter().enumerate() {
+        inputs[topic].precedence = rank as u32;
+    }
+    topology.input_order = inputs;
+    for (stage, is_ordered) in topology.stages.iter_mut().zip(ordered) {
+        stage.is_ordered = is_ordered;
+    }
+    for (operator, is_timely) in topology.operators.iter_mut().zip(timely_closings) {
+        if let Op::Send(send) = &mut operator.op {
+            send.mark_closed = send.announce_closed && is_timely;
+        }
+    }
+}
+
+/// How rows move between a topology's stages. Global tables have no part in it.
+struct Graph<'a> {
+    topology: &'a Topology,
+    /// By operator.
+    stage_of: Vec<StageId>,
+    /// By topic.
+    readers: Vec<Option<OperatorId>>,
+    /// By topic, if the pipeline reads it.
+    writers: Vec<Vec<OperatorId>>,
+}
+
+impl<'a> Graph<'a> {
+    fn new(topology: &'a Topology) -> Self {
+        let stages = || topology.stages.iter().filter(|stage| !stage.global);
+        let mut readers = vec![None; topology.topics.len()];
+        for (reader, topic) in stages().flat_map(|stage| topology.inputs(stage)) {
+            readers[topic] = Some(reader);
+        }
+        let mut writers = vec![Vec::new(); topology.topics.len()];
+        for &id in stages().flat_map(|stage| &stage.operators) {
+            let written = topology.operators[id].topics_written().into_iter();
+            written.filter(|&topic| readers[topic].is_some()).for_each(|it| writers[it].push(id));
+        }
+        Self { topology, stage_of: topology.stage_of_operators(), readers, writers }
+    }
+
+    fn is_repartition(&self, topic: TopicId) -> bool {
+        self.topology.topics[topic].role != TopicRole::External
+    }
+
+    fn inputs_of(&self, stage: StageId) -> impl Iterator<Item = TopicId> {
+        self.topology.inputs(&self.topology.stages[stage]).map(|(_, topic)| topic)
+    }
+
+    fn writing_stages(&self, topic: TopicId) -> impl Iterator<Item = StageId> {
+        self.writers[topic].iter().map(|&writer| self.stage_of[writer])
+    }
+
+    /// Whether rows get from the topic's reader to a stage that writes it, by repartitions alone
+    /// or also `by_any_topic`.
+    fn is_on_cycle(&self, topic: TopicId, by_any_topic: bool) -> bool {
+        let follows = |&input: &TopicId| by_any_topic || self.is_repartition(input);
+        let upstream = closure(self.writing_stages(topic), |stage| {
+            self.inputs_of(stage).filter(follows).flat_map(|it| self.writing_stages(it)).collect()
+        });
+        self.readers[topic].is_some_and(|reader| upstream.contains(&self.stage_of[reader]))
+    }
+
+    /// The inputs whose rows reach the topic's writers, and the stages of any processors on the way.
+    fn sources_of(&self, topic: TopicId) -> (BTreeSet<TopicId>, BTreeSet<StageId>) {
+        let operators = &self.topology.operators;
+        let upstream = closure(self.writers[topic].iter().copied(), |id| {
+            operators[id].inputs.iter().map(|edge| edge.from).collect()
+        });
+        let processors = upstream.iter().filter(|&&id| matches!(operators[id].op, Op::Process(_)));
+        let timed = processors.map(|&id| self.stage_of[id]).collect();
+        (upstream.iter().filter_map(|&id| operators[id].op.topic_read()).collect(), timed)
+    }
+
+    fn inputs(&self) -> Vec<InputOrder> {
+        let mut inputs = vec![InputOrder::default(); self.readers.len()];
+        let mut written: Vec<_> =
+            (0..inputs.len()).filter(|&topic| !self.writers[topic].is_empty()).collect();
+        // A repartition's reader comes after all that feeds it.
+        written.sort_by_key(|&topic| self.readers[topic]);
+        let cyclic: BTreeSet<_> =
+            written.iter().copied().filter(|&topic| self.is_on_cycle(topic, true)).collect();
+        for &topic in &written {
+            if self.is_repartition(topic) && self.is_on_cycle(topic, false) {
+                let depths = self.sources_of(topic).0.into_iter().map(|it| inputs[it].depth);
+                inputs[topic].depth = 1 + depths.max().unwrap_or(0);
+            }
+        }
+        for topic in written {
+            let (mut feeders, timed) = self.sources_of(topic);
+            // Every input of a stage moves the time by which its processors' timers fire.
+            let clocks = timed.into_iter().flat_map(|stage| self.inputs_of(stage));
+            if !cyclic.contains(&topic) {
+                // What is still going round a cycle may yet come out of it.
+                feeders = closure(feeders.into_iter().chain(clocks), |input| {
+                    let is_inside = cyclic.contains(&input);
+                    if is_inside { Vec::from_iter(self.sources_of(input).0) } else { Vec::new() }
+                });
+            } else if self.is_repartition(topic) {
+                let depth = inputs[topic].depth;
+                feeders.extend(clocks.filter(|&input| depth == 0 || inputs[input].depth < depth));
+            } else {
+                // It would wait for its own records.
+                feeders.clear();
+            }
+            inputs[topic].feeders = feeders.into_iter().collect();
+        }
+        inputs
+    }
+
+    /// Whether what the operator gives could tell in which order its stage took its records.
+    fn sees_order(&self, id: OperatorId) -> bool {
+        let (topology, operator) = (self.topology, &self.topology.operators[id]);
+        let expires = |store: usize| topology.stores[store].ttl.is_some();
+        match &operator.op {
+            Op::Aggregate(aggregate) => {
+                aggregate.window.is_some()
+                    || aggregate.folds.iter().any(|fold| *fold != Fold::Count)
+                    || expires(aggregate.store)
+            }
+            Op::Materialize(table) => {
+                // A key's updates keep their order if they have one origin.
+                let from = &topology.operators[operator.inputs[0].from];
+                let has_one_origin = from.shape.table || matches!(from.op, Op::Source(_));
+                let is_versioned =
+                    matches!(topology.stores[table.store].kind, StoreKind::Versioned { .. });
+                !has_one_origin || is_versioned || expires(table.store)
+            }
+            Op::LookupJoin(join) => !topology.stages[topology.stores[join.table].stage].global,
+            Op::Throttle { .. } | Op::StreamJoin(_) | Op::TableJoin(_) | Op::Process(_) => true,
+            _ => false,
+        }
+    }
+
+    /// By stage. One that writes for an ordered stage must keep the order too.
+    fn ordered_stages(&self) -> Vec<bool> {
+        let stages = &self.topology.stages;
+        let sees_order = |&id: &StageId| {
+            !stages[id].global && stages[id].operators.iter().any(|&it| self.sees_order(it))
+        };
+        let ordered = closure((0..stages.len()).filter(sees_order), |stage| {
+            self.inputs_of(stage).flat_map(|topic| self.writing_stages(topic)).collect()
+        });
+        (0..stages.len()).map(|stage| ordered.contains(&stage)).collect()
+    }
+
+    /// By operator: whether it, or one downstream over any repartitions, is `wanted`.
+    fn leads_to(&self, wanted: impl Fn(OperatorId) -> bool) -> Vec<bool> {
+        let mut leads = vec![false; self.topology.operators.len()];
+        for id in (0..leads.len()).rev() {
+            if leads[id] || wanted(id) {
+                leads[id] = true;
+                self.topology.feeders(id).into_iter().for_each(|(from, _)| leads[from] = true);
+            }
+        }
+        leads
+    }
+
+    /// By operator: whether it leads to final results of windows that closed elsewhere, and
+    /// something can tell at which moment those come.
+    fn timely_closings(&self) -> Vec<bool> {
+        let operators = &self.topology.operators;
+        let mut is_watched = vec![false; operators.len()];
+        let leads_to_order = self.leads_to(|id| self.sees_order(id));
+        for (operator, _) in operators.iter().zip(leads_to_order).filter(|(_, leads)| *leads) {
+            operator.inputs.iter().for_each(|edge| is_watched[edge.from] = true);
+        }
+        self.leads_to(|id| match &operators[id].op {
+            Op::Aggregate(it) => it.emit_final && it.window.is_none() && is_watched[id],
+            Op::Materialize(it) => it.emit_final && is_watched[id],
+            _ => false,
+        })
+    }
+
+    /// The topics that are read. At equal times, a table's update comes before what looks it up.
+    fn precedence(&self) -> Vec<TopicId> {
+        let (operators, stores) = (&self.topology.operators, &self.topology.stores);
+        let lookups = operators.iter().enumerate().flat_map(|(id, operator)| {
+            let looks_up = matches!(operator.op, Op::LookupJoin(_) | Op::Process(_));
+            let owners = operator.op.stores_read().into_iter().map(|store| stores[store].owner);
+            owners.filter(move |&owner| looks_up && owner != id)
+        });
+        let looked_up: BTreeSet<_> = lookups.collect();
+        let is_looked_up = self.leads_to(|id| looked_up.contains(&id));
+        let tables = operators.iter().filter(|operator| matches!(operator.op, Op::Materialize(_)));
+        let of_tables: BTreeSet<_> =
+            tables.filter_map(|table| self.topology.source_before(table)).collect();
+        let readers = self.readers.iter().enumerate();
+        let mut read: Vec<_> = readers.filter_map(|(topic, &it)| Some((it?, topic))).collect();
+        read.sort_by_key(|&(id, _)| (!is_looked_up[id], !of_tables.contains(&id), id));
+        read.into_iter().map(|(_, topic)| topic).collect()
+    }
+}
+
+/// `starts`, and all that `next` leads to from there.
+pub(crate) fn closure(
+    starts: impl IntoIterator<Item = usize>,
+    next: impl Fn(usize) -> Vec<usize>,
+) -> BTreeSet<usize> {
+    let (mut reached, mut pending) = (BTreeSet::new(), Vec::from_iter(starts));
+    while let Some(item) = pending.pop() {
+        if reached.insert(item) {
+            pending.extend(next(item));
+        }
+    }
+    reached
+}

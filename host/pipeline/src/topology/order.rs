@@ -1,0 +1,47 @@
+//! How the topics that a pipeline reads depend on one another.
+
+use std::collections::BTreeSet;
+
+use super::{StageId, TopicId, Topology};
+use crate::order::closure;
+
+/// How one input takes its place among the others.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct InputOrder {
+    /// Where the pipeline writes the topic itself: the inputs whose records may yet lead to some.
+    pub feeders: Vec<TopicId>,
+    /// For a repartition on a cycle, how many such its rows have crossed; otherwise 0.
+    /// No record waits for an input that is deeper than its own.
+    pub depth: u32,
+    /// Of source records with equal times, that with the lower precedence comes first.
+    pub precedence: u32,
+}
+
+impl Topology {
+    /// The stage that reads a topic, leaving global tables aside.
+    pub fn reading_stage(&self, topic: TopicId) -> Option<StageId> {
+        let reads = |stage| self.inputs(stage).any(|(_, input)| input == topic);
+        self.stages.iter().position(|stage| !stage.global && reads(stage))
+    }
+
+    /// Whether the topic's reader takes its records in the order of time.
+    pub fn is_ordered(&self, topic: TopicId) -> bool {
+        self.reading_stage(topic).is_some_and(|stage| self.stages[stage].is_ordered)
+    }
+
+    /// The topics that feed any of `topics`, directly or not.
+    pub fn upstream_of(&self, topics: impl Iterator<Item = TopicId>) -> BTreeSet<TopicId> {
+        let feeders = |topic: TopicId| self.input_order[topic].feeders.clone();
+        closure(topics.flat_map(feeders), feeders)
+    }
+
+    /// `topics`, and every input for which their records may have to wait.
+    pub fn awaited_by(&self, topics: impl Iterator<Item = TopicId>) -> BTreeSet<TopicId> {
+        let inputs = |stage: StageId| self.inputs(&self.stages[stage]).map(|(_, topic)| topic);
+        let stages = closure(topics.filter_map(|topic| self.reading_stage(topic)), |stage| {
+            let feeders = inputs(stage).flat_map(|topic| &self.input_order[topic].feeders);
+            feeders.filter_map(|&feeder| self.reading_stage(feeder)).collect()
+        });
+        stages.into_iter().flat_map(inputs).collect()
+    }
+}
