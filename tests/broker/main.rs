@@ -87,8 +87,43 @@ fn hides_aborted_records_and_removes_its_temporary_directory() {
 }
 
 #[test]
+fn a_cluster_keeps_its_directory_and_goes_on_without_a_node() {
+    let directory = TempDir::new().unwrap();
+    let path = directory.path().to_str().unwrap();
+    let send = |cluster: &Broker, key: &str| {
+        let producer = cluster.producer();
+        producer.send("a", &Record::new(key, "1"));
+        producer.flush();
+    };
+    let mut cluster = Broker::cluster(3, &["--dir", path, "--topic", "a"]);
+    cluster.create_topic("b", 1);
+    assert_eq!(["a", "b"].map(|topic| cluster.placement(topic)[0].replicas.len()), [3, 3]);
+    send(&cluster, "first");
+    assert!(cluster.process().terminate().success());
+    let listening = cluster.addresses().into_iter().map(|at| TcpStream::connect(at).is_ok());
+    assert_eq!(listening.collect::<Vec<_>>(), [false; 3]);
+    assert_refused(&mut broker_command(&["--port", "0", "--dir", path]), 1, "with --nodes 3");
+
+    let mut cluster = Broker::cluster(3, &["--dir", path, "--topic", "a"]);
+    let (leader, log) = (cluster.placement("a")[0].leader, cluster.process().log());
+    let (_, named) = log.split_once(&format!("node {leader} is process ")).unwrap();
+    let process = named.split_once(';').unwrap().0.parse().unwrap();
+    // SAFETY: `kill` touches no memory, and the id is that of a node of our own cluster.
+    unsafe { libc::kill(process, libc::SIGTERM) };
+    cluster.process().wait_for_log(&format!("going on without node {leader}"));
+    send(&cluster, "second");
+    assert_eq!(cluster.watermarks("a")[0], 0..2);
+    assert_ne!(cluster.placement("a")[0].leader, leader);
+    cluster.process().kill();
+    wait_until("Kafka to end", || {
+        cluster.addresses().into_iter().all(|at| TcpStream::connect(at).is_err())
+    });
+}
+
+#[test]
 fn refuses_bad_arguments() {
     for (arguments, message) in [
+        (["--nodes", "0"], "not in 1..=9"),
         (["--topic", "a b"], "letters, digits"),
         (["--topic", "a:0"], "1 to 65535 partitions"),
         (["--set", "verbose"], "expected KEY=VALUE"),

@@ -1,4 +1,4 @@
-//! A Kafka broker, started through `weir broker`.
+//! A Kafka broker or a cluster of them, started through `weir broker`.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,6 +12,8 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use crate::{PATIENCE, Process, Producer, Reader, Record, wait_for, weir_binary};
 
+const BROKER_DEFAULT: TopicReplication<'_> = TopicReplication::Fixed(-1);
+
 /// Stops when dropped, or when this process ends.
 pub struct Broker {
     bootstrap: String,
@@ -19,6 +21,13 @@ pub struct Broker {
     /// Reads uncommitted, so that its watermarks include open transactions.
     observer: BaseConsumer,
     process: Terminating,
+}
+
+/// The ids of the brokers that hold a partition.
+#[derive(Debug)]
+pub struct Placement {
+    pub leader: i32,
+    pub replicas: Vec<i32>,
 }
 
 /// Asks the broker to stop, because killing it would leave its temporary directory behind.
@@ -54,7 +63,17 @@ impl Broker {
         Self { bootstrap, admin, observer: observer.expect("a consumer"), process }
     }
 
-    /// `127.0.0.1:PORT`
+    /// Like [`Self::start`], for a cluster. It keeps Kafka's own timeouts.
+    pub fn cluster(nodes: u16, arguments: &[&str]) -> Self {
+        Self::start(&[&["--nodes", &nodes.to_string()], arguments].concat())
+    }
+
+    /// `127.0.0.1:PORT` for each node.
+    pub fn addresses(&self) -> Vec<&str> {
+        self.bootstrap.split(',').collect()
+    }
+
+    /// [`Self::addresses`], with commas between them.
     pub fn bootstrap(&self) -> &str {
         &self.bootstrap
     }
@@ -76,7 +95,7 @@ impl Broker {
 
     #[track_caller]
     pub fn create_topic_with(&self, name: &str, partitions: u16, config: &[(&str, &str)]) {
-        let mut topic = NewTopic::new(name, partitions.into(), TopicReplication::Fixed(1));
+        let mut topic = NewTopic::new(name, partitions.into(), BROKER_DEFAULT);
         topic.config = config.to_vec();
         let results = block_on(self.admin.create_topics([&topic], &AdminOptions::new()));
         assert_eq!(results, Ok(vec![Ok(name.to_owned())]), "cannot create the topic {name}");
@@ -94,6 +113,19 @@ impl Broker {
     pub fn topics(&self) -> BTreeMap<String, usize> {
         let metadata = self.observer.fetch_metadata(None, PATIENCE).expect("topic metadata");
         metadata.topics().iter().map(|it| (it.name().to_owned(), it.partitions().len())).collect()
+    }
+
+    /// Where each partition of the topic is. Waits for the topic.
+    #[track_caller]
+    pub fn placement(&self, topic: &str) -> Vec<Placement> {
+        wait_for(&format!("the topic {topic}"), || {
+            let metadata = self.observer.fetch_metadata(Some(topic), PATIENCE).ok()?;
+            let mut partitions: Vec<_> = metadata.topics().first()?.partitions().iter().collect();
+            partitions.sort_by_key(|partition| partition.id());
+            let placed = (partitions.iter())
+                .map(|it| Placement { leader: it.leader(), replicas: it.replicas().to_vec() });
+            (!partitions.is_empty()).then(|| placed.collect())
+        })
     }
 
     /// The offsets that each partition holds, open transactions included. Waits for the topic.

@@ -18,7 +18,7 @@ mod wire;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-pub use broker::Broker;
+pub use broker::{Broker, Placement};
 pub use certificates::{Authority, Identity};
 pub use instance::{Instance, Launch, Response};
 pub use interrupt::{run_interruptibly, unwind_if_interrupted};

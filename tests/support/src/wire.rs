@@ -76,12 +76,13 @@ impl Broker {
         }
     }
 
-    fn ask(&self, (api, version): (i16, i16), body: &[u8]) -> Vec<u8> {
+    /// Asks the first node, which in a cluster need not be the leader.
+    pub(crate) fn ask(&self, (api, version): (i16, i16), body: &[u8]) -> Vec<u8> {
         let (correlation, no_client_id) = ([0; 4], [0xff; 2]);
         let request =
             [&api.to_be_bytes()[..], &version.to_be_bytes(), &correlation, &no_client_id, body];
         let exchange = || -> std::io::Result<Vec<u8>> {
-            let mut stream = TcpStream::connect(self.bootstrap())?;
+            let mut stream = TcpStream::connect(self.addresses()[0])?;
             stream.set_read_timeout(Some(PATIENCE))?;
             stream.write_all(&sized(&request.concat()))?;
             let mut size = [0; 4];
@@ -94,7 +95,7 @@ impl Broker {
 }
 
 /// A list of one topic, with a list of one partition. Answers start the same way.
-fn first_partition(topic: &str) -> Vec<u8> {
+pub(crate) fn first_partition(topic: &str) -> Vec<u8> {
     let (one, length) = (1_i32.to_be_bytes(), (topic.len() as i16).to_be_bytes());
     [&one[..], &length, topic.as_bytes(), &one, &[0; 4]].concat()
 }

@@ -67,17 +67,8 @@ impl Child {
         self.exit_status()?.map_or(Ok(()), |status| Err(self.failure(status)))
     }
 
-    /// Asks the process to end, and kills it if it has not after `patience`.
-    pub fn terminate(mut self, patience: Duration) -> Result<()> {
-        if self.exit_status()?.is_none() {
-            // SAFETY: `kill` touches no memory, and the id is still our child's: it is not reaped.
-            unsafe { libc::kill(self.process.id().cast_signed(), libc::SIGTERM) };
-        }
-        let deadline = Instant::now() + patience;
-        while self.exit_status()?.is_none() && Instant::now() < deadline {
-            thread::sleep(POLL_INTERVAL);
-        }
-        Ok(())
+    pub fn id(&self) -> u32 {
+        self.process.id()
     }
 
     fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
@@ -97,6 +88,23 @@ impl Drop for Child {
         let _ = self.process.wait();
         let _ = self.watchdog.wait();
     }
+}
+
+/// Asks the processes to end, and kills those that have not after `patience`.
+pub fn terminate(mut children: Vec<Child>, patience: Duration) -> Result<()> {
+    for child in &mut children {
+        if child.exit_status()?.is_none() {
+            // SAFETY: `kill` touches no memory, and the id is still our child's: it is not reaped.
+            unsafe { libc::kill(child.id().cast_signed(), libc::SIGTERM) };
+        }
+    }
+    let deadline = Instant::now() + patience;
+    for child in &mut children {
+        while child.exit_status()?.is_none() && Instant::now() < deadline {
+            thread::sleep(POLL_INTERVAL);
+        }
+    }
+    Ok(())
 }
 
 /// The log from its first error, else its end, without stack frames.

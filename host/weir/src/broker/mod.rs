@@ -1,25 +1,27 @@
-//! A single-node Apache Kafka on loopback, for development and tests.
+//! Apache Kafka on loopback, as one node or several, for development and tests.
 
 mod child;
+mod directory;
 mod java;
+mod node;
 mod properties;
 mod restart;
 mod topics;
 
-use std::fs::{self, File};
-use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::net::TcpStream;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use tempfile::TempDir;
 
 use self::child::{Child, Interrupted, pause};
+use self::directory::{Directory, PROPERTIES};
 use self::java::Installation;
+use self::node::Node;
 pub use self::properties::{Listener, Property};
 pub use self::topics::Topic;
 
@@ -28,13 +30,10 @@ pub const KAFKA_VERSION: &str = "4.4.0";
 const START_TIMEOUT: Duration = Duration::from_secs(300);
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 
-// In the broker's directory, which is also Kafka's working directory.
-const DATA: &str = "data";
-const PROPERTIES: &str = "server.properties";
-const LOG: &str = "kafka.log";
-
 pub struct Options {
-    /// 0 picks a free one.
+    /// At least 1.
+    pub nodes: u16,
+    /// That of the first node. 0 picks free ones.
     pub port: u16,
     /// Temporary when absent.
     pub directory: Option<PathBuf>,
@@ -44,115 +43,115 @@ pub struct Options {
     pub jvm_options: Vec<String>,
 }
 
-/// Runs Kafka until `stop` is set, and calls `on_ready` once clients can use it.
+/// Runs Kafka until `stop` is set, and calls `on_ready` with its `bootstrap.servers` once clients
+/// can use it.
 pub fn run(
     options: &Options,
     stop: &AtomicBool,
-    on_ready: impl FnOnce(SocketAddr) -> Result<()>,
+    on_ready: impl FnOnce(&str) -> Result<()>,
 ) -> Result<()> {
-    let port = reserve_port(options.port).map_err(|error| {
-        anyhow!("cannot listen on 127.0.0.1:{}: {error}. Choose another with --port", options.port)
-    })?;
-    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
-    let directory = Directory::open(options.directory.as_deref())?;
-    let mut kafka = match launch(options, port, &directory.path, stop) {
+    let ports = node::reserve_ports(options.port, options.nodes)?;
+    let directory = Directory::open(options.directory.as_deref(), options.nodes)?;
+    let nodes = (ports.into_iter().zip(&directory.nodes).zip(1..))
+        .map(|((port, path), id)| Node::new(id, port, path))
+        .collect::<Result<Vec<_>>>()?;
+    let mut kafka = match launch(options, &nodes, stop) {
         Err(error) if error.is::<Interrupted>() => return Ok(()),
         launched => launched?,
     };
-    let served = prepare(&mut kafka, address, &options.topics, stop)
-        .and_then(|()| on_ready(address))
-        .and_then(|()| supervise(&mut kafka, stop));
+    let served = prepare(&mut kafka, &nodes, &options.topics, stop)
+        .and_then(|()| on_ready(&bootstrap(&nodes)))
+        .and_then(|()| supervise(&mut kafka, &nodes, stop));
     // Data that is about to be deleted needs no orderly shutdown.
-    if directory.temporary.is_none() {
-        kafka.terminate(STOP_TIMEOUT)?;
+    if !directory.is_temporary() {
+        child::terminate(kafka, STOP_TIMEOUT)?;
     }
     served.or_else(|error| if error.is::<Interrupted>() { Ok(()) } else { Err(error) })
 }
 
-fn launch(options: &Options, port: u16, directory: &Path, stop: &AtomicBool) -> Result<Child> {
-    let installation = Installation::prepare(stop)?;
-    let controller_port = reserve_port(0).context("cannot find a free port")?;
-    let Options { listeners, properties, .. } = options;
-    let properties = properties::render(port, controller_port, DATA, listeners, properties);
-    fs::write(directory.join(PROPERTIES), properties)
-        .with_context(|| format!("cannot write to {}", directory.display()))?;
-
-    let log = directory.join(LOG);
-    tracing::info!("starting Apache Kafka {KAFKA_VERSION}; its log is {}", log.display());
-    let spawn = |options: &[String], main_class, arguments: &[&str]| {
-        let mut java = installation.command(options, main_class);
-        Child::spawn("Kafka", java.args(arguments).current_dir(directory), &log)
-            .context("cannot start Java")
-    };
-    if directory.join(DATA).join("meta.properties").exists() {
-        let overrides = restart::overrides(controller_port);
-        let arguments: Vec<_> =
-            [PROPERTIES].into_iter().chain(overrides.iter().map(String::as_str)).collect();
-        let controller = spawn(&options.jvm_options, "kafka.Kafka", &arguments)?;
-        restart::retire_last_broker(controller, &log, stop)?;
-    } else {
-        let id = format!("--cluster-id={}", URL_SAFE_NO_PAD.encode(uuid::Uuid::new_v4()));
-        let arguments = ["format", "--config", PROPERTIES, &id];
-        spawn(&[], "kafka.tools.StorageTool", &arguments)?.finish(stop)?;
-    }
-    spawn(&options.jvm_options, "kafka.Kafka", &[PROPERTIES])
+fn bootstrap(nodes: &[Node]) -> String {
+    nodes.iter().map(|node| node.address().to_string()).collect::<Vec<_>>().join(",")
 }
 
-fn prepare(kafka: &mut Child, at: SocketAddr, topics: &[Topic], stop: &AtomicBool) -> Result<()> {
+/// One process for each node.
+fn launch(options: &Options, nodes: &[Node], stop: &AtomicBool) -> Result<Vec<Child>> {
+    for node in nodes {
+        let properties = properties::render(node, nodes, &options.listeners, &options.properties)?;
+        fs::write(node.directory.join(PROPERTIES), properties)
+            .with_context(|| format!("cannot write to {}", node.directory.display()))?;
+    }
+    let installation = Installation::prepare(stop)?;
+    let start = |node: &Node, overrides: &[String]| {
+        let mut java = installation.command(&options.jvm_options, "kafka.Kafka");
+        node.spawn(java.arg(PROPERTIES).args(overrides))
+    };
+    if let [node] = nodes {
+        let log = node.log();
+        tracing::info!("starting Apache Kafka {KAFKA_VERSION}; its log is {}", log.display());
+        if node.is_formatted() {
+            let controller = start(node, &restart::overrides(node.controller_port))?;
+            restart::retire_last_broker(controller, &log, stop)?;
+        }
+    } else {
+        tracing::info!("starting {} nodes of Apache Kafka {KAFKA_VERSION}", nodes.len());
+    }
+    format_storage(&installation, nodes, stop)?;
+    let kafka = nodes.iter().map(|node| start(node, &[])).collect::<Result<Vec<_>>>()?;
+    if nodes.len() > 1 {
+        for (node, process) in nodes.iter().zip(&kafka) {
+            let (id, process, log) = (node.id, process.id(), node.log());
+            tracing::info!("node {id} is process {process}; its log is {}", log.display());
+        }
+    }
+    Ok(kafka)
+}
+
+/// Leaves alone the nodes that have storage. An interrupted start may have formatted only some.
+fn format_storage(installation: &Installation, nodes: &[Node], stop: &AtomicBool) -> Result<()> {
+    let id = nodes.iter().find_map(Node::cluster_id);
+    let id = id.unwrap_or_else(|| URL_SAFE_NO_PAD.encode(uuid::Uuid::new_v4()));
+    let arguments = ["format", "--config", PROPERTIES, &format!("--cluster-id={id}")];
+    let tools = (nodes.iter().filter(|node| !node.is_formatted()))
+        .map(|node| {
+            node.spawn(installation.command(&[], "kafka.tools.StorageTool").args(arguments))
+        })
+        .collect::<Result<Vec<_>>>()?;
+    tools.into_iter().try_for_each(|tool| tool.finish(stop))
+}
+
+fn prepare(kafka: &mut [Child], nodes: &[Node], topics: &[Topic], stop: &AtomicBool) -> Result<()> {
     let deadline = Instant::now() + START_TIMEOUT;
     let mut wait_until = |done: &dyn Fn() -> bool| -> Result<()> {
         while !done() {
-            kafka.ensure_running()?;
+            kafka.iter_mut().try_for_each(Child::ensure_running)?;
             ensure!(Instant::now() < deadline, "Kafka was not ready after {START_TIMEOUT:?}");
             pause(stop)?;
         }
         Ok(())
     };
     // A Kafka client would log every refused connection.
-    wait_until(&|| TcpStream::connect(at).is_ok())?;
-    let admin = topics::Admin::connect(&at.to_string())?;
+    wait_until(&|| nodes.iter().all(|node| TcpStream::connect(node.address()).is_ok()))?;
+    let admin = topics::Admin::connect(&bootstrap(nodes), nodes.len())?;
     wait_until(&|| admin.serves(&[]))?;
     topics.iter().try_for_each(|topic| admin.create(topic))?;
     wait_until(&|| admin.serves(topics))
 }
 
-fn supervise(kafka: &mut Child, stop: &AtomicBool) -> Result<()> {
+/// Only the end of the last node is an error, so that a cluster can be tried with a node down.
+fn supervise(kafka: &mut [Child], nodes: &[Node], stop: &AtomicBool) -> Result<()> {
+    let mut running: Vec<_> = nodes.iter().zip(kafka).collect();
     while pause(stop).is_ok() {
-        kafka.ensure_running()?;
+        for index in (0..running.len()).rev() {
+            let (node, process) = &mut running[index];
+            let id = node.id;
+            if let Err(error) = process.ensure_running() {
+                running.remove(index);
+                if running.is_empty() {
+                    return Err(error);
+                }
+                tracing::warn!("going on without node {id}: {error}");
+            }
+        }
     }
     Ok(())
-}
-
-/// Checks that the port is free, and leaves a closed connection lingering on it. For the next
-/// minute the kernel then gives it only to a server that asks for it by number.
-fn reserve_port(port: u16) -> io::Result<u16> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-    let address = listener.local_addr()?;
-    let _client = TcpStream::connect(address)?;
-    drop(listener.accept()?);
-    Ok(address.port())
-}
-
-struct Directory {
-    path: PathBuf,
-    temporary: Option<TempDir>,
-    _lock: File,
-}
-
-impl Directory {
-    fn open(chosen: Option<&Path>) -> Result<Self> {
-        let (path, temporary) = match chosen {
-            Some(path) => (path.to_owned(), None),
-            None => {
-                let temporary = TempDir::with_prefix("weir-broker-")
-                    .context("cannot create a temporary directory")?;
-                (temporary.path().to_owned(), Some(temporary))
-            }
-        };
-        let lock = fs::create_dir_all(&path)
-            .and_then(|()| File::create(path.join("broker.lock")))
-            .with_context(|| format!("cannot use the directory {}", path.display()))?;
-        lock.try_lock().map_err(|_| anyhow!("another broker is using {}", path.display()))?;
-        Ok(Self { path, temporary, _lock: lock })
-    }
 }

@@ -1,7 +1,12 @@
-//! Kafka's `server.properties` for one node on loopback.
+//! Kafka's `server.properties` for a node on loopback.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
+
+use anyhow::ensure;
+
+use super::directory::DATA;
+use super::node::{Node, nth_port};
 
 /// Changing these would open the broker to the network, or move it from under us.
 const FIXED: &[&str] = &[
@@ -17,28 +22,39 @@ const FIXED: &[&str] = &[
 
 const DEFAULTS: &[(&str, &str)] = &[
     ("process.roles", "broker,controller"),
-    ("node.id", "1"),
     ("controller.listener.names", "CONTROLLER"),
     // A misspelt topic should be an error, as it is in production.
     ("auto.create.topics.enable", "false"),
     // Retention goes by record timestamps, so it would delete replayed events within minutes.
     ("log.retention.ms", "-1"),
-    ("offsets.topic.replication.factor", "1"),
-    ("offsets.topic.num.partitions", "1"),
-    ("transaction.state.log.replication.factor", "1"),
-    ("transaction.state.log.min.isr", "1"),
-    ("transaction.state.log.num.partitions", "1"),
-    ("share.coordinator.state.topic.replication.factor", "1"),
-    ("share.coordinator.state.topic.min.isr", "1"),
+    // The default takes a quarter of our heap.
+    ("log.cleaner.dedupe.buffer.size", "16777216"),
+];
+
+/// A cluster is for seeing how failures go in production, so it keeps Kafka's own values.
+const LONE_NODE_DEFAULTS: &[(&str, &str)] = &[
     // Groups form, and recover from a dead member, as quickly as their clients ask.
     ("group.initial.rebalance.delay.ms", "0"),
     ("group.min.session.timeout.ms", "500"),
     ("transaction.abort.timed.out.transaction.cleanup.interval.ms", "500"),
-    // The default takes a quarter of our heap.
-    ("log.cleaner.dedupe.buffer.size", "16777216"),
     // There is no other broker to hand partitions to.
     ("controlled.shutdown.enable", "false"),
 ];
+
+const REPLICATION_FACTORS: [&str; 4] = [
+    "default.replication.factor",
+    "offsets.topic.replication.factor",
+    "transaction.state.log.replication.factor",
+    "share.coordinator.state.topic.replication.factor",
+];
+const IN_SYNC_MINIMUMS: [&str; 3] = [
+    "min.insync.replicas",
+    "transaction.state.log.min.isr",
+    "share.coordinator.state.topic.min.isr",
+];
+/// One for each node spreads the coordinators, and starts sooner than Kafka's 50.
+const COORDINATOR_PARTITIONS: [&str; 2] =
+    ["offsets.topic.num.partitions", "transaction.state.log.num.partitions"];
 
 /// A `KEY=VALUE` that overrides a default.
 #[derive(Clone, Debug)]
@@ -54,7 +70,7 @@ impl FromStr for Property {
         match text.split_once('=').map(|(key, value)| (key.trim(), value)) {
             None | Some(("", _)) => Err("expected KEY=VALUE, such as num.partitions=4".into()),
             Some((key, _)) if FIXED.contains(&key) => {
-                Err(format!("`{key}` cannot be changed; see --port, --listener and --dir"))
+                Err(format!("`{key}` cannot be changed; see --nodes, --port, --listener and --dir"))
             }
             Some((key, value)) => Ok(Self { key: key.into(), value: value.into() }),
         }
@@ -90,31 +106,48 @@ impl FromStr for Listener {
     }
 }
 
+/// The file for `node`, which is one of `nodes`.
 pub fn render(
-    port: u16,
-    controller_port: u16,
-    data: &str,
+    node: &Node,
+    nodes: &[Node],
     more_listeners: &[Listener],
     overrides: &[Property],
-) -> String {
-    let mut clients = format!("PLAINTEXT://127.0.0.1:{port}");
+) -> anyhow::Result<String> {
+    ensure!(
+        nodes.len() == 1 || overrides.iter().all(|set| set.key != "advertised.listeners"),
+        "`advertised.listeners` cannot be set for several nodes, since each needs its own"
+    );
+    let mut clients = format!("PLAINTEXT://{}", node.address());
     let mut protocols = String::from("PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT");
     for Listener { name, protocol, port } in more_listeners {
-        clients += &format!(",{name}://127.0.0.1:{port}");
+        clients += &format!(",{name}://127.0.0.1:{}", nth_port(*port, node.id)?);
         protocols += &format!(",{name}:{protocol}");
     }
-    let listeners = format!("{clients},CONTROLLER://127.0.0.1:{controller_port}");
-    let voters = format!("1@127.0.0.1:{controller_port}");
-    let mut properties: BTreeMap<&str, &str> = DEFAULTS.iter().copied().collect();
+    let listeners = format!("{clients},CONTROLLER://127.0.0.1:{}", node.controller_port);
+    let voter = |node: &Node| format!("{}@127.0.0.1:{}", node.id, node.controller_port);
+    let mut properties = defaults(nodes.len());
     properties.extend([
-        ("listeners", listeners.as_str()),
-        ("advertised.listeners", &clients),
-        ("listener.security.protocol.map", &protocols),
-        ("controller.quorum.voters", &voters),
-        ("log.dirs", data),
+        ("node.id", node.id.to_string()),
+        ("listeners", listeners),
+        ("advertised.listeners", clients),
+        ("listener.security.protocol.map", protocols),
+        ("controller.quorum.voters", nodes.iter().map(voter).collect::<Vec<_>>().join(",")),
+        ("log.dirs", DATA.into()),
     ]);
-    properties.extend(overrides.iter().map(|set| (set.key.as_str(), set.value.as_str())));
-    properties.iter().map(|(key, value)| format!("{}={}\n", escape(key), escape(value))).collect()
+    properties.extend(overrides.iter().map(|set| (set.key.as_str(), set.value.clone())));
+    let lines =
+        properties.iter().map(|(key, value)| format!("{}={}\n", escape(key), escape(value)));
+    Ok(lines.collect())
+}
+
+fn defaults<'a>(nodes: usize) -> BTreeMap<&'a str, String> {
+    let (replicas, in_sync) = if nodes >= 3 { (3, 2) } else { (nodes, 1) };
+    let lone = if nodes == 1 { LONE_NODE_DEFAULTS } else { &[] };
+    (DEFAULTS.iter().chain(lone).map(|&(key, value)| (key, value.to_owned())))
+        .chain(REPLICATION_FACTORS.map(|key| (key, replicas.to_string())))
+        .chain(IN_SYNC_MINIMUMS.map(|key| (key, in_sync.to_string())))
+        .chain(COORDINATOR_PARTITIONS.map(|key| (key, nodes.to_string())))
+        .collect()
 }
 
 /// Java reads the file as Latin-1, with `\uXXXX` for any UTF-16 unit.
@@ -130,10 +163,38 @@ fn escape(text: &str) -> String {
 mod tests {
     use super::*;
 
+    fn last_file(count: u16, listeners: &[Listener], set: &[Property]) -> anyhow::Result<String> {
+        let node = |id| Node { id, port: 10 + id, controller_port: 20 + id, directory: "".into() };
+        render(&node(count), &(1..=count).map(node).collect::<Vec<_>>(), listeners, set)
+    }
+
+    #[test]
+    fn a_cluster_replicates_and_keeps_the_timeouts_of_kafka() {
+        let file = last_file(3, &["TLS:SSL:30".parse().unwrap()], &[]).unwrap();
+        for line in [
+            "advertised.listeners=PLAINTEXT://127.0.0.1:13,TLS://127.0.0.1:32",
+            "transaction.state.log.replication.factor=3",
+            "min.insync.replicas=2",
+        ] {
+            assert!(file.lines().any(|found| found == line), "{line} in {file}");
+        }
+        assert!(!file.contains("timeout"), "{file}");
+        assert!(last_file(1, &[], &[]).unwrap().contains("group.min.session.timeout.ms=500"));
+    }
+
+    #[test]
+    fn a_cluster_refuses_what_only_one_node_can_have() {
+        let advertised = ["advertised.listeners=PLAINTEXT://127.0.0.1:1".parse().unwrap()];
+        let last_port = ["TLS:SSL:65535".parse().unwrap()];
+        assert!(last_file(1, &last_port, &advertised).is_ok());
+        assert!(last_file(2, &[], &advertised).is_err());
+        assert!(last_file(2, &last_port, &[]).is_err());
+    }
+
     #[test]
     fn an_override_replaces_its_default_and_stays_on_one_line() {
         let overrides = ["log.retention.ms=é\\\nlisteners=x".parse().unwrap()];
-        let file = render(1, 2, "data", &[], &overrides);
+        let file = last_file(1, &[], &overrides).unwrap();
         let retention: Vec<_> = file.lines().filter(|line| line.contains("retention")).collect();
         assert_eq!(retention, [r"log.retention.ms=\u00e9\u005c\u000alisteners=x"]);
     }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::child::{Child, pause};
+use super::child::{Child, pause, terminate};
 use super::{START_TIMEOUT, STOP_TIMEOUT};
 
 /// It never comes if the last start ended before its broker had joined.
@@ -51,5 +51,5 @@ pub fn retire_last_broker(mut controller: Child, log: &Path, stop: &AtomicBool) 
     if appears(Some("Fencing broker"), FENCING_WAIT)? {
         appears(None, WRITE_WAIT)?;
     }
-    controller.terminate(STOP_TIMEOUT)
+    terminate(vec![controller], STOP_TIMEOUT)
 }

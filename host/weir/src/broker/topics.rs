@@ -38,24 +38,27 @@ impl FromStr for Topic {
     }
 }
 
-pub struct Admin(AdminClient<DefaultClientContext>);
+pub struct Admin {
+    client: AdminClient<DefaultClientContext>,
+    brokers: usize,
+}
 
 impl Admin {
-    pub fn connect(address: &str) -> Result<Self> {
-        let client = ClientConfig::new().set("bootstrap.servers", address).create();
-        Ok(Self(client.context("cannot create a Kafka client")?))
+    pub fn connect(bootstrap: &str, brokers: usize) -> Result<Self> {
+        let client = ClientConfig::new().set("bootstrap.servers", bootstrap).create();
+        Ok(Self { client: client.context("cannot create a Kafka client")?, brokers })
     }
 
-    /// Whether the broker answers, and leads every partition of `topics`.
+    /// Whether every broker has joined, and every partition of `topics` has a leader.
     pub fn serves(&self, topics: &[Topic]) -> bool {
-        let Ok(metadata) = self.0.inner().fetch_metadata(None, METADATA_TIMEOUT) else {
+        let Ok(metadata) = self.client.inner().fetch_metadata(None, METADATA_TIMEOUT) else {
             return false;
         };
         let is_led = |topic: &Topic| {
             let found = metadata.topics().iter().find(|found| found.name() == topic.name);
             found.is_some_and(|found| found.partitions().iter().all(|part| part.leader() >= 0))
         };
-        !metadata.brokers().is_empty() && topics.iter().all(is_led)
+        metadata.brokers().len() >= self.brokers && topics.iter().all(is_led)
     }
 
     /// Leaves a topic that already exists as it is.
@@ -63,8 +66,9 @@ impl Admin {
         let Topic { name, partitions } = topic;
         let broker_default = -1;
         let count = partitions.map_or(broker_default, i32::from);
-        let new = NewTopic::new(name, count, TopicReplication::Fixed(1));
-        let request = self.0.create_topics([&new], &AdminOptions::new());
+        let replicas = if self.brokers == 1 { 1 } else { broker_default };
+        let new = NewTopic::new(name, count, TopicReplication::Fixed(replicas));
+        let request = self.client.create_topics([&new], &AdminOptions::new());
         let results = tokio::runtime::Builder::new_current_thread().build()?.block_on(request);
         for result in results.with_context(|| format!("cannot create the topic `{name}`"))? {
             match result {
@@ -77,7 +81,7 @@ impl Admin {
     }
 
     fn warn_if_different(&self, Topic { name, partitions }: &Topic) {
-        let metadata = self.0.inner().fetch_metadata(Some(name), METADATA_TIMEOUT).ok();
+        let metadata = self.client.inner().fetch_metadata(Some(name), METADATA_TIMEOUT).ok();
         let actual = metadata.and_then(|found| Some(found.topics().first()?.partitions().len()));
         if let (Some(actual), Some(wanted)) = (actual, *partitions)
             && actual != usize::from(wanted)

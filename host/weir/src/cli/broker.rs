@@ -15,7 +15,10 @@ use crate::broker::{self, KAFKA_VERSION, Listener, Options, Property, Topic};
 #[command(after_help = "Example:
   weir broker --topic orders:4 --dir kafka-data")]
 pub struct Args {
-    /// The port for clients, on 127.0.0.1; 0 picks a free one
+    /// How many nodes to run; with 3 or more, topics have 3 replicas
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=9))]
+    nodes: u16,
+    /// The port for clients, on 127.0.0.1; further nodes take the next ones, and 0 picks free ones
     #[arg(long, default_value_t = 9092)]
     port: u16,
     /// Where to keep topics between runs [default: a temporary directory]
@@ -36,11 +39,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Error> {
-    let Args { port, dir, topics, listeners, properties, jvm_options } = args;
+    let Args { nodes, port, dir, topics, listeners, properties, jvm_options } = args;
     let stop = stop_on_signals()?;
-    let options = Options { port, directory: dir, listeners, properties, topics, jvm_options };
-    Ok(broker::run(&options, &stop, |address| {
-        writeln!(io::stdout(), "Kafka {KAFKA_VERSION} is ready at {address}")
+    let options =
+        Options { nodes, port, directory: dir, listeners, properties, topics, jvm_options };
+    Ok(broker::run(&options, &stop, |bootstrap| {
+        writeln!(io::stdout(), "Kafka {KAFKA_VERSION} is ready at {bootstrap}")
             .context("cannot write to stdout")
     })?)
 }

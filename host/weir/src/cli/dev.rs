@@ -54,6 +54,7 @@ pub fn run(args: Args) -> Result<(), Error> {
     })?;
     let stop = super::broker::stop_on_signals()?;
     let options = broker::Options {
+        nodes: 1,
         port: args.port,
         directory: None,
         listeners: Vec::new(),

@@ -80,7 +80,7 @@ enum Command {
     Topics(topics::Args),
     /// Rewind a stopped application, and delete its state
     Reset(reset::Args),
-    /// Run a single-node Apache Kafka on loopback, in the foreground
+    /// Run Apache Kafka on loopback, in the foreground
     Broker(broker::Args),
     /// Print a JSON Schema of pipeline files, for editors
     #[command(after_help = "Example:
