@@ -18,7 +18,7 @@ fn status(instance: &Instance, number: usize) -> u16 {
     instance.get(&format!("/v1/stores/counts/keys/{}", key(number))).status
 }
 
-fn await_sharing(one: &Instance, other: &Instance) {
+pub fn await_sharing(one: &Instance, other: &Instance) {
     let host = |instance: &Instance, number| {
         let answer = instance.get(&format!("/v1/stores/counts/keys/{}", key(number)));
         assert!([200, 503].contains(&answer.status), "{answer:?}");

@@ -6,6 +6,7 @@ mod broker;
 mod certificates;
 mod instance;
 mod interrupt;
+mod leaders;
 mod paths;
 mod process;
 mod producer;
