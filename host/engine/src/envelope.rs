@@ -2,7 +2,8 @@
 //! layout takes a new kind. The writer's deployment always follows it.
 //!
 //! ```text
-//! ROW     deployment writer, turn [cause] [timestamp] [window end, length] value
+//! ROW     deployment writer, turn [cause] [target] [timestamp] [window end, length] value
+//! TIME    deployment writer, turn [cause] time
 //! CLOSED  deployment writer, turn [cause] writers, time
 //! cause   source topic hash, partition, offset
 //! ```
@@ -18,7 +19,6 @@ use crate::partition::murmur2;
 use crate::progress::{END_OF_TIME, NO_TIME};
 
 const ROW: u8 = 0x40;
-const LAST_ROW: u8 = 0x7f;
 const NULL_VALUE: u8 = 1;
 /// For a timestamp of zero, which a producer would replace.
 const HAS_TIMESTAMP: u8 = 2;
@@ -27,7 +27,10 @@ const HAS_CAUSE: u8 = 8;
 const UNTIMED: u8 = 0x10;
 /// The cause only moved the time, and the row is not made of it.
 const MADE_BY_TIME: u8 = 0x20;
+/// The row is on a detour, and not for the topic's reader.
+const HAS_TARGET: u8 = 0x80;
 const CLOSED: u8 = 0x30;
+const TIME: u8 = 0x31;
 
 // The kinds of the first format.
 const V1_ROW: u8 = 0x10;
@@ -40,6 +43,8 @@ const V1_LOADED: u8 = 0x22;
 const MAX_WRITERS: u32 = 1 << 20;
 /// Stands for the writers of all records in the first format, which keep their offsets' order.
 pub(crate) const V1_WRITER: u32 = u32::MAX;
+/// Stands for the reading task itself, as the writer of what is on a detour.
+pub(crate) const DETOUR_WRITER: u32 = u32::MAX - 1;
 
 pub(crate) struct Envelope<'a> {
     pub deployment: u64,
@@ -54,7 +59,11 @@ pub(crate) enum Content<'a> {
         window: Option<Window>,
         /// Whether the stamp's cause is the record that the row was made of.
         has_source: bool,
+        /// On a detour: the operator's input that it returns to.
+        target: Option<u32>,
     },
+    /// Stream time on a detour.
+    Time(i64),
     Closed(Closed),
     /// A mark of the first format that has no use any more.
     Nothing,
@@ -113,7 +122,7 @@ pub(crate) fn write_row(
     deployment: u64,
     stamp: Stamp,
     row: Row<'_>,
-    has_source: bool,
+    (has_source, target): (bool, Option<u32>),
     hashes: &TopicHashes,
 ) {
     let kind = ROW
@@ -121,8 +130,10 @@ pub(crate) fn write_row(
         | flag(row.timestamp <= 0, HAS_TIMESTAMP)
         | flag(row.window.is_some(), HAS_WINDOW)
         | flag(stamp.is_untimed, UNTIMED)
-        | flag(!has_source, MADE_BY_TIME);
+        | flag(!has_source, MADE_BY_TIME)
+        | flag(target.is_some(), HAS_TARGET);
     write_head(out, kind, deployment, stamp, hashes);
+    out.extend(target.iter().flat_map(|target| target.to_le_bytes()));
     if row.timestamp <= 0 {
         out.signed(row.timestamp);
     }
@@ -145,18 +156,35 @@ pub(crate) fn write_closed(
     out.signed(closed.before);
 }
 
+pub(crate) fn write_time(
+    out: &mut Vec<u8>,
+    deployment: u64,
+    stamp: Stamp,
+    time: i64,
+    hashes: &TopicHashes,
+) {
+    write_head(out, TIME, deployment, stamp, hashes);
+    out.signed(time);
+}
+
 #[inline]
 pub(crate) fn read<'a>(bytes: &'a [u8], hashes: &TopicHashes) -> Result<Envelope<'a>, Malformed> {
     let mut parts = Unpack(bytes);
     let (kind, deployment) = (parts.byte()?, parts.varint()?);
     let mut stamp = Stamp { writer: V1_WRITER, turn: NO_TIME, cause: None, is_untimed: false };
     let content = match kind {
-        ROW..=LAST_ROW => {
+        _ if kind & ROW != 0 => {
             stamp =
                 Stamp { is_untimed: kind & UNTIMED != 0, ..read_stamp(kind, &mut parts, hashes)? };
+            let target = (kind & HAS_TARGET != 0).then(|| parts.array().map(u32::from_le_bytes));
+            let (target, has_source) = (target.transpose()?, kind & MADE_BY_TIME == 0);
             let (timestamp, window) = read_times(kind, &mut parts)?;
             let value = (kind & NULL_VALUE == 0).then_some(parts.0);
-            Content::Row { value, timestamp, window, has_source: kind & MADE_BY_TIME == 0 }
+            Content::Row { value, timestamp, window, has_source, target }
+        }
+        _ if kind & !HAS_CAUSE == TIME => {
+            stamp = read_stamp(kind, &mut parts, hashes)?;
+            Content::Time(read_time(&mut parts, 0)?)
         }
         _ if kind & !HAS_CAUSE == CLOSED => {
             stamp = read_stamp(kind, &mut parts, hashes)?;
@@ -166,7 +194,7 @@ pub(crate) fn read<'a>(bytes: &'a [u8], hashes: &TopicHashes) -> Result<Envelope
             let (timestamp, window) = read_times(kind, &mut parts)?;
             stamp.cause = read_cause(kind, &mut parts, hashes)?;
             let value = (kind & NULL_VALUE == 0).then_some(parts.0);
-            Content::Row { value, timestamp, window, has_source: true }
+            Content::Row { value, timestamp, window, has_source: true, target: None }
         }
         V1_CLOSED => read_closed(parts.small()?, parts)?,
         V1_IDLE | V1_LOADED => Content::Nothing,
@@ -181,7 +209,9 @@ fn read_time(parts: &mut Unpack<'_>, least: i64) -> Result<i64, Malformed> {
 }
 
 fn read_stamp(kind: u8, parts: &mut Unpack<'_>, hashes: &TopicHashes) -> Result<Stamp, Malformed> {
-    let writer = Some(parts.small()?).filter(|&writer| writer < MAX_WRITERS).ok_or(Malformed)?;
+    let writer = Some(parts.small()?)
+        .filter(|&it| it < MAX_WRITERS || it == DETOUR_WRITER)
+        .ok_or(Malformed)?;
     let turn = read_time(parts, NO_TIME)?;
     Ok(Stamp { writer, turn, cause: read_cause(kind, parts, hashes)?, is_untimed: false })
 }

@@ -12,7 +12,7 @@ use crate::pack::checked_time;
 use crate::store::StoreError;
 
 /// Covers this record and the layout of the task's stores and changelogs.
-/// Format 1 lacks `inputs`, and reads as if they were empty.
+/// Format 1 lacks the turns, and reads as if no record had had one.
 const FORMAT: u32 = 2;
 
 /// Before any record.
@@ -34,6 +34,12 @@ pub struct Progress {
     /// The same under each store that depends on it, in case the stage's inputs are replaced.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) store_times: BTreeMap<String, i64>,
+    /// The same for the operators behind a cycle, where it differs.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) delayed_times: BTreeMap<String, i64>,
+    /// By repartition topic whose reader keeps order: the latest turn that the task has sent.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) latest_sent: BTreeMap<String, i64>,
     /// By operator key.
     pub(crate) clocks: BTreeMap<String, Clock>,
     /// By store name.
@@ -190,7 +196,9 @@ impl Progress {
             deadlines.chain([&clock.closed_before, &clock.longest_session, &clock.furthest_session])
         });
         let of_trims = self.trims.values().flat_map(|it| [&it.written_until, &it.expired_before]);
-        let of_stages = self.stream_times.values().chain(self.store_times.values());
+        let by_name =
+            [&self.stream_times, &self.store_times, &self.delayed_times, &self.latest_sent];
+        let of_stages = by_name.into_iter().flat_map(BTreeMap::values);
         let of_inputs = self
             .inputs
             .values()

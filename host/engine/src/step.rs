@@ -41,6 +41,10 @@ pub(crate) struct Step<'a> {
     pub tick_turn: i64,
     /// Before the first input, and then after each.
     pub stream_times: Vec<i64>,
+    /// The same for the operators behind a cycle. Empty if theirs is no other.
+    pub delayed_times: Vec<i64>,
+    /// Whether any input is a row that has come back from a detour.
+    pub has_returned_rows: bool,
     pub lineage: Lineage,
     pub produced: Vec<Produced>,
     pub dead_letters: BTreeMap<(OperatorId, TopicId), Produced>,
@@ -62,6 +66,13 @@ impl<'a> Step<'a> {
             }
         }
         (rows, notes)
+    }
+
+    /// Gives an operator with a delayed time its own, and takes that back when called again.
+    pub fn swap_times_if(&mut self, is_delayed: bool) {
+        if is_delayed && !self.delayed_times.is_empty() {
+            std::mem::swap(&mut self.stream_times, &mut self.delayed_times);
+        }
     }
 
     /// For what `input` makes this task send to a repartition topic.

@@ -48,7 +48,12 @@ fn components(topology: &Topology, global: &[bool]) -> Vec<Stage> {
     let mut by_root = HashMap::new();
     for (id, &global) in global.iter().enumerate() {
         let stage = *by_root.entry(groups.root(id)).or_insert_with(|| {
-            stages.push(Stage { operators: Vec::new(), global, is_ordered: false });
+            stages.push(Stage {
+                operators: Vec::new(),
+                global,
+                is_ordered: false,
+                time_detour: None,
+            });
             stages.len() - 1
         });
         stages[stage].operators.push(id);

@@ -3,6 +3,7 @@
 
 mod aggregate;
 mod closing;
+pub(crate) mod detour;
 mod due;
 mod join;
 mod materialize;
@@ -83,6 +84,8 @@ pub(crate) fn run_all(
         if is_tapped {
             step.show_inputs(id, &batches);
         }
+        let has_delayed_time = topology.delays[id].has_delayed_time;
+        step.swap_times_if(has_delayed_time);
         let caller = Caller { guest, topology, origins: &origins, can_split: step.len() > 1 };
         let (clock, counts) = (&mut clocks[position], &mut all_counts[position]);
         let mut context = Context {
@@ -105,13 +108,16 @@ pub(crate) fn run_all(
             step.show_outputs(id, &emission.rows, |row| emission.port_of(row));
         }
         step.lineage.emit(&mut emission.rows.places);
+        step.swap_times_if(has_delayed_time);
         results[id] = (emission, closed);
     }
+    topology.stages[step.stage].time_detour.into_iter().for_each(|it| detour::send_time(step, it));
     Ok(all_counts)
 }
 
 /// Runs even without rows, since time may have moved.
-fn run(ctx: &mut Context<'_, '_>, inputs: Vec<Batch>) -> Result<Emission, Interrupt> {
+fn run(ctx: &mut Context<'_, '_>, mut inputs: Vec<Batch>) -> Result<Emission, Interrupt> {
+    detour::exchange(ctx, &mut inputs)?;
     // `sides` says which input each row came by.
     let (rows, sides) = Batch::merge(inputs, &ctx.step.lineage);
     let rows = match &ctx.operator.op {

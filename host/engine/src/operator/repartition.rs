@@ -6,7 +6,7 @@ use weir_pipeline::topology::{Send, TopicId, Topology};
 use super::sink;
 use crate::batch::Batch;
 use crate::column::Column;
-use crate::envelope::{self, TopicHashes};
+use crate::envelope::{self, DETOUR_WRITER, TopicHashes};
 use crate::failure::Interrupt;
 use crate::pack::packed;
 use crate::progress::{Clock, END_OF_TIME, NO_TIME, Progress};
@@ -16,14 +16,13 @@ use crate::survey::Writer;
 use crate::task::{Note, Produced};
 
 // Positions in a sender's clock. The first format used position 0.
-const LATEST_TURN: usize = 1;
-const IDLE_UNTIL: usize = 2;
-const REACHED: usize = 3;
+const IDLE_UNTIL: usize = 1;
+const REACHED: usize = 2;
 
 /// What one task's commit says of its writing to a repartition topic.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sent {
-    /// Among all that it has sent.
+    /// Among all that it has sent. Kept only where the reader keeps order.
     pub latest_turn: i64,
     /// It will send nothing more for windows that end before this.
     pub closed_before: i64,
@@ -38,12 +37,14 @@ impl Sent {
         Self { latest_turn: NO_TIME, closed_before: 0, idle_until: NO_TIME, reached: NO_TIME };
 
     pub fn of(topology: &Topology, topic: TopicId, commit: &Progress) -> Self {
+        let latest_turn = commit.latest_sent.get(&topology.topics[topic].name);
+        let sent = Self { latest_turn: latest_turn.copied().unwrap_or(NO_TIME), ..Self::NOTHING };
         let sender = topology.sender(topic).map(|(id, _)| &topology.operators[id]);
-        sender.and_then(|it| commit.clocks.get(&it.key)).map_or(Self::NOTHING, |clock| Self {
-            latest_turn: clock.time(LATEST_TURN),
+        sender.and_then(|it| commit.clocks.get(&it.key)).map_or(sent, |clock| Self {
             closed_before: clock.closed_before,
             idle_until: clock.time(IDLE_UNTIL),
             reached: clock.time(REACHED),
+            ..sent
         })
     }
 }
@@ -71,18 +72,22 @@ pub(super) fn send(ctx: &mut Context<'_, '_>, send: &Send, rows: Batch) -> Resul
 fn send_rows(ctx: &mut Context<'_, '_>, send: &Send, rows: Batch) -> Result<(), Interrupt> {
     let (partitions, failed) =
         sink::place(ctx, send.partitioner, send.topic, &rows, ctx.operator.shape.key)?;
+    let values = wrap(ctx, &rows, None);
+    sink::produce(ctx, send.topic, rows.with_values(values), partitions, failed, false)
+}
+
+/// Each row's envelope. With a `target` they are on a detour.
+pub(super) fn wrap(ctx: &Context<'_, '_>, rows: &Batch, target: Option<u32>) -> Column {
     let (hashes, deployment) = (TopicHashes::new(ctx.topology), ctx.topology.deployment);
     let mut values = Column::with_capacity(rows.len(), rows.values.data().len() + 24 * rows.len());
-    let mut latest = NO_TIME;
     for row in rows.rows() {
-        let stamp = ctx.step.stamp(row.place.input);
+        let mut stamp = ctx.step.stamp(row.place.input);
+        stamp.writer = target.map_or(stamp.writer, |_| DETOUR_WRITER);
         let source = ctx.step.inputs.source(row.place);
-        let has_source = source.is_some_and(|(arrival, row)| arrival.has_source(row));
-        values.push_with(|it| envelope::write_row(it, deployment, stamp, row, has_source, &hashes));
-        latest = latest.max(stamp.turn);
+        let route = (source.is_some_and(|(arrival, row)| arrival.has_source(row)), target);
+        values.push_with(|out| envelope::write_row(out, deployment, stamp, row, route, &hashes));
     }
-    ctx.clock.observe(LATEST_TURN, latest);
-    sink::produce(ctx, send.topic, rows.with_values(values), partitions, failed, false)
+    values
 }
 
 /// Tells every partition.
@@ -98,7 +103,6 @@ fn mark(ctx: &mut Context<'_, '_>, topic: TopicId, Closed { input, before }: Clo
     for partition in 0..layout.topics[topic] {
         produced.push(record, partition, ctx.after(input));
     }
-    ctx.clock.observe(LATEST_TURN, stamp.turn);
     ctx.step.produced.push(produced);
 }
 
@@ -121,7 +125,7 @@ pub(super) fn receive(ctx: &mut Context<'_, '_>) -> Result<Batch, Interrupt> {
                 ctx.clock.observe(position(Some(writer)), before);
                 close_least(ctx, writers, rows.places[row].input);
             }
-            Note::Nothing => {}
+            Note::Detoured(_) | Note::Time(_) | Note::Nothing => {}
         }
     }
     let writers = ctx.step.inputs.surveyed_closings(ctx.id);

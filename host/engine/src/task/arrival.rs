@@ -74,6 +74,10 @@ pub(crate) enum Note {
         message: String,
     },
     Closed(Closed),
+    /// A row that returns to the operator's input that this stands for.
+    Detoured(u32),
+    /// Stream time that returns from a detour.
+    Time(i64),
     Nothing,
 }
 
@@ -321,15 +325,20 @@ impl Arrival {
             }
             let mut sender = Sender { writer: stamp.writer, cause: stamp.cause, has_source: false };
             match content {
-                Content::Row { value, timestamp, window, has_source } => {
+                Content::Row { value, timestamp, window, has_source, target } => {
                     values.push(value);
                     sender.has_source = has_source;
+                    self.notes.extend(target.map(|target| (row, Note::Detoured(target))));
                     self.rows.timestamps[row] =
                         timestamp.unwrap_or(self.rows.timestamps[row]).max(0);
                     if window.is_some() {
                         self.rows.windows.resize(self.offsets.len(), None);
                         self.rows.windows[row] = window;
                     }
+                }
+                Content::Time(time) => {
+                    values.push(None);
+                    self.notes.insert(row, Note::Time(time));
                 }
                 Content::Closed(closed) => {
                     values.push(None);

@@ -1,8 +1,9 @@
 //! What a task runs, and on which stores.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use weir_pipeline::topology::{Layout, StageId, StoreSpec, Topology};
+use weir_pipeline::topology::{Layout, StageId, StoreSpec, TopicId, Topology};
 
 use super::stage::Stage;
 use crate::format::codec::Codecs;
@@ -60,6 +61,13 @@ impl TaskConfig {
     /// Whether the stage takes a record only once no earlier one can come.
     pub(super) fn is_ordered(&self, stage: StageId) -> bool {
         self.merge_bytes.is_some() && self.topology.stages[stage].is_ordered
+    }
+
+    /// The topics by which the stage's rows or its time make a detour.
+    pub(super) fn detours(&self, stage: StageId) -> BTreeSet<TopicId> {
+        let stage = &self.topology.stages[stage];
+        let detours = stage.operators.iter().flat_map(|&id| &self.topology.delays[id].detours);
+        detours.map(|&(_, topic)| topic).chain(stage.time_detour).collect()
     }
 
     pub(super) fn stages(&self, progress: &Progress) -> Vec<Stage> {

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use weir_pipeline::topology::{OperatorId, Topology};
+use weir_pipeline::topology::{OperatorId, TopicId, Topology};
 
 use super::arrival::{Arrival, Note};
 use super::queue::Queue;
@@ -160,6 +160,21 @@ impl<'a> Inputs<'a> {
     #[inline]
     pub fn source(self, place: Place) -> Option<(&'a Arrival, usize)> {
         self.get(place.input).filter(|_| place.has_source)
+    }
+
+    /// See [`weir_pipeline::topology::InputOrder::depth`].
+    pub fn depth(self, input: u32) -> u32 {
+        self.picks.get(input as usize).map_or(0, |pick| self.queues[pick.queue].rules.depth)
+    }
+
+    /// Whether the task reads a partition of that topic, and in the order of time.
+    pub fn can_detour_by(self, topic: TopicId) -> bool {
+        self.queues.iter().any(|queue| queue.topic == topic && queue.rules.is_ordered)
+    }
+
+    pub fn has_returned_rows(self) -> bool {
+        let arrivals = self.queues.iter().filter_map(Queue::head);
+        arrivals.flat_map(|it| it.notes.values()).any(|note| matches!(note, Note::Detoured(_)))
     }
 
     pub fn rank(self, input: u32) -> Option<u64> {

@@ -16,7 +16,7 @@ use weir_pipeline::topology::{TopicId, Topology};
 use super::arrival::foreign_record;
 use super::queue::Demand;
 use super::turn::Turn;
-use crate::envelope::{self, TopicHashes, V1_WRITER};
+use crate::envelope::{self, DETOUR_WRITER, TopicHashes, V1_WRITER};
 use crate::failure::TaskError;
 use crate::record::Input;
 use crate::survey::Frontier;
@@ -29,8 +29,6 @@ pub(super) struct Merge {
     lanes: Vec<Lane>,
     /// By writer: its place in `lanes`.
     places: BTreeMap<u32, usize>,
-    /// The lanes of the writers before this are waited for.
-    awaited: u32,
     budget: usize,
     /// Where the next pushed record lies.
     cursor: i64,
@@ -65,10 +63,11 @@ impl Merge {
         merge
     }
 
-    /// Has it wait for that many writers, with at most `budget` bytes.
-    pub fn configure(&mut self, awaited: u32, budget: usize) {
-        (self.awaited, self.budget) = (awaited, budget);
-        (0..awaited).for_each(|writer| _ = self.place_of(writer));
+    /// Has it wait for those writers, with at most `budget` bytes.
+    pub fn configure(&mut self, awaited: &[u32], budget: usize) {
+        self.budget = budget;
+        self.lanes.iter_mut().for_each(|lane| lane.is_awaited = false);
+        awaited.iter().for_each(|&writer| self.lane(writer).is_awaited = true);
     }
 
     fn place_of(&mut self, writer: u32) -> usize {
@@ -133,7 +132,7 @@ impl Merge {
 
     /// Whether the lane's next record is unknown, and may be earlier than the others' heads.
     fn is_starved(&self, lane: &Lane) -> bool {
-        !lane.has_firm_head() && (lane.writer < self.awaited || lane.known_until < self.scanned)
+        !lane.has_firm_head() && (lane.is_awaited || lane.known_until < self.scanned)
     }
 
     /// Moves records on until `rows` are ready or the first must wait, and then keeps to the budget.
@@ -154,7 +153,7 @@ impl Merge {
     /// Each lane's first turn, with what breaks a tie, and the lane's place.
     fn heads(&self) -> impl Iterator<Item = (Turn, u32, usize)> {
         let lanes = self.lanes.iter().enumerate();
-        lanes.filter_map(|(place, lane)| Some((lane.head()?.0, lane.writer, place)))
+        lanes.filter_map(|(place, lane)| Some((lane.head()?.0, tie_breaker(lane.writer), place)))
     }
 
     fn release_cleared(&mut self, rows: usize, frontier: impl Fn(i64) -> Frontier) {
@@ -165,7 +164,7 @@ impl Merge {
         while self.has_room(rows)
             && let Some(mut first) = heads.peek_mut()
         {
-            let Reverse((turn, writer, place)) = *first;
+            let Reverse((turn, tie, place)) = *first;
             let round = self.lanes[place].head().map_or(0, |(_, round)| round);
             if limit.is_some_and(|limit| !limit.clears(turn.time, round)) {
                 break;
@@ -173,7 +172,7 @@ impl Merge {
             self.lanes[place].pop_into(&mut self.released);
             let lane = &self.lanes[place];
             match lane.head() {
-                Some((turn, _)) => *first = Reverse((turn, writer, place)),
+                Some((turn, _)) => *first = Reverse((turn, tie, place)),
                 None => _ = PeekMut::pop(first),
             }
             if self.is_starved(lane) && known_until.is_none_or(|least| lane.known_until < least) {
@@ -267,4 +266,9 @@ impl Merge {
         let ahead = self.lanes.iter().filter(|lane| lane.taken_until > offset);
         ahead.map(|lane| (lane.writer, lane.taken_until)).collect()
     }
+}
+
+/// Of the rows with one cause, those on a detour were to reach their operators first.
+fn tie_breaker(writer: u32) -> u32 {
+    writer.wrapping_sub(DETOUR_WRITER)
 }

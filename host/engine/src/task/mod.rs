@@ -16,6 +16,7 @@ mod outbox;
 mod pace;
 mod queue;
 mod stage;
+mod stream_time;
 mod sweep;
 mod switch;
 mod timestamps;

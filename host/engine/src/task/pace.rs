@@ -2,8 +2,12 @@
 //! and fetch them again. It goes by bytes and not by time, so it costs no speed on a backlog, and
 //! it changes no result.
 
-use weir_pipeline::topology::TopicId;
+use weir_pipeline::topology::{Op, StageId, TopicId};
 
+use super::TaskConfig;
+use super::inbox::Pick;
+use super::outbox::Produced;
+use crate::progress::{NO_TIME, Progress};
 use crate::survey::{Frontier, Outlook};
 
 /// Into how many parts the allowance is tracked.
@@ -11,6 +15,8 @@ const PARTS: usize = 64;
 
 pub(super) struct Pace {
     pub topic: TopicId,
+    /// Of all that the task has ever sent.
+    pub latest_turn: i64,
     allowance: usize,
     /// What was sent and may still wait for other writers.
     sent: Vec<Part>,
@@ -25,11 +31,39 @@ struct Part {
 }
 
 impl Pace {
-    pub fn new(topic: TopicId, allowance: usize) -> Self {
-        Self { topic, allowance, sent: Vec::new(), others: Frontier::UNKNOWN }
+    /// One for each topic that the stage writes and whose reader keeps order.
+    pub fn of_stage(config: &TaskConfig, stage: StageId, progress: &Progress) -> Vec<Self> {
+        let (topology, layout) = (&*config.topology, &*config.layout);
+        let Some(merge_bytes) = config.merge_bytes else { return Vec::new() };
+        let mut topics = config.detours(stage);
+        for &id in &topology.stages[stage].operators {
+            if let Op::Send(send) = &topology.operators[id].op {
+                topics.insert(send.topic);
+            }
+        }
+        let pace = |topic: TopicId| {
+            // Half of its share of its readers' buffers.
+            let buffers = merge_bytes.saturating_mul(layout.topics[topic] as usize);
+            let allowance = buffers / layout.stages[stage].max(1) as usize / 2;
+            let latest = progress.latest_sent.get(&topology.topics[topic].name);
+            let latest_turn = latest.copied().unwrap_or(NO_TIME);
+            Self { topic, latest_turn, allowance, sent: Vec::new(), others: Frontier::UNKNOWN }
+        };
+        topics.into_iter().filter(|&topic| topology.is_ordered(topic)).map(pace).collect()
     }
 
-    pub fn add(&mut self, turn: i64, round: u64, bytes: usize) {
+    /// Notes what a step has sent. A step without `picks` had `tick_turn`.
+    pub fn note(&mut self, produced: &[Produced], picks: &[Pick], tick_turn: i64, round: u64) {
+        let topic = self.topic;
+        for part in produced.iter().filter(|it| it.topic == topic && !it.records.is_empty()) {
+            let causes = part.places.iter().filter_map(|place| picks.get(place.input as usize));
+            let turn = causes.map(|pick| pick.turn).max().unwrap_or(tick_turn);
+            self.latest_turn = self.latest_turn.max(turn);
+            self.add(turn, round, part.records.bytes());
+        }
+    }
+
+    fn add(&mut self, turn: i64, round: u64, bytes: usize) {
         match self.sent.last_mut().filter(|last| last.bytes <= self.allowance / PARTS) {
             Some(last) => *last = Part { turn, round, bytes: last.bytes + bytes },
             None => self.sent.push(Part { turn, round, bytes }),

@@ -10,6 +10,7 @@ use super::decoders::Decoders;
 use super::drain::Gate;
 use super::merge::Merge;
 use super::{Position, TaskConfig};
+use crate::envelope::DETOUR_WRITER;
 use crate::failure::TaskError;
 use crate::guest::Guest;
 use crate::progress::{InputProgress, NO_TIME, Progress};
@@ -37,6 +38,9 @@ pub(super) struct Rules {
     pub is_ordered: bool,
     /// See [`weir_pipeline::topology::InputOrder::depth`].
     pub depth: u32,
+    pub is_on_cycle: bool,
+    /// Of a repartition: how many tasks run its `Send`.
+    senders: u32,
     /// Surveys tell which windows its writers have closed.
     pub follows_closings: bool,
     /// Surveys tell how far its writers have been idle.
@@ -105,7 +109,11 @@ impl Queue {
         let send = topology.sender(self.topic).filter(|_| config.merge_bytes.is_some());
         let has_others = topology.inputs(&topology.stages[stage]).nth(1).is_some();
         let budget = config.merge_bytes.unwrap_or(usize::MAX);
+        let senders =
+            send.map_or(0, |(id, _)| config.layout.stages[topology.stage_of_operators()[id]]);
         self.rules = Rules {
+            senders,
+            is_on_cycle: order.is_on_cycle,
             is_source,
             is_ordered,
             depth: order.depth,
@@ -118,13 +126,14 @@ impl Queue {
             },
             batch_rows: config.batch_rows.max(1),
         };
-        let mut awaited = 0;
-        if let Some((sender, _)) = send.filter(|_| is_ordered) {
-            awaited = config.layout.stages[topology.stage_of_operators()[sender]];
+        let mut awaited = Vec::new();
+        if send.is_some() && is_ordered {
+            awaited.extend(0..senders);
+            awaited.extend(config.detours(stage).contains(&self.topic).then_some(DETOUR_WRITER));
             let start = self.position.next_offset.unwrap_or(0);
             self.merge.get_or_insert_with(|| Merge::new(start, &Default::default()));
         }
-        self.merge.iter_mut().for_each(|merge| merge.configure(awaited, budget));
+        self.merge.iter_mut().for_each(|merge| merge.configure(&awaited, budget));
         self.release();
     }
 
@@ -305,7 +314,8 @@ impl Queue {
 
     /// Its writers, as of commits of which every record is done here.
     pub(super) fn settled_writers(&self) -> &[Writer] {
-        self.surveys.at(self.next_offset().unwrap_or(0)).map_or(&[], |outlook| &outlook.writers)
+        let outlook = self.surveys.at(self.next_offset().unwrap_or(0));
+        outlook.map_or(&[], |it| &it.writers[..it.writers.len().min(self.rules.senders as usize)])
     }
 
     /// Where to resume, once all that is done has been committed.

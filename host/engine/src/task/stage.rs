@@ -1,12 +1,11 @@
 //! One stage of one task: decides what its next step is, and runs it as all or nothing.
 
-use weir_pipeline::topology::{CodecId, Op, OperatorId, StageId, StoreSpec, Topology};
+use weir_pipeline::topology::{CodecId, Op, OperatorId, StageId, Topology};
 
 use super::inbox::{self, Inputs, Pick, Picked};
-use super::outbox::Produced;
 use super::pace::Pace;
-use super::queue::Queue;
-use super::timestamps::stream_time_of;
+use super::queue::{Queue, Rules};
+use super::stream_time::StreamTime;
 use super::{State, TaskConfig, drain};
 use crate::failure::{Interrupt, MAX_FAILURES, TaskError};
 use crate::guest::Guest;
@@ -25,7 +24,7 @@ const SCHEMA_INTERVAL_MS: i64 = 20;
 pub(super) struct Stage {
     pub id: StageId,
     pub queues: Vec<Queue>,
-    pub stream_time: i64,
+    pub stream_time: StreamTime,
     /// By position in the stage.
     pub clocks: Vec<Clock>,
     /// How many inputs the next step takes: fewer after one was cut short.
@@ -57,14 +56,10 @@ impl Stage {
             .collect();
         // At equal timestamps a table's update comes before the records that look it up.
         queues.sort_by_key(|queue| !feeds_table(topology, queue.reader));
-        let topics = || queues.iter().map(|queue| &topology.topics[queue.topic].name);
-        let stream_times = topics().filter_map(|topic| progress.stream_times.get(topic));
-        let stream_time = stream_times.copied().fold(NO_TIME, i64::max);
-        let inputs = topics().filter_map(|topic| progress.inputs.get(topic));
+        let topics = queues.iter().map(|queue| &topology.topics[queue.topic].name);
+        let inputs = topics.filter_map(|topic| progress.inputs.get(topic));
         let unfinished = inputs.filter(|input| input.is_mid_record).map(|input| input.next_turn);
         let turn = unfinished.max().unwrap_or(NO_TIME);
-        let store_times = timed_stores(topology, id).filter_map(|it| progress.store_times.get(it));
-        let stream_time = store_times.copied().fold(stream_time, i64::max);
         let clock = |&id: &OperatorId| {
             let operator = &topology.operators[id];
             let mut clock = progress.clocks.get(&operator.key).cloned().unwrap_or_default();
@@ -81,7 +76,7 @@ impl Stage {
         Self {
             id,
             queues,
-            stream_time,
+            stream_time: StreamTime::restore(topology, id, progress),
             clocks,
             span: config.batch_rows.max(1),
             singles: 0,
@@ -89,7 +84,7 @@ impl Stage {
             stepped_at: NO_TIME,
             awaited_codecs: (0..topology.codecs.len()).filter(is_own_sink).collect(),
             turn,
-            paces: paces(config, id),
+            paces: Pace::of_stage(config, id, progress),
             is_draining: false,
         }
     }
@@ -98,10 +93,12 @@ impl Stage {
         for queue in &self.queues {
             let topic = &topology.topics[queue.topic].name;
             queue.save(topic, self.has_backlog().then_some(self.turn), progress);
-            progress.stream_times.insert(topic.clone(), self.stream_time);
         }
-        for store in timed_stores(topology, self.id) {
-            progress.store_times.insert(store.clone(), self.stream_time);
+        self.stream_time.save(topology, self.id, progress);
+        for pace in &self.paces {
+            // Two of a task's stages write one topic if rows make a detour by it.
+            let latest = progress.latest_sent.entry(topology.topics[pace.topic].name.clone());
+            latest.and_modify(|it| *it = pace.latest_turn.max(*it)).or_insert(pace.latest_turn);
         }
         for (&operator, clock) in topology.stages[self.id].operators.iter().zip(&self.clocks) {
             if *clock != Clock::default() {
@@ -216,10 +213,13 @@ impl Stage {
         guest: &mut dyn Guest,
         now: i64,
     ) -> Result<bool, TaskError> {
-        let is_ahead = self.paces.iter().any(Pace::is_ahead);
+        let ahead = self.paces.iter().filter(|pace| pace.is_ahead());
+        let ahead = ahead.map(|pace| config.topology.input_order[pace.topic].is_on_cycle).min();
         for queue in &mut self.queues {
-            // What has come round a cycle is behind, and other writers may be waiting for it.
-            queue.is_ahead = is_ahead && queue.rules.depth == 0;
+            // Other writers may be waiting for what has come round a cycle, or what waits with that.
+            let Rules { is_on_cycle, depth, .. } = queue.rules;
+            queue.is_ahead =
+                ahead.is_some_and(|of_cycle| !is_on_cycle && (!of_cycle || depth == 0));
             queue.refresh(config, guest, now)?;
             state.has_uncommitted |= drain::stop_at_limit(queue);
         }
@@ -286,7 +286,15 @@ impl Stage {
         advance_to: Option<i64>,
     ) -> Result<(), Interrupt> {
         let inputs = Inputs { queues: &self.queues, picks };
-        let stream_times = stream_times(self.stream_time, inputs, advance_to, now);
+        let stream_times = self.stream_time.direct_times(inputs, advance_to, now);
+        let detour = config.topology.stages[self.id].time_detour;
+        let delayed_times = detour.filter(|&it| inputs.can_detour_by(it)).map(|topic| {
+            let depth = config.topology.input_order[topic].depth;
+            self.stream_time.delayed_times(depth, inputs, advance_to, now)
+        });
+        let direct = stream_times[stream_times.len() - 1];
+        let delayed = delayed_times.iter().flatten().next_back().copied().unwrap_or(direct);
+        let stream_time = StreamTime { direct, delayed };
         let mut step = Step {
             config,
             stage: self.id,
@@ -297,15 +305,16 @@ impl Stage {
             lineage: Lineage::new(stream_times.len() - 1),
             looks: state.taps.iter().map(|tap| Look::new(tap, stream_times.len() - 1)).collect(),
             stream_times,
+            delayed_times: delayed_times.unwrap_or_default(),
+            has_returned_rows: inputs.has_returned_rows(),
             produced: Vec::new(),
             dead_letters: Default::default(),
             failures: Vec::new(),
         };
-        let stream_time = step.stream_time(step.len() as u32 - 1);
         let mut clocks = self.clocks.clone();
         let counts = operator::run_all(&mut step, &mut clocks, &mut state.stores, guest);
         let outcome = counts.and_then(|counts| {
-            Ok(state.sweep(&config.topology, self.id, stream_time).map(|()| counts)?)
+            Ok(state.sweep(&config.topology, self.id, delayed).map(|()| counts)?)
         });
         let has_written = state.end_step(outcome.is_ok(), config.cache_bytes);
         if matches!(outcome, Err(Interrupt::Error(TaskError::Halted(_)))) {
@@ -317,7 +326,7 @@ impl Stage {
         self.turn = picks.last().map_or(step.tick_turn, |last| last.turn);
         let Step { mut produced, dead_letters, lineage, failures, looks, .. } = step;
         looks.into_iter().for_each(Look::finish);
-        note_sent(&mut self.paces, &produced, picks, self.turn, state.round);
+        self.paces.iter_mut().for_each(|pace| pace.note(&produced, picks, self.turn, state.round));
         produced.extend(dead_letters.into_values());
         state.has_uncommitted |= has_written
             || !picks.is_empty()
@@ -332,55 +341,9 @@ impl Stage {
     }
 }
 
-/// A writer may have as much waiting as half of its share of its readers' buffers.
-fn paces(config: &TaskConfig, stage: StageId) -> Vec<Pace> {
-    let (topology, layout) = (&*config.topology, &*config.layout);
-    let pace = |&id: &OperatorId| {
-        let Op::Send(send) = &topology.operators[id].op else { return None };
-        let buffers = config.merge_bytes?.saturating_mul(layout.topics[send.topic] as usize);
-        let allowance = buffers / layout.stages[stage].max(1) as usize / 2;
-        topology.is_ordered(send.topic).then(|| Pace::new(send.topic, allowance))
-    };
-    topology.stages[stage].operators.iter().filter_map(pace).collect()
-}
-
-fn note_sent(paces: &mut [Pace], produced: &[Produced], picks: &[Pick], turn: i64, round: u64) {
-    for pace in paces {
-        let topic = pace.topic;
-        for part in produced.iter().filter(|part| part.topic == topic) {
-            let last = part.places.last().and_then(|place| picks.get(place.input as usize));
-            pace.add(last.map_or(turn, |pick| pick.turn), round, part.records.bytes());
-        }
-    }
-}
-
-/// The names of the stage's stores that go by its stream time: for a `ttl`, or for timers.
-fn timed_stores(topology: &Topology, stage: StageId) -> impl Iterator<Item = &String> {
-    let is_timed = move |store: &&StoreSpec| {
-        let has_timers = matches!(topology.operators[store.owner].op, Op::Process(_));
-        store.stage == stage && (store.ttl.is_some() || has_timers)
-    };
-    topology.stores.iter().filter(is_timed).map(|store| &store.name)
-}
-
 fn feeds_table(topology: &Topology, reader: OperatorId) -> bool {
     topology
         .operators
         .iter()
         .any(|other| other.shape.table && other.inputs.iter().any(|edge| edge.from == reader))
-}
-
-fn stream_times(before: i64, inputs: Inputs<'_>, advance_to: Option<i64>, now: i64) -> Vec<i64> {
-    let mut times = Vec::with_capacity(inputs.picks.len() + 2);
-    times.push(before);
-    if inputs.picks.is_empty() {
-        // Draining closes windows, but must not fire every timer there could ever be.
-        times.push(before.max(advance_to.filter(|&time| time != END_OF_TIME).unwrap_or(before)));
-    }
-    let records = (0..inputs.picks.len() as u32).filter_map(|input| inputs.get(input));
-    times.extend(records.scan(before, |time, (arrival, row)| {
-        *time = stream_time_of(arrival.time(row), now).max(*time);
-        Some(*time)
-    }));
-    times
 }

@@ -140,7 +140,7 @@ impl Task {
     pub fn doubt_time_unit(&self) -> Option<String> {
         let topology = &*self.config.topology;
         self.stages.iter().find_map(|stage| {
-            let time = Some(stage.stream_time).filter(|time| LIKELY_SECONDS.contains(time))?;
+            let time = Some(stage.stream_time.direct).filter(|time| LIKELY_SECONDS.contains(time))?;
             let inputs = || topology.inputs(&topology.stages[stage.id]);
             let has_own_times = |(reader, _): (OperatorId, _)| {
                 matches!(&topology.operators[reader].op, Op::Source(it) if it.timestamp.is_none())

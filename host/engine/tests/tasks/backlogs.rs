@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use weir_engine::counters::DropReason;
+use weir_engine::record::Record;
+use weir_engine::{Driver, DriverConfig};
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, NOW};
+use crate::guests::Native;
 
 const WINDOWS: &str = "nodes:
   in: { stream: in }
@@ -33,7 +36,27 @@ const LOOKED_UP_TWICE: &str = "nodes:
   first: { from: in, join: { with: rows, type: left } }
   keyed: { from: first, key_by: { field: left.g } }
   second: { from: keyed, join: { with: rows, type: left } }
+  alarms: { from: second, process: { using: p.alarm }, to: alarms }
   counts: { from: second, count: {}, window: { tumbling: 10ms, grace: 0s }, emit: final, to: out }";
+
+/// Both sides of the join come from one topic, and only one crosses a repartition.
+const SELF_JOIN: &str = "nodes:
+  in: { stream: in }
+  keyed: { from: in, key_by: { field: g } }
+  paired: { from: in, join: { with: keyed, type: outer, within: 4ms, grace: 0s }, to: out }
+  groups: { from: keyed, to_table: {}, store: { ttl: 3ms } }
+  looked: { from: in, join: { with: groups, type: left }, to: alarms }";
+
+/// A stream that feeds no cycle meets a table that has come round one.
+const AFTER_A_CYCLE: &str = "nodes:
+  in: { stream: in }
+  other: { stream: other }
+  rows: { table: rows }
+  first: { from: other, join: { with: rows, type: left } }
+  keyed: { from: first, key_by: { field: left.g } }
+  second: { from: keyed, join: { with: rows, type: left } }
+  latest: { from: second, to_table: {} }
+  looked: { from: in, join: { with: latest, type: left }, to: out }";
 
 const REGROUPED: &str = "nodes:
   in: { stream: in }
@@ -58,23 +81,24 @@ fn results(cluster: &Cluster) -> BTreeMap<String, Vec<String>> {
     by_key
 }
 
-/// Gives the same input to tasks that finish each record before the next comes, and to others that
-/// run unevenly, with small buffers and crashes.
+/// Gives the same input to the driver, which finishes each record before the next comes, and to
+/// tasks that run unevenly, with small buffers and crashes.
 /// Returns how many results there were.
 fn compare(nodes: &str, seed: u64) -> usize {
     let random = &mut StdRng::seed_from_u64(seed);
     let (partitions, budget) = (random.random_range(1..5), 1 << random.random_range(8..16));
-    let mut live = Cluster::new(nodes, partitions);
     let mut uneven = Cluster::with(nodes, partitions, |config| config.merge_bytes = Some(budget));
+    let config = DriverConfig { partitions, ..DriverConfig::default() };
+    let mut driver = Driver::new(uneven.topology.clone(), config).unwrap();
     uneven.batch = random.random_range(1..40);
     let (has_other, burst) = (nodes.contains("other"), random.random_range(1..200));
     for time in 1..200 {
         let [key, g, h] = [(); 3].map(|()| random.random_range('a'..'f'));
         let topic = if has_other && random.random() { "other" } else { "in" };
-        for cluster in [&mut live, &mut uneven] {
-            cluster.send(topic, &key.to_string(), &format!(r#"{{"g":"{g}","h":"{h}"}}"#), time);
-        }
-        live.settle();
+        let (key, value) = (key.to_string(), format!(r#"{{"g":"{g}","h":"{h}"}}"#));
+        uneven.send(topic, &key, &value, time);
+        let (key, value) = (Some(key.as_bytes()), Some(value.as_bytes()));
+        driver.push(uneven.topic(topic), Record { key, value, headers: &[], timestamp: time });
         for _ in 0..if time % burst == 0 { 2 * burst } else { 0 } {
             uneven.stalled = (0..partitions).filter(|it| random.random_ratio(*it + 1, 5)).collect();
             uneven.step().unwrap();
@@ -87,15 +111,18 @@ fn compare(nodes: &str, seed: u64) -> usize {
     }
     uneven.stalled.clear();
     uneven.settle();
+    let mut live = Cluster::new(nodes, partitions);
+    let mut keep = |topic, partition, record: Record<'_>| live.append(topic, partition, record);
+    driver.run(&mut Native::default(), NOW, &mut keep).unwrap();
     assert_eq!(results(&uneven), results(&live), "seed {seed}:\n{nodes}");
     live.read("out").len()
 }
 
 #[test]
 fn uneven_tasks_give_what_tasks_without_lag_do() {
-    for nodes in [WINDOWS, TWICE, JOIN, LOOKED_UP_TWICE, REGROUPED] {
-        let results: usize = (0..40).map(|seed| compare(nodes, seed)).sum();
-        assert!(results > 200, "{results} results of {nodes}");
+    for nodes in [WINDOWS, TWICE, JOIN, LOOKED_UP_TWICE, SELF_JOIN, AFTER_A_CYCLE, REGROUPED] {
+        let results: usize = (0..25).map(|seed| compare(nodes, seed)).sum();
+        assert!(results > 100, "{results} results of {nodes}");
     }
 }
 

@@ -52,6 +52,11 @@ pub struct Stored {
 }
 
 impl Stored {
+    fn new(Record { key, value, headers, timestamp }: Record<'_>) -> Self {
+        let (key, value) = (key.map(Into::into), value.map(Into::into));
+        Self { key, value, headers: headers.into(), timestamp }
+    }
+
     fn record(&self) -> Record<'_> {
         let (key, value) = (self.key.as_deref(), self.value.as_deref());
         Record { key, value, headers: &self.headers, timestamp: self.timestamp }
@@ -129,6 +134,10 @@ impl Cluster {
         self.topics.entry((self.topic(topic), partition)).or_default().push(record);
     }
 
+    pub fn append(&mut self, topic: usize, partition: u32, record: Record<'_>) {
+        self.topics.entry((topic, partition)).or_default().push(Stored::new(record));
+    }
+
     /// Gives each task its new input, a survey and one step. Returns whether any had work.
     pub fn step(&mut self) -> Result<bool, TaskError> {
         let commits = Vec::from_iter(self.members.iter().map(|member| member.progress.clone()));
@@ -167,14 +176,7 @@ impl Cluster {
             largest = largest.max(commit.outputs.iter().map(|output| output.len()).sum());
             for (topic, partition, record) in commit.outputs.iter().flat_map(|output| output.iter())
             {
-                let Record { key, value, headers, timestamp } = record;
-                let stored = Stored {
-                    key: key.map(Into::into),
-                    value: value.map(Into::into),
-                    headers: headers.into(),
-                    timestamp,
-                };
-                self.topics.entry((topic, partition)).or_default().push(stored);
+                self.topics.entry((topic, partition)).or_default().push(Stored::new(record));
             }
             for changes in &commit.stores {
                 let spec = &self.topology.stores[changes.store];

@@ -269,7 +269,7 @@ fn a_guest_that_breaks_the_contract_only_fails_records() {
 #[test]
 fn foreign_bytes_on_an_internal_topic_stop_the_task_cleanly() {
     let random = &mut StdRng::seed_from_u64(1);
-    let (kinds, mut refused) = (Vec::from_iter((0x10..0x23).chain(0x30..0x80)), 0);
+    let (kinds, mut refused) = (Vec::from_iter((0x10..0x23).chain(0x30..=0xff)), 0);
     for _ in 0..300 {
         let mut cluster = Cluster::new(
             "nodes:

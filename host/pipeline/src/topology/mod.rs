@@ -23,7 +23,7 @@ pub use codec::{Codec, CodecId, Part, SchemaSettings};
 pub use format::{Encoding, Format};
 pub use layout::{LayoutError, SizedInput};
 pub use operator::*;
-pub use order::InputOrder;
+pub use order::{Delay, InputOrder};
 pub use window::{WindowKind, Windowing};
 
 /// Index into [`Topology::operators`].
@@ -47,6 +47,8 @@ pub struct Topology {
     pub topics: Vec<Topic>,
     /// By [`TopicId`].
     pub input_order: Vec<InputOrder>,
+    /// By [`OperatorId`].
+    pub delays: Vec<Delay>,
     pub functions: Vec<Function>,
     pub codecs: Vec<Codec>,
     pub max_clock_skew: i64,
@@ -63,6 +65,8 @@ pub struct Stage {
     /// It, or a stage after it, can see time or order. So it takes a record only once no earlier
     /// one can still come.
     pub is_ordered: bool,
+    /// The cycle's topic by which stream time reaches the operators with a [`Delay`]ed one.
+    pub time_detour: Option<TopicId>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -10,11 +10,22 @@ use crate::order::closure;
 pub struct InputOrder {
     /// Where the pipeline writes the topic itself: the inputs whose records may yet lead to some.
     pub feeders: Vec<TopicId>,
-    /// For a repartition on a cycle, how many such its rows have crossed; otherwise 0.
+    /// It is a repartition whose reader feeds it, by repartitions alone.
+    pub is_on_cycle: bool,
+    /// How many such its rows have crossed within that cycle, or those that its rows meet.
     /// No record waits for an input that is deeper than its own.
     pub depth: u32,
     /// Of source records with equal times, that with the lower precedence comes first.
     pub precedence: u32,
+}
+
+/// How an operator behind a cycle keeps in step with the rows that have come round it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Delay {
+    /// Each of its inputs whose rows first go through their own partition of a cycle's topic.
+    pub detours: Vec<(usize, TopicId)>,
+    /// Its stream time does the same.
+    pub has_delayed_time: bool,
 }
 
 impl Topology {

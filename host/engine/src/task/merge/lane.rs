@@ -8,6 +8,8 @@ use crate::task::turn::Turn;
 
 pub(super) struct Lane {
     pub writer: u32,
+    /// Its writer may send more. That of an earlier layout or format does not.
+    pub is_awaited: bool,
     runs: VecDeque<Run>,
     bytes: usize,
     /// The writer's records before this offset are all here, or have left.
@@ -81,7 +83,15 @@ impl Run {
 
 impl Lane {
     pub fn new(writer: u32, known_until: i64) -> Self {
-        Self { writer, runs: VecDeque::new(), bytes: 0, known_until, taken_until: 0, time: NO_TIME }
+        Self {
+            writer,
+            is_awaited: false,
+            runs: VecDeque::new(),
+            bytes: 0,
+            known_until,
+            taken_until: 0,
+            time: NO_TIME,
+        }
     }
 
     pub fn bytes(&self) -> usize {

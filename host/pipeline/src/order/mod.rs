@@ -1,22 +1,25 @@
 //! Works out which stages must take their records in the order of time, and what they wait for.
 
+mod cycles;
+
 use std::collections::BTreeSet;
 
-use crate::topology::{
-    Fold, InputOrder, Op, OperatorId, StageId, StoreKind, TopicId, TopicRole, Topology,
-};
+use self::cycles::Depths;
+use crate::topology::{Fold, Op, OperatorId, StageId, StoreKind, TopicId, TopicRole, Topology};
 
 /// Call once stages and topics are settled.
 pub(crate) fn settle(topology: &mut Topology) {
     let graph = Graph::new(topology);
-    let (mut inputs, ordered) = (graph.inputs(), graph.ordered_stages());
+    let (mut depths, ordered) = (graph.depths(), graph.ordered_stages());
+    graph.find_feeders(&mut depths);
+    let Depths { mut inputs, delays, time_detours } = depths;
     let (precedence, timely_closings) = (graph.precedence(), graph.timely_closings());
     for (rank, topic) in precedence.into_iter().enumerate() {
         inputs[topic].precedence = rank as u32;
     }
-    topology.input_order = inputs;
-    for (stage, is_ordered) in topology.stages.iter_mut().zip(ordered) {
-        stage.is_ordered = is_ordered;
+    (topology.input_order, topology.delays) = (inputs, delays);
+    for ((stage, is_ordered), topic) in topology.stages.iter_mut().zip(ordered).zip(time_detours) {
+        (stage.is_ordered, stage.time_detour) = (is_ordered, topic);
     }
     for (operator, is_timely) in topology.operators.iter_mut().zip(timely_closings) {
         if let Op::Send(send) = &mut operator.op {
@@ -73,51 +76,56 @@ impl<'a> Graph<'a> {
         self.readers[topic].is_some_and(|reader| upstream.contains(&self.stage_of[reader]))
     }
 
-    /// The inputs whose rows reach the topic's writers, and the stages of any processors on the way.
-    fn sources_of(&self, topic: TopicId) -> (BTreeSet<TopicId>, BTreeSet<StageId>) {
+    /// The inputs whose records can lead to rows of the operators in `starts`.
+    fn sources_of(&self, starts: Vec<OperatorId>, depths: &Depths) -> BTreeSet<TopicId> {
         let operators = &self.topology.operators;
-        let upstream = closure(self.writers[topic].iter().copied(), |id| {
-            operators[id].inputs.iter().map(|edge| edge.from).collect()
-        });
-        let processors = upstream.iter().filter(|&&id| matches!(operators[id].op, Op::Process(_)));
-        let timed = processors.map(|&id| self.stage_of[id]).collect();
-        (upstream.iter().filter_map(|&id| operators[id].op.topic_read()).collect(), timed)
-    }
-
-    fn inputs(&self) -> Vec<InputOrder> {
-        let mut inputs = vec![InputOrder::default(); self.readers.len()];
-        let mut written: Vec<_> =
-            (0..inputs.len()).filter(|&topic| !self.writers[topic].is_empty()).collect();
-        // A repartition's reader comes after all that feeds it.
-        written.sort_by_key(|&topic| self.readers[topic]);
-        let cyclic: BTreeSet<_> =
-            written.iter().copied().filter(|&topic| self.is_on_cycle(topic, true)).collect();
-        for &topic in &written {
-            if self.is_repartition(topic) && self.is_on_cycle(topic, false) {
-                let depths = self.sources_of(topic).0.into_iter().map(|it| inputs[it].depth);
-                inputs[topic].depth = 1 + depths.max().unwrap_or(0);
+        let upstream =
+            closure(starts, |id| operators[id].inputs.iter().map(|it| it.from).collect());
+        let mut sources = BTreeSet::new();
+        for id in upstream {
+            sources.extend(operators[id].op.topic_read());
+            sources.extend(depths.delays[id].detours.iter().map(|&(_, topic)| topic));
+            if matches!(operators[id].op, Op::Process(_)) {
+                // Every input of a stage moves the time by which timers fire.
+                sources.extend(self.inputs_of(self.stage_of[id]));
             }
         }
-        for topic in written {
-            let (mut feeders, timed) = self.sources_of(topic);
-            // Every input of a stage moves the time by which its processors' timers fire.
-            let clocks = timed.into_iter().flat_map(|stage| self.inputs_of(stage));
-            if !cyclic.contains(&topic) {
+        sources
+    }
+
+    fn find_feeders(&self, depths: &mut Depths) {
+        let (operators, topics) = (&self.topology.operators, 0..self.writers.len());
+        let mut senders = self.writers.clone();
+        for (id, delay) in depths.delays.iter().enumerate() {
+            delay
+                .detours
+                .iter()
+                .for_each(|&(it, topic)| senders[topic].push(operators[id].inputs[it].from));
+        }
+        for (stage, topic) in depths.time_detours.iter().enumerate() {
+            let readers = self.topology.inputs(&self.topology.stages[stage]).map(|(id, _)| id);
+            if let &Some(topic) = topic {
+                senders[topic].extend(readers);
+            }
+        }
+        let sources: Vec<_> = senders.into_iter().map(|it| self.sources_of(it, depths)).collect();
+        let on_cycles: BTreeSet<_> =
+            topics.clone().filter(|&it| self.is_on_cycle(it, true)).collect();
+        for topic in topics {
+            let (mut feeders, inputs) = (sources[topic].clone(), &mut depths.inputs);
+            if !on_cycles.contains(&topic) {
                 // What is still going round a cycle may yet come out of it.
-                feeders = closure(feeders.into_iter().chain(clocks), |input| {
-                    let is_inside = cyclic.contains(&input);
-                    if is_inside { Vec::from_iter(self.sources_of(input).0) } else { Vec::new() }
+                feeders = closure(feeders, |input| {
+                    sources[input].iter().copied().filter(|_| on_cycles.contains(&input)).collect()
                 });
-            } else if self.is_repartition(topic) {
-                let depth = inputs[topic].depth;
-                feeders.extend(clocks.filter(|&input| depth == 0 || inputs[input].depth < depth));
-            } else {
+            } else if inputs[topic].is_on_cycle {
+                feeders.retain(|&input| inputs[input].depth < inputs[topic].depth);
+            } else if !self.is_repartition(topic) {
                 // It would wait for its own records.
                 feeders.clear();
             }
             inputs[topic].feeders = feeders.into_iter().collect();
         }
-        inputs
     }
 
     /// Whether what the operator gives could tell in which order its stage took its records.
