@@ -1,9 +1,9 @@
 //! Measurements that need no Kafka Streams: weir against a bare client, and against itself.
 
-use crate::report::median;
+use crate::job::Shape;
 use crate::run::Run;
-use crate::settings::Shape;
 use crate::side::Side;
+use crate::spread::median;
 use crate::targets::{Bound, Target};
 use crate::trial::Bench;
 use crate::workers;

@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use rdkafka::Message;
+use weir_test_support::{Broker, unwind_if_interrupted};
+
 #[derive(Clone, Copy)]
 pub enum Compare {
     /// Every record, in order within its partition.
@@ -15,11 +18,11 @@ pub enum Compare {
     FinalValues,
 }
 
-pub struct OutputRecord<'a> {
-    pub partition: i32,
-    pub key: Option<&'a [u8]>,
-    pub value: Option<&'a [u8]>,
-    pub timestamp: Option<i64>,
+struct OutputRecord<'a> {
+    partition: i32,
+    key: Option<&'a [u8]>,
+    value: Option<&'a [u8]>,
+    timestamp: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +31,23 @@ pub struct Digest {
     hash: u64,
 }
 
-pub struct Digester {
+impl Digest {
+    pub fn of_topic(broker: &Broker, topic: &str, compare: Compare) -> Self {
+        let mut digester = Digester::new(compare);
+        broker.reader(topic).catch_up(|message| {
+            unwind_if_interrupted();
+            digester.add(OutputRecord {
+                partition: message.partition(),
+                key: message.key(),
+                value: message.payload(),
+                timestamp: message.timestamp().to_millis(),
+            });
+        });
+        digester.finish()
+    }
+}
+
+struct Digester {
     compare: Compare,
     records: usize,
     /// A running hash by partition, or the latest hash by the hash of partition and key.
@@ -36,11 +55,11 @@ pub struct Digester {
 }
 
 impl Digester {
-    pub fn new(compare: Compare) -> Self {
+    fn new(compare: Compare) -> Self {
         Self { compare, records: 0, hashes: HashMap::new() }
     }
 
-    pub fn add(&mut self, OutputRecord { partition, key, value, timestamp }: OutputRecord<'_>) {
+    fn add(&mut self, OutputRecord { partition, key, value, timestamp }: OutputRecord<'_>) {
         self.records += 1;
         match self.compare {
             Compare::EveryRecord => {
@@ -59,7 +78,7 @@ impl Digester {
         }
     }
 
-    pub fn finish(self) -> Digest {
+    fn finish(self) -> Digest {
         let results = match self.compare {
             Compare::EveryRecord | Compare::AnyOrder => self.records,
             Compare::FinalRecords | Compare::FinalValues => self.hashes.len(),

@@ -10,9 +10,8 @@ use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer as _, Threa
 use weir_test_support::{Broker, PATIENCE, Producer, unwind_if_interrupted};
 
 use crate::events;
+use crate::job::{COMPRESSION, Job};
 use crate::latency::Schedule;
-use crate::settings::COMPRESSION;
-use crate::side::Job;
 
 pub struct Feeder<'a> {
     broker: &'a Broker,

@@ -1,12 +1,29 @@
-//! What the benchmarks have in common: the JVM, and what they record about where they ran.
+//! What the benchmarks have in common: workloads, ways to measure them, the JVM, and what they
+//! record about where they ran.
 
+pub mod digest;
+pub mod events;
+pub mod feeder;
+pub mod job;
+pub mod latency;
+pub mod progress;
+pub mod spread;
+pub mod targets;
 pub mod usage;
+pub mod workload;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use weir_test_support::repository;
+
+/// `weir broker` favours a quick start; here it should take as little CPU as it can.
+pub const BROKER_ARGUMENTS: &[&str] = &[
+    "--jvm-option=-XX:TieredStopAtLevel=4",
+    "--jvm-option=-Xms512m",
+    "--set=log.segment.delete.delay.ms=0",
+];
 
 pub fn commit() -> Option<String> {
     let mut git = Command::new("git");

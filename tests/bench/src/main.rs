@@ -2,25 +2,22 @@
 
 mod chart;
 mod checks;
-mod digest;
-mod events;
-mod feeder;
-mod latency;
-mod progress;
+mod ratios;
 mod report;
 mod run;
 mod settings;
 mod side;
-mod targets;
 mod trial;
 mod workers;
-mod workload;
 
 use std::fs;
 use std::process::ExitCode;
 
 use clap::Parser;
-use weir_bench::usage;
+use weir_bench::{
+    BROKER_ARGUMENTS, digest, events, feeder, job, latency, progress, spread, targets, usage,
+    workload,
+};
 use weir_test_support::{Broker, repository, run_interruptibly};
 
 use crate::checks::CHECKS;
@@ -29,13 +26,6 @@ use crate::settings::Settings;
 use crate::side::Side;
 use crate::trial::Bench;
 use crate::workload::{WORKLOADS, Workload};
-
-/// `weir broker` favours a quick start; here it should take as little CPU as it can.
-const BROKER_ARGUMENTS: &[&str] = &[
-    "--jvm-option=-XX:TieredStopAtLevel=4",
-    "--jvm-option=-Xms512m",
-    "--set=log.segment.delete.delay.ms=0",
-];
 
 fn main() -> ExitCode {
     let settings = Settings::parse();
@@ -62,7 +52,7 @@ fn benchmark(settings: &Settings) -> Result<(), String> {
     let workloads = WORKLOADS.iter().filter(|workload| settings.includes(workload.name));
     let comparisons = workloads.map(|workload| compare(workload, &bench));
     let comparisons = comparisons.collect::<Result<Vec<_>, _>>()?;
-    let mut targets = targets::against_kafka_streams(&comparisons);
+    let mut targets = ratios::against_kafka_streams(&comparisons);
     for check in CHECKS.iter().filter(|check| settings.includes(check.name)) {
         targets.extend((check.run)(&bench)?);
     }

@@ -9,7 +9,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use weir_test_support::{Broker, PATIENCE, Process, unwind_if_interrupted, wait_for};
 
 use crate::feeder::Gate;
-use crate::side::Job;
+use crate::job::Job;
 use crate::usage::{self, Cpu};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);

@@ -1,4 +1,4 @@
-//! Medians and spreads, as JSON and as a table.
+//! The comparison with Kafka Streams, as JSON and as a table.
 
 use std::path::Path;
 use std::{fs, thread};
@@ -8,6 +8,7 @@ use weir_bench::{commit, processor_name};
 
 use crate::run::Run;
 use crate::settings::Settings;
+use crate::spread::{Spread, median};
 use crate::targets::Target;
 use crate::workload::Workload;
 
@@ -53,31 +54,6 @@ impl Comparison {
     /// weir's median over Kafka Streams'.
     pub fn ratio(&self, figure: fn(&Run) -> f64) -> f64 {
         median(&self.weir, figure) / median(&self.kafka_streams, figure)
-    }
-}
-
-pub fn median<T>(runs: &[T], figure: fn(&T) -> f64) -> f64 {
-    Spread::of(runs, figure).median
-}
-
-#[derive(Debug, PartialEq)]
-struct Spread {
-    min: f64,
-    median: f64,
-    max: f64,
-}
-
-impl Spread {
-    fn of<T>(runs: &[T], figure: fn(&T) -> f64) -> Self {
-        let mut values: Vec<f64> = runs.iter().map(figure).collect();
-        values.sort_by(f64::total_cmp);
-        let last = values.len() - 1;
-        let median = f64::midpoint(values[last / 2], values[last.div_ceil(2)]);
-        Self { min: values[0], median, max: values[last] }
-    }
-
-    fn show(&self, decimals: usize) -> String {
-        format!("{:.decimals$} ({:.decimals$} to {:.decimals$})", self.median, self.min, self.max)
     }
 }
 
@@ -153,16 +129,4 @@ fn figures(runs: &[Run]) -> Map<String, Value> {
     }
     medians.insert("spread".into(), spreads.into());
     medians
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Spread;
-
-    #[test]
-    fn finds_the_median_of_odd_and_even_counts() {
-        let spread = |values: &[f64]| Spread::of(values, |value| *value);
-        assert_eq!(spread(&[9.0, 1.0, 2.0]), Spread { min: 1.0, median: 2.0, max: 9.0 });
-        assert_eq!(spread(&[9.0, 1.0, 2.0, 4.0]), Spread { min: 1.0, median: 3.0, max: 9.0 });
-    }
 }

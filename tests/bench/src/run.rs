@@ -2,15 +2,15 @@
 
 use std::time::Instant;
 
-use rdkafka::Message;
-use weir_test_support::{Broker, unique_name, unwind_if_interrupted};
+use weir_test_support::{Broker, unique_name};
 
-use crate::digest::{Digest, Digester, OutputRecord};
+use crate::digest::Digest;
 use crate::feeder::Feeder;
+use crate::job::{Job, Shape};
 use crate::latency::{self, Latency};
 use crate::progress::{Moment, Progress};
-use crate::settings::{Settings, Shape};
-use crate::side::{Job, Side};
+use crate::settings::Settings;
+use crate::side::Side;
 use crate::usage;
 use crate::workload::Workload;
 
@@ -48,7 +48,7 @@ pub fn run(
         directory: directory.path(),
     };
     let output = job.output();
-    job.inputs().chain([job.output()]).for_each(|it| broker.create_topic(&it, shape.partitions));
+    job.create_topics(broker);
     let (mut feeder, mut progress) = (Feeder::new(broker, &job), Progress::new(broker, &job));
 
     feeder.write(shape.size.warm_up);
@@ -67,8 +67,8 @@ pub fn run(
     let peak_rss_mb = usage::peak_rss_mb(process.id());
     process.terminate();
 
-    let digest = digest(broker, &output, workload);
-    broker.topics().keys().filter(|it| job.owns(it)).for_each(|it| broker.delete_topic(it));
+    let digest = Digest::of_topic(broker, &output, workload.compare);
+    job.delete_topics(broker);
     Run { rates, latency, peak_rss_mb, first_record_s, digest }
 }
 
@@ -80,20 +80,6 @@ fn rates(records: u64, start: Moment, end: Moment) -> Rates {
         jit_share: jit_s / cpu_s,
         gc_share: (end.cpu.gc_s - start.cpu.gc_s) / cpu_s,
     }
-}
-
-fn digest(broker: &Broker, topic: &str, workload: &Workload) -> Digest {
-    let mut digester = Digester::new(workload.compare);
-    broker.reader(topic).catch_up(|message| {
-        unwind_if_interrupted();
-        digester.add(OutputRecord {
-            partition: message.partition(),
-            key: message.key(),
-            value: message.payload(),
-            timestamp: message.timestamp().to_millis(),
-        });
-    });
-    digester.finish()
 }
 
 #[cfg(test)]

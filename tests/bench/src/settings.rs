@@ -5,9 +5,8 @@ use clap::{Parser, value_parser};
 use serde::Serialize;
 
 use crate::checks::CHECKS;
+use crate::job::Shape;
 use crate::workload::{Size, WORKLOADS, Workload};
-
-pub const COMPRESSION: &str = "lz4";
 
 /// The collector that costs the least CPU, and thresholds that let the JIT settle sooner.
 const JVM_OPTIONS: &str = "-XX:+UseParallelGC -XX:CompileThresholdScaling=0.2";
@@ -53,14 +52,6 @@ pub struct Settings {
     #[arg(long, env = "BENCH_JVM_OPTIONS", default_value = JVM_OPTIONS)]
     #[arg(allow_hyphen_values = true)]
     pub jvm_options: String,
-}
-
-/// The settings that a check may vary.
-#[derive(Clone, Copy)]
-pub struct Shape {
-    pub size: Size,
-    pub partitions: u16,
-    pub commit_ms: u32,
 }
 
 impl Settings {

@@ -2,8 +2,9 @@
 
 use weir_test_support::Broker;
 
+use crate::job::Shape;
 use crate::run::{self, Run};
-use crate::settings::{Settings, Shape};
+use crate::settings::Settings;
 use crate::side::Side;
 use crate::workload::Workload;
 

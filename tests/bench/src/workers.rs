@@ -12,8 +12,8 @@ use rand::rngs::SmallRng;
 use weir_test_support::weir_binary;
 
 use crate::events;
-use crate::report::median;
-use crate::side::{self, Job};
+use crate::job::Job;
+use crate::spread::median;
 use crate::targets::{Bound, Target};
 use crate::trial::Bench;
 use crate::workload::HOPPING;
@@ -25,7 +25,7 @@ pub fn check(bench: &Bench<'_>) -> Result<Vec<Target>, String> {
     let job = Job { workload, shape, bootstrap: "unused", application: "files", directory };
     let (events, results) = (directory.join("events.jsonl"), directory.join("results.jsonl"));
     write_events(&job, &events);
-    let pipeline = side::write_pipeline(&job, bench.settings);
+    let pipeline = job.write_pipeline(bench.settings.cache_mib);
 
     let run = |workers: u32, output: Stdio| {
         let mut command = Command::new(weir_binary());
