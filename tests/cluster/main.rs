@@ -19,4 +19,5 @@ mod secured;
 mod shop;
 mod standbys;
 mod state;
+mod time;
 mod topics;

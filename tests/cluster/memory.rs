@@ -11,14 +11,14 @@ use weir_test_support::{Broker, Instance, Producer, Record, wait_until};
 use crate::app::{App, query, ready, stop};
 
 /// As docs/operations.md states it.
-const OVERHEAD_MIB: usize = 160;
+pub const OVERHEAD_MIB: usize = 160;
 const NODES: &str = "
 nodes:
   events: { stream: IN, value_format: bytes }
   rows: { from: events, to_table: {} }
   counts: { from: events, count: {} }";
 
-fn peak_mib(instance: &Instance) -> usize {
+pub fn peak_mib(instance: &Instance) -> usize {
     let status = fs::read_to_string(format!("/proc/{}/status", instance.id())).unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
     line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() / 1024

@@ -38,7 +38,7 @@ fn app_with(partitions: u16, plugins: &[&str], body: &str) -> App<'static> {
 }
 
 impl App<'_> {
-    fn beside(&self, name: &str) -> PathBuf {
+    pub fn beside(&self, name: &str) -> PathBuf {
         self.file().with_file_name(name)
     }
 
@@ -50,20 +50,20 @@ impl App<'_> {
         fs::write(path, head + &body.replace("OTHER", &self.other)).unwrap();
     }
 
-    fn command(&self, command: &str, file: &Path, options: &[&str]) -> Command {
+    pub fn command(&self, command: &str, file: &Path, options: &[&str]) -> Command {
         let mut weir = Command::new(weir_binary());
         weir.arg(command).arg(file).args(options).env("KAFKA_BOOTSTRAP", self.broker.bootstrap());
         weir
     }
 
     /// A `weir deploy` of `body`, which leaves the instances' own file as it is.
-    fn deploying(&self, body: &str, options: &[&str]) -> Command {
+    pub fn deploying(&self, body: &str, options: &[&str]) -> Command {
         let file = self.beside(&format!("{}.yaml", weir_test_support::unique_name("next")));
         self.write(&file, body);
         self.command("deploy", &file, options)
     }
 
-    fn deploy(&self, body: &str, options: &[&str]) -> Ended {
+    pub fn deploy(&self, body: &str, options: &[&str]) -> Ended {
         Ended::of(&mut self.deploying(body, options))
     }
 
@@ -106,7 +106,7 @@ impl App<'_> {
     }
 
     /// Waits until the deployment log has `count` messages of this type.
-    fn await_messages(&self, kind: &str, count: usize) {
+    pub fn await_messages(&self, kind: &str, count: usize) {
         weir_test_support::wait_until(&format!("{count} times `{kind}` in the log"), || {
             let log = self.broker.read_committed(&self.internal("deployments"));
             log.iter().filter(|record| record.json()["type"] == kind).count() >= count
@@ -115,7 +115,7 @@ impl App<'_> {
 }
 
 #[derive(Debug)]
-struct Ended {
+pub struct Ended {
     code: Option<i32>,
     output: String,
     log: String,
@@ -126,12 +126,12 @@ impl Ended {
         Self::wait(Process::spawn(command))
     }
 
-    fn wait(mut process: Process) -> Self {
+    pub fn wait(mut process: Process) -> Self {
         Self { code: process.wait_exit().code(), output: process.output(), log: process.log() }
     }
 
     #[track_caller]
-    fn succeeded(self) -> Self {
+    pub fn succeeded(self) -> Self {
         assert_eq!(self.code, Some(0), "{}\n{}", self.output, self.log);
         self
     }
