@@ -90,6 +90,7 @@ bench: build
 	target/release/weir-bench
 	target/release/weir-bench-languages
 	target/release/weir-bench-lookups
+	target/release/weir-bench-order
 	target/release/weir-bench-recovery
 
 bench-languages: build

@@ -14,8 +14,11 @@ pub const AUCTIONS: &str = "auctions";
 pub const PEOPLE: &str = "people";
 pub const LINES: &str = "lines";
 
+pub const SEED: u64 = 1;
 pub const EVENTS_PER_MILLISECOND: u64 = 10;
 pub const MANY_BIDDERS: u64 = 10_000_000;
+/// How many events of [`auctions_then_bids`] are auctions.
+pub const AUCTIONS_FIRST: u64 = OPEN_AUCTIONS + 1000 * EVENTS_PER_MILLISECOND;
 
 const FIRST_TIMESTAMP: i64 = 1_700_000_000_000;
 const FIRST_ID: u64 = 100_000;
@@ -53,7 +56,7 @@ pub fn bids_by_many(index: u64, random: &mut SmallRng) -> (&'static str, Record)
 
 /// The table is whole a second before the first bid, so the results do not depend on a race.
 pub fn auctions_then_bids(index: u64, random: &mut SmallRng) -> (&'static str, Record) {
-    if index >= OPEN_AUCTIONS + 1000 * EVENTS_PER_MILLISECOND {
+    if index >= AUCTIONS_FIRST {
         return bids_by_auction(index, random);
     }
     let id = FIRST_ID + index % OPEN_AUCTIONS;

@@ -22,7 +22,7 @@ pub struct Feeder<'a> {
 
 impl<'a> Feeder<'a> {
     pub fn new(broker: &'a Broker, job: &'a Job<'a>) -> Self {
-        Self { broker, job, random: SmallRng::seed_from_u64(1), written: 0 }
+        Self { broker, job, random: SmallRng::seed_from_u64(events::SEED), written: 0 }
     }
 
     pub fn write(&mut self, records: u64) {
@@ -35,7 +35,14 @@ impl<'a> Feeder<'a> {
 
     /// The records become visible, all at once, when the gate opens.
     pub fn write_behind_gate(&mut self, records: u64) -> Gate {
-        let gate = Gate::close(self.broker, self.job);
+        let gate = Gate::close(self.broker, self.job, 0..self.job.shape.partitions);
+        self.write(records);
+        gate
+    }
+
+    /// The first partition falls behind the rest, until the gate opens.
+    pub fn write_with_first_partition_gated(&mut self, records: u64) -> Gate {
+        let gate = Gate::close(self.broker, self.job, 0..1);
         self.write(records);
         gate
     }
@@ -75,14 +82,14 @@ impl<'a> Feeder<'a> {
     }
 }
 
-/// An open transaction in every input partition, which hides all that is written after it.
+/// An open transaction in input partitions, which hides all that is written there after it.
 pub struct Gate(ThreadedProducer<DefaultProducerContext>);
 
 impl Gate {
     /// The offsets that it takes in each partition: its record, and the marker that aborts it.
     pub const OFFSETS: i64 = 2;
 
-    fn close(broker: &Broker, job: &Job<'_>) -> Self {
+    fn close(broker: &Broker, job: &Job<'_>, partitions: Range<u16>) -> Self {
         let mut config = broker.client_config();
         config.set("transactional.id", format!("{}-gate", job.application));
         config.set("transaction.timeout.ms", "900000");
@@ -90,7 +97,7 @@ impl Gate {
         producer.init_transactions(PATIENCE).expect("a transactional producer");
         producer.begin_transaction().expect("a transaction");
         for topic in job.inputs() {
-            for partition in 0..job.shape.partitions {
+            for partition in partitions.clone() {
                 let record = BaseRecord::<(), ()>::to(&topic).partition(partition.into());
                 producer.send(record).map_err(|(error, _)| error).expect("room for a record");
             }

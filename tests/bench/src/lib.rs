@@ -25,6 +25,17 @@ pub const BROKER_ARGUMENTS: &[&str] = &[
     "--set=log.segment.delete.delay.ms=0",
 ];
 
+/// A path in `target/bench`. A failed benchmark must not leave older figures there, so they go now.
+pub fn fresh_results_file(name: &str) -> PathBuf {
+    let directory = repository().join("target/bench");
+    fs::create_dir_all(&directory).expect("a writable target directory");
+    let path = directory.join(name);
+    if path.exists() {
+        fs::remove_file(&path).expect("a writable target directory");
+    }
+    path
+}
+
 pub fn commit() -> Option<String> {
     let mut git = Command::new("git");
     git.current_dir(repository()).args(["describe", "--always", "--dirty", "--abbrev=40"]);

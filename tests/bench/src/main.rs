@@ -18,7 +18,7 @@ use weir_bench::{
     BROKER_ARGUMENTS, digest, events, feeder, job, latency, progress, spread, targets, usage,
     workload,
 };
-use weir_test_support::{Broker, repository, run_interruptibly};
+use weir_test_support::{Broker, run_interruptibly};
 
 use crate::checks::CHECKS;
 use crate::report::Comparison;
@@ -39,14 +39,7 @@ fn main() -> ExitCode {
 }
 
 fn benchmark(settings: &Settings) -> Result<(), String> {
-    let directory = repository().join("target/bench");
-    let path = directory.join("results.json");
-    fs::create_dir_all(&directory).expect("a writable target directory");
-    // A failed benchmark must not leave older figures in its place.
-    if path.exists() {
-        fs::remove_file(&path).expect("a writable target directory");
-    }
-
+    let path = weir_bench::fresh_results_file("results.json");
     let broker = Broker::start(BROKER_ARGUMENTS);
     let bench = Bench { broker: &broker, settings };
     let workloads = WORKLOADS.iter().filter(|workload| settings.includes(workload.name));
@@ -60,7 +53,8 @@ fn benchmark(settings: &Settings) -> Result<(), String> {
     targets::print_table(&targets);
     comparisons.iter().for_each(report::warn_of_overheads);
     report::write_json(&path, &comparisons, &targets, settings);
-    fs::write(directory.join("chart.svg"), chart::draw(&comparisons)).expect("a writable chart");
+    fs::write(path.with_file_name("chart.svg"), chart::draw(&comparisons))
+        .expect("a writable chart");
     eprintln!("The sides' results agreed in every run. Wrote {}", path.display());
     Ok(())
 }

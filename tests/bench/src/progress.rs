@@ -70,12 +70,21 @@ impl<'a> Progress<'a> {
 
     /// Waits until every record is processed, in repartition topics too. Returns the last commit.
     pub fn drain(&self, process: &mut Process) -> Moment {
+        self.rest_where(process, |offsets| self.are_at_ends(offsets))
+    }
+
+    /// Waits until it gets no further, wherever that is.
+    pub fn come_to_rest(&self, process: &mut Process) {
+        self.rest_where(process, |_| true);
+    }
+
+    fn rest_where(&self, process: &mut Process, accepts: impl Fn(&[i64]) -> bool) -> Moment {
         let (mut offsets, mut last) = (self.committed(), Moment::of(process));
         loop {
             let now = self.sample(process, last.at);
             if now != offsets {
                 (offsets, last) = (now, Moment::of(process));
-            } else if last.at.elapsed() > SETTLED_AFTER && self.are_at_ends(&offsets) {
+            } else if last.at.elapsed() > SETTLED_AFTER && accepts(&offsets) {
                 return last;
             }
         }

@@ -55,7 +55,7 @@ pub fn check(bench: &Bench<'_>) -> Result<Vec<Target>, String> {
 
 fn write_events(job: &Job<'_>, path: &Path) {
     let mut file = BufWriter::new(File::create(path).expect("a writable directory"));
-    let mut random = SmallRng::seed_from_u64(1);
+    let mut random = SmallRng::seed_from_u64(events::SEED);
     for index in 0..job.shape.size.warm_up + job.shape.size.measured {
         let (_, record) = (job.workload.generate)(index, &mut random);
         let (key, value, timestamp) = (record.key_text(), record.json(), events::timestamp(index));

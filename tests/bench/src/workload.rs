@@ -46,6 +46,16 @@ pub const HOPPING: Workload = Workload {
     ..MAP
 };
 
+pub const ENRICH: Workload = Workload {
+    name: "enrich",
+    stateful: true,
+    inputs: &[AUCTIONS, BIDS],
+    generate: events::auctions_then_bids,
+    size: Size { warm_up: 2_000_000, measured: 1_000_000 },
+    heap_mib: 320,
+    ..MAP
+};
+
 /// Has no peer in Kafka Streams. It is compared with a bare copy loop.
 pub const PASS: Workload =
     Workload { name: "pass", size: Size { warm_up: 200_000, measured: 2_000_000 }, ..MAP };
@@ -69,15 +79,7 @@ pub const WORKLOADS: &[Workload] = &[
         heap_mib: 512,
         ..HOPPING
     },
-    Workload {
-        name: "enrich",
-        stateful: true,
-        inputs: &[AUCTIONS, BIDS],
-        generate: events::auctions_then_bids,
-        size: Size { warm_up: 2_000_000, measured: 1_000_000 },
-        heap_mib: 320,
-        ..MAP
-    },
+    ENRICH,
     Workload {
         name: "join",
         stateful: true,
