@@ -54,11 +54,11 @@ pub fn order(n: i64, timestamp: i64) -> Event {
     Event { topic: "orders", key: format!("o{n}"), value, timestamp }
 }
 
-/// `count` orders, `step` milliseconds apart. More follow a day later, enough for every customer
-/// and region. Those close all the windows of the first, and stay in open ones themselves.
+/// `count` orders, `step` milliseconds apart. Each customer places one more a day later.
+/// Those close all the windows of the first, and stay in open ones themselves.
 pub fn orders(count: i64, step: i64) -> Vec<Event> {
     let time = |n| if n < count { START + n * step } else { START + DAY + n - count };
-    (0..count + 10 * CUSTOMERS).map(|n| order(n, time(n))).collect()
+    (0..count + CUSTOMERS).map(|n| order(n, time(n))).collect()
 }
 
 /// A row of the table `customers`.

@@ -53,7 +53,7 @@ nodes:
     let mut others = trial.expected.clone();
     others.retain(|place| events::partition_of(&place.key, PARTITIONS) != 1);
     trial.await_results(&others);
-    trial.await_waiting(&json!({ "task": 1, "node": "named" }));
+    trial.await_waiting(&json!({ "task": 1, "topic": trial.input("customers"), "held_by": 1 }));
     transaction.commit();
     let results = trial.finish();
     let current = results.values("named").filter(|pair| pair["left"] == pair["right"]["version"]);
