@@ -22,6 +22,12 @@ groups:
         annotations:
           summary: Lag is high and growing.
 
+      - alert: WeirWaiting
+        expr: weir_waiting_seconds > 300
+        labels: { severity: warn }
+        annotations:
+          summary: "`{{ $labels.node }}` waits for task {{ $labels.held_by }}, which has input left or lies behind an open transaction."
+
       - alert: WeirCommitsFailing
         # A few fail whenever the group changes.
         expr: increase(weir_commit_seconds_count{outcome="failed"}[10m]) > 10
