@@ -12,6 +12,8 @@ use crate::survey::{Frontier, Outlook};
 
 /// Into how many parts the allowance is tracked.
 const PARTS: usize = 64;
+/// Enough for one commit on its way and the next one growing.
+const UNSURVEYED_ALLOWANCES: usize = 4;
 
 pub(super) struct Pace {
     pub topic: TopicId,
@@ -22,6 +24,8 @@ pub(super) struct Pace {
     sent: Vec<Part>,
     /// Of the other writers that are moving.
     others: Frontier,
+    /// The latest turn that it had sent itself, as of the same survey.
+    surveyed_turn: i64,
 }
 
 struct Part {
@@ -47,7 +51,14 @@ impl Pace {
             let allowance = buffers / layout.stages[stage].max(1) as usize / 2;
             let latest = progress.latest_sent.get(&topology.topics[topic].name);
             let latest_turn = latest.copied().unwrap_or(NO_TIME);
-            Self { topic, latest_turn, allowance, sent: Vec::new(), others: Frontier::UNKNOWN }
+            Self {
+                topic,
+                latest_turn,
+                allowance,
+                sent: Vec::new(),
+                others: Frontier::UNKNOWN,
+                surveyed_turn: NO_TIME,
+            }
         };
         topics.into_iter().filter(|&topic| topology.is_ordered(topic)).map(pace).collect()
     }
@@ -75,6 +86,8 @@ impl Pace {
         let others = (0..).zip(&outlook.writers).filter(|&(id, it)| id != task && !it.has_stalled);
         let nothing = Frontier::finished(outlook.frontier.round);
         self.others = others.map(|(_, writer)| writer.frontier).fold(nothing, Frontier::and);
+        let own = outlook.writers.get(task as usize);
+        self.surveyed_turn = own.map_or(NO_TIME, |writer| writer.sent.latest_turn);
         self.forget_cleared();
     }
 
@@ -85,8 +98,13 @@ impl Pace {
 
     /// Whether it must let the others catch up. The slowest writer never must.
     pub fn is_ahead(&self) -> bool {
-        let ahead = self.sent.iter().filter(|part| part.turn > self.others.time);
-        ahead.map(|part| part.bytes).sum::<usize>() > self.allowance
+        let (mut surveyed, mut all) = (0, 0);
+        for part in self.sent.iter().filter(|part| part.turn > self.others.time) {
+            surveyed += if part.turn <= self.surveyed_turn { part.bytes } else { 0 };
+            all += part.bytes;
+        }
+        // The others have moved too since the survey, so what it has sent since proves little.
+        surveyed > self.allowance || all > UNSURVEYED_ALLOWANCES * self.allowance
     }
 
     /// The round of which a survey would tell whether it is ahead, if it may soon be.
