@@ -67,3 +67,26 @@ fn an_address_that_leads_elsewhere_gives_no_answer() {
     assert_eq!(refused.wait_exit().code(), Some(2));
     assert!(refused.log().contains("--advertise"));
 }
+
+#[test]
+fn an_instance_waits_while_one_of_the_first_release_is_alive() {
+    let app = App::new(2, COUNT);
+    stop(app.start());
+    app.send(0..10);
+    let announce = || {
+        let old = json!({ "format": 1, "announcement": { "instance": "old", "incarnation": "1" } });
+        app.send_to(&app.internal("instances"), [Record::new("old", old.to_string())]);
+    };
+    announce();
+    let mut new = app.launch("a").start();
+    wait_until("the reason to be given", || {
+        announce();
+        new.log().contains("waiting for instance `old` to stop: it runs an older weir")
+    });
+    assert_eq!(new.get("/readyz").status, 503);
+    assert!(app.broker.read_committed(&app.output).is_empty());
+
+    // The old one falls silent.
+    new.wait_ready();
+    app.assert_counted(10);
+}

@@ -241,3 +241,27 @@ fn a_deletion_comes_at_its_kafka_timestamp_but_between_its_neighbours() {
         }
     }
 }
+
+#[test]
+fn records_in_the_first_format_pass_first_and_in_the_order_of_their_offsets() {
+    let nodes = "nodes:
+      in: { stream: in }
+      moved: { from: in, repartition: {} }
+      rows: { from: moved, to_table: {}, emit: every, to: out }";
+    let mut cluster = Cluster::with(nodes, 1, |config| config.merge_bytes = Some(256));
+    // A row without flags, and between each two an idle writer's mark.
+    for time in (100..150).rev() {
+        for value in [&b"\x10\x00\"old\""[..], b"\x21\x00\x00\x01\x02"] {
+            let record =
+                Record { key: Some(b"k"), value: Some(value), headers: &[], timestamp: time };
+            cluster.append(cluster.topic("app.moved.repartition"), 0, record);
+        }
+    }
+    cluster.send("in", "k", "1", 5);
+    cluster.step().unwrap();
+    cluster.commit();
+    cluster.crash();
+    cluster.settle();
+    let old = (100..150).rev().map(|time| format!(r#"k="old"@{time}"#));
+    assert_eq!(cluster.read("out"), Vec::from_iter(old.chain(["k=1@5".into()])));
+}

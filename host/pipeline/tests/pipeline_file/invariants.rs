@@ -9,6 +9,10 @@ use weir_pipeline::topology::{
 };
 
 pub fn check(topology: &Topology) {
+    for topic in 0..topology.topics.len() {
+        let upstream = topology.upstream_of([topic].into_iter());
+        assert!(!upstream.contains(&topic), "{:?} would wait for itself", topology.topics[topic]);
+    }
     let mut placed: Vec<_> = topology.stages.iter().flat_map(|s| s.operators.clone()).collect();
     placed.sort_unstable();
     assert_eq!(placed, Vec::from_iter(0..topology.operators.len()), "one stage for each operator");

@@ -8,6 +8,7 @@ mod layout;
 mod lowering;
 mod manual;
 mod mistakes;
+mod order;
 mod plugins;
 mod refusals;
 mod registry;
