@@ -215,8 +215,9 @@ impl Merge {
     pub fn demand(&mut self, is_at_end: bool) -> Demand {
         let Some(wanted) = self.standstill.wanted else { return Demand::Nothing };
         // A seek takes a while, so first fill the buffer from here.
-        let is_worthwhile = !self.is_full
-            && !(is_at_end && self.cursor == self.scanned)
+        let has_more = !is_at_end || self.cursor < self.scanned;
+        let is_worthwhile = has_more
+            && !self.is_full
             && self.lanes.iter().any(|lane| lane.known_until == self.cursor);
         if (0..=SHORT_GAP).contains(&(wanted - self.cursor)) || is_worthwhile {
             return Demand::More;
