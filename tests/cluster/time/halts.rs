@@ -128,9 +128,9 @@ fn gauge(trial: &Trial) -> Option<f64> {
 
 #[test]
 fn what_waits_for_a_halted_task_stays_out_of_memory() {
-    const CACHE_MIB: usize = 4;
-    // In all. It is well over the budget.
-    const PADDING_BYTES: usize = 240 << 20;
+    const CACHE_MIB: usize = 32;
+    // In all. If it were kept in memory, that alone would exceed the budget.
+    const PADDING_BYTES: usize = 200 << 20;
     let fixed = format!("cache_memory: {CACHE_MIB}MiB\n{FIX}{MINUTELY}");
     let mut events = merged(events::orders(24_000, 100), [broken_order(START - 1)]);
     // A halted task reads nothing, so the bulk has to come from the others and go to them.

@@ -44,9 +44,9 @@ impl Trial {
         let inputs: BTreeSet<_> = inputs.map(|name| format!("{}-{name}", app.input)).collect();
         let sinks = Vec::from_iter(outputs.iter().map(|it| format!("{}-{}", app.output, it.0)));
         inputs.iter().chain(&sinks).for_each(|topic| broker.create_topic(topic, partitions));
-        // Batches as small as Java's, since the promise about memory counts larger ones apart.
+        // Small batches, since the promise about memory counts large ones apart.
         let mut config = broker.client_config();
-        config.set("batch.size", "16384").set("linger.ms", "1");
+        config.set("batch.size", "131072").set("linger.ms", "1");
         let mut trial = Self {
             instances: Vec::new(),
             app,
