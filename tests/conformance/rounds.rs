@@ -93,6 +93,7 @@ fn open(pipeline: &Pipeline, batch_rows: usize) -> Result<(Task, Stores), TaskEr
         max_record_bytes: 1 << 20,
         cache_bytes: 1 << 20,
         merge_bytes: None,
+        merge_pool: Arc::default(),
         batch_rows,
     };
     let store = Arc::new(MemoryStore::default());

@@ -37,4 +37,4 @@ pub use driver::{Driver, DriverConfig, OnOutput, crowd};
 pub use failure::{Failure, SourcePosition, TaskError};
 pub use progress::Progress;
 pub use sample::sample_keys;
-pub use task::{Commit, Demand, Leftovers, Position, Stores, Task, TaskConfig, Wait};
+pub use task::{Commit, Demand, Leftovers, MergePool, Position, Stores, Task, TaskConfig, Wait};

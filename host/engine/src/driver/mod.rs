@@ -99,6 +99,7 @@ impl Driver {
                 max_record_bytes,
                 cache_bytes,
                 merge_bytes: None,
+                merge_pool: Arc::default(),
                 batch_rows: config.batch_rows,
             };
             Member::new(task, global.clone(), keep_changelogs).map_err(|error| error.to_string())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use weir_pipeline::topology::{Layout, StageId, StoreSpec, TopicId, Topology};
 
+use super::merge::MergePool;
 use super::stage::Stage;
 use crate::format::codec::Codecs;
 use crate::progress::Progress;
@@ -24,9 +25,11 @@ pub struct TaskConfig {
     /// Of key, value and headers together.
     pub max_record_bytes: usize,
     pub cache_bytes: usize,
-    /// For each input: how much may wait in memory for its turn. With `None` the caller decides
+    /// Each input's fair share of `merge_pool`. With `None` the caller decides
     /// the order of records, so no stage waits for a survey or merges a repartition's writers.
     pub merge_bytes: Option<usize>,
+    /// For the records that wait in memory for their turns.
+    pub merge_pool: Arc<MergePool>,
     /// The most input records in one step. It changes no result.
     pub batch_rows: usize,
 }

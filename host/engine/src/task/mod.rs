@@ -29,6 +29,7 @@ pub(crate) use arrival::Note;
 pub use config::{Stores, TaskConfig};
 use drain::OrderedDrain;
 pub(crate) use inbox::Inputs;
+pub use merge::MergePool;
 use outbox::Outbox;
 pub(crate) use outbox::Produced;
 pub use queue::Demand;

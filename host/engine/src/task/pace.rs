@@ -46,9 +46,9 @@ impl Pace {
             }
         }
         let pace = |topic: TopicId| {
-            // Half of its share of its readers' buffers.
+            // A third of its share of its readers' buffers.
             let buffers = merge_bytes.saturating_mul(layout.topics[topic] as usize);
-            let allowance = buffers / layout.stages[stage].max(1) as usize / 2;
+            let allowance = buffers / layout.stages[stage].max(1) as usize / 3;
             let latest = progress.latest_sent.get(&topology.topics[topic].name);
             let latest_turn = latest.copied().unwrap_or(NO_TIME);
             Self {

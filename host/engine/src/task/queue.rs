@@ -133,7 +133,9 @@ impl Queue {
             let start = self.position.next_offset.unwrap_or(0);
             self.merge.get_or_insert_with(|| Merge::new(start, &Default::default()));
         }
-        self.merge.iter_mut().for_each(|merge| merge.configure(&awaited, budget));
+        self.merge
+            .iter_mut()
+            .for_each(|merge| merge.configure(&awaited, &config.merge_pool, budget));
         self.release();
     }
 

@@ -6,7 +6,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use weir_engine::counters::DropReason;
 use weir_engine::record::Record;
-use weir_engine::{Driver, DriverConfig};
+use weir_engine::{Driver, DriverConfig, MergePool};
 
 use crate::cluster::{Cluster, NOW};
 use crate::guests::Native;
@@ -87,7 +87,10 @@ fn results(cluster: &Cluster) -> BTreeMap<String, Vec<String>> {
 fn compare(nodes: &str, seed: u64) -> usize {
     let random = &mut StdRng::seed_from_u64(seed);
     let (partitions, budget) = (random.random_range(1..5), 1 << random.random_range(8..16));
-    let mut uneven = Cluster::with(nodes, partitions, |config| config.merge_bytes = Some(budget));
+    let pool = MergePool::new(budget * partitions as usize);
+    let mut uneven = Cluster::with(nodes, partitions, |config| {
+        (config.merge_bytes, config.merge_pool) = (Some(budget), pool.clone());
+    });
     let config = DriverConfig { partitions, ..DriverConfig::default() };
     let mut driver = Driver::new(uneven.topology.clone(), config).unwrap();
     uneven.batch = random.random_range(1..40);
@@ -161,7 +164,7 @@ fn a_plain_count_waits_for_no_one() {
 
 #[test]
 fn a_writer_far_ahead_waits_for_one_that_moves_but_not_for_one_that_has_stopped() {
-    let mut cluster = Cluster::with(WINDOWS, 2, |config| config.merge_bytes = Some(20_000));
+    let mut cluster = Cluster::with(WINDOWS, 2, |config| config.merge_bytes = Some(30_000));
     (cluster.batch, cluster.stalled) = (10, vec![1]);
     cluster.members.iter_mut().for_each(|member| member.config.batch_rows = 10);
     cluster.crash();

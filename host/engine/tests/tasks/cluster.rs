@@ -39,6 +39,7 @@ pub fn config(topology: &Arc<Topology>, partitions: u32, partition: u32) -> Task
         max_record_bytes: 100_000,
         cache_bytes: 1 << 20,
         merge_bytes: Some(64 << 20),
+        merge_pool: Arc::default(),
         batch_rows: 1024,
     }
 }

@@ -116,6 +116,7 @@ impl Rig {
             max_record_bytes: MAX_RECORD_BYTES,
             cache_bytes: 1 << 20,
             merge_bytes: None,
+            merge_pool: Arc::default(),
             batch_rows: 1024,
         };
         let store: Arc<dyn Store> = Arc::new(store);

@@ -44,6 +44,7 @@ fn after_ten_rounds(node: &str, judge: impl Fn(u64, &dyn Fn() -> u64)) {
         max_record_bytes: 1 << 20,
         cache_bytes: 1 << 20,
         merge_bytes: None,
+        merge_pool: Arc::default(),
         batch_rows: 1024,
     };
     let stores = Stores { disk: disk.clone(), memory: memory.clone(), global: memory };

@@ -1,9 +1,13 @@
 //! Shares `cache_memory` out, so that memory stays flat however many partitions there are.
 
+use std::sync::Arc;
+
+use weir_engine::MergePool;
+
 const MIB: usize = 1 << 20;
 
 /// All in bytes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub struct Budget {
     /// For the instance.
     pub block_cache: usize,
@@ -14,6 +18,7 @@ pub struct Budget {
     pub pending_per_worker: usize,
     pub queue_per_partition: usize,
     /// For the instance: the records that wait for their turns.
+    pub merge_pool: Arc<MergePool>,
     merge: usize,
     least_merge: usize,
 }
@@ -29,15 +34,15 @@ impl Budget {
             // One commit is being sent while the next one grows. Larger ones are no faster.
             pending_per_worker: (percent(15) / 2 / workers.max(1)).clamp(MIB / 4, 16 * MIB),
             queue_per_partition: (percent(10) / partitions.max(1)).clamp(MIB / 16, 8 * MIB),
+            merge_pool: MergePool::new(percent(15)),
             merge: percent(15),
             least_merge: percent(2).clamp(1 << 10, MIB / 16),
         }
     }
 
-    /// For each of that many partitions in which records may wait.
+    /// The fair share of each of that many partitions in which records may wait.
     pub fn merge_per_partition(&self, partitions: usize) -> usize {
-        // A quarter more may be on its way from the buffer to the stage, twice over.
-        (self.merge / partitions.max(1) / 3 * 2).max(self.least_merge)
+        (self.merge / partitions.max(1)).max(self.least_merge)
     }
 }
 
@@ -54,7 +59,7 @@ mod tests {
                 + budget.cache_per_task * tasks
                 + budget.pending_per_worker * 2 * workers
                 + budget.queue_per_partition * 3 * tasks
-                + budget.merge_per_partition(tasks) * 3 / 2 * tasks;
+                + budget.merge_per_partition(tasks) * tasks;
             assert!(sum <= 512 * MIB, "{budget:?}");
         }
     }

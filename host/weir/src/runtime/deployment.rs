@@ -118,6 +118,7 @@ impl Deployment {
             max_record_bytes: self.plan.max_record_bytes(),
             cache_bytes: budget.cache_per_task,
             merge_bytes: partition.map(|_| budget.merge_per_partition(partitions)),
+            merge_pool: Arc::clone(&budget.merge_pool),
             batch_rows: BATCH_ROWS,
         }
     }

@@ -14,6 +14,8 @@ pub(super) struct Lane {
     bytes: usize,
     /// The writer's records before this offset are all here, or have left.
     pub known_until: i64,
+    /// That of the record at `known_until`, if it was dropped.
+    pub dropped_turn: Option<i64>,
     /// Those before this offset are done.
     pub taken_until: i64,
     /// The turn of the last record that came with a time of its own.
@@ -89,6 +91,7 @@ impl Lane {
             runs: VecDeque::new(),
             bytes: 0,
             known_until,
+            dropped_turn: None,
             taken_until: 0,
             time: NO_TIME,
         }
@@ -150,6 +153,7 @@ impl Lane {
         let run = Run { entries, data, next: 0, start: 0, round: input.round };
         self.bytes += run.bytes();
         self.runs.push_back(run);
+        self.dropped_turn = None;
     }
 
     /// Makes the provisional turns at the lane's end final, and no later than `time`.
@@ -194,7 +198,9 @@ impl Lane {
         let (waiting, bytes) = (run.entries.len() - run.next, run.bytes());
         let count = (waiting * bytes.saturating_sub(excess) / bytes).max(usize::from(is_only));
         let count = count.min(waiting - 1);
-        self.known_until = run.entries[run.next + count].offset;
+        let first_dropped = &run.entries[run.next + count];
+        (self.known_until, self.dropped_turn) =
+            (first_dropped.offset, Some(first_dropped.turn.time));
         self.bytes -= bytes;
         if count == 0 {
             self.runs.pop_back();

@@ -59,7 +59,10 @@ impl Inlet {
         match demand {
             Demand::Nothing => return Ok(None),
             Demand::More => {}
-            Demand::From(offset) => self.seek(offset, fittings)?,
+            Demand::From(offset) => {
+                tracing::debug!("reading {} again, from offset {offset}", self.partition);
+                self.seek(offset, fittings)?;
+            }
         }
         self.feed.as_mut().map_or(Ok(None), |feed| feed.read())
     }

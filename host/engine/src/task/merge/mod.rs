@@ -5,12 +5,18 @@
 //! beyond the budget the latest are dropped, and fetched again when they are needed.
 
 mod lane;
+mod pool;
+mod sweep;
 
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
 
 use lane::{Entry, Lane};
+pub use pool::MergePool;
+use pool::Share;
+use sweep::Sweep;
 use weir_pipeline::topology::{TopicId, Topology};
 
 use super::arrival::foreign_record;
@@ -21,21 +27,17 @@ use crate::failure::TaskError;
 use crate::record::Input;
 use crate::survey::Frontier;
 
-/// Reading over this many offsets is quicker than starting a new fetch.
-const SHORT_GAP: i64 = 2048;
+/// The most that is released for one step, and so is outside the budget.
+const RELEASED_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub(super) struct Merge {
     lanes: Vec<Lane>,
     /// By writer: its place in `lanes`.
     places: BTreeMap<u32, usize>,
-    budget: usize,
-    /// Where the next pushed record lies.
-    cursor: i64,
-    /// Every record before this has been seen at least once.
-    scanned: i64,
-    /// Since the last seek, a record has been dropped just after it was fetched.
-    is_full: bool,
+    released_bytes: usize,
+    share: Share,
+    sweep: Sweep,
     /// In their final order.
     released: Input,
     standstill: Standstill,
@@ -55,7 +57,7 @@ struct Standstill {
 impl Merge {
     /// `taken` is, by writer, the offset before which its records are done.
     pub fn new(start: i64, taken: &BTreeMap<u32, i64>) -> Self {
-        let mut merge = Self { cursor: start, scanned: start, ..Self::default() };
+        let mut merge = Self { sweep: Sweep::new(start), ..Self::default() };
         for (&writer, &offset) in taken {
             let lane = merge.lane(writer);
             (lane.taken_until, lane.known_until) = (offset, offset.max(start));
@@ -63,16 +65,17 @@ impl Merge {
         merge
     }
 
-    /// Has it wait for those writers, with at most `budget` bytes.
-    pub fn configure(&mut self, awaited: &[u32], budget: usize) {
-        self.budget = budget;
+    /// Has it wait for those writers, with `bytes` as its fair share of `pool`.
+    pub fn configure(&mut self, awaited: &[u32], pool: &Arc<MergePool>, bytes: usize) {
+        (self.share, self.released_bytes) =
+            (Share::new(pool, bytes / 2), RELEASED_BYTES.min(bytes / 8));
         self.lanes.iter_mut().for_each(|lane| lane.is_awaited = false);
         awaited.iter().for_each(|&writer| self.lane(writer).is_awaited = true);
     }
 
     fn place_of(&mut self, writer: u32) -> usize {
         *self.places.entry(writer).or_insert_with(|| {
-            self.lanes.push(Lane::new(writer, self.scanned));
+            self.lanes.push(Lane::new(writer, self.sweep.scanned));
             self.lanes.len() - 1
         })
     }
@@ -100,7 +103,7 @@ impl Merge {
                 Some((writer, place)) if writer == stamp.writer => place,
                 _ => last.insert((stamp.writer, self.place_of(stamp.writer))).1,
             };
-            if (self.cursor..=offset).contains(&self.lanes[place].known_until) {
+            if (self.sweep.cursor..=offset).contains(&self.lanes[place].known_until) {
                 let turn = match stamp.writer {
                     V1_WRITER => Turn::FIRST,
                     _ => Turn::new(stamp.turn, stamp.cause, topology),
@@ -112,8 +115,11 @@ impl Merge {
         entries.sort_by_key(|&(place, ..)| place);
         for run in entries.chunk_by(|a, b| a.0 == b.0) {
             let run_entries = run.iter().map(|&(_, row, entry)| (row, entry));
-            self.lanes[run[0].0].append(input, run_entries);
+            let lane = &mut self.lanes[run[0].0];
+            self.sweep.is_full &= lane.dropped_turn.is_none();
+            lane.append(input, run_entries);
         }
+        self.sweep.record_bytes = input.records.bytes() / input.offsets.len().max(1);
         self.released.partition = input.partition;
         input.offsets.last().into_iter().for_each(|last| self.pass(last + 1));
         Ok(())
@@ -121,18 +127,18 @@ impl Merge {
 
     /// Notes that all before `offset` has been pushed, from the cursor on.
     pub fn pass(&mut self, offset: i64) {
-        if offset <= self.cursor {
+        if offset <= self.sweep.cursor {
             return;
         }
-        for lane in self.lanes.iter_mut().filter(|lane| lane.known_until >= self.cursor) {
+        for lane in self.lanes.iter_mut().filter(|lane| lane.known_until >= self.sweep.cursor) {
             lane.known_until = lane.known_until.max(offset);
         }
-        (self.cursor, self.scanned) = (offset, self.scanned.max(offset));
+        (self.sweep.cursor, self.sweep.scanned) = (offset, self.sweep.scanned.max(offset));
     }
 
     /// Whether the lane's next record is unknown, and may be earlier than the others' heads.
     fn is_starved(&self, lane: &Lane) -> bool {
-        !lane.has_firm_head() && (lane.is_awaited || lane.known_until < self.scanned)
+        !lane.has_firm_head() && (lane.is_awaited || lane.known_until < self.sweep.scanned)
     }
 
     /// Moves records on until `rows` are ready or the first must wait, and then keeps to the budget.
@@ -147,7 +153,7 @@ impl Merge {
     }
 
     fn has_room(&self, rows: usize) -> bool {
-        self.released.offsets.len() < rows && self.released.records.bytes() <= self.budget / 4
+        self.released.offsets.len() < rows && self.released.records.bytes() <= self.released_bytes
     }
 
     /// Each lane's first turn, with what breaks a tie, and the lane's place.
@@ -184,15 +190,16 @@ impl Merge {
     /// Drops the records that will be needed last. Returns whether there were too many.
     fn keep_to_budget(&mut self) -> bool {
         let mut bytes: usize = self.lanes.iter().map(Lane::bytes).sum();
-        let is_over = bytes > self.budget;
-        while bytes > self.budget
+        let mut has_dropped = false;
+        while let excess @ 1.. = self.share.hold(bytes)
             && let Some(lane) = (self.lanes.iter_mut().filter(|lane| lane.has_more_than_head()))
                 .max_by_key(|lane| lane.last_turn())
         {
-            self.is_full |= lane.known_until == self.cursor;
-            bytes -= lane.drop_last(bytes - self.budget);
+            self.sweep.is_full |= lane.known_until == self.sweep.cursor;
+            bytes -= lane.drop_last(excess);
+            has_dropped = true;
         }
-        is_over
+        has_dropped
     }
 
     fn find_standstill(&self, rows: usize, frontier: impl Fn(i64) -> Frontier) -> Standstill {
@@ -203,27 +210,20 @@ impl Merge {
             first.is_none_or(|(turn, round)| !frontier(offset).clears(turn.time, round))
         };
         let wanted =
-            starved.clone().filter(blocks).min().or(first.is_none().then_some(self.scanned));
+            starved.clone().filter(blocks).min().or(first.is_none().then_some(self.sweep.scanned));
         Standstill {
             first_turn: first.map(|(turn, _)| turn.time),
             known_until: starved.min(),
-            wanted: wanted.filter(|_| self.has_room(rows)).map(|offset| offset.min(self.scanned)),
+            wanted: wanted
+                .filter(|_| self.has_room(rows))
+                .map(|offset| offset.min(self.sweep.scanned)),
         }
     }
 
     /// `is_at_end` tells that the feed has no more for now. A seek counts as made.
     pub fn demand(&mut self, is_at_end: bool) -> Demand {
-        let Some(wanted) = self.standstill.wanted else { return Demand::Nothing };
-        // A seek takes a while, so first fill the buffer from here.
-        let has_more = !is_at_end || self.cursor < self.scanned;
-        let is_worthwhile = has_more
-            && !self.is_full
-            && self.lanes.iter().any(|lane| lane.known_until == self.cursor);
-        if (0..=SHORT_GAP).contains(&(wanted - self.cursor)) || is_worthwhile {
-            return Demand::More;
-        }
-        (self.cursor, self.is_full) = (wanted, false);
-        Demand::From(wanted)
+        let wanted = self.standstill.wanted;
+        wanted.map_or(Demand::Nothing, |wanted| self.sweep.demand(wanted, &self.lanes, is_at_end))
     }
 
     pub fn has_released(&self) -> bool {
@@ -248,7 +248,9 @@ impl Merge {
     /// Every record before this offset has been released or is in a lane, or else lies behind
     /// the head of its lane.
     pub fn known_until(&self) -> i64 {
-        self.standstill.known_until.map_or(self.scanned, |offset| offset.min(self.scanned))
+        self.standstill
+            .known_until
+            .map_or(self.sweep.scanned, |offset| offset.min(self.sweep.scanned))
     }
 
     /// Notes that the writer's records are done up to and including `offset`.
@@ -259,7 +261,7 @@ impl Merge {
     /// Of any record that has not been taken out with [`Self::take_released`].
     pub fn least_offset(&self) -> i64 {
         let offsets = self.lanes.iter().map(Lane::least_offset);
-        offsets.chain(self.released.offsets.iter().copied()).fold(self.scanned, i64::min)
+        offsets.chain(self.released.offsets.iter().copied()).fold(self.sweep.scanned, i64::min)
     }
 
     /// By writer: the offset before which its records are done, where that lies beyond `offset`.
