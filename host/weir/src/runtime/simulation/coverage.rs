@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 
 use super::mishap::{Harm, Mishap, Step};
 
@@ -44,8 +45,45 @@ listed! {
     }
 }
 
+listed! {
+    /// What generated scenarios are meant to have, or to lead to.
+    Feature {
+        TwoRepartitionsInARow,
+        ThreeRepartitionsInARow,
+        OtherPartitionCount,
+        Merge,
+        Diamond,
+        FilterEmptiesPartition,
+        TumblingWindow,
+        HoppingWindow,
+        SlidingWindow,
+        SessionWindow,
+        FinalResults,
+        FinalResultsGoOn,
+        RegroupedWindows,
+        StreamJoin,
+        Lookup,
+        VersionedLookup,
+        TableJoin,
+        ForeignKeyJoin,
+        RekeyedTable,
+        Ttl,
+        AtMostEvery,
+        Timers,
+        TimestampSelector,
+        EqualTimestamps,
+        EmptyPartition,
+        Backlog,
+        StalledWhileCaughtUp,
+        HeldBackByTransaction,
+        Halted,
+        DrainedOnBacklog,
+    }
+}
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Coverage {
+    pub features: BTreeMap<Feature, usize>,
     pub events: BTreeMap<Event, usize>,
     pub harms: BTreeMap<Harm, usize>,
     pub steps: BTreeMap<Step, usize>,
@@ -58,6 +96,10 @@ thread_local! {
 pub fn note(event: Event) {
     tracing::debug!("{event:?}");
     COVERAGE.with_borrow_mut(|coverage| *coverage.events.entry(event).or_default() += 1);
+}
+
+pub fn note_feature(feature: Feature) {
+    COVERAGE.with_borrow_mut(|coverage| *coverage.features.entry(feature).or_default() += 1);
 }
 
 pub fn note_mishap(mishap: Mishap) {
@@ -79,23 +121,26 @@ impl Coverage {
         fn add<K: Copy + Ord>(total: &mut BTreeMap<K, usize>, run: &BTreeMap<K, usize>) {
             run.keys().for_each(|&key| *total.entry(key).or_default() += 1);
         }
+        add(&mut self.features, &run.features);
         add(&mut self.events, &run.events);
         add(&mut self.harms, &run.harms);
         add(&mut self.steps, &run.steps);
     }
 
-    /// The things that were counted fewer than `least` times.
-    pub fn rarer_than(&self, least: usize) -> Vec<String> {
-        fn rare<K: Ord + std::fmt::Debug>(
-            all: &[K],
-            counts: &BTreeMap<K, usize>,
-            least: usize,
-        ) -> Vec<String> {
-            let rare = all.iter().filter(|key| counts.get(key).is_none_or(|&count| count < least));
-            rare.map(|key| format!("{key:?}")).collect()
-        }
+    /// The faults, and effects of faults, that were counted fewer than `least` times.
+    pub fn rare_faults(&self, least: usize) -> Vec<String> {
         let (events, harms) =
             (rare(Event::ALL, &self.events, least), rare(Harm::ALL, &self.harms, least));
         [events, harms, rare(Step::ALL, &self.steps, least)].concat()
     }
+
+    /// The features and harms that were counted fewer than `least` times.
+    pub fn rare_features(&self, least: usize) -> Vec<String> {
+        [rare(Feature::ALL, &self.features, least), rare(Harm::ALL, &self.harms, least)].concat()
+    }
+}
+
+fn rare<K: Ord + Debug>(all: &[K], counts: &BTreeMap<K, usize>, least: usize) -> Vec<String> {
+    let rare = all.iter().filter(|key| counts.get(key).is_none_or(|&count| count < least));
+    rare.map(|key| format!("{key:?}")).collect()
 }

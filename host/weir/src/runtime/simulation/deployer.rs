@@ -1,16 +1,20 @@
-//! Does what `weir deploy` does, among the same mishaps: it deploys an edit, and may then undo it.
+//! Does what `weir deploy` does, among the same mishaps: it deploys an edit and may then undo it, or
+//! it deploys code that halts and then its fix.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use super::checks;
 use super::client::Client;
-use super::coverage::{Event, note};
+use super::coverage::{Event, Feature, note, note_feature};
 use super::disk::Image;
 use super::host::Host;
+use super::scenario::Change;
 use super::world::{STORM_MS, World};
 use crate::Application;
-use crate::os::simulated::{fail, one_in, random_millis, thread};
-use crate::runtime::deploy::command::Command;
+use crate::os::simulated::{Process, fail, one_in, random_millis, thread};
+use crate::runtime::deploy::command::{Command, Progress};
 use crate::runtime::deploy::draft::Draft;
 use crate::runtime::deploy::message::Origin;
 use crate::runtime::patience::{Patience, Setback};
@@ -19,36 +23,67 @@ use crate::runtime::roster::Roster;
 use crate::runtime::view::Showcase;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
+/// This many unread records count as a backlog.
+const BACKLOG: usize = 10;
 
-/// The host lives until the last command has ended.
-pub fn start(world: &Arc<World>) -> Arc<Host> {
+/// The flag is set when the last command has ended.
+pub fn start(world: &Arc<World>) -> Arc<AtomicBool> {
+    let is_done = Arc::new(AtomicBool::new(false));
+    let (world, shared) = (Arc::clone(world), Arc::clone(&is_done));
+    Process::WORLD.spawn("operator", move || {
+        match &world.scenario.change {
+            Some(Change::Edit { edited, added_state }) => {
+                edit_and_undo(&world, edited, *added_state)
+            }
+            Some(Change::Fix { broken }) => break_and_fix(&world, broken),
+            None => {}
+        }
+        shared.store(true, Ordering::Relaxed);
+    });
+    is_done
+}
+
+fn edit_and_undo(world: &Arc<World>, edited: &Application, added_state: Option<&'static str>) {
+    thread::sleep(random_millis(300..STORM_MS / 2));
+    if !run_command(world, edited, None) {
+        return;
+    }
+    note(Event::EditDeployed);
+    thread::sleep(random_millis(0..STORM_MS / 4));
+    let original = &world.scenario.application;
+    if !one_in(3) && run_command(world, original, added_state) && added_state.is_some() {
+        note(Event::RepartitionDrained);
+    }
+}
+
+/// Nothing runs without the first deployment, or ends without the second, so each is tried until
+/// it succeeds.
+fn break_and_fix(world: &Arc<World>, broken: &Application) {
+    while !run_command(world, broken, None) {}
+    thread::sleep(random_millis(STORM_MS / 3..STORM_MS));
+    while !run_command(world, &world.scenario.application, None) {}
+}
+
+/// Runs it as a process of its own, which may crash. Returns whether it activated the application.
+fn run_command(world: &Arc<World>, application: &Application, discard: Option<&str>) -> bool {
     let showcase = Showcase::new(Roster::visitor());
     let host = Arc::new(Host::new(world, "deployer", Image::blank(), showcase));
-    let shared = Arc::clone(&host);
+    let activated = Arc::new(AtomicBool::new(false));
+    let (application, discard) = (application.clone(), Vec::from_iter(discard.map(String::from)));
+    let (shared, outcome) = (Arc::clone(&host), Arc::clone(&activated));
     host.process.spawn("main", move || {
-        match deploy_and_undo(&shared) {
-            Err(Setback::Cancelled) | Ok(()) => {}
+        match deploy(&shared, &application, &discard) {
+            Ok(activated) => outcome.store(activated, Ordering::Relaxed),
+            Err(Setback::Cancelled) => {}
             Err(setback) if shared.is_alive() => fail(format!("a deployment failed: {setback}")),
             Err(_) => {}
         }
         shared.end(Image::blank());
     });
-    host
-}
-
-fn deploy_and_undo(host: &Arc<Host>) -> Result<(), Setback> {
-    let scenario = &host.world.scenario;
-    thread::sleep(random_millis(300..STORM_MS / 2));
-    if !deploy(host, scenario.edited, &[])? {
-        return Ok(());
+    while host.is_alive() {
+        thread::park_timeout(Duration::MAX);
     }
-    note(Event::EditDeployed);
-    thread::sleep(random_millis(0..STORM_MS / 4));
-    let discard: Vec<_> = scenario.pipeline.added_state().map(String::from).into_iter().collect();
-    if !one_in(3) && deploy(host, scenario.application, &discard)? && !discard.is_empty() {
-        note(Event::RepartitionDrained);
-    }
-    Ok(())
+    activated.load(Ordering::Relaxed)
 }
 
 /// Returns whether the application was activated.
@@ -57,19 +92,26 @@ fn deploy(
     application: &Application,
     discard: &[String],
 ) -> Result<bool, Setback> {
+    let (world, scenario) = (&host.world, &host.world.scenario);
     let cluster: Arc<dyn Cluster> = Arc::new(Client(Arc::clone(host)));
     let patience = &Patience::until(Arc::clone(&host.stop));
     let mut command = Command::start(application.pipeline(), &cluster, patience)?;
     let mut carry_out = || {
         let history = command.history(|| ())?;
-        // The instances would take a first deployment from here for a file that they must replace.
-        if history.number() == 0 {
+        if history.number() == 0 && scenario.instances_may_deploy() {
             return Ok(false);
         }
         let draft = Draft::new(application, Origin::Deploy, discard, history, &*cluster, patience)?;
         let checked = draft.check(history, &*cluster, patience)?;
-        let ending = command.deploy(&draft, &checked, TIMEOUT, &mut |_, _| ())?;
+        let mut drains_backlog = false;
+        let ending = command.deploy(&draft, &checked, TIMEOUT, &mut |_, progress| {
+            drains_backlog |= *progress == Progress::Draining
+                && checks::unread_input(scenario, &world.broker.lock()) >= BACKLOG;
+        })?;
         tracing::info!("{ending:?}");
+        if ending.activated && drains_backlog {
+            note_feature(Feature::DrainedOnBacklog);
+        }
         Ok(ending.activated)
     };
     let outcome = carry_out();

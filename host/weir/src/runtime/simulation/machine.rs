@@ -83,7 +83,7 @@ impl Machine {
         let scenario = &host.world.scenario;
         let instance = Instance {
             file: scenario.application.clone().into(),
-            may_deploy: true,
+            may_deploy: scenario.instances_may_deploy(),
             cluster: Arc::new(Client(Arc::clone(host))),
             state: Arc::clone(&host.disk.state),
             stores: Some(Arc::new(disk::Factory(Arc::clone(host)))),

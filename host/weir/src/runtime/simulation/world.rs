@@ -42,16 +42,16 @@ pub fn play(scenario: Scenario) {
         over: AtomicBool::new(false),
     });
     *world.broker_thread.lock() = Some(world.spawn("broker", World::keep_time));
-    world.spawn("upstream", upstream::produce);
+    upstream::start(&world);
     if !one_in(4) {
         world.spawn("cleaner", World::clean_logs);
     }
     let machines: Vec<_> = (0..random(2..4)).map(|number| Machine::start(&world, number)).collect();
-    let deployer = one_in(4).then(|| deployer::start(&world));
+    let has_deployed = deployer::start(&world);
 
     world.storm();
-    while deployer.as_ref().is_some_and(|host| host.is_alive()) {
-        thread::park_timeout(Duration::MAX);
+    while !has_deployed.load(Ordering::Relaxed) {
+        thread::sleep(Duration::from_millis(100));
     }
     if let Err(failure) = world.recover(&machines) {
         return fail(failure);

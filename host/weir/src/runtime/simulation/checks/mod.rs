@@ -1,16 +1,17 @@
 //! What must hold. Each check goes by what the broker has committed, and not by the runtime's word.
 
 mod outcome;
+mod promised;
 mod queries;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
-use weir_engine::changelog;
 use weir_engine::column::Column;
 use weir_engine::store::{KeyRange, MemoryStore, Store, Write};
+use weir_engine::{Progress, changelog, query};
 
-pub use self::outcome::{all_input_is_done, outcome};
+pub use self::outcome::{all_input_is_done, outcome, unread_input};
 pub use self::queries::{every_task_answers, keep_querying};
 use super::kafka::log::Entry;
 use super::world::World;
@@ -69,6 +70,13 @@ fn rows(store: &dyn Store, space: &str) -> Table {
     };
     store.scan(space, KeyRange::default(), &mut visit).unwrap();
     rows
+}
+
+/// A join's buffered rows expire without a tombstone, and no [`Reader`](weir_engine::query::Reader)
+/// hides them.
+fn drop_expired(rows: &mut Vec<query::Entry>, store: &str, progress: &Progress) {
+    let end = progress.expired_keys_end(store).unwrap_or_default();
+    rows.retain(|row| row.key[..] >= end[..]);
 }
 
 fn show(bytes: &[u8]) -> String {

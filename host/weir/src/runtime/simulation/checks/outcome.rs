@@ -1,23 +1,26 @@
 //! In the end, output and state are what the engine's [`Driver`] makes of the same input.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weir_engine::query::Reader;
 use weir_engine::store::Store;
 use weir_engine::{Driver, DriverConfig, Progress};
+use weir_pipeline::topology::StoreKind;
 
-use super::{Verdict, replay, same, show};
+use super::{Verdict, drop_expired, replay, same, show};
 use crate::runtime::patience::wall_ms;
 use crate::runtime::simulation::kafka::Broker;
 use crate::runtime::simulation::kafka::log::Message;
-use crate::runtime::simulation::scenario::{ADDED, APPLICATION, Fixed, Scenario};
+use crate::runtime::simulation::scenario::fixed::ADDED;
+use crate::runtime::simulation::scenario::{APPLICATION, Scenario};
 use crate::runtime::topics;
 
 pub fn all_input_is_done(scenario: &Scenario, broker: &Broker) -> Verdict {
-    for task in 0..scenario.partitions {
+    for task in 0..scenario.layout.tasks() {
+        let inputs = topics::inputs(scenario.topology(), &scenario.layout, task);
         let is_done = |progress: Progress| {
-            topics::readers(scenario.topology(), false).all(|(_, topic)| {
+            inputs.iter().all(|&(_, topic)| {
                 let topic = &scenario.topology().topics[topic].name;
                 let end = broker.log(topic, task).unwrap().committed_end();
                 progress.offsets.get(topic).is_some_and(|&offset| offset >= end)
@@ -29,6 +32,20 @@ pub fn all_input_is_done(scenario: &Scenario, broker: &Broker) -> Verdict {
         }
     }
     Ok(())
+}
+
+/// How many of the input records that have been written lie beyond their task's last commit.
+pub fn unread_input(scenario: &Scenario, broker: &Broker) -> usize {
+    let of_task = |task| {
+        let offsets = commits(broker, task).next().unwrap_or_default().offsets;
+        let sources = offsets.iter().filter(|(topic, _)| !topic.starts_with(APPLICATION));
+        let unread = sources.map(|(topic, &offset)| {
+            let log = broker.log(topic, task).unwrap();
+            log.history.len() - log.history_before(offset).len()
+        });
+        unread.sum::<usize>()
+    };
+    (0..scenario.partitions).map(of_task).sum()
 }
 
 pub fn outcome(scenario: &Scenario, broker: &Broker) -> Verdict {
@@ -47,29 +64,31 @@ pub fn outcome(scenario: &Scenario, broker: &Broker) -> Verdict {
     });
     ran.unwrap();
 
-    for &(topic, fixed) in scenario.pipeline.outputs {
+    for (topic, promise) in &scenario.outputs {
         for partition in 0..scenario.partitions {
             let history = &broker.log(topic, partition).unwrap().history;
             let found = history.iter().map(|entry| &*entry.message);
             let expected = outputs.get(&(topic, partition)).into_iter().flatten();
-            let what = format!("partition {partition} of `{topic}` is wrong");
-            same(&what, fixed.part_of(found), fixed.part_of(expected))?;
+            let what = format!("partition {partition} of `{topic}`");
+            promise.compare_records(&what, found, expected)?;
         }
     }
     added_node_counts_each_record_once(scenario, broker)?;
-    for (id, spec) in topology.stores.iter().enumerate().filter(|(_, spec)| spec.queryable) {
+    for (id, spec) in topology.stores.iter().enumerate() {
+        let Some(promise) = scenario.stores.get(&spec.name) else { continue };
         let mut found = Vec::new();
-        for task in 0..scenario.partitions {
+        for task in 0..scenario.layout.stages[spec.stage] {
             let changelog = broker.log(spec.changelog.as_ref().unwrap(), task).unwrap();
             let store: Arc<dyn Store> = Arc::new(replay(&spec.name, &changelog.history));
             let progress = commits(broker, task).next().unwrap_or_default();
-            found.extend(Reader::new(topology, id, &store, &progress).all(&mut guest).unwrap());
+            let mut rows = Reader::new(topology, id, &store, &progress).all(&mut guest).unwrap();
+            if spec.kind == StoreKind::JoinWindow {
+                drop_expired(&mut rows, &spec.name, &progress);
+            }
+            found.extend(rows);
         }
-        let [found, expected] = [found, driver.entries(id, &mut guest).unwrap()].map(|entries| {
-            let rows = entries.iter().map(|row| (show(&row.key), row.window, show(&row.value)));
-            rows.collect::<BTreeSet<_>>()
-        });
-        same(&format!("store `{}` is wrong", spec.name), found, expected)?;
+        let expected = driver.entries(id, &mut guest).unwrap();
+        promise.compare_rows(&format!("store `{}`", spec.name), &found, &expected)?;
     }
     Ok(())
 }
@@ -91,33 +110,4 @@ pub fn commits(broker: &Broker, task: u32) -> impl Iterator<Item = Progress> {
     let log = broker.log(&format!("{APPLICATION}.tasks"), task).ok();
     let records = log.into_iter().flat_map(|log| log.history.iter().rev());
     records.map(|entry| Progress::decode(entry.message.value.as_ref().unwrap()).unwrap())
-}
-
-pub fn last_values<'a>(messages: impl Iterator<Item = &'a Message>) -> BTreeMap<String, String> {
-    let last: BTreeMap<_, _> = messages.map(|message| (&message.key, &message.value)).collect();
-    let rows = last.into_iter().filter_map(|(key, value)| key.as_ref().zip(value.as_ref()));
-    rows.map(|(key, value)| (show(key), show(value))).collect()
-}
-
-impl Fixed {
-    /// As lines that people can compare.
-    fn part_of<'a>(self, messages: impl Iterator<Item = &'a Message>) -> Vec<String> {
-        let text = |bytes: &Option<Vec<u8>>| bytes.as_deref().map_or("null".into(), show);
-        let pair = |message: &Message| format!("{}={}", text(&message.key), text(&message.value));
-        let whole = |message: &Message| {
-            format!("{} at {} {}", pair(message), message.timestamp, show(&message.headers))
-        };
-        match self {
-            Self::Records => messages.map(whole).collect(),
-            Self::Set => messages.map(whole).collect::<BTreeSet<_>>().into_iter().collect(),
-            Self::Values => {
-                let mut messages: Vec<_> = messages.collect();
-                messages.sort_by_key(|message| &message.key);
-                messages.into_iter().map(pair).collect()
-            }
-            Self::LastValues => {
-                last_values(messages).iter().map(|(key, value)| format!("{key}={value}")).collect()
-            }
-        }
-    }
 }

@@ -7,11 +7,14 @@ use std::sync::Arc;
 use weir_engine::guest::Guest;
 use weir_engine::query::{Entry, Reader};
 use weir_engine::store::Store;
+use weir_pipeline::topology::StoreKind;
+use weir_wasm::WasmGuest;
 
-use super::outcome::{commits, last_values};
-use super::{Verdict, is_committed_prefix, replay, same, show};
+use super::outcome::commits;
+use super::promised::last_values;
+use super::{Verdict, drop_expired, is_committed_prefix, replay, same, show};
 use crate::os::simulated::{fail, random, random_millis, thread};
-use crate::runtime::simulation::coverage::{Event, note};
+use crate::runtime::simulation::coverage::{Event, Feature, note, note_feature};
 use crate::runtime::simulation::host::Host;
 use crate::runtime::simulation::scenario::Scenario;
 use crate::runtime::view::{Changing, Reading, Unavailable};
@@ -23,12 +26,19 @@ struct Query<'a> {
     task: u32,
 }
 
+/// By deployment, since each numbers its functions in its own way.
+type Guests = BTreeMap<u64, WasmGuest>;
+
 pub fn keep_querying(host: &Host) {
     let scenario = &host.world.scenario;
-    let mut guest = scenario.application.guest().unwrap();
+    let mut guests = Guests::new();
     while host.is_alive() && !scenario.topology().stores.is_empty() {
-        let task = random(0..scenario.partitions as usize) as u32;
-        Query { host, store: random(0..60), task }.ask(true, &mut guest);
+        let task = random(0..scenario.layout.tasks() as usize) as u32;
+        Query { host, store: random(0..60), task }.ask(true, &mut guests);
+        let members = host.showcase.roster.members();
+        if members.iter().flat_map(|member| &member.deployment).any(|it| !it.halted.is_empty()) {
+            note_feature(Feature::Halted);
+        }
         thread::park_timeout(random_millis(0..1000));
     }
 }
@@ -37,10 +47,10 @@ pub fn keep_querying(host: &Host) {
 pub fn every_task_answers(scenario: &Scenario, hosts: &[Arc<Host>]) -> Verdict {
     let views = hosts.iter().filter_map(|host| host.showcase.view.read().clone());
     let deployments: BTreeSet<_> = views.map(|view| view.deployment().number).collect();
-    let mut guest = scenario.application.guest().unwrap();
-    for store in 0..scenario.topology().stores.len() {
-        for task in 0..scenario.partitions {
-            let mut ask = |host: &Arc<Host>| Query { host, store, task }.ask(false, &mut guest);
+    let mut guests = Guests::new();
+    for (store, spec) in scenario.topology().stores.iter().enumerate() {
+        for task in 0..scenario.layout.stages[spec.stage] {
+            let mut ask = |host: &Arc<Host>| Query { host, store, task }.ask(false, &mut guests);
             let answered_under: BTreeSet<_> = hosts.iter().filter_map(&mut ask).collect();
             same(
                 &format!("task {task} does not answer under the deployment"),
@@ -54,10 +64,15 @@ pub fn every_task_answers(scenario: &Scenario, hosts: &[Arc<Host>]) -> Verdict {
 
 impl Query<'_> {
     /// Returns the deployment under which the instance answered, if it did. A wrong answer fails the run.
-    fn ask(&self, stale: bool, guest: &mut dyn Guest) -> Option<u64> {
+    fn ask(&self, stale: bool, guests: &mut Guests) -> Option<u64> {
         let Self { host, task, .. } = *self;
         let view = host.showcase.view.read().clone()?;
-        let judge = |reading: &Reading<'_>| (reading.deployment.number, self.judge(reading, guest));
+        let judge = |reading: &Reading<'_>| {
+            let deployment = reading.deployment;
+            let guest =
+                guests.entry(deployment.number).or_insert_with(|| deployment.guest().unwrap());
+            (deployment.number, self.judge(reading, guest))
+        };
         match view.read(Some(task), stale, judge) {
             Ok((deployment, Some((event, verdict)))) if host.is_alive() => {
                 note(event);
@@ -80,6 +95,9 @@ impl Query<'_> {
         let (world, topology) = (&self.host.world, reading.deployment.topology());
         let id = self.store % topology.stores.len();
         let spec = &topology.stores[id];
+        if self.task >= reading.deployment.plan.layout.stages[spec.stage] {
+            return None;
+        }
         let store = reading.stores.holding(spec);
         let rows = Reader::new(topology, id, store, reading.progress).all(guest).ok()?;
         Some(match reading.changing {
@@ -111,6 +129,10 @@ impl Query<'_> {
         let changelog = broker.log(spec.changelog.as_ref().unwrap(), self.task).unwrap();
         let store: Arc<dyn Store> = Arc::new(replay(&spec.name, &changelog.history));
         let mut committed = Reader::new(topology, id, &store, progress).all(guest).unwrap();
+        if spec.kind == StoreKind::JoinWindow {
+            drop_expired(&mut committed, &spec.name, progress);
+            drop_expired(&mut rows, &spec.name, progress);
+        }
         if let Changing::Only(changed) = reading.changing {
             rows.retain(|row| !changed.covers(spec, &row.key));
             committed.retain(|row| !changed.covers(spec, &row.key));
@@ -125,7 +147,7 @@ impl Query<'_> {
                 same("its position is not the committed one", offset, committed)
             })?;
         }
-        if scenario.pipeline.outputs.iter().all(|&(topic, _)| topic != spec.name) {
+        if scenario.outputs.iter().all(|(topic, _)| *topic != spec.name) {
             return Ok(());
         }
         let output = broker.log(&spec.name, self.task).unwrap().history.iter();

@@ -4,15 +4,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use weir_engine::record::Input;
 
-use crate::os::simulated::{fail, one_in, random, random_millis, thread};
+use crate::os::simulated::{elapsed, fail, one_in, random, random_millis, thread};
 use crate::runtime::ports::{Fault, Feed, Fetcher, Partition};
+use crate::runtime::simulation::coverage::{Feature, note_feature};
 use crate::runtime::simulation::host::Host;
 use crate::runtime::simulation::kafka::log::Subscriber;
 use crate::runtime::simulation::mishap::{Moment, Step};
+use crate::runtime::simulation::pace::Pace;
 
 pub struct SimulatedFetcher {
     host: Arc<Host>,
@@ -27,6 +30,11 @@ struct SimulatedFeed {
     subscriber: Arc<Subscriber>,
     position: i64,
     caught_up: bool,
+    pace: Pace,
+    /// A slow partition answers no fetch before this.
+    next_fetch_at: Duration,
+    /// When a delayed answer comes.
+    wakes_at: Duration,
 }
 
 impl SimulatedFetcher {
@@ -58,6 +66,9 @@ impl Fetcher for SimulatedFetcher {
             subscriber,
             position: offset,
             caught_up: false,
+            pace: self.host.world.scenario.paces.get(partition).cloned().unwrap_or_default(),
+            next_fetch_at: Duration::ZERO,
+            wakes_at: Duration::ZERO,
         }))
     }
 
@@ -66,12 +77,18 @@ impl Fetcher for SimulatedFetcher {
 
 impl SimulatedFeed {
     /// Whether the answer to a fetch is still on its way.
-    fn is_delayed(&self) -> bool {
-        let mut delay = self.host.cut_off_for();
+    fn is_delayed(&mut self) -> bool {
+        let (now, stall) = (elapsed(), self.pace.stalled_for());
+        if self.caught_up && !stall.is_zero() {
+            note_feature(Feature::StalledWhileCaughtUp);
+        }
+        let mut delay =
+            self.host.cut_off_for().max(stall).max(self.next_fetch_at.saturating_sub(now));
         if one_in(16) {
             delay += random_millis(0..150);
         }
-        if !delay.is_zero() {
+        if !delay.is_zero() && self.wakes_at <= now {
+            self.wakes_at = now + delay;
             let subscriber = Arc::clone(&self.subscriber);
             self.host.world.spawn("fetch", move |_| {
                 thread::sleep(delay);
@@ -103,7 +120,9 @@ impl Feed for SimulatedFeed {
             return Ok(None);
         }
         let mut input = Input::new(self.partition);
-        for entry in &entries[..random(1..2 * entries.len() + 1).min(entries.len())] {
+        let (most, pause) = self.pace.limit();
+        self.next_fetch_at = elapsed() + pause;
+        for entry in entries.iter().take(random(1..2 * entries.len() + 1).min(most)) {
             input.push(entry.offset, entry.message.record());
             self.position = entry.offset + 1;
         }
