@@ -74,7 +74,8 @@ fn run_command(world: &Arc<World>, application: &Application, discard: Option<&s
     host.process.spawn("main", move || {
         match deploy(&shared, &application, &discard) {
             Ok(activated) => outcome.store(activated, Ordering::Relaxed),
-            Err(Setback::Cancelled) => {}
+            // A SIGTERM, which after the proposal comes with some advice.
+            Err(setback) if setback.to_string().starts_with(&Setback::Cancelled.to_string()) => {}
             Err(setback) if shared.is_alive() => fail(format!("a deployment failed: {setback}")),
             Err(_) => {}
         }
