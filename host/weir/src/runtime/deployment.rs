@@ -109,6 +109,9 @@ impl Deployment {
             !matches!(&topology.operators[reader].op, Op::Source(it) if it.timestamp.is_none())
         });
         let partitions = buffered.map(|(_, topic)| layout.topics[topic] as usize).sum();
+        let merge_bytes = partition.map(|_| budget.merge_per_partition(partitions));
+        #[cfg(test)]
+        let merge_bytes = merge_bytes.filter(|_| super::simulation::STAGES_WAIT.get());
         TaskConfig {
             topology: Arc::clone(&self.pipeline().topology),
             layout: Arc::clone(&self.plan.layout),
@@ -117,7 +120,7 @@ impl Deployment {
             coalesce: true,
             max_record_bytes: self.plan.max_record_bytes(),
             cache_bytes: budget.cache_per_task,
-            merge_bytes: partition.map(|_| budget.merge_per_partition(partitions)),
+            merge_bytes,
             merge_pool: Arc::clone(&budget.merge_pool),
             batch_rows: BATCH_ROWS,
         }

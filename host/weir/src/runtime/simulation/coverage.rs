@@ -76,6 +76,7 @@ listed! {
         Backlog,
         StalledWhileCaughtUp,
         HeldBackByTransaction,
+        FetchedAgain,
         Halted,
         DrainedOnBacklog,
     }

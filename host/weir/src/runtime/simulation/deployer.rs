@@ -13,7 +13,7 @@ use super::host::Host;
 use super::scenario::Change;
 use super::world::{STORM_MS, World};
 use crate::Application;
-use crate::os::simulated::{Process, fail, one_in, random_millis, thread};
+use crate::os::simulated::{Process, fail, one_in, pick, random_millis, thread};
 use crate::runtime::deploy::command::{Command, Progress};
 use crate::runtime::deploy::draft::Draft;
 use crate::runtime::deploy::message::Origin;
@@ -22,7 +22,8 @@ use crate::runtime::ports::Cluster;
 use crate::runtime::roster::Roster;
 use crate::runtime::view::Showcase;
 
-const TIMEOUT: Duration = Duration::from_secs(2);
+/// Only the longer lets a drain outlast a partition that stalls or trickles.
+const TIMEOUTS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(8)];
 /// This many unread records count as a backlog.
 const BACKLOG: usize = 10;
 
@@ -105,7 +106,7 @@ fn deploy(
         let draft = Draft::new(application, Origin::Deploy, discard, history, &*cluster, patience)?;
         let checked = draft.check(history, &*cluster, patience)?;
         let mut drains_backlog = false;
-        let ending = command.deploy(&draft, &checked, TIMEOUT, &mut |_, progress| {
+        let ending = command.deploy(&draft, &checked, pick(&TIMEOUTS), &mut |_, progress| {
             drains_backlog |= *progress == Progress::Draining
                 && checks::unread_input(scenario, &world.broker.lock()) >= BACKLOG;
         })?;

@@ -18,6 +18,7 @@ mod scenario;
 mod upstream;
 mod world;
 
+use std::cell::Cell;
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -37,9 +38,15 @@ const MOST_FAILURES: usize = 10;
 /// Of simulated time.
 const LONGEST_RUN: Duration = Duration::from_secs(120);
 
+thread_local! {
+    /// Switched off by the test which shows that the checks notice.
+    pub(super) static STAGES_WAIT: Cell<bool> = const { Cell::new(true) };
+}
+
 /// A kind of scenario, and how it is tested.
 struct Suite {
     scenario: fn() -> Scenario,
+    stages_wait: bool,
     usual_seeds: u64,
     /// All that `rare` looks at must happen in one run of this many.
     rarest: u64,
@@ -50,6 +57,7 @@ struct Suite {
 
 const FIXED: Suite = Suite {
     scenario: fixed::random_scenario,
+    stages_wait: true,
     usual_seeds: 1000,
     rarest: 200,
     rare: Coverage::rare_faults,
@@ -58,8 +66,9 @@ const FIXED: Suite = Suite {
 
 const GENERATED: Suite = Suite {
     scenario: generated::random_scenario,
-    usual_seeds: 400,
-    rarest: 80,
+    stages_wait: true,
+    usual_seeds: 600,
+    rarest: 100,
     rare: Coverage::rare_features,
     filter: "whoever_is_behind",
 };
@@ -72,6 +81,7 @@ fn number_in(variable: &str) -> Option<u64> {
 impl Suite {
     fn simulate(&self, seed: u64) -> (Run, Coverage) {
         fixed::applications();
+        STAGES_WAIT.set(self.stages_wait);
         let scenario = self.scenario;
         let run = simulated::run(seed, LONGEST_RUN, move || world::play(scenario()));
         (run, Coverage::take())
@@ -151,6 +161,16 @@ fn nothing_is_lost_repeated_or_misreported_whatever_goes_wrong() {
 #[test]
 fn generated_pipelines_give_the_file_runners_results_whoever_is_behind() {
     GENERATED.test();
+}
+
+#[test]
+fn without_waiting_most_generated_pipelines_give_wrong_results() {
+    const SEEDS: u64 = 40;
+    let suite = Suite { stages_wait: false, ..GENERATED };
+    let (_, failures) = suite.simulate_all(0..SEEDS, usize::MAX);
+    let wrong = failures.iter().filter(|(_, why)| why.contains(checks::WRONG_RESULT)).count();
+    println!("{wrong} of {SEEDS} runs gave wrong results");
+    assert!(wrong as u64 > SEEDS / 2, "only {wrong} of {SEEDS} runs gave wrong results");
 }
 
 #[test]

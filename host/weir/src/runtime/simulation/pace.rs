@@ -19,7 +19,7 @@ pub struct Pace {
 
 impl Pace {
     pub fn random() -> Self {
-        let trickle = one_in(4).then(|| (random(1..6), random_millis(20..300)));
+        let trickle = one_in(4).then(|| (random(1..4), random_millis(20..600)));
         Self { trickle, ..Self::random_stall() }
     }
 

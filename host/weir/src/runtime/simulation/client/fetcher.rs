@@ -19,12 +19,19 @@ use crate::runtime::simulation::pace::Pace;
 
 pub struct SimulatedFetcher {
     host: Arc<Host>,
-    reading: Arc<Mutex<BTreeSet<usize>>>,
+    reading: Arc<Mutex<Reading>>,
+}
+
+#[derive(Default)]
+struct Reading {
+    logs: BTreeSet<usize>,
+    /// Of the feed that closed last: its log, when, and its position.
+    last_closed: Option<(usize, Duration, i64)>,
 }
 
 struct SimulatedFeed {
     host: Arc<Host>,
-    reading: Arc<Mutex<BTreeSet<usize>>>,
+    reading: Arc<Mutex<Reading>>,
     log: usize,
     partition: u32,
     subscriber: Arc<Subscriber>,
@@ -52,8 +59,15 @@ impl Fetcher for SimulatedFetcher {
     ) -> Result<Box<dyn Feed>, Fault> {
         let mut broker = self.host.world.broker.lock();
         let log = broker.find(&partition.topic, partition.number)?;
-        if !self.reading.lock().insert(log) {
+        let mut reading = self.reading.lock();
+        if !reading.logs.insert(log) {
             fail(format!("one fetcher reads {partition} in two places"));
+        }
+        let seeks_back =
+            |(closed, at, position)| (closed, at) == (log, elapsed()) && offset < position;
+        if partition.topic.ends_with(".repartition") && reading.last_closed.is_some_and(seeks_back)
+        {
+            note_feature(Feature::FetchedAgain);
         }
         let subscriber = Arc::new(Subscriber { has_news: AtomicBool::new(true), waker });
         broker.logs[log].subscribe(&subscriber);
@@ -144,6 +158,8 @@ impl Feed for SimulatedFeed {
 
 impl Drop for SimulatedFeed {
     fn drop(&mut self) {
-        self.reading.lock().remove(&self.log);
+        let mut reading = self.reading.lock();
+        reading.logs.remove(&self.log);
+        reading.last_closed = Some((self.log, elapsed(), self.position));
     }
 }

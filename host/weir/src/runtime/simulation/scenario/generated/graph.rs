@@ -54,12 +54,14 @@ impl Graph {
     pub fn random(partitions: u32) -> Self {
         let (nodes, flows, sources, features) = Default::default();
         let mut graph = Self { nodes, flows, sources, features, partitions };
-        let mut flow = match random(0..8) {
+        let mut flow = match random(0..16) {
             0 => graph.diamond(),
-            1 => graph.table_source(None),
+            1 | 2 => graph.table_source(None),
+            3..8 => graph.regrouped_windows(),
+            8 => graph.counts_of_counts(),
             _ => graph.stream_source(),
         };
-        for _ in 0..pick(&[1, 2, 2, 3, 3, 4]) {
+        for _ in 0..pick(&[0, 1, 1, 2, 2, 2, 3, 3, 4]) {
             if graph.nodes.len() < MOST_NODES {
                 let fork = graph.flows[random(0..graph.flows.len())].clone();
                 flow = graph.step(if one_in(6) { &fork } else { &flow });
@@ -100,12 +102,11 @@ impl Graph {
     /// Ends in a node with state, most often behind a repartition.
     pub(super) fn step(&mut self, input: &Flow) -> Flow {
         if input.is_table {
-            return match random(0..12) {
+            return match random(0..14) {
                 0..3 => self.regroup(input),
-                3..6 if input.is_windowed => self.regroup(input),
-                3..5 => self.table_join(input),
-                5 => self.foreign_key_join(input),
-                6 => self.derived_table(input),
+                3..6 if !input.is_windowed => self.table_join(input),
+                6..8 if !input.is_windowed => self.foreign_key_join(input),
+                8 => self.derived_table(input),
                 _ => {
                     let spec = json!({ "from": input.name, "to_stream": {} });
                     let stream = self.add(spec, Flow { is_table: false, ..input.clone() });
@@ -117,7 +118,9 @@ impl Graph {
         if one_in(4) {
             stream = self.transform(&stream);
         }
-        for _ in 0..pick(&[0, 1, 1, 1, 1, 2]) {
+        // Windows close in many tasks at once, so their rows often race if they move again.
+        let moves = if stream.is_windowed { pick(&[0, 0, 1]) } else { pick(&[0, 1, 1, 1, 1, 2]) };
+        for _ in 0..moves {
             stream = self.move_rows(&stream);
         }
         if one_in(8) {
@@ -128,7 +131,7 @@ impl Graph {
             self.note(Feature::FinalResultsGoOn);
         }
         match random(0..14) {
-            0..6 => self.aggregate(&stream),
+            0..6 => self.aggregate(&stream, !one_in(if stream.is_windowed { 2 } else { 4 })),
             6..8 => self.stream_join_with_new_source(&stream),
             8..10 => self.lookup_in_new_table(&stream),
             10 => self.to_table(&stream, None),
@@ -226,6 +229,23 @@ impl Graph {
             ..Flow::default()
         };
         self.add(json!({ "from": [first.name, second.name] }), merged)
+    }
+
+    /// Left to chance, few pipelines would go on from windows that have crossed a repartition.
+    fn regrouped_windows(&mut self) -> Flow {
+        let stream = self.other_stream();
+        let windows = self.aggregate(&stream, true);
+        self.regroup(&windows)
+    }
+
+    /// Plain counts alone, of which the second sees the passing values of the first.
+    fn counts_of_counts(&mut self) -> Flow {
+        let mut table = self.table_source(None);
+        for _ in 0..2 {
+            let spec = json!({ "from": table.name, "count": {}, "group_by": table.selector() });
+            table = self.add(spec, Flow { is_table: true, ..Flow::default() });
+        }
+        table
     }
 
     /// The two ports of a branch meet again, each behind repartitions of its own.

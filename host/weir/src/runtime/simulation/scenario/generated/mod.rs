@@ -43,7 +43,7 @@ pub fn random_scenario() -> Scenario {
 
     let scenario = Scenario::new(load(&file.text()), partitions);
     let input = input::records(&file.graph.sources, partitions, file.has_least_memory());
-    let backlog = pick(&[0, 0, input.len() / 2, input.len() * 3 / 4, input.len()]);
+    let backlog = pick(&[0, input.len() / 2, input.len() * 3 / 4, input.len()]);
     if backlog > 0 {
         note_feature(Feature::Backlog);
     }
@@ -63,14 +63,14 @@ pub fn random_scenario() -> Scenario {
     }
 }
 
-/// `None` unless the pipeline suits the partitions, has a stage that must wait for a repartition,
-/// and has no result that a race decides altogether.
+/// `None` if the pipeline does not suit the partitions, or has a result that a race decides
+/// altogether. Most in which no stage waits for a repartition are turned down too.
 fn promises_of(text: &str, partitions: u32) -> Option<Promises> {
     let parsed = weir_pipeline::parse(Path::new("sim.yaml"), text.as_bytes(), &ProcessEnvironment);
     let parsed = parsed.unwrap_or_else(|mistakes| panic!("{mistakes}\n{text}"));
     let topology = &parsed.pipeline().topology;
     let layout = topology.layout(|_| partitions).ok()?;
-    races::promises(topology, &layout).filter(|promises| promises.longest_chain > 0)
+    races::promises(topology, &layout).filter(|promises| promises.longest_chain > 0 || one_in(3))
 }
 
 fn paces(topology: &Topology, layout: &Layout) -> BTreeMap<Partition, Pace> {

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use weir_pipeline::topology::{
-    Aggregate, Destination, Fold, Layout, Op, Operator, OperatorId, StageId, Topology,
+    Aggregate, Destination, Fold, Layout, Op, Operator, OperatorId, StageId, StoreKind, Topology,
 };
 
 use crate::runtime::simulation::scenario::Promise;
@@ -76,6 +76,7 @@ pub fn promises(topology: &Topology, layout: &Layout) -> Option<Promises> {
         }
         _ => None,
     });
+    // A private store may keep the order in which its rows came.
     let stores = topology.stores.iter().filter_map(|store| match rows[store.owner].certainty {
         Certainty::Sequence => Some((store.name.clone(), Promise::LastRecords)),
         _ => store.queryable.then(|| (store.name.clone(), Promise::LastValues)),
@@ -98,7 +99,8 @@ impl<'a> Analysis<'a> {
             for (id, operator) in operators.iter().enumerate() {
                 // A `Send` is followed by its `Receive`.
                 let is_awaited = matches!(operator.op, Op::Send(_)) && waits[stage_of[id + 1]];
-                waits[stage_of[id]] |= is_awaited || sees_order(operator) || has_ttl(topology, id);
+                waits[stage_of[id]] |=
+                    is_awaited || sees_order(topology, operator) || has_ttl(topology, id);
             }
         }
         let rows = vec![Rows::default(); operators.len()];
@@ -115,36 +117,42 @@ impl<'a> Analysis<'a> {
 
     fn rows_of(&self, id: OperatorId) -> Rows {
         let operator = &self.topology.operators[id];
-        if let Op::Receive { .. } = operator.op {
-            return self.received(id);
+        if let Some(topic) = operator.op.topic_read() {
+            let partitions = self.layout.topics[topic];
+            let rows = match operator.op {
+                Op::Receive { .. } => self.received(id, partitions),
+                _ => Rows::default(),
+            };
+            // A wider topic of the same stage has the same keys in other tasks.
+            return Rows { is_rekeyed: partitions < self.layout.stages[self.stage_of[id]], ..rows };
         }
         let input = self.all_of(self.influences(id));
-        let certainty = match (&operator.op, input.certainty) {
-            (Op::Subscribe(_) | Op::Answer(_) | Op::Resolve(_), certainty) => {
-                certainty.max(Certainty::Table)
-            }
-            (Op::Merge, certainty)
-                if operator.inputs.len() > 1 && !self.waits[self.stage_of[id]] =>
-            {
-                certainty.max(Certainty::Bag)
-            }
-            (_, Certainty::Sequence) => Certainty::Sequence,
-            (Op::Send(_) | Op::Sink(_), certainty) => certainty,
-            _ if self.goes_by_stream_time(id) => Certainty::Nothing,
-            (Op::Aggregate(count), Certainty::Bag) if is_count(count) && count.window.is_none() => {
-                if count.emit_final {
-                    Certainty::Bag
-                } else {
+        let certainty =
+            match (&operator.op, input.certainty) {
+                (Op::Subscribe(_) | Op::Answer(_) | Op::Resolve(_), certainty) => {
+                    certainty.max(Certainty::Table)
+                }
+                (Op::Merge, certainty)
+                    if operator.inputs.len() > 1 && !self.waits[self.stage_of[id]] =>
+                {
+                    certainty.max(Certainty::Bag)
+                }
+                (_, Certainty::Sequence) => Certainty::Sequence,
+                (Op::Send(_) | Op::Sink(_), certainty) => certainty,
+                _ if self.goes_by_stream_time(id) => Certainty::Nothing,
+                (Op::Aggregate(count), Certainty::Bag) if is_plain_count(count) => {
+                    if count.emit_final { Certainty::Sequence } else { Certainty::Table }
+                }
+                (Op::Aggregate(count), Certainty::Table) if is_plain_count(count) => {
                     Certainty::Table
                 }
-            }
-            (Op::Filter(_) | Op::MapValues(_), Certainty::Table) if operator.shape.table => {
-                Certainty::Table
-            }
-            (Op::Materialize(table), Certainty::Table) if !table.emit_final => Certainty::Table,
-            (op, Certainty::Bag) if is_stateless(op) => Certainty::Bag,
-            _ => Certainty::Nothing,
-        };
+                (Op::Filter(_) | Op::MapValues(_), Certainty::Table) if operator.shape.table => {
+                    Certainty::Table
+                }
+                (Op::Materialize(_) | Op::Regroup { .. }, Certainty::Table) => Certainty::Table,
+                (op, Certainty::Bag) if is_stateless(op) => Certainty::Bag,
+                _ => Certainty::Nothing,
+            };
         let least_spread = if fans_out(operator) { Spread::OneTask } else { Spread::OneRow };
         let is_rekeyed = match &operator.op {
             Op::KeyBy(_) | Op::FlatMap { keep_key: false, .. } | Op::Regroup { .. } => true,
@@ -154,10 +162,9 @@ impl<'a> Analysis<'a> {
         Rows { certainty, spread: input.spread.max(least_spread), is_rekeyed, ..input }
     }
 
-    fn received(&self, id: OperatorId) -> Rows {
+    fn received(&self, id: OperatorId, readers: u32) -> Rows {
         let (sent, stage) = (self.rows[id - 1], self.stage_of[id]);
-        let (writers, readers) =
-            (self.layout.stages[self.stage_of[id - 1]], self.layout.stages[stage]);
+        let writers = self.layout.stages[self.stage_of[id - 1]];
         let has_one_writer = writers == 1 || (writers == readers && !sent.is_rekeyed);
         let is_in_order =
             has_one_writer || (self.waits[stage] && sent.spread < Spread::SeveralTasks);
@@ -234,15 +241,22 @@ fn has_ttl(topology: &Topology, id: OperatorId) -> bool {
     topology.stores.iter().any(|store| store.owner == id && store.ttl.is_some())
 }
 
-fn is_count(aggregate: &Aggregate) -> bool {
-    aggregate.folds == [Fold::Count]
+/// It may keep its rows' windows, but makes none.
+fn is_plain_count(aggregate: &Aggregate) -> bool {
+    aggregate.folds == [Fold::Count] && aggregate.window.is_none()
 }
 
-fn sees_order(operator: &Operator) -> bool {
+/// Whether more than the order of its updates could depend on the order of its rows.
+fn sees_order(topology: &Topology, operator: &Operator) -> bool {
     match &operator.op {
-        Op::Source(_) | Op::Receive { .. } | Op::Send(_) | Op::Sink(_) => false,
-        Op::Aggregate(aggregate) => !is_count(aggregate) || operator.shape.window.is_some(),
-        op => !is_stateless(op),
+        Op::Aggregate(aggregate) => !is_plain_count(aggregate),
+        Op::Materialize(table) => {
+            matches!(topology.stores[table.store].kind, StoreKind::Versioned { .. })
+                || !topology.shape_along(operator.inputs[0]).table
+        }
+        Op::LookupJoin(_) | Op::StreamJoin(_) | Op::TableJoin(_) => true,
+        Op::Throttle { .. } | Op::Process(_) => true,
+        _ => false,
     }
 }
 

@@ -7,12 +7,11 @@ use crate::os::simulated::{one_in, pick, random};
 use crate::runtime::simulation::coverage::Feature;
 
 impl Graph {
-    pub(super) fn aggregate(&mut self, input: &Flow) -> Flow {
+    pub(super) fn aggregate(&mut self, input: &Flow, has_own_window: bool) -> Flow {
         let mut spec = fold(input);
         if one_in(4) {
             spec["group_by"] = input.selector();
         }
-        let has_own_window = !one_in(if input.is_windowed { 2 } else { 4 });
         if has_own_window {
             spec["window"] = self.window(input);
         }
