@@ -71,6 +71,7 @@ listed! {
         AtMostEvery,
         Timers,
         TimestampSelector,
+        MisdatedTombstone,
         EqualTimestamps,
         EmptyPartition,
         Backlog,

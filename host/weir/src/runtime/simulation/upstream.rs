@@ -50,7 +50,10 @@ fn write(world: &Arc<World>, burst: &[(String, Message)], number: usize) {
             end_later(world, epoch.clone(), commits);
             open = Some((log, epoch, commits));
         }
-        for (log, (_, message)) in logs.into_iter().zip(burst) {
+        for (log, (topic, message)) in logs.into_iter().zip(burst) {
+            let [key, value] =
+                [&message.key, &message.value].map(|it| it.as_deref().map(String::from_utf8_lossy));
+            tracing::debug!(topic, ?key, ?value, message.timestamp, "writing");
             let record = [(log, Arc::new(message.clone()))];
             if one_in(10) {
                 write_and_abort(broker, &record);

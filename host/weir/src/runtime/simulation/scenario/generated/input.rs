@@ -41,7 +41,33 @@ pub fn records(sources: &[Source], partitions: u32, is_bulky: bool) -> Vec<(Stri
         headers::append(&mut message.headers, b"padding", Some(&padding));
         (feed.source.topic.clone(), message)
     };
-    (0..random(40..120)).map(record).collect()
+    let mut records: Vec<_> = (0..random(40..120)).map(record).collect();
+    misdate_tombstones(&mut records, sources, partitions);
+    records
+}
+
+/// A tombstone that a selector gives no time goes no earlier than the record before it in its
+/// partition, and no later than the one after it. Where that alone fixes its place among all the
+/// records, its timestamp is made useless.
+fn misdate_tombstones(records: &mut [(String, Message)], sources: &[Source], partitions: u32) {
+    let place = |(topic, message): &(String, Message)| {
+        (topic.clone(), partition_of(message.key.as_ref().unwrap(), partitions))
+    };
+    for index in 1..records.len() - 1 {
+        let (topic, message) = &records[index];
+        let has_selector = sources.iter().any(|it| it.topic == *topic && it.has_selector);
+        let is_bound_by = |other: usize| {
+            records[other].1.value.is_some() && place(&records[other]) == place(&records[index])
+        };
+        let timestamp = match (is_bound_by(index - 1), is_bound_by(index + 1)) {
+            _ if !has_selector || message.value.is_some() => continue,
+            (_, true) => message.timestamp + INGESTION_DELAY,
+            (true, _) => 1,
+            _ => continue,
+        };
+        note_feature(Feature::MisdatedTombstone);
+        records[index].1.timestamp = timestamp;
+    }
 }
 
 impl<'a> Feed<'a> {
@@ -65,7 +91,7 @@ impl<'a> Feed<'a> {
         };
         let sound = if one_in(25) { "" } else { r#","sound":1"# };
         let value = format!(r#"{{"left":{serial},"right":{right},"at":{time}{sound}}}"#);
-        let is_tombstone = one_in(if is_table { 6 } else { 20 });
+        let is_tombstone = one_in(if is_table || has_selector { 6 } else { 20 });
         let mut headers = Vec::new();
         headers::append(&mut headers, b"serial", Some(serial.to_string().as_bytes()));
         Message {

@@ -251,8 +251,10 @@ fn sees_order(topology: &Topology, operator: &Operator) -> bool {
     match &operator.op {
         Op::Aggregate(aggregate) => !is_plain_count(aggregate),
         Op::Materialize(table) => {
+            let has_one_origin = topology.shape_along(operator.inputs[0]).table
+                || topology.source_before(operator).is_some();
             matches!(topology.stores[table.store].kind, StoreKind::Versioned { .. })
-                || !topology.shape_along(operator.inputs[0]).table
+                || !has_one_origin
         }
         Op::LookupJoin(_) | Op::StreamJoin(_) | Op::TableJoin(_) => true,
         Op::Throttle { .. } | Op::Process(_) => true,
