@@ -88,10 +88,11 @@ impl Instance {
             let first = first_partitions.get_or_insert_with(|| {
                 plan.topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect()
             });
+            let number = current.number;
             let deployment = Arc::new(Deployment::new(current, plan));
             let session = Arc::new(self.session(deployment, first.clone())?);
             tracing::info!(
-                deployment = session.deployment().number,
+                deployment = number,
                 tasks = session.tasks,
                 workers = self.workers,
                 "starting application `{}`",

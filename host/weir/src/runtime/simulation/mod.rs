@@ -19,11 +19,10 @@ mod upstream;
 mod world;
 
 use std::cell::Cell;
-use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::thread;
 use std::time::Duration;
+use std::{fmt, io, thread};
 
 use parking_lot::Mutex;
 use tracing_subscriber::filter::filter_fn;
@@ -177,7 +176,12 @@ fn without_waiting_most_generated_pipelines_give_wrong_results() {
 fn a_seed_decides_the_whole_run() {
     for suite in [FIXED, GENERATED] {
         let runs = || (0..10).map(|seed| suite.simulate(seed)).collect::<Vec<_>>();
-        let (first, second) = (runs(), thread::scope(|scope| scope.spawn(runs).join().unwrap()));
+        // A replay has logs, whose arguments would change the run if they took a simulated lock.
+        let log =
+            tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(io::sink);
+        let logged_runs = || tracing::subscriber::with_default(log.finish(), runs);
+        let (first, second) =
+            (runs(), thread::scope(|scope| scope.spawn(logged_runs).join().unwrap()));
         assert_eq!(first, second);
         assert!(first.iter().all(|(run, _)| run.failure.is_none()));
         assert!(first.windows(2).all(|pair| pair[0].0.digest != pair[1].0.digest));
