@@ -97,7 +97,8 @@ impl<'a> Cursor<'a> {
         let is_clear =
             || self.frontier.clears(turn, round) || (queue.rules.is_source && self.time > turn);
         match self.head {
-            Some(head) => !head.is_provisional(self.row) || is_clear(),
+            // A survey speaks only of the records that have not been pushed.
+            Some(head) => !head.is_provisional(self.row) || (is_clear() && !queue.has_raw()),
             None => {
                 let has_earlier = queue.first_waiting().is_some_and(|first| first <= turn);
                 queue.is_drawn_down() && !has_earlier && is_clear()

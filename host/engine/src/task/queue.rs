@@ -228,20 +228,27 @@ impl Queue {
             self.arrivals.push_back(decode(merge.take_released(), None)?);
             self.release();
         }
-        if let Some(first) = self.arrivals.front_mut()
-            && (first.is_stale || first.awaited.as_ref().is_some_and(Decoders::are_ready))
-            && (self.rules.is_ordered || !self.gate.is_closed())
-        {
-            let decoders = first.awaited.take().filter(|_| !first.is_stale);
-            // If this fails, the rows must not pass for decoded.
-            first.is_stale = true;
-            *first = decode(first.input_from(self.done), decoders)?;
-            self.done = 0;
-            self.bound_untimed();
+        let mut index = 0;
+        while let Some(arrival) = self.arrivals.get_mut(index) {
+            if (arrival.is_stale || arrival.awaited.as_ref().is_some_and(Decoders::are_ready))
+                && (self.rules.is_ordered || !self.gate.is_closed())
+            {
+                let decoders = arrival.awaited.take().filter(|_| !arrival.is_stale);
+                // If this fails, the rows must not pass for decoded.
+                arrival.is_stale = true;
+                let first_row = if index == 0 { self.done } else { 0 };
+                *arrival = decode(arrival.input_from(first_row), decoders)?;
+                self.done -= first_row;
+                self.bound_untimed();
+            }
+            // Records without a time at its end take their turns from the next arrival.
+            let arrival = &self.arrivals[index];
+            if arrival.is_raw() || !arrival.is_provisional(arrival.len() - 1) {
+                break;
+            }
+            index += 1;
         }
-        let is_blind = || {
-            self.bytes() >= self.rules.lookahead_bytes || self.arrivals.iter().any(Arrival::is_raw)
-        };
+        let is_blind = || self.bytes() >= self.rules.lookahead_bytes || self.has_raw();
         if self.awaited_since.is_some() && self.has_provisional_head() && is_blind() {
             self.arrivals[0].bound_provisional(NO_TIME);
         }
@@ -255,6 +262,11 @@ impl Queue {
             next_turn.into_iter().for_each(|turn| arrival.bound_provisional(turn));
             next_turn = arrival.first_timed_turn().or(next_turn).filter(|_| !arrival.is_raw());
         }
+    }
+
+    /// Whether some records are at hand whose times are not known yet.
+    pub(super) fn has_raw(&self) -> bool {
+        self.arrivals.iter().any(Arrival::is_raw)
     }
 
     fn has_provisional_head(&self) -> bool {

@@ -116,3 +116,22 @@ proptest! {
         prop_assert_eq!(results(&disturbed, pipeline), results(&calm, pipeline));
     }
 }
+
+#[test]
+fn a_deletion_that_is_queued_at_a_switch_still_comes_before_its_partitions_next_record() {
+    let body = "nodes:
+      rows: { table: rows, timestamp: { field: at } }
+      in: { stream: in }
+      joined: { from: in, join: { with: rows }, to: out }";
+    let mut fleet = Fleet::new(body, 1, 1024);
+    fleet.send("rows", "k", r#"{"at":10}"#, 5000);
+    fleet.send("rows", "k", "", 5000);
+    // The next record with a time comes in a fetch of its own.
+    fleet.fetch(0);
+    fleet.send("rows", "other", r#"{"at":30}"#, 5000);
+    [25, 35].into_iter().for_each(|time| fleet.send("in", "k", &time.to_string(), time));
+    fleet.fetch(0);
+    fleet.deploy(body, &Code::default(), &[]);
+    fleet.settle();
+    assert_eq!(fleet.read("out"), [r#"k={"left":25,"right":{"at":10}}"#]);
+}
