@@ -208,8 +208,10 @@ impl Lane {
             run.keep(count);
             self.bytes += run.bytes();
         }
-        // There is no room to look further for a record with a time.
-        self.settle_last(self.time);
+        if !self.has_firm_head() {
+            // There is no room to look further for a record with a time.
+            self.settle_last(self.time);
+        }
         before - self.bytes
     }
 }

@@ -187,13 +187,14 @@ impl Merge {
         }
     }
 
-    /// Drops the records that will be needed last. Returns whether there were too many.
+    /// Drops the records that will be needed last, and only as a last resort those among which a
+    /// lane seeks its head's turn. Returns whether there were too many.
     fn keep_to_budget(&mut self) -> bool {
         let mut bytes: usize = self.lanes.iter().map(Lane::bytes).sum();
         let mut has_dropped = false;
         while let excess @ 1.. = self.share.hold(bytes)
             && let Some(lane) = (self.lanes.iter_mut().filter(|lane| lane.has_more_than_head()))
-                .max_by_key(|lane| lane.last_turn())
+                .max_by_key(|lane| (lane.has_firm_head(), lane.last_turn()))
         {
             self.sweep.is_full |= lane.known_until == self.sweep.cursor;
             bytes -= lane.drop_last(excess);
