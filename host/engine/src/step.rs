@@ -1,10 +1,11 @@
 //! One pass of one stage over some input records, and what operators see of it.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use weir_pipeline::topology::{
-    Format, FunctionId, OnError, Operator, OperatorId, Shape, StageId, StoreId, StoreSpec, TopicId,
-    Topology,
+    Format, FunctionId, OnError, Op, Operator, OperatorId, Shape, StageId, StoreId, StoreSpec,
+    TopicId, Topology,
 };
 
 use crate::batch::{Batch, Row};
@@ -56,16 +57,30 @@ impl<'a> Step<'a> {
     /// The records for one source, and which of them are no ordinary rows.
     pub fn rows_of(&self, reader: OperatorId) -> (Batch, Vec<(usize, &'a Note)>) {
         let (mut rows, notes) = self.inputs.for_reader(reader);
+        let has_steady_time = LazyCell::new(|| self.has_steady_time());
         for (place, timestamp) in rows.places.iter().zip(&mut rows.timestamps) {
             // A record without a time takes one that moves no clock.
             if let Some((arrival, row)) = self.inputs.get(place.input)
                 && arrival.is_untimed(row)
             {
-                let turn = self.inputs.picks[place.input as usize].turn;
-                *timestamp = turn.min(self.stream_time(place.input)).max(arrival.time(row)).max(0);
+                let pick = self.inputs.picks[place.input as usize];
+                let latest = match self.config.topology.operators[reader].op {
+                    _ if *has_steady_time => self.stream_time(place.input),
+                    Op::Source(_) => pick.time_so_far,
+                    _ => NO_TIME,
+                };
+                *timestamp = pick.turn.min(latest).max(arrival.time(row)).max(0);
             }
         }
         (rows, notes)
+    }
+
+    /// Whether the stream time at a record is the same however far behind each input was.
+    fn has_steady_time(&self) -> bool {
+        let topology = &*self.config.topology;
+        let stage = &topology.stages[self.stage];
+        let mut inputs = topology.inputs(stage);
+        stage.is_ordered && inputs.all(|(_, topic)| !topology.input_order[topic].is_on_cycle)
     }
 
     /// Gives an operator with a delayed time its own, and takes that back when called again.

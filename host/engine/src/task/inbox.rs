@@ -18,6 +18,8 @@ pub(crate) struct Pick {
     /// In the queue's first arrival.
     pub row: usize,
     pub turn: i64,
+    /// The turn of its queue's last record that had a time.
+    pub time_so_far: i64,
 }
 
 #[derive(Default)]
@@ -135,7 +137,12 @@ pub(super) fn pick(queues: &[Queue], limit: usize, topology: &Topology) -> Picke
             too_deep = depth;
             continue;
         }
-        picked.picks.push(Pick { queue, row: first.row, turn: first.turn });
+        picked.picks.push(Pick {
+            queue,
+            row: first.row,
+            turn: first.turn,
+            time_so_far: first.time,
+        });
         if !cursors[queue].advance() {
             break;
         }

@@ -246,6 +246,24 @@ fn a_deletion_comes_at_its_kafka_timestamp_but_between_its_neighbours() {
 }
 
 #[test]
+fn a_deletion_keeps_its_timestamp_in_a_stage_that_does_not_wait() {
+    let nodes = "nodes:
+      in: { stream: in, timestamp: { field: at } }
+      moved: { from: in, repartition: { partitions: 1 }, to: out }";
+    for behind in [1, 2] {
+        let mut cluster = Cluster::new(nodes, 3);
+        cluster.send_to("in", 1, "k", r#"{"at":10}"#, 5000);
+        cluster.send_to("in", 1, "k", "", 20);
+        cluster.send_to("in", 2, "other", r#"{"at":30}"#, 5000);
+        for stalled in [vec![behind], Vec::new()] {
+            cluster.stalled = stalled;
+            cluster.settle();
+        }
+        assert!(cluster.read("out").contains(&"k=null@10".into()), "{:?}", cluster.read("out"));
+    }
+}
+
+#[test]
 fn records_in_the_first_format_pass_first_and_in_the_order_of_their_offsets() {
     let nodes = "nodes:
       in: { stream: in }
