@@ -102,11 +102,11 @@ impl Graph {
     /// Ends in a node with state, most often behind a repartition.
     pub(super) fn step(&mut self, input: &Flow) -> Flow {
         if input.is_table {
-            return match random(0..14) {
+            return match random(0..16) {
                 0..3 => self.regroup(input),
                 3..6 if !input.is_windowed => self.table_join(input),
-                6..8 if !input.is_windowed => self.foreign_key_join(input),
-                8 => self.derived_table(input),
+                6..9 if !input.is_windowed => self.foreign_key_join(input),
+                9 => self.derived_table(input),
                 _ => {
                     let spec = json!({ "from": input.name, "to_stream": {} });
                     let stream = self.add(spec, Flow { is_table: false, ..input.clone() });

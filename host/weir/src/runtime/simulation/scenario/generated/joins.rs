@@ -49,12 +49,14 @@ impl Graph {
         self.add_table(spec, Flow::default(), None)
     }
 
+    /// Returns `input`, since little that follows the join itself would be certain.
     pub(super) fn foreign_key_join(&mut self, input: &Flow) -> Flow {
         self.note(Feature::ForeignKeyJoin);
         let other = self.other_table(None);
         let [left, right] = if one_in(2) { [input, &other] } else { [&other, input] };
         let spec = join(left, right, &["inner", "left"], json!({ "by": left.selector() }));
-        self.add(spec, Flow { is_table: true, ..Flow::default() })
+        self.add(spec, Flow { is_table: true, ..Flow::default() });
+        input.clone()
     }
 
     fn other_table(&mut self, history: Option<usize>) -> Flow {
