@@ -134,7 +134,7 @@ impl Graph {
             0..6 => self.aggregate(&stream, !one_in(if stream.is_windowed { 2 } else { 4 })),
             6..8 => self.stream_join_with_new_source(&stream),
             8..10 => self.lookup_in_new_table(&stream),
-            10 => self.to_table(&stream, None),
+            10 => self.table_of(&stream, None),
             _ => self.process(&stream),
         }
     }
@@ -266,7 +266,7 @@ impl Graph {
             0 => self.merge(&left, &right),
             1 => self.stream_join(&left, &right),
             _ => {
-                let table = self.to_table(&right, None);
+                let table = self.table_of(&right, None);
                 self.lookup(&left, &table, None)
             }
         }

@@ -64,7 +64,7 @@ impl Graph {
             return self.table_source(history);
         }
         let stream = self.other_stream();
-        self.to_table(&stream, history)
+        self.table_of(&stream, history)
     }
 }
 

@@ -53,7 +53,7 @@ impl Graph {
     }
 
     /// `history` is in milliseconds.
-    pub(super) fn to_table(&mut self, input: &Flow, history: Option<usize>) -> Flow {
+    pub(super) fn table_of(&mut self, input: &Flow, history: Option<usize>) -> Flow {
         if input.may_lack_keys {
             self.note(Feature::RekeyedTable);
         }
