@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use weir_pipeline::topology::{Layout, StageId, StoreSpec, TopicId, Topology};
+use weir_pipeline::topology::{Layout, Op, StageId, StoreSpec, TopicId, Topology};
 
 use super::merge::MergePool;
 use super::stage::Stage;
@@ -71,6 +71,19 @@ impl TaskConfig {
         let stage = &self.topology.stages[stage];
         let detours = stage.operators.iter().flat_map(|&id| &self.topology.delays[id].detours);
         detours.map(|&(_, topic)| topic).chain(stage.time_detour).collect()
+    }
+
+    /// The internal topics that the stage writes, and whose readers keep order.
+    pub(super) fn ordered_outputs(&self, stage: StageId) -> BTreeSet<TopicId> {
+        let topology = &*self.topology;
+        let mut topics = self.detours(stage);
+        for &id in &topology.stages[stage].operators {
+            if let Op::Send(send) = &topology.operators[id].op {
+                topics.insert(send.topic);
+            }
+        }
+        topics.retain(|&topic| topology.is_ordered(topic));
+        topics
     }
 
     pub(super) fn stages(&self, progress: &Progress) -> Vec<Stage> {

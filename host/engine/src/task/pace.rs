@@ -2,7 +2,7 @@
 //! and fetch them again. It goes by bytes and not by time, so it costs no speed on a backlog, and
 //! it changes no result.
 
-use weir_pipeline::topology::{Op, StageId, TopicId};
+use weir_pipeline::topology::{StageId, TopicId};
 
 use super::TaskConfig;
 use super::inbox::Pick;
@@ -12,8 +12,6 @@ use crate::survey::{Frontier, Outlook};
 
 /// Into how many parts the allowance is tracked.
 const PARTS: usize = 64;
-/// Enough for one commit on its way and the next one growing.
-const UNSURVEYED_ALLOWANCES: usize = 4;
 
 pub(super) struct Pace {
     pub topic: TopicId,
@@ -24,8 +22,6 @@ pub(super) struct Pace {
     sent: Vec<Part>,
     /// Of the other writers that are moving.
     others: Frontier,
-    /// The latest turn that it had sent itself, as of the same survey.
-    surveyed_turn: i64,
 }
 
 struct Part {
@@ -39,28 +35,15 @@ impl Pace {
     pub fn of_stage(config: &TaskConfig, stage: StageId, progress: &Progress) -> Vec<Self> {
         let (topology, layout) = (&*config.topology, &*config.layout);
         let Some(merge_bytes) = config.merge_bytes else { return Vec::new() };
-        let mut topics = config.detours(stage);
-        for &id in &topology.stages[stage].operators {
-            if let Op::Send(send) = &topology.operators[id].op {
-                topics.insert(send.topic);
-            }
-        }
         let pace = |topic: TopicId| {
-            // A third of its share of its readers' buffers.
+            // Its share of its readers' buffers.
             let buffers = merge_bytes.saturating_mul(layout.topics[topic] as usize);
-            let allowance = buffers / layout.stages[stage].max(1) as usize / 3;
+            let allowance = buffers / layout.stages[stage].max(1) as usize;
             let latest = progress.latest_sent.get(&topology.topics[topic].name);
             let latest_turn = latest.copied().unwrap_or(NO_TIME);
-            Self {
-                topic,
-                latest_turn,
-                allowance,
-                sent: Vec::new(),
-                others: Frontier::UNKNOWN,
-                surveyed_turn: NO_TIME,
-            }
+            Self { topic, latest_turn, allowance, sent: Vec::new(), others: Frontier::UNKNOWN }
         };
-        topics.into_iter().filter(|&topic| topology.is_ordered(topic)).map(pace).collect()
+        config.ordered_outputs(stage).into_iter().map(pace).collect()
     }
 
     /// Notes what a step has sent. A step without `picks` had `tick_turn`.
@@ -86,8 +69,6 @@ impl Pace {
         let others = (0..).zip(&outlook.writers).filter(|&(id, it)| id != task && !it.has_stalled);
         let nothing = Frontier::finished(outlook.frontier.round);
         self.others = others.map(|(_, writer)| writer.frontier).fold(nothing, Frontier::and);
-        let own = outlook.writers.get(task as usize);
-        self.surveyed_turn = own.map_or(NO_TIME, |writer| writer.sent.latest_turn);
         self.forget_cleared();
     }
 
@@ -97,14 +78,12 @@ impl Pace {
     }
 
     /// Whether it must let the others catch up. The slowest writer never must.
+    ///
+    /// One limit, for stopping and for going on, keeps the writers abreast. With two they spread
+    /// out, and then only the last few run, each no faster than its own fetches.
     pub fn is_ahead(&self) -> bool {
-        let (mut surveyed, mut all) = (0, 0);
-        for part in self.sent.iter().filter(|part| part.turn > self.others.time) {
-            surveyed += if part.turn <= self.surveyed_turn { part.bytes } else { 0 };
-            all += part.bytes;
-        }
-        // The others have moved too since the survey, so what it has sent since proves little.
-        surveyed > self.allowance || all > UNSURVEYED_ALLOWANCES * self.allowance
+        let ahead = self.sent.iter().filter(|part| part.turn > self.others.time);
+        ahead.map(|part| part.bytes).sum::<usize>() > self.allowance
     }
 
     /// The round of which a survey would tell whether it is ahead, if it may soon be.

@@ -178,7 +178,7 @@ fn a_writer_far_ahead_waits_for_one_that_moves_but_not_for_one_that_has_stopped(
         cluster.members[0].progress.offsets["in"]
     };
     let held_at = read_after(30);
-    assert!((100..200).contains(&held_at), "{held_at}");
+    assert!((300..600).contains(&held_at), "{held_at}");
     assert_eq!(read_after(200), 1000);
 }
 
