@@ -92,6 +92,15 @@ impl<'a> Cursor<'a> {
             || (self.head.is_none_or(|_| turn <= self.turn) && self.hides_nothing(turn, round))
     }
 
+    /// A record without a time may not be sent on while the one after it could make its turn
+    /// earlier. Its reader cannot put that right, since the later record may go elsewhere.
+    #[inline]
+    fn is_ready(&self, round: u64) -> bool {
+        !self.queue.rules.sends_turns
+            || self.turn == self.time
+            || self.hides_nothing(self.turn, round)
+    }
+
     /// Whether nothing up to that turn can come but its head, and what follows a firm head.
     #[inline]
     fn hides_nothing(&self, turn: i64, round: u64) -> bool {
@@ -129,7 +138,11 @@ pub(super) fn pick(queues: &[Queue], limit: usize, topology: &Topology) -> Picke
         let (depth, round) = (first.queue.rules.depth, first.head.map_or(0, |head| head.round));
         let awaited = cursors.iter().enumerate().position(|(other, it)| {
             let counts = it.queue.rules.depth <= depth || !it.queue.rules.is_ordered;
-            other != queue && counts && !it.lets_pass(first.turn, round)
+            if other == queue {
+                !it.is_ready(round)
+            } else {
+                counts && !it.lets_pass(first.turn, round)
+            }
         });
         if let Some(awaited) = awaited {
             // What waits on a cycle must not keep back the records that it waits for.

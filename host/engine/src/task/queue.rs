@@ -45,7 +45,9 @@ pub(super) struct Rules {
     pub follows_closings: bool,
     /// Surveys tell how far its writers have been idle.
     pub follows_idleness: bool,
-    /// How far to read for the next record with a time, where other inputs depend on that.
+    /// It is a source whose records' turns travel on to a stage that keeps order.
+    pub sends_turns: bool,
+    /// How far to read for the next record with a time, where other inputs or stages depend on that.
     lookahead_bytes: usize,
     batch_rows: usize,
 }
@@ -111,7 +113,12 @@ impl Queue {
         let budget = config.merge_bytes.unwrap_or(usize::MAX);
         let senders =
             send.map_or(0, |(id, _)| config.layout.stages[topology.stage_of_operators()[id]]);
+        let sends_turns = is_source
+            && is_ordered
+            && config.merge_bytes.is_some()
+            && !config.ordered_outputs(stage).is_empty();
         self.rules = Rules {
+            sends_turns,
             senders,
             is_on_cycle: order.is_on_cycle,
             is_source,
@@ -119,7 +126,7 @@ impl Queue {
             depth: order.depth,
             follows_closings: send.is_some_and(|(_, it)| it.announce_closed && !it.mark_closed),
             follows_idleness: send.is_some_and(|(_, it)| it.announce_idle),
-            lookahead_bytes: if is_ordered && has_others {
+            lookahead_bytes: if sends_turns || (is_ordered && has_others) {
                 budget.max(READ_AHEAD_BYTES)
             } else {
                 0

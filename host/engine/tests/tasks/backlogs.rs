@@ -246,6 +246,27 @@ fn a_deletion_comes_at_its_kafka_timestamp_but_between_its_neighbours() {
 }
 
 #[test]
+fn a_deletion_comes_before_its_partitions_next_record_wherever_that_goes() {
+    let nodes = "nodes:
+      changes: { stream: rows, timestamp: { field: at } }
+      moved: { from: changes, repartition: {} }
+      rows: { from: moved, to_table: {} }
+      in: { stream: in }
+      joined: { from: in, join: { with: rows }, to: out }";
+    for next_key in ["a", "b", "c", "d"] {
+        let mut cluster = Cluster::new(nodes, 4);
+        // A fetch ends at the deletion.
+        cluster.batch = 2;
+        cluster.send_to("rows", 0, "k", r#"{"at":10}"#, 5000);
+        cluster.send_to("rows", 0, "k", "", 5000);
+        cluster.send_to("rows", 0, next_key, r#"{"at":30}"#, 5000);
+        [15, 25, 35].into_iter().for_each(|time| cluster.send("in", "k", "0", time));
+        cluster.settle();
+        assert_eq!(cluster.read("out").len(), 2, "followed by {next_key}");
+    }
+}
+
+#[test]
 fn a_deletion_keeps_its_timestamp_in_a_stage_that_does_not_wait() {
     let nodes = "nodes:
       in: { stream: in, timestamp: { field: at } }

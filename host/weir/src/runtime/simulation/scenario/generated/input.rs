@@ -1,7 +1,6 @@
 //! Records in order of time. Two have the same time only if they share a partition.
 
 use weir_engine::headers;
-use weir_pipeline::topology::{Op, Topology};
 
 use super::graph::Source;
 use crate::os::simulated::{one_in, pick, random};
@@ -20,12 +19,7 @@ struct Feed<'a> {
 }
 
 /// With `is_bulky`, they are more than the least `cache_memory` lets wait.
-pub fn records(
-    sources: &[Source],
-    topology: &Topology,
-    partitions: u32,
-    is_bulky: bool,
-) -> Vec<(String, Message)> {
+pub fn records(sources: &[Source], partitions: u32, is_bulky: bool) -> Vec<(String, Message)> {
     let feeds: Vec<_> = sources.iter().map(|source| Feed::random(source, partitions)).collect();
     let padding = vec![b'.'; if is_bulky { random(1000..4000) } else { 0 }];
     let has_ties = one_in(2);
@@ -51,22 +45,14 @@ pub fn records(
         (feed.source.topic.clone(), message)
     };
     let mut records: Vec<_> = (0..random(40..120)).map(record).collect();
-    misdate_tombstones(&mut records, sources, topology, partitions);
+    misdate_tombstones(&mut records, sources, partitions);
     records
 }
 
 /// A tombstone that a selector gives no time goes no earlier than the record before it in its
 /// partition, and no later than the one after it. Where that alone fixes its place among all the
 /// records, its timestamp is made useless.
-///
-/// A later timestamp is not in order, and is put right only within a stage: beyond a repartition,
-/// the record after it may be in another partition.
-fn misdate_tombstones(
-    records: &mut [(String, Message)],
-    sources: &[Source],
-    topology: &Topology,
-    partitions: u32,
-) {
+fn misdate_tombstones(records: &mut [(String, Message)], sources: &[Source], partitions: u32) {
     let place = |(topic, message): &(String, Message)| {
         (topic.clone(), partition_of(message.key.as_ref().unwrap(), partitions))
     };
@@ -78,20 +64,13 @@ fn misdate_tombstones(
         };
         let timestamp = match (is_bound_by(index - 1), is_bound_by(index + 1)) {
             _ if !has_selector || message.value.is_some() => continue,
-            (_, true) if !is_repartitioned(topic, topology) => message.timestamp + INGESTION_DELAY,
+            (_, true) => message.timestamp + INGESTION_DELAY,
             (true, _) => 1,
             _ => continue,
         };
         note_feature(Feature::MisdatedTombstone);
         records[index].1.timestamp = timestamp;
     }
-}
-
-/// Whether the stage that reads the topic writes to a repartition.
-fn is_repartitioned(topic: &str, topology: &Topology) -> bool {
-    let topic = topology.topics.iter().position(|it| it.name == topic).unwrap();
-    let operators = &topology.stages[topology.reading_stage(topic).unwrap()].operators;
-    operators.iter().any(|&id| matches!(topology.operators[id].op, Op::Send(_)))
 }
 
 impl<'a> Feed<'a> {

@@ -42,12 +42,7 @@ pub fn random_scenario() -> Scenario {
     }
 
     let scenario = Scenario::new(load(&file.text()), partitions);
-    let input = input::records(
-        &file.graph.sources,
-        scenario.topology(),
-        partitions,
-        file.has_least_memory(),
-    );
+    let input = input::records(&file.graph.sources, partitions, file.has_least_memory());
     let backlog = pick(&[0, input.len() / 2, input.len() * 3 / 4, input.len()]);
     if backlog > 0 {
         note_feature(Feature::Backlog);
