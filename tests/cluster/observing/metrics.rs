@@ -52,6 +52,7 @@ fn metrics_tell_what_happened_and_the_manual_lists_them_all() {
         (r#"weir_request_seconds_count{route="/v1/stores/{store}/keys/{key}",status="200"}"#, 1.0),
         (r#"weir_task_phase{task="0",phase="running"}"#, 1.0),
         (r#"weir_restore_seconds_bucket{le="+Inf",source="changelog"}"#, 3.0),
+        (r#"weir_waiting_seconds{task="0"}"#, 0.0),
         ("weir_deployment", 1.0),
         ("weir_ready", 1.0),
     ] {

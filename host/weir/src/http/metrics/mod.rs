@@ -97,8 +97,11 @@ fn add_tasks(sheet: &mut Sheet, report: &Report, service: &Service) {
             [label("task", it.task), label("node", &it.node), label("held_by", it.held_by)];
         (labels.concat(), it.seconds)
     });
+    // A zero tells a task that waits for nothing from one that is not reported.
+    let unhindered = report.tasks.iter().filter(|(_, it)| it.waiting.is_empty());
+    let unhindered = unhindered.map(|(task, _)| (label("task", task), 0));
     // Two inputs of one node may wait for the same task.
-    let waits: BTreeMap<_, _> = waits.collect();
+    let waits: BTreeMap<_, _> = waits.chain(unhindered).collect();
     let waits = waits.into_iter().map(|(labels, seconds)| (labels, Gauge(seconds as f64)));
     sheet.add("waiting_seconds", "How long a node has waited for another task's input.", waits);
 
