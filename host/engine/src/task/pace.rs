@@ -1,6 +1,5 @@
 //! Keeps a writer from running so far ahead of the others that its readers must drop its records
-//! and fetch them again. It goes by bytes and not by time, so it costs no speed on a backlog, and
-//! it changes no result.
+//! and fetch them again. It goes by bytes and not by time, and it changes no result.
 
 use weir_pipeline::topology::{StageId, TopicId};
 

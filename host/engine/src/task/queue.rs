@@ -113,10 +113,7 @@ impl Queue {
         let budget = config.merge_bytes.unwrap_or(usize::MAX);
         let senders =
             send.map_or(0, |(id, _)| config.layout.stages[topology.stage_of_operators()[id]]);
-        let sends_turns = is_source
-            && is_ordered
-            && config.merge_bytes.is_some()
-            && !config.ordered_outputs(stage).is_empty();
+        let sends_turns = is_source && is_ordered && !config.ordered_outputs(stage).is_empty();
         self.rules = Rules {
             sends_turns,
             senders,
