@@ -29,7 +29,7 @@ fn every_way_of_saving_gives_the_same_result() {
         ("blank lines", format!("\n{}", CLEAN.replace('\n', "\n \n\n")).into()),
         ("no final newline", CLEAN.trim_end().into()),
         ("UTF-16LE", utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes)),
-        ("UTF-16BE without a mark", utf16(CLEAN, u16::to_be_bytes)),
+        ("UTF-16BE", utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes)),
         ("array", format!("[{}]", CLEAN.trim_end().replace('\n', ",")).into()),
         ("pretty", format!("{pretty}\n{second}").into()),
         ("pretty array", format!("[\n{pretty},\n{second}\n]\n").into()),

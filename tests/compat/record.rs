@@ -19,7 +19,7 @@ fn record_this_release() {
     fs::create_dir(&release).expect("a version that has not been recorded");
     let (job, stored, input) = (job(&release), TempDir::new().unwrap(), input());
     fs::copy(Job::every_operator().pipeline, &job.pipeline).unwrap();
-    build("conformance", &job.plugin);
+    build(&repository().join("tests/plugins/conformance"), &job.plugin);
     EXAMPLES.iter().for_each(|name| copy_example(name, &release.join("examples").join(name)));
     save(&input, &stored.path().join("events.jsonl"));
 
@@ -55,7 +55,7 @@ fn record_this_release() {
 }
 
 /// A component names its source files, and should not say where they were.
-fn build(name: &str, component: &Path) {
+fn build(source: &Path, component: &Path) {
     let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
     let cargo_home = cargo_home.unwrap_or_else(|| env::home_dir().unwrap().join(".cargo"));
     let registries = fs::read_dir(cargo_home.join("registry/src")).unwrap();
@@ -63,19 +63,20 @@ fn build(name: &str, component: &Path) {
     let flags = roots.map(|root| format!("--remap-path-prefix={}=", root.display()));
     let flags: Vec<_> = flags.chain(["-Ctarget-feature=+simd128".into()]).collect();
     let mut build = Command::new(weir_binary());
-    build.arg("build").arg(repository().join("plugins").join(name)).arg("-o").arg(component);
+    build.arg("build").arg(source).arg("-o").arg(component);
     build.env("CARGO_BUILD_BUILD_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/compat"));
     succeed(build.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")));
 }
 
 fn copy_example(name: &str, to: &Path) {
     fs::create_dir_all(to).unwrap();
-    for entry in fs::read_dir(repository().join("plugins").join(name)).unwrap() {
+    let source = repository().join("plugins").join(name);
+    for entry in fs::read_dir(&source).unwrap() {
         let path = entry.unwrap().path();
         let copy = to.join(path.file_name().unwrap());
         match path.extension().and_then(|extension| extension.to_str()) {
             Some("yaml" | "jsonl") => drop(fs::copy(&path, copy).unwrap()),
-            Some("wasm") => build(name, &copy),
+            Some("wasm") => build(&source, &copy),
             _ => {}
         }
     }

@@ -6,12 +6,12 @@ use std::sync::Once;
 
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
-use weir::Application;
+use weir_application::Application;
 use weir_test_support::{plugin, repository};
 
 pub struct Language {
     pub name: &'static str,
-    /// The file with the `fault:` comments, under `plugins/suite/NAME`.
+    /// The file with the `fault:` comments, under `tests/plugins/suite/NAME`.
     source: &'static str,
     compiled: Once,
 }
@@ -38,7 +38,7 @@ impl Language {
 
     /// `FILE:LINE` of the statement that causes a fault.
     pub fn place_of(&self, fault: &str) -> String {
-        let path = repository().join("plugins/suite").join(self.name).join(self.source);
+        let path = repository().join("tests/plugins/suite").join(self.name).join(self.source);
         let (source, marker) = (fs::read_to_string(&path).unwrap(), format!("fault: {fault}"));
         let line = source.lines().position(|line| line.ends_with(&marker)).expect("a marked line");
         format!("{}:{}", Path::new(self.source).file_name().unwrap().display(), line + 1)
@@ -55,5 +55,7 @@ pub fn pipeline_file(plugins: &Value, nodes: &str) -> NamedTempFile {
 }
 
 pub fn load(file: &NamedTempFile) -> Application {
-    Application::load(file.path()).unwrap_or_else(|error| panic!("{error}"))
+    Application::load(file.path(), |_| Vec::new())
+        .map_err(weir::Error::from)
+        .unwrap_or_else(|error| panic!("{error}"))
 }

@@ -1,4 +1,4 @@
-//! One suite for every guest language, run on the ports of one plugin in `plugins/suite`.
+//! One suite for every guest language, run on the ports of one plugin in `tests/plugins/suite`.
 //!
 //! Each test states the results that the rules call for, so languages that pass also agree.
 //! To run one language, filter by its module: `cargo checked-test --test languages python::`.

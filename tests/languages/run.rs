@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use weir::Application;
+use weir_application::Application;
 use weir_engine::counters::DropReason;
 use weir_engine::{Driver, DriverConfig, OnOutput, TaskError, headers, record};
 use weir_pipeline::topology::Topology;

@@ -1,7 +1,7 @@
 //! Functions of one record or one pair, and what they can see.
 
 use serde_json::json;
-use weir::Application;
+use weir_application::Application;
 use weir_engine::counters::DropReason;
 use weir_test_support::Record;
 
@@ -46,7 +46,11 @@ fn a_filter_reads_its_settings_and_skips_nulls(language: &Language) {
 
 fn an_unknown_function_is_refused_with_the_nearest_name(language: &Language) {
     let file = pipeline_file(&json!({"p": language.plugin()}), &through("filter: p.atleast"));
-    let error = Application::load(file.path()).err().unwrap().to_string();
+    let error = Application::load(file.path(), |_| Vec::new())
+        .map_err(weir::Error::from)
+        .err()
+        .unwrap()
+        .to_string();
     assert!(error.contains("at_least"), "{error}");
 }
 

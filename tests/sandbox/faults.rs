@@ -40,7 +40,7 @@ fn an_error_fails_one_row() {
 
 #[test]
 fn a_panic_gives_its_message_file_and_line() {
-    let source = include_str!("../../plugins/probe/src/lib.rs");
+    let source = include_str!("../../tests/plugins/probe/src/lib.rs");
     let line = 1 + source.lines().position(|line| line.contains("panic!")).unwrap();
     let Trap { kind, message } = trap(limits(), "panic");
     assert_eq!(kind, TrapKind::Crashed);

@@ -78,7 +78,7 @@ impl Bench {
         Self::try_start(plugin, &[function], &json_node()).unwrap()
     }
 
-    /// A function of `plugins/kinds`.
+    /// A function of `tests/plugins/kinds`.
     pub fn of(function: &str, node: &Value) -> Self {
         Self::try_start(config("kinds"), &[function], node).unwrap()
     }

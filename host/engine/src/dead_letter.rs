@@ -24,13 +24,14 @@ pub(crate) fn send(
 ) {
     let source = match step.inputs.source(row.place) {
         Some((arrival, source)) if !is_packed(&step.config.topology, arrival.topic) => {
-            let (key, value) = (arrival.source_key(source), arrival.source_values.get(source));
+            let key = arrival.source_key(source);
+            let value = arrival.source_values.get(source);
             Row { key, value, headers: arrival.source_headers(source), ..arrival.rows.row(source) }
         }
         _ => row,
     };
-    let (mut all_headers, own) =
-        (Vec::new(), error_headers(failure, step.config.topology.deployment));
+    let mut all_headers = Vec::new();
+    let own = error_headers(failure, step.config.topology.deployment);
     // A replayed dead letter that fails again tells only of the new failure.
     let is_kept =
         |name: &[u8]| !name.starts_with(PREFIX.as_bytes()) && !provenance::is_private(name);
@@ -38,7 +39,8 @@ pub(crate) fn send(
     let limits = step.config.limits_of(topic);
     // In a compacted topic it needs a key, and one that no other letter has.
     let own_key = (limits.needs_key && source.key.is_none()).then(|| place_of(failure, step.now));
-    let (mut key, mut value) = (source.key.or(own_key.as_deref().map(str::as_bytes)), source.value);
+    let mut key = source.key.or(own_key.as_deref().map(str::as_bytes));
+    let mut value = source.value;
     let size = Record { key, value, headers: &all_headers, timestamp: 0 }.bytes();
     let limit = limits.max_record_bytes.unwrap_or(step.config.max_record_bytes);
     if size + own.len() > limit {

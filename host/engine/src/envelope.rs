@@ -171,14 +171,16 @@ pub(crate) fn write_time(
 #[inline]
 pub(crate) fn read<'a>(bytes: &'a [u8], hashes: &TopicHashes) -> Result<Envelope<'a>, Malformed> {
     let mut parts = Unpack(bytes);
-    let (kind, deployment) = (parts.byte()?, parts.varint()?);
+    let kind = parts.byte()?;
+    let deployment = parts.varint()?;
     let mut stamp = Stamp { writer: V1_WRITER, turn: NO_TIME, cause: None, is_untimed: false };
     let content = match kind {
         _ if kind & ROW != 0 => {
             stamp =
                 Stamp { is_untimed: kind & UNTIMED != 0, ..read_stamp(kind, &mut parts, hashes)? };
             let target = (kind & HAS_TARGET != 0).then(|| parts.array().map(u32::from_le_bytes));
-            let (target, has_source) = (target.transpose()?, kind & MADE_BY_TIME == 0);
+            let target = target.transpose()?;
+            let has_source = kind & MADE_BY_TIME == 0;
             let (timestamp, window) = read_times(kind, &mut parts)?;
             let value = (kind & NULL_VALUE == 0).then_some(parts.0);
             Content::Row { value, timestamp, window, has_source, target }
@@ -227,7 +229,8 @@ fn read_cause(
         return Ok(None);
     }
     let topic = hashes.topic(u32::from_le_bytes(parts.array()?));
-    let (partition, offset) = (parts.small()?, parts.signed()?);
+    let partition = parts.small()?;
+    let offset = parts.signed()?;
     Ok(topic.map(|topic| Origin { topic, partition, offset }))
 }
 

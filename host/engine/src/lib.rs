@@ -15,6 +15,7 @@ mod failure;
 pub mod format;
 pub mod guest;
 pub mod headers;
+pub mod json;
 mod key_set;
 pub mod late;
 mod limits;
@@ -34,6 +35,7 @@ pub mod store;
 pub mod survey;
 pub mod tap;
 mod task;
+mod text;
 pub mod trial;
 
 pub use batch::Window;
@@ -45,3 +47,4 @@ pub use sample::sample_keys;
 pub use task::{
     Commit, Demand, Leftovers, MergePool, Position, SourceKeys, Stores, Task, TaskConfig, Wait,
 };
+pub use text::excerpt;

@@ -89,7 +89,8 @@ impl Lineage {
         }
         while a.emission != b.emission {
             tie = a.emission.cmp(&b.emission);
-            (a, b) = (parent(a), parent(b));
+            a = parent(a);
+            b = parent(b);
         }
         a.edge.cmp(&b.edge).then(tie)
     }

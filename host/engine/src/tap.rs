@@ -67,7 +67,8 @@ impl Tap {
     /// `key` is written as in a query. It picks the rows with that key, and all that they cause.
     pub fn new(node: &str, key: Option<&str>, capacity: usize) -> Self {
         let room = [capacity, capacity].map(AtomicUsize::new);
-        let (node, key) = (node.to_owned(), key.map(str::to_owned));
+        let node = node.to_owned();
+        let key = key.map(str::to_owned);
         Self { node, key, capacity, room, sightings: Mutex::default() }
     }
 
@@ -79,9 +80,11 @@ impl Tap {
     }
 
     fn key_as(&self, format: Format) -> Option<Vec<u8>> {
-        let (text, mut json, mut key) = (self.key.as_ref()?, Vec::new(), Vec::new());
+        let text = self.key.as_ref()?;
+        let mut json = Vec::new();
+        let mut key = Vec::new();
         match format {
-            Format::String | Format::Bytes => format::json::quote(text, &mut json),
+            Format::String | Format::Bytes => crate::json::quote(text, &mut json),
             _ => json.extend_from_slice(text.as_bytes()),
         }
         format::key_from_json(format, &json, &mut key).ok()?.then_some(key)
@@ -194,7 +197,8 @@ impl Step<'_> {
         event: &Event,
     ) {
         let node = &self.config.topology.operators[id].node;
-        let (lane, is_input) = (event.lane(), matches!(event, Event::In { .. }));
+        let lane = event.lane();
+        let is_input = matches!(event, Event::In { .. });
         for index in 0..self.looks.len() {
             let look = &mut self.looks[index];
             if look.tap.node != *node

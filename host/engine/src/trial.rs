@@ -38,7 +38,8 @@ pub fn read(
     guest: &mut dyn Guest,
 ) -> Result<(), String> {
     let spec = &topology.stores[store];
-    let (mut keys, mut values) = (Column::default(), Column::default());
+    let mut keys = Column::default();
+    let mut values = Column::default();
     changelog::restore(record, &mut keys, &mut values).map_err(|error| error.to_string())?;
     let (Some(store_key), Some(value)) = (keys.get(0), values.get(0)) else { return Ok(()) };
     let stored = Stored::read(value).map_err(|_| "it is damaged")?;
@@ -66,7 +67,8 @@ fn read_accumulator(
     mut rows: Batch,
     version: u32,
 ) -> Result<(), String> {
-    let (topology, key_format) = (caller.topology, caller.topology.stores[store].key_format);
+    let topology = caller.topology;
+    let key_format = caller.topology.stores[store].key_format;
     let Some(owner) = accumulator::owner(topology, store) else { return Ok(()) };
     let migrated = caller.migrate(owner, || rows.clone(), &[Some(version)], key_format);
     if let Some(migrated) = migrated.transpose() {
@@ -89,7 +91,8 @@ fn read_entry(
     rows: &Batch,
     version: u32,
 ) -> Result<(), String> {
-    let (topology, spec) = (caller.topology, &caller.topology.stores[store]);
+    let topology = caller.topology;
+    let spec = &caller.topology.stores[store];
     if !caller.guest.info(process.function).traits.check {
         return Ok(());
     }

@@ -105,7 +105,8 @@ impl Report {
         mistakes.dedup();
         let file = path.display().to_string();
         let masked = secrets::mask(text);
-        let (mut items, mut parts) = (Vec::new(), Vec::new());
+        let mut items = Vec::new();
+        let mut parts = Vec::new();
         for mistake in mistakes.iter().take(MOST_SHOWN) {
             let (item, part) = render(mistake, &file, text, &masked);
             items.push(item);
@@ -133,7 +134,8 @@ fn render(mistake: &Mistake, file: &str, text: &str, masked: &str) -> (Diagnosti
         .line_start(line)
         .path(file)
         .annotation(AnnotationKind::Primary.span(offset(before)..offset(before + width)));
-    let (message, help) = (printable(&mistake.message), printable(&mistake.help));
+    let message = printable(&mistake.message);
+    let help = printable(&mistake.help);
     let group =
         Level::ERROR.primary_title(&message).element(snippet).element(Level::HELP.message(&help));
     let part = Renderer::plain().render(&[group]);

@@ -26,7 +26,8 @@ impl Groups {
 
     /// Returns the joined group's root.
     pub fn join(&mut self, a: usize, b: usize) -> usize {
-        let (a, b) = (self.root(a), self.root(b));
+        let a = self.root(a);
+        let b = self.root(b);
         let (large, small) = if self.sizes[a] < self.sizes[b] { (b, a) } else { (a, b) };
         if large != small {
             self.parents[small] = large;

@@ -5,7 +5,9 @@ use crate::summary::Summary;
 
 /// Tables are cylinders, topics are slanted, and a lookup is a dotted line.
 pub(crate) fn flowchart(graph: &Graph, summary: &Summary) -> String {
-    let (mut boxes, mut edges, mut topics) = (Vec::new(), Vec::new(), Vec::new());
+    let mut boxes = Vec::new();
+    let mut edges = Vec::new();
+    let mut topics = Vec::new();
     let mut topic = |name| {
         let known = topics.iter().position(|&topic| topic == name);
         known.unwrap_or_else(|| {

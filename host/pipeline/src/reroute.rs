@@ -44,8 +44,8 @@ impl Pipeline {
         for id in (0..topology.operators.len()).rev() {
             match &topology.operators[id].op {
                 Op::Source(source) if !global[id] && topics.contains(&source.topic) => {
-                    let (name, partitioner) =
-                        (self.reroute_topic(source.topic), source.partitioner);
+                    let name = self.reroute_topic(source.topic);
+                    let partitioner = source.partitioner;
                     topology.insert_reroute(id, name, partitioner);
                     global.splice(id..id, [false; 2]);
                 }
@@ -103,7 +103,8 @@ impl Topology {
     fn order_updates(&mut self, id: OperatorId, is_global: bool, application: &str) {
         let operator = &self.operators[id];
         let Op::Materialize(table) = &operator.op else { return };
-        let (spec, input) = (&self.stores[table.store], operator.inputs[0].from);
+        let spec = &self.stores[table.store];
+        let input = operator.inputs[0].from;
         let is_gathered = is_global || !matches!(self.operators[input].op, Op::Source(_));
         // A versioned table orders its updates by time anyway.
         if table.origins.is_some()

@@ -246,7 +246,8 @@ impl Received for Effects {
     type Engine = guest::Effects;
     fn receive(self) -> Result<Self::Engine, MalformedColumn> {
         let Timers { events, ops, keys, names, at } = self.timers;
-        let (keys, names) = (keys.receive()?, names.receive()?);
+        let keys = keys.receive()?;
+        let names = names.receive()?;
         Ok(guest::Effects {
             done: self.done,
             failure: self.failure.map(crate::log::shorten),

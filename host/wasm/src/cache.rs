@@ -94,11 +94,12 @@ impl Entry {
 
 /// SHA-256, in hexadecimal.
 pub fn digest(source: impl Read) -> io::Result<String> {
-    Ok(sha256(source)?.iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(hex::encode(sha256(source)?))
 }
 
 fn sha256(source: impl Read) -> io::Result<[u8; CHECKSUM_BYTES]> {
-    let (mut source, mut hasher) = (BufReader::with_capacity(128 << 10, source), Sha256::new());
+    let mut source = BufReader::with_capacity(128 << 10, source);
+    let mut hasher = Sha256::new();
     loop {
         let piece = source.fill_buf()?;
         if piece.is_empty() {

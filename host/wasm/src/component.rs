@@ -66,7 +66,8 @@ fn open(path: &Path) -> Result<File, String> {
         return Err("is not a file; `path` names the `.wasm` file that `weir build` leaves".into());
     }
     if metadata.len() > MAX_FILE_BYTES {
-        let (size, limit) = (ByteSize(metadata.len()), ByteSize(MAX_FILE_BYTES));
+        let size = ByteSize(metadata.len());
+        let limit = ByteSize(MAX_FILE_BYTES);
         return Err(format!("is too large: it has {size}, and a plugin may have {limit}"));
     }
     File::open(path).map_err(unreadable)

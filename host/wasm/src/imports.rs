@@ -87,7 +87,8 @@ impl Sandbox {
     /// Gives the host back and logs what was printed. Returns the guest's last words, if any.
     pub fn end_call(&mut self) -> Option<String> {
         self.host = None;
-        let (stdout, stderr) = (self.wasi.stdout.take(), self.wasi.stderr.take());
+        let stdout = self.wasi.stdout.take();
+        let stderr = self.wasi.stderr.take();
         for (printed, level) in [(&stdout, Level::Info), (&stderr, Level::Warn)] {
             if printed.dropped > 0 {
                 self.log(Level::Warn, &format!("dropped {} bytes of output", printed.dropped));

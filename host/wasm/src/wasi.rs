@@ -45,7 +45,8 @@ pub struct Wasi {
 
 impl Wasi {
     pub fn new() -> Self {
-        let (stdout, stderr) = (Capture::default(), Capture::default());
+        let stdout = Capture::default();
+        let stderr = Capture::default();
         let mut builder = WasiCtx::builder();
         builder.stdout(stdout.clone()).stderr(stderr.clone());
         builder.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
@@ -64,7 +65,9 @@ impl Wasi {
     }
 
     pub fn begin_call(&mut self, timeout: Duration) {
-        (self.call_started, self.timeout, self.sleep_was_cut) = (Instant::now(), timeout, false);
+        self.call_started = Instant::now();
+        self.timeout = timeout;
+        self.sleep_was_cut = false;
     }
 
     /// See [`crate::WasmGuest::pace_clocks`].

@@ -15,31 +15,12 @@
 #[doc(hidden)]
 pub mod cli;
 
-#[cfg(any(test, fuzzing))]
-#[doc(hidden)]
-pub mod fuzz;
-
 pub mod store;
 
 mod application;
-mod broker;
-mod cache;
-mod duration;
-mod error;
-mod files;
-mod http;
-mod kafka;
-mod late;
-mod os;
-mod progress;
-mod registry;
-mod rocksdb;
 mod run;
-mod runtime;
-mod testing;
-mod throttle;
-mod tooling;
 
-pub use application::Application;
-pub use error::Error;
-pub use run::RunOptions;
+pub use weir_common::Error;
+
+pub use self::application::Application;
+pub use self::run::RunOptions;

@@ -9,16 +9,16 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Context;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
-
-use crate::application::package::LocalFile;
-use crate::kafka::Kafka;
-use crate::runtime::patience::Setback;
-use crate::runtime::ports::Cluster;
-use crate::runtime::roster::{self, Roster};
-use crate::runtime::view::Showcase;
-use crate::runtime::{Instance, StateDirectory};
-use crate::store::StoreFactory;
-use crate::{Application, Error, http};
+use weir_application::LocalFile;
+use weir_common::Error;
+use weir_engine::store::StoreFactory;
+use weir_kafka::Cluster;
+use weir_librdkafka::Kafka;
+use weir_rocksdb::RocksDb;
+use weir_runtime::RuntimeError;
+use weir_runtime::instance::{Instance, InstanceHandle, MakeStores, StoreBudget};
+use weir_runtime::roster::{self, Roster};
+use weir_runtime::state::directory::StateDirectory;
 
 pub(crate) const DEFAULT_STATE_DIR: &str = ".weir/state";
 const LONGEST_INSTANCE_ID: usize = 100;
@@ -101,86 +101,76 @@ impl RunOptions {
     }
 }
 
-impl Application {
-    /// Runs one instance until SIGTERM or SIGINT, then commits and hands over its tasks.
-    /// It waits for Kafka and for missing topics, and fails only where waiting cannot help.
-    /// What runs is the current deployment, as with `weir run`, and so not always this application.
-    ///
-    /// It raises the process's soft limit on open files to the hard one. Its signal handlers stay
-    /// after it returns. [`RunOptions::stop_when`] does without them.
-    pub fn run(&self, options: RunOptions) -> Result<(), Error> {
-        LocalFile::from(self.clone()).run(options)
+/// Runs an instance of `file`. It sets `observed` before the instance starts.
+pub(crate) fn run_instance(
+    file: &LocalFile,
+    options: RunOptions,
+    observed: &OnceLock<Arc<InstanceHandle>>,
+) -> Result<(), Error> {
+    let pipeline = file.pipeline();
+    let access = weir_http::Access::new(&pipeline.http, options.listen, options.insecure)
+        .map_err(Error::invalid)?;
+    weir_registry::check(pipeline).map_err(Error::invalid)?;
+    let advertise = options.advertise.map(with_brackets);
+    let advertisable = advertise.as_deref().map_or(Ok(()), roster::check_address);
+    advertisable.map_err(|reason| Error::invalid(format!("--advertise: {reason}")))?;
+    options.instance_id.as_deref().map_or(Ok(()), check_instance_id).map_err(Error::invalid)?;
+    let stop = options.stop.map_or_else(stop_on_signals, Ok)?;
+    let cluster: Arc<dyn Cluster> = Arc::new(Kafka::new(pipeline).map_err(Error::invalid)?);
+    raise_file_limit();
+    let state = StateDirectory::open(options.state_dir.join(&pipeline.application))?;
+    let listen = options.listen.map(|address| in_family_of(advertise.as_deref(), address));
+    let socket = listen.map(weir_http::bind).transpose()?;
+    let address = socket.as_ref().and_then(|socket| advertise.or_else(|| reachable(socket)));
+    let mut is_displaced = false;
+    loop {
+        let id = match &options.instance_id {
+            Some(id) => id.clone(),
+            None => state.instance(is_displaced)?.to_string(),
+        };
+        let roster = Roster::new(id, address.clone());
+        roster.update(|own| own.is_static = options.instance_id.is_some());
+        let handle = Arc::new(InstanceHandle::new(roster));
+        observed.get_or_init(|| Arc::clone(&handle));
+        let serve = |socket: &TcpListener| {
+            let name = pipeline.application.clone();
+            let handle = Arc::clone(&handle);
+            weir_http::Server::start(
+                socket.try_clone()?,
+                name,
+                &access,
+                handle,
+                Arc::clone(&cluster),
+            )
+        };
+        let _server = socket.as_ref().map(serve).transpose()?;
+        let instance = Instance {
+            file: file.clone(),
+            may_deploy: options.may_deploy,
+            cluster: Arc::clone(&cluster),
+            state: Arc::clone(&state),
+            stores: make_stores(options.stores.clone()),
+            workers: options.workers.get(),
+            handle,
+            peers: access.peers.clone(),
+        };
+        match instance.run(Arc::clone(&stop)) {
+            Err(RuntimeError::TakeNewId) => is_displaced = true,
+            ended => return Ok(ended?),
+        }
+        tracing::warn!(
+            "an earlier instance has this one's id, as after a state directory was copied, so \
+                 this one takes another"
+        );
     }
 }
 
-impl LocalFile {
-    pub fn run(&self, options: RunOptions) -> Result<(), Error> {
-        self.run_observed(options, &OnceLock::new())
-    }
-
-    /// Sets `observed` before the instance starts.
-    pub fn run_observed(
-        &self,
-        options: RunOptions,
-        observed: &OnceLock<Arc<Showcase>>,
-    ) -> Result<(), Error> {
-        let pipeline = self.pipeline();
-        let access = http::Access::new(&pipeline.http, options.listen, options.insecure)
-            .map_err(Error::invalid)?;
-        crate::registry::check(pipeline).map_err(Error::invalid)?;
-        let advertise = options.advertise.map(with_brackets);
-        let advertisable = advertise.as_deref().map_or(Ok(()), roster::check_address);
-        advertisable.map_err(|reason| Error::invalid(format!("--advertise: {reason}")))?;
-        options.instance_id.as_deref().map_or(Ok(()), check_instance_id).map_err(Error::invalid)?;
-        let stop = options.stop.map_or_else(stop_on_signals, Ok)?;
-        let cluster: Arc<dyn Cluster> = Arc::new(Kafka::new(pipeline).map_err(Error::invalid)?);
-        raise_file_limit();
-        let state = StateDirectory::open(options.state_dir.join(&pipeline.application))?;
-        let listen = options.listen.map(|address| in_family_of(advertise.as_deref(), address));
-        let socket = listen.map(http::bind).transpose()?;
-        let address = socket.as_ref().and_then(|socket| advertise.or_else(|| reachable(socket)));
-        let mut is_displaced = false;
-        loop {
-            let id = match &options.instance_id {
-                Some(id) => id.clone(),
-                None => state.instance(is_displaced)?.to_string(),
-            };
-            let roster = Roster::new(id, address.clone());
-            roster.update(|own| own.is_static = options.instance_id.is_some());
-            let showcase = Arc::new(Showcase::new(roster));
-            observed.get_or_init(|| Arc::clone(&showcase));
-            let serve = |socket: &TcpListener| {
-                let (name, showcase) = (pipeline.application.clone(), Arc::clone(&showcase));
-                http::Server::start(
-                    socket.try_clone()?,
-                    name,
-                    &access,
-                    showcase,
-                    Arc::clone(&cluster),
-                )
-            };
-            let _server = socket.as_ref().map(serve).transpose()?;
-            let instance = Instance {
-                file: self.clone(),
-                may_deploy: options.may_deploy,
-                cluster: Arc::clone(&cluster),
-                state: Arc::clone(&state),
-                stores: options.stores.clone(),
-                static_membership: options.instance_id.is_some(),
-                workers: options.workers.get(),
-                showcase,
-                peers: access.peers.clone(),
-            };
-            match instance.run(Arc::clone(&stop)) {
-                Err(Setback::Displaced) => is_displaced = true,
-                ended => return Ok(ended?),
-            }
-            tracing::warn!(
-                "an earlier instance has this one's id, as after a state directory was copied, so \
-                 this one takes another"
-            );
-        }
-    }
+/// Gives RocksDB unless the caller has brought stores of its own.
+fn make_stores(custom: Option<Arc<dyn StoreFactory>>) -> Box<MakeStores> {
+    Box::new(move |StoreBudget { cache_bytes, write_bytes, stores }| match &custom {
+        Some(factory) => Ok(Arc::clone(factory)),
+        None => Ok(Arc::new(RocksDb::new(cache_bytes, write_bytes, stores)?)),
+    })
 }
 
 /// Each task keeps a database open, and the usual soft limit of 1,024 files is soon reached.

@@ -1,6 +1,6 @@
 //! What is measured.
 //!
-//! A workload is an entry here, `pipelines/NAME.yaml` with its functions in `plugins/bench`, and
+//! A workload is an entry here, `pipelines/NAME.yaml` with its functions in `tests/plugins/bench`, and
 //! a case in the peer's `Workloads.java`.
 
 use serde::Serialize;

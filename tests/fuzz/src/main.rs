@@ -1,10 +1,8 @@
-//! Has libFuzzer drive the target that `FUZZ_TARGET` names. The targets are in `host/weir/src/fuzz`.
+//! Has libFuzzer drive the target that `FUZZ_TARGET` names.
 
 #![no_main]
 
 use std::sync::LazyLock;
-
-use weir::fuzz::Target;
 
 static TARGET: LazyLock<&Target> = LazyLock::new(Target::from_environment);
 

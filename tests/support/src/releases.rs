@@ -67,7 +67,7 @@ fn fetch_jars(version: &str) -> PathBuf {
 }
 
 fn run_maven(version: &str, directory: &Path) {
-    let pom = repository().join("host/weir/src/broker/pom.xml");
+    let pom = repository().join("host/devtools/src/broker/pom.xml");
     fs::copy(pom, directory.join("pom.xml")).expect("the list of Kafka's jars");
     let mut maven = Command::new("mvn");
     maven.current_dir(directory).args(["--batch-mode", "--quiet", COPY_JARS]);

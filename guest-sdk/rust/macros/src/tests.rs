@@ -1,4 +1,4 @@
-//! The messages that authors get for mistakes. `plugins/kinds` exercises the code that is generated.
+//! The messages that authors get for mistakes. `tests/plugins/kinds` exercises the code that is generated.
 
 use quote::quote;
 

@@ -45,7 +45,8 @@ impl Caller<'_> {
         key_format: Format,
     ) -> Result<Option<Checked<Column>>, Interrupt> {
         let info = self.guest.info(function);
-        let (current, can_migrate) = (info.state_version, info.traits.migrate);
+        let current = info.state_version;
+        let can_migrate = info.traits.migrate;
         let others: BTreeSet<u32> =
             versions.iter().flatten().copied().filter(|&version| version != current).collect();
         if others.is_empty() {
@@ -93,7 +94,8 @@ impl Caller<'_> {
         if let Some(function) = owner(self.topology, store) {
             let key_format = self.topology.stores[store].key_format;
             if let Some(migrated) = self.migrate(function, || rows.clone(), versions, key_format)? {
-                (rows, failures) = (rows.with_values(migrated.result), migrated.failures);
+                rows = rows.with_values(migrated.result);
+                failures = migrated.failures;
             }
             if self.guest.info(function).traits.finish {
                 let finished =

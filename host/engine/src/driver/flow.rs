@@ -49,7 +49,8 @@ impl Driver {
         now: i64,
     ) -> Result<(), TaskError> {
         for row in rows {
-            let (topic, record) = (topics[row], records.get(row));
+            let topic = topics[row];
+            let record = records.get(row);
             if let Some(partition) = self.partition_of(topic, record.key, guest)? {
                 self.topics.write(topic, partition, first_rank + row as u64, record);
             }
@@ -69,7 +70,8 @@ impl Driver {
     ) -> Result<Option<u32>, TaskError> {
         let Some(&(_, reader)) = self.readers[topic].last() else { return Ok(None) };
         let group = self.topology.keying[reader].group.map(|it| &self.topology.key_groups[it]);
-        let (reader, count) = (&self.topology.operators[reader], self.layout.topics[topic]);
+        let reader = &self.topology.operators[reader];
+        let count = self.layout.topics[topic];
         let (Op::Source(source), 2..) = (&reader.op, count) else { return Ok(Some(0)) };
         let mut keys = Arc::new(Column::from_iter([key]));
         let partitioner = match group.map_or(source.partitioner, |group| group.partitioner) {
@@ -146,7 +148,8 @@ impl Driver {
         now: i64,
     ) -> Result<(u64, Option<Input>), TaskError> {
         let Some(input) = self.topics.read(topic, partition, limit) else { return Ok((0, None)) };
-        let (rank, global) = (input.ranks.last().copied().unwrap_or(0), self.members.len() - 1);
+        let rank = input.ranks.last().copied().unwrap_or(0);
+        let global = self.members.len() - 1;
         let (global_stages, others): (Vec<_>, Vec<_>) = self.readers[topic]
             .iter()
             .map(|&(stage, _)| stage)
@@ -170,7 +173,8 @@ impl Driver {
         now: i64,
     ) -> Result<(), TaskError> {
         let rows = inputs.iter().flatten().map(|(_, input)| input.records().len()).sum();
-        let (members, helpers) = (self.members_of(stage), self.helpers_for(rows));
+        let members = self.members_of(stage);
+        let helpers = self.helpers_for(rows);
         let run = |(member, inputs): (&mut Member, Vec<_>), guest: &mut dyn Guest| {
             for (topic, input) in inputs {
                 member.task.push(topic, input, guest, now)?;

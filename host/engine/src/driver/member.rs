@@ -31,7 +31,8 @@ impl Member {
         global: Arc<dyn Store>,
         keep_changelogs: bool,
     ) -> Result<Self, StoreError> {
-        let (stores, progress) = (empty_stores(global), Progress::default());
+        let stores = empty_stores(global);
+        let progress = Progress::default();
         let task = open(&config, &stores, &progress)?;
         let changelogs = keep_changelogs.then(BTreeMap::new);
         Ok(Self {
@@ -77,8 +78,9 @@ impl Member {
         let Some(changelogs) = &self.changelogs else { return Ok(()) };
         self.stores = empty_stores(self.stores.global.clone());
         for (&store, records) in changelogs {
-            let (spec, mut keys, mut values) =
-                (&self.config.topology.stores[store], Column::default(), Column::default());
+            let spec = &self.config.topology.stores[store];
+            let mut keys = Column::default();
+            let mut values = Column::default();
             (0..records.len())
                 .try_for_each(|row| changelog::restore(records.get(row), &mut keys, &mut values))?;
             self.stores.holding(spec).write(&[Write::Put {

@@ -89,7 +89,8 @@ impl Driver {
         let global: Arc<dyn Store> = Arc::new(MemoryStore::default());
         let member = |partition| {
             let DriverConfig { max_record_bytes, cache_bytes, keep_changelogs, .. } = config;
-            let (topology, layout) = (topology.clone(), layout.clone());
+            let topology = topology.clone();
+            let layout = layout.clone();
             let task = TaskConfig {
                 codecs: config.codecs.clone(),
                 topology,
@@ -152,12 +153,13 @@ impl Driver {
         now: i64,
         on_output: &mut OnOutput<'_>,
     ) -> Result<(), TaskError> {
-        let (records, topics) =
-            (std::mem::take(&mut self.pushed), std::mem::take(&mut self.pushed_topics));
+        let records = std::mem::take(&mut self.pushed);
+        let topics = std::mem::take(&mut self.pushed_topics);
         let first_rank = self.first_rank;
         self.first_rank += records.len() as u64;
         self.tick(None, guest, now, on_output)?;
-        let (mut next, mut halt) = (0, None);
+        let mut next = 0;
+        let mut halt = None;
         let mut end = records.len();
         while next < end {
             let rows = next..end.min(next + self.batch_length(&topics[next..]));
@@ -211,7 +213,8 @@ impl Driver {
 
     /// All of a table or processor store, by key and then window.
     pub fn entries(&self, store: StoreId, guest: &mut dyn Guest) -> Result<Vec<Entry>, TaskError> {
-        let (spec, mut entries) = (&self.topology.stores[store], Vec::new());
+        let spec = &self.topology.stores[store];
+        let mut entries = Vec::new();
         for member in &self.members[self.members_of(spec.stage)] {
             entries.extend(
                 Reader::new(&self.topology, store, member.stores.holding(spec), &member.progress)
@@ -274,7 +277,8 @@ impl Driver {
         let offsets = self.topics.next_offsets.clone();
         if let Err(error) = work(self) {
             self.topics.clear();
-            (self.topics.next_offsets, self.outputs) = (offsets, Vec::new());
+            self.topics.next_offsets = offsets;
+            self.outputs = Vec::new();
             self.members.iter_mut().try_for_each(Member::reopen)?;
             return Err(error);
         }

@@ -54,8 +54,8 @@ impl Topics {
             // Each writing task has added a run of its own.
             queue.make_contiguous().sort_by_key(|waiting| waiting.rank);
         }
-        let (mut input, offset) =
-            (Input::new(partition), self.next_offsets.entry((topic, partition)).or_default());
+        let mut input = Input::new(partition);
+        let offset = self.next_offsets.entry((topic, partition)).or_default();
         for Waiting { rank, row } in queue.drain(..limit.min(queue.len())) {
             input.push_ranked(*offset, rank, self.records.get(row));
             *offset += 1;

@@ -44,7 +44,9 @@ fn is_too_deep(json: &[u8]) -> bool {
     if json.len() <= MAX_DEPTH || memchr::memchr2_iter(b'{', b'[', json).nth(MAX_DEPTH).is_none() {
         return false;
     }
-    let (mut depth, mut is_in_string, mut bytes) = (0_usize, false, json.iter());
+    let mut depth = 0_usize;
+    let mut is_in_string = false;
+    let mut bytes = json.iter();
     while let Some(byte) = bytes.next().filter(|_| depth <= MAX_DEPTH) {
         match (byte, is_in_string) {
             (b'"', _) => is_in_string = !is_in_string,
@@ -77,9 +79,12 @@ impl<'de> Visitor<'de> for Child<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut elements: A) -> Result<Self::Value, A::Error> {
-        let (wanted, mut index, mut found) = (self.0.parse::<usize>().ok(), 0, None);
+        let wanted = self.0.parse::<usize>().ok();
+        let mut index = 0;
+        let mut found = None;
         while let Some(text) = elements.next_element_seed(TextIf(wanted == Some(index)))? {
-            (index, found) = (index + 1, text.or(found));
+            index = index + 1;
+            found = text.or(found);
         }
         Ok(found)
     }

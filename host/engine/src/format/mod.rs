@@ -6,15 +6,16 @@
 
 pub mod codec;
 pub(crate) mod field;
-pub(crate) mod json;
-mod number;
-pub(crate) mod timestamp;
+pub mod timestamp;
 
 use base64::Engine;
 use base64::engine::general_purpose::{
     STANDARD_PAD_INDIFFERENT, URL_SAFE_NO_PAD, URL_SAFE_NO_PAD_INDIFFERENT,
 };
 use weir_pipeline::topology::{Encoding, Format};
+
+use crate::json::{self, number};
+use crate::text::excerpt;
 
 /// A topic's bytes as JSON. Bytes become base64url.
 pub fn to_json(format: Format, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
@@ -47,11 +48,11 @@ pub fn from_json(format: Format, json: &[u8], out: &mut Vec<u8>) -> Result<bool,
         Format::Json | Format::Avro | Format::Protobuf | Format::JsonSchema => {
             out.extend_from_slice(json)
         }
-        Format::String if is_string => json::unquote(json, out)?,
+        Format::String if is_string => json::unquote_into(json, out)?,
         Format::String => json::canonical(json, out)?,
         Format::Bytes => {
             let mut text = Vec::new();
-            let decoded = json::unquote(json, &mut text).is_ok_and(|()| {
+            let decoded = json::unquote_into(json, &mut text).is_ok_and(|()| {
                 // Avro's and Protobuf's bytes are shown in the standard alphabet.
                 let is_standard = text.iter().any(|byte| matches!(byte, b'+' | b'/'));
                 let base64 = if is_standard {
@@ -96,7 +97,8 @@ pub(crate) fn convert(
     bytes: &[u8],
     out: &mut Vec<u8>,
 ) -> Result<bool, String> {
-    let (from, to) = (from.plain(), to.plain());
+    let from = from.plain();
+    let to = to.plain();
     match (from, to) {
         _ if from == to => out.extend_from_slice(bytes),
         (_, Format::Bytes) => out.extend_from_slice(bytes),
@@ -121,11 +123,35 @@ pub(crate) fn computed_key(format: Format, key: &[u8], out: &mut Vec<u8>) -> Res
     .map_err(|cause| format!("the key does not fit its format: {cause}"))
 }
 
-/// The start of some text, for a message.
-pub(crate) fn excerpt(text: &[u8]) -> String {
-    const LENGTH: usize = 60;
-    let start = String::from_utf8_lossy(&text[..text.len().min(LENGTH)]);
-    format!("{start}{}", if text.len() > LENGTH { "..." } else { "" })
+/// Appends the member `name`. Bytes that do not fit `format` go under `NAME_text`, or else
+/// `NAME_base64`, so that they cannot pass for a value.
+pub fn push_cell(out: &mut Vec<u8>, name: &str, format: Option<Format>, bytes: Option<&[u8]>) {
+    let start = out.len();
+    let forms = [("", format), ("_text", Some(Format::String)), ("_base64", Some(Format::Bytes))];
+    for (suffix, format) in forms {
+        out.truncate(start);
+        for part in ["\"", name, suffix, "\":"] {
+            out.extend_from_slice(part.as_bytes());
+        }
+        match (bytes, format) {
+            (None, _) => return out.extend_from_slice(b"null"),
+            (Some(bytes), Some(format)) if push_json(out, format, bytes) => return,
+            _ => {}
+        }
+    }
+}
+
+/// Whether `bytes` fit `format`.
+fn push_json(out: &mut Vec<u8>, format: Format, bytes: &[u8]) -> bool {
+    if format.plain() != Format::Json {
+        return to_json(format, bytes, out).is_ok();
+    }
+    // The four letters are not a tombstone, so they must not look like one.
+    let fits = json::is_valid(bytes) && bytes.trim_ascii() != b"null";
+    if fits {
+        json::push_compact(out, bytes);
+    }
+    fits
 }
 
 pub(crate) fn write_integer(number: i64, out: &mut Vec<u8>) {
@@ -145,7 +171,8 @@ fn fixed<const N: usize>(format: Format, bytes: &[u8]) -> Result<[u8; N], String
 /// Also takes a number in quotes, as JSON writers give 64-bit integers.
 fn number<T: serde::de::DeserializeOwned>(format: Format, json: &[u8]) -> Result<T, String> {
     let unquoted = json.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\""));
-    let (text, mut plain) = (unquoted.unwrap_or(json), Vec::new());
+    let text = unquoted.unwrap_or(json);
+    let mut plain = Vec::new();
     serde_json::from_slice(text)
         .or_else(|_| {
             // `7.0` is an integer too.
@@ -169,7 +196,8 @@ mod tests {
             (Format::Long, &i64::MAX.to_be_bytes(), "9223372036854775807"),
             (Format::Double, &[0x3f, 0xf8, 0, 0, 0, 0, 0, 0], "1.5"),
         ] {
-            let (mut shown, mut back) = (Vec::new(), Vec::new());
+            let mut shown = Vec::new();
+            let mut back = Vec::new();
             to_json(format, bytes, &mut shown).unwrap();
             assert_eq!(String::from_utf8_lossy(&shown), json);
             assert_eq!(from_json(format, &shown, &mut back), Ok(true));

@@ -2,14 +2,55 @@
 
 use std::ops::Range;
 
-use jiff::fmt::strtime;
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::fmt::{rfc2822, strtime};
 use jiff::tz::TimeZone;
 use weir_pipeline::topology::TimeUnit;
 
-use super::{excerpt, json};
+use crate::json;
+use crate::text::excerpt;
 
 /// As seconds these are the years 2001 to 2286, and as milliseconds the first months of 1970.
 pub(crate) const LIKELY_SECONDS: Range<i64> = 1_000_000_000..10_000_000_000;
+
+/// A point in time that was read from text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Time {
+    /// The time, in epoch milliseconds.
+    pub epoch_ms: i64,
+    /// Whether the text named no time zone.
+    pub assumed_utc: bool,
+}
+
+/// Reads RFC 3339, RFC 2822, and the year-first forms that databases and spreadsheets write.
+pub fn parse_date(text: &str) -> Option<Time> {
+    let time = |at: Timestamp, assumed_utc| Time { epoch_ms: at.as_millisecond(), assumed_utc };
+    if let Ok(at) = text.parse() {
+        return Some(time(at, false));
+    }
+    if let Ok(zoned) = rfc2822::parse(text) {
+        return Some(time(zoned.timestamp(), false));
+    }
+    let text = as_iso_8601(text)?;
+    if let Ok(at) = text.parse() {
+        return Some(time(at, false));
+    }
+    // A zone in brackets would be parsed and then ignored.
+    let civil = text.parse::<DateTime>().ok().filter(|_| !text.contains('['))?;
+    Some(time(TimeZone::UTC.to_timestamp(civil).ok()?, true))
+}
+
+/// Mends `2024/01/31 09:30:00 UTC` and `2024-01-31 09:30:00 +0100`.
+fn as_iso_8601(text: &str) -> Option<String> {
+    let (date, rest) = text.split_at_checked("2024-01-31".len())?;
+    let rest = match rest.strip_suffix("UTC").or(rest.strip_suffix("GMT")) {
+        Some(time) => format!("{}Z", time.trim_end()),
+        None => rest.replace(" +", "+").replace(" -", "-"),
+    };
+    let year_first = date.bytes().take(4).all(|byte| byte.is_ascii_digit());
+    year_first.then(|| date.replace(['/', '.'], "-") + &rest)
+}
 
 /// In milliseconds. A JSON null is no time.
 pub(crate) fn from_json(
@@ -26,20 +67,20 @@ pub(crate) fn from_json(
 
 fn from_text(value: &[u8], unit: Option<TimeUnit>, pattern: Option<&str>) -> Result<i64, String> {
     let mut text = Vec::new();
-    json::unquote(value, &mut text)?;
-    let parsed = match pattern {
-        Some(pattern) => with_pattern(&text, pattern),
-        None => match from_digits(&text, unit) {
-            Some(outcome) => return outcome,
-            None => String::from_utf8_lossy(&text).parse(),
-        },
-    };
-    parsed.map(jiff::Timestamp::as_millisecond).map_err(|error| match pattern {
-        Some(pattern) => format!("{} does not fit `{pattern}`: {error}", excerpt(value)),
-        None => format!(
-            "{} is not an RFC 3339 time with an offset; describe other forms with `format`",
-            excerpt(value)
-        ),
+    json::unquote_into(value, &mut text)?;
+    if let Some(pattern) = pattern {
+        let misfit = |error| format!("{} does not fit `{pattern}`: {error}", excerpt(value));
+        return with_pattern(&text, pattern).map(Timestamp::as_millisecond).map_err(misfit);
+    }
+    from_digits(&text, unit).unwrap_or_else(|| {
+        // Nobody is there to warn, so a record's zone is never guessed.
+        let time = parse_date(&String::from_utf8_lossy(&text)).filter(|time| !time.assumed_utc);
+        time.map(|time| time.epoch_ms).ok_or_else(|| {
+            format!(
+                "{} is not an RFC 3339 time with an offset; describe other forms with `format`",
+                excerpt(value)
+            )
+        })
     })
 }
 
@@ -66,7 +107,7 @@ fn from_unquoted(
 /// Puts back the leading zeros that a number has lost: under `%y%m%d`, 91011 is in 2009.
 fn padded(number: &[u8], pattern: &str) -> Vec<u8> {
     let digits = number.strip_suffix(b".0").unwrap_or(number);
-    let sample = strtime::format(pattern, jiff::Timestamp::UNIX_EPOCH).unwrap_or_default();
+    let sample = strtime::format(pattern, Timestamp::UNIX_EPOCH).unwrap_or_default();
     let mut text = vec![b'0'; sample.len().saturating_sub(digits.len())];
     text.extend_from_slice(digits);
     text
@@ -104,7 +145,7 @@ fn from_digits(digits: &[u8], unit: Option<TimeUnit>) -> Option<Result<i64, Stri
 }
 
 /// A pattern without a zone means UTC, and one without a time means midnight.
-fn with_pattern(text: &[u8], pattern: &str) -> Result<jiff::Timestamp, jiff::Error> {
+fn with_pattern(text: &[u8], pattern: &str) -> Result<Timestamp, jiff::Error> {
     // `%z` is any offset to most parsers, and only `+0100` to this one.
     let with_offset = |spelling| {
         let pieces = pattern.split("%%").map(|piece| piece.replace("%z", spelling));
@@ -155,6 +196,8 @@ mod tests {
         let text = |json, format| read(json, None, format);
         assert_eq!(text("\"1970-01-01T01:00:01.5+01:00\"", None), Ok(1500));
         assert_eq!(text("\"1970-01-01 00:00:02Z\"", None), Ok(2000));
+        assert_eq!(text("\"1970/01/01 00:00:02 UTC\"", None), Ok(2000));
+        assert_eq!(text("\"Thu, 01 Jan 1970 00:00:02 GMT\"", None), Ok(2000));
         assert!(text("\"1970-01-01 00:00:02\"", None).unwrap_err().contains("`format`"));
         assert_eq!(text("\"02/01/1970\"", Some("%d/%m/%Y")), Ok(86_400_000));
     }

@@ -92,7 +92,8 @@ pub(super) fn close(
     } else {
         before.to_be_bytes().to_vec()
     };
-    (ctx.clock.closed_before, ctx.clock.backlog) = (target, false);
+    ctx.clock.closed_before = target;
+    ctx.clock.backlog = false;
     let results =
         if emit_final { final_results(ctx, store, &start, &closings)? } else { Batch::default() };
     if !ctx.clock.backlog {
@@ -123,10 +124,11 @@ fn final_results(
     )?;
     if entries.more {
         ctx.split()?;
-        (ctx.clock.backlog, ctx.clock.cursor) =
-            (true, successor(entries.last_key().unwrap_or(start)));
+        ctx.clock.backlog = true;
+        ctx.clock.cursor = successor(entries.last_key().unwrap_or(start));
     }
-    let (mut rows, mut versions) = (BatchBuilder::default(), Vec::new());
+    let mut rows = BatchBuilder::default();
+    let mut versions = Vec::new();
     for entry in entries.iter() {
         let (store_key, stored) = entry?;
         if let (Some(window), key) = windows::read_key(store_key)? {

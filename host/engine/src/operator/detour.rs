@@ -61,8 +61,10 @@ pub(super) fn send_time(step: &mut Step<'_>, topic: TopicId) {
     if !step.inputs.can_detour_by(topic) {
         return;
     }
-    let (topology, partition) = (&*step.config.topology, step.config.partition.unwrap_or(0));
-    let (hashes, mut produced) = (TopicHashes::new(topology), Produced::new(topic));
+    let topology = &*step.config.topology;
+    let partition = step.config.partition.unwrap_or(0);
+    let hashes = TopicHashes::new(topology);
+    let mut produced = Produced::new(topic);
     let last_position = topology.stages[step.stage].operators.len();
     for input in 0..step.inputs.picks.len() as u32 {
         let time = step.inputs.get(input).map_or(NO_TIME, |(arrival, row)| arrival.time(row));

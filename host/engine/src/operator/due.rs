@@ -47,8 +47,8 @@ impl DueQueue {
         if until < from.max(0) {
             return Ok(queue);
         }
-        let (start, end) =
-            (queue.store_key(from, &[]), queue.store_key(until.saturating_add(1), &[]));
+        let start = queue.store_key(from, &[]);
+        let end = queue.store_key(until.saturating_add(1), &[]);
         let entries = ctx.stores[store].scan(
             KeyRange { start: &start, end: Some(&end), reverse: false },
             WORK_LIMIT,
@@ -137,7 +137,8 @@ impl DueQueue {
 
     /// The time of the first entry in the whole queue.
     pub fn first_time(&self, ctx: &mut Context<'_, '_>) -> Result<Option<i64>, Interrupt> {
-        let (start, end) = (self.store_key(ctx.clock.time(self.earliest), &[]), [self.tag + 1]);
+        let start = self.store_key(ctx.clock.time(self.earliest), &[]);
+        let end = [self.tag + 1];
         let first = ctx.stores[self.store].scan(
             KeyRange { start: &start, end: Some(&end), reverse: false },
             1,
@@ -180,7 +181,9 @@ pub(super) fn write_row(row: Row<'_>) -> Vec<u8> {
 
 pub(super) fn read_row(bytes: &[u8], timestamp: i64, place: Place) -> Result<Row<'_>, Malformed> {
     let mut parts = Unpack(bytes);
-    let (key, value, headers) = (parts.cell()?, parts.cell()?, parts.cell()?.unwrap_or_default());
+    let key = parts.cell()?;
+    let value = parts.cell()?;
+    let headers = parts.cell()?.unwrap_or_default();
     let window = if parts.0.is_empty() {
         None
     } else {

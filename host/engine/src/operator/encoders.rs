@@ -19,19 +19,23 @@ pub(super) fn encode(
     topic: TopicId,
     rows: Batch,
 ) -> Result<(Batch, Option<Arc<Column>>), Interrupt> {
-    let (config, topology) = (ctx.step.config, ctx.topology);
+    let config = ctx.step.config;
+    let topology = ctx.topology;
     let [keys, values] = [Part::Key, Part::Value].map(|part| topology.codec(ctx.id, topic, part));
     if topology.codecs.is_empty() || (keys.or(values).is_none() && rows.headers.is_none()) {
         return Ok((rows, None));
     }
     let pins_name = keys.map(|codec| pins_name(topology, &topology.codecs[codec]));
     let pins = pins_name.as_ref().and_then(|name| ctx.step.key_schemas.get(name));
-    let (mut pins, mut no_pins) = (pins.cloned().unwrap_or_default(), Vec::new());
+    let mut pins = pins.cloned().unwrap_or_default();
+    let mut no_pins = Vec::new();
     let mut key = Writer::new(Part::Key, keys.map(|it| config.codecs.encoder(it, &mut pins)));
     let mut value =
         Writer::new(Part::Value, values.map(|it| config.codecs.encoder(it, &mut no_pins)));
 
-    let (mut out, mut json_keys, mut cell) = (BatchBuilder::default(), Column::default(), vec![]);
+    let mut out = BatchBuilder::default();
+    let mut json_keys = Column::default();
+    let mut cell = vec![];
     for row in rows.rows() {
         let is_kept = |name: &[u8]| {
             let is_internal = provenance::is_private(name) || name == headers::TYPE.as_bytes();
@@ -91,7 +95,8 @@ impl<'a> Writer<'a> {
         out_headers: &mut Vec<u8>,
     ) -> Result<Option<&'w [u8]>, Unwritten> {
         let (Some(encoder), Some(json)) = (&mut self.encoder, cell) else { return Ok(cell) };
-        let (part, origin) = (self.part, provenance::origin(self.part, row_headers));
+        let part = self.part;
+        let origin = provenance::origin(self.part, row_headers);
         let type_name = provenance::type_name(part, row_headers);
         self.bytes.clear();
         let written = encoder.encode(Outgoing { json, origin, type_name }, &mut self.bytes);

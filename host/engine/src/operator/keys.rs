@@ -52,7 +52,8 @@ fn partitions_by(
     topic: TopicId,
     rows: &Batch,
 ) -> Result<(Vec<Vec<u32>>, Failed), Interrupt> {
-    let (mut all, mut failed) = (Vec::new(), Failed::default());
+    let mut all = Vec::new();
+    let mut failed = Failed::default();
     for &partitioner in partitioners {
         let partitions;
         // A function is never one of several.
@@ -64,7 +65,8 @@ fn partitions_by(
 
 /// Lets a source's rows pass only if every candidate puts their keys in this partition.
 pub(super) fn check_places(ctx: &mut Context<'_, '_>, rows: Batch) -> Result<Batch, Interrupt> {
-    let (config, known) = (ctx.step.config, candidates(ctx, &rows)?);
+    let config = ctx.step.config;
+    let known = candidates(ctx, &rows)?;
     let (Some((group, candidates)), Some(own), Some(topic), Some(_)) =
         (known, config.partition, ctx.operator.op.topic_read(), &config.placement)
     else {
@@ -120,7 +122,8 @@ pub(super) fn make_canonical(
         if candidates(ctx, rows)?.is_some_and(|(_, candidates)| candidates.is_empty()) {
             continue;
         }
-        let (mut keys, mut failed) = (Column::default(), Failed::default());
+        let mut keys = Column::default();
+        let mut failed = Failed::default();
         for (index, row) in rows.rows().enumerate() {
             let write = |out: &mut _| {
                 row.key.map_or(Ok(false), |key| format::key_from_json(Format::Json, key, out))

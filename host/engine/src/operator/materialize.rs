@@ -30,8 +30,9 @@ pub(super) fn run(
         StoreKind::Versioned { .. } => 2,
         _ => 1,
     };
-    let (mut passed, mut outdated, mut store_key) =
-        (Vec::with_capacity(rows.len()), Vec::new(), Vec::new());
+    let mut passed = Vec::with_capacity(rows.len());
+    let mut outdated = Vec::new();
+    let mut store_key = Vec::new();
     for (index, row) in rows.rows().enumerate() {
         let row =
             Row { window: row.window.filter(|_| matches!(kind, StoreKind::Windowed(_))), ..row };
@@ -104,13 +105,15 @@ fn is_idle_tombstone(
     if row.value.is_some() {
         return Ok(false);
     }
-    let (table, stream_time) = (ctx.store_spec(spec.store), ctx.step.stream_time(row.place.input));
+    let table = ctx.store_spec(spec.store);
+    let stream_time = ctx.step.stream_time(row.place.input);
     windows::write_key(store_key, row.window, &table::row_key(table, row.key.unwrap_or_default()));
     Ok(table::live(table, ctx.stores[spec.store].get(store_key)?, stream_time).is_none())
 }
 
 fn put(ctx: &mut Context<'_, '_>, spec: &Materialize, row: Row<'_>, store_key: &mut Vec<u8>) {
-    let (table, stream_time) = (ctx.store_spec(spec.store), ctx.step.stream_time(row.place.input));
+    let table = ctx.store_spec(spec.store);
+    let stream_time = ctx.step.stream_time(row.place.input);
     let store = &mut ctx.stores[spec.store];
     windows::write_key(store_key, row.window, row.key.unwrap_or_default());
     store.put(

@@ -71,7 +71,8 @@ pub(crate) fn run_all(
     stores: &mut [Overlay],
     guest: &mut dyn Guest,
 ) -> Result<Vec<Counts>, Interrupt> {
-    let (topology, inputs) = (&*step.config.topology, step.inputs);
+    let topology = &*step.config.topology;
+    let inputs = step.inputs;
     let operators = &topology.stages[step.stage].operators;
     let origins = |place: Place| inputs.source(place).map(|(arrival, row)| arrival.origin(row));
     let mut results: Vec<(Emission, Vec<Closed>)> = Vec::new();
@@ -82,7 +83,8 @@ pub(crate) fn run_all(
         let mut batches: Vec<Batch> =
             operator.inputs.iter().map(|edge| results[edge.from].0.along(*edge)).collect();
         if let Some((_, key)) = step.deletion.filter(|(table, _)| *table == id) {
-            let (time, place) = (step.stream_time(0).max(0), Place::after_input(0, position));
+            let time = step.stream_time(0).max(0);
+            let place = Place::after_input(0, position);
             batches[0] = Batch::from_iter([Row::timed(Some(key), None, time, place)]);
         }
         let closed: Vec<&[Closed]> =
@@ -95,7 +97,8 @@ pub(crate) fn run_all(
         let has_delayed_time = topology.delays[id].has_delayed_time;
         step.swap_times_if(has_delayed_time);
         let caller = Caller { guest, topology, origins: &origins, can_split: step.len() > 1 };
-        let (clock, counts) = (&mut clocks[position], &mut all_counts[position]);
+        let clock = &mut clocks[position];
+        let counts = &mut all_counts[position];
         let mut context = Context {
             step,
             caller,

@@ -59,7 +59,8 @@ pub(super) fn run(
     }
     let version = accumulator_version(ctx);
     let mut migrated = migrate_contributions(ctx, store, &rows)?;
-    let (mut out, mut store_key) = (BatchBuilder::default(), Vec::new());
+    let mut out = BatchBuilder::default();
+    let mut store_key = Vec::new();
     for (index, row) in rows.rows().enumerate().filter(|(index, _)| !failed.has(*index)) {
         let new = groups.get(index).zip(row.value);
         if row.value.is_some() && new.is_none() {
@@ -135,7 +136,9 @@ fn migrate_contributions(
     else {
         return Ok(migrated);
     };
-    let (mut old, mut versions, mut store_keys) = (BatchBuilder::default(), Vec::new(), Vec::new());
+    let mut old = BatchBuilder::default();
+    let mut versions = Vec::new();
+    let mut store_keys = Vec::new();
     for row in rows.rows() {
         let mut store_key = Vec::new();
         windows::write_key(&mut store_key, row.window, row.key.unwrap_or_default());

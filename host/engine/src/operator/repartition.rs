@@ -85,7 +85,8 @@ pub(super) fn wrap(
     target: Option<u32>,
 ) -> Batch {
     let safe = ctx.step.config.limits_of(topic).safe_timestamps(ctx.step.now);
-    let (hashes, deployment) = (TopicHashes::new(ctx.topology), ctx.topology.deployment);
+    let hashes = TopicHashes::new(ctx.topology);
+    let deployment = ctx.topology.deployment;
     let mut values = Column::with_capacity(rows.len(), rows.values.data().len() + 24 * rows.len());
     for row in rows.rows() {
         let mut stamp = ctx.step.stamp(row.place.input);
@@ -103,10 +104,12 @@ pub(super) fn wrap(
 
 /// Tells every partition.
 fn mark(ctx: &mut Context<'_, '_>, topic: TopicId, Closed { input, before }: Closed) {
-    let (layout, stamp) = (&ctx.step.config.layout, ctx.step.stamp(input));
+    let layout = &ctx.step.config.layout;
+    let stamp = ctx.step.stamp(input);
     let writers = layout.stages[ctx.step.stage];
     let closed = envelope::Closed { writer: stamp.writer, writers, before: before.max(0) };
-    let (hashes, deployment) = (TopicHashes::new(ctx.topology), ctx.topology.deployment);
+    let hashes = TopicHashes::new(ctx.topology);
+    let deployment = ctx.topology.deployment;
     let value = packed(|out| envelope::write_closed(out, deployment, stamp, closed, &hashes));
     // An old timestamp could fall foul of a broker's limits, and none is needed.
     let record = Record { key: None, value: Some(&value), headers: &[], timestamp: NO_TIME };

@@ -69,7 +69,8 @@ pub(super) fn among_tombstones<'a>(
     results: impl Iterator<Item = Option<&'a [u8]>>,
     failed: &Failed,
 ) -> (Column, Failed) {
-    let (mut cells, mut all_failed) = (Column::default(), Failed::default());
+    let mut cells = Column::default();
+    let mut all_failed = Failed::default();
     let mut results = results.enumerate();
     for row in 0..rows.len() {
         let result = if rows.values.is_null(row) { None } else { results.next() };

@@ -32,7 +32,7 @@ pub(super) fn write(ctx: &mut Context<'_, '_>, sink: &Sink, rows: Batch) -> Resu
         {
             Some(topic) => by_topic[topic].push(row as u32),
             None => {
-                let name = format::excerpt(name.unwrap_or(b"null"));
+                let name = crate::text::excerpt(name.unwrap_or(b"null"));
                 ctx.fail(
                     rows.row(row),
                     None,
@@ -98,7 +98,8 @@ pub(super) fn produce(
     mut failed: Failed,
     may_coalesce: bool,
 ) -> Result<(), Interrupt> {
-    let (limits, name) = (ctx.step.config.limits_of(topic), &ctx.topology.topics[topic].name);
+    let limits = ctx.step.config.limits_of(topic);
+    let name = &ctx.topology.topics[topic].name;
     for (index, row) in rows.rows().enumerate() {
         let refusal = limits.refusal(row.key.is_some(), row.timestamp, ctx.step.now);
         let accepted = refusal.map_or(Ok(()), |why| Err(format!("topic `{name}` {why}")));
@@ -129,15 +130,17 @@ fn in_wire_formats(
     sink: &Sink,
     rows: Batch,
 ) -> Result<Batch, Interrupt> {
-    let (key_format, value_format) =
-        (ctx.operator.shape.key.plain(), format::held(ctx.operator.shape.value));
+    let key_format = ctx.operator.shape.key.plain();
+    let value_format = format::held(ctx.operator.shape.value);
     if (key_format, value_format) == (sink.key_format.plain(), sink.value_format.plain())
         && rows.windows.is_empty()
     {
         return Ok(rows);
     }
     let mut out = BatchBuilder::default();
-    let (mut key, mut value, mut headers) = (Vec::new(), Vec::new(), Vec::new());
+    let mut key = Vec::new();
+    let mut value = Vec::new();
+    let mut headers = Vec::new();
     for row in rows.rows() {
         let key = row
             .key

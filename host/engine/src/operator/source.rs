@@ -5,7 +5,7 @@ use weir_pipeline::topology::Format;
 use super::keys;
 use crate::batch::Batch;
 use crate::failure::Interrupt;
-use crate::format::json;
+use crate::json;
 use crate::step::{Context, Failed};
 use crate::task::Note;
 

@@ -83,7 +83,8 @@ pub(super) fn branch(
 ) -> Result<Emission, Interrupt> {
     let rows = ctx.rows_for(function, rows);
     let (chosen, failed) = ctx.call(function, &rows, |guest, call, _| guest.branch(call))?;
-    let (mut kept, mut kept_ports) = (Vec::new(), Vec::new());
+    let mut kept = Vec::new();
+    let mut kept_ports = Vec::new();
     for (row, port) in chosen.into_iter().enumerate().filter(|(row, _)| !failed.has(*row)) {
         if (1..=ports.into()).contains(&port) {
             kept.push(row as u32);
@@ -120,7 +121,8 @@ pub(super) fn flat_map(
     for emitted in &parts {
         let mut first = 0;
         for siblings in emitted.parents.chunk_by(|a, b| a == b) {
-            let (parent, children) = (siblings[0] as usize, first..first + siblings.len());
+            let parent = siblings[0] as usize;
+            let children = first..first + siblings.len();
             first = children.end;
             if !failed.has(parent)
                 && let Err(message) =
@@ -143,9 +145,12 @@ pub(super) fn push_children(
     parent: Row<'_>,
     keep_key: bool,
 ) -> Result<(), String> {
-    let (from, to) = (ctx.input_shape(0), ctx.operator.shape);
+    let from = ctx.input_shape(0);
+    let to = ctx.operator.shape;
     let headers = emitted.fields.first().map(|(_, cells)| cells);
-    let (mut key_bytes, mut value_bytes, earlier) = (Vec::new(), Vec::new(), out.len());
+    let mut key_bytes = Vec::new();
+    let mut value_bytes = Vec::new();
+    let earlier = out.len();
     let mut cell = Vec::new();
     // Rows of other input records do not count, or the outcome would depend on the batch.
     let most_bytes = MAX_RESULT_BYTES + if ctx.step.len() > 1 { out.bytes() } else { 0 };

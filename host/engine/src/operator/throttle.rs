@@ -35,7 +35,8 @@ pub(super) fn run(
             ctx.fail(row, None, message)?;
             continue;
         }
-        let (identity, time) = (identity(row), ctx.step.time_brought_by(row.timestamp));
+        let identity = identity(row);
+        let time = ctx.step.time_brought_by(row.timestamp);
         let held_key = [&[HELD], &identity[..]].concat();
         if ctx.stores[store].get(&held_key)?.is_none() {
             queue.insert(

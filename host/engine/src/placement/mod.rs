@@ -72,8 +72,8 @@ pub fn canonical_or_same(key_format: Format, keys: &Arc<Column>) -> Arc<Column> 
     if key_format.plain() != Format::Json {
         return Arc::clone(keys);
     }
-    let (mut canonical, mut scratch) =
-        (Column::with_capacity(keys.len(), keys.bytes()), Vec::new());
+    let mut canonical = Column::with_capacity(keys.len(), keys.bytes());
+    let mut scratch = Vec::new();
     for key in keys.iter() {
         scratch.clear();
         canonical.push(key.and_then(|key| {

@@ -197,7 +197,8 @@ pub fn present(
     page: Page,
     guest: &mut dyn Guest,
 ) -> Result<Page, TaskError> {
-    let (mut rows, mut versions) = (BatchBuilder::default(), Vec::new());
+    let mut rows = BatchBuilder::default();
+    let mut versions = Vec::new();
     for (spot, held) in page.rows() {
         let row = Row::timed(Some(&spot.key), Some(&held.value), held.timestamp, Place::default());
         rows.push(Row { window: spot.as_window(), ..row });

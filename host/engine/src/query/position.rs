@@ -18,7 +18,8 @@ pub struct Feeds {
 impl Feeds {
     pub fn of(topology: &Topology, store: StoreId) -> Self {
         let direct = topics_before(topology, topology.stores[store].owner);
-        let (mut repartitions, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut repartitions = Vec::new();
+        let mut seen = BTreeSet::new();
         direct.iter().for_each(|&topic| follow(topology, topic, &mut seen, &mut repartitions));
         Self { direct, repartitions }
     }
@@ -31,7 +32,8 @@ impl Feeds {
 
 /// Within the operator's own stage.
 fn topics_before(topology: &Topology, operator: OperatorId) -> BTreeSet<TopicId> {
-    let (mut seen, mut waiting) = (BTreeSet::from([operator]), vec![operator]);
+    let mut seen = BTreeSet::from([operator]);
+    let mut waiting = vec![operator];
     while let Some(id) = waiting.pop() {
         let inputs = topology.operators[id].inputs.iter().map(|edge| edge.from);
         waiting.extend(inputs.filter(|&input| seen.insert(input)));

@@ -104,14 +104,16 @@ impl Reader<'_> {
         let before = table::row_key(self.spec, &scan.span.before).into_owned();
         let end =
             if scan.span.before.is_empty() { table::rows_end(self.spec) } else { Some(&*before) };
-        let (mut entries, mut finished) = (0, true);
+        let mut entries = 0;
+        let mut finished = true;
         self.visit(KeyRange { start: &start, end, reverse: false }, |store_key, value| {
             let spot = Spot::new(table::key_of_row(self.spec, store_key), None, scan.partition);
             if !scan.page.admits(&spot) {
                 return Ok(Break(()));
             }
             if entries == STEP_ENTRIES {
-                (scan.resume, finished) = (store_key.to_vec(), false);
+                scan.resume = store_key.to_vec();
+                finished = false;
                 return Ok(Break(()));
             }
             entries += 1;
@@ -125,7 +127,9 @@ impl Reader<'_> {
     fn advance_windows(&self, scan: &mut Scan, one_size: bool) -> Result<bool, StoreError> {
         let mut entries = 0;
         while entries < STEP_ENTRIES {
-            let (start, mut passed, mut finished) = (scan.resume.clone(), 0, true);
+            let start = scan.resume.clone();
+            let mut passed = 0;
+            let mut finished = true;
             self.visit(KeyRange { start: &start, ..KeyRange::default() }, |store_key, value| {
                 entries += 1;
                 passed = if *store_key < *scan.resume { passed + 1 } else { 0 };
@@ -153,7 +157,8 @@ impl Reader<'_> {
     ) -> Result<ControlFlow<()>, StoreError> {
         let (window, key) = windows::read_key(store_key)?;
         let mut parts = Unpack(store_key);
-        let (end, start) = (parts.array::<8>()?, u64::from_be_bytes(parts.array()?));
+        let end = parts.array::<8>()?;
+        let start = u64::from_be_bytes(parts.array()?);
         scan.resume = [end, start.saturating_add(1).to_be_bytes()].concat();
         let Some(window) = window else { return Ok(Continue(())) };
 
@@ -178,7 +183,9 @@ impl Reader<'_> {
         let ends = (self.first_end(&scan.resume, false)?, self.first_end(&scan.resume, true)?);
         let (Some(first), Some(last)) = ends else { return Ok(true) };
         let key = scan.span.from.key.clone();
-        let (mut index_keys, mut index_key, mut reached) = (Column::default(), Vec::new(), last);
+        let mut index_keys = Column::default();
+        let mut index_key = Vec::new();
+        let mut reached = last;
         for segment in segments.covering(first, last).take(STEP_SEGMENTS) {
             windows::write_index_key(&mut index_key, segment, &key);
             index_keys.push(Some(&index_key));

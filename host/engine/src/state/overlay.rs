@@ -213,7 +213,8 @@ impl Overlay {
 
     /// The slot's last write up to `as_of`, and its first one after.
     fn writes_around(&self, id: SlotId, as_of: AsOf<'_>) -> (Option<u32>, Option<u32>) {
-        let (mut before, mut after) = (self.slots[id].last_write, None);
+        let mut before = self.slots[id].last_write;
+        let mut after = None;
         while let Some(write) = before.map(|write| &self.undo[write as usize])
             && as_of.lineage.compare(write.place, as_of.place).is_gt()
         {
@@ -315,7 +316,8 @@ impl Overlay {
             self.dirty_bytes = self.dirty_bytes.saturating_sub(self.slots[write.slot].bytes());
             self.slots.replace(write.slot, write.replaced);
             let slot = &mut self.slots[write.slot];
-            (slot.commit, slot.last_write) = (write.commit, write.previous);
+            slot.commit = write.commit;
+            slot.last_write = write.previous;
             if write.commit == self.next_commit {
                 self.dirty_bytes += slot.bytes();
             } else {

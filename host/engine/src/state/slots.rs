@@ -136,7 +136,8 @@ impl Slots {
         let Self { slots, free, index, hasher, .. } = self;
         slots.retain(|slot| slot.occupied);
         slots.shrink_to_fit();
-        (*free, *index) = (Vec::new(), HashTable::with_capacity(slots.len()));
+        *free = Vec::new();
+        *index = HashTable::with_capacity(slots.len());
         let hash = |&id: &SlotId| hasher.hash_one(&*slots[id as usize].key);
         for id in 0..slots.len() as SlotId {
             index.insert_unique(hash(&id), id, hash);

@@ -156,7 +156,8 @@ pub(crate) fn version_at(
     if time < (observed(store, as_of)? - history).max(0) {
         return Ok(None);
     }
-    let (start, end) = (older_key(key, 0), successor(&older_key(key, time)));
+    let start = older_key(key, 0);
+    let end = successor(&older_key(key, time));
     let older = store.scan(KeyRange { start: &start, end: Some(&end), reverse: true }, 1, as_of)?;
     let newest = older.iter().next().transpose()?;
     Ok(newest.and_then(|(_, version)| version.outlives(Some(time)).then(|| owned(version))?))

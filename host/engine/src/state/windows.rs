@@ -118,7 +118,9 @@ pub(crate) fn write_index(windows: &[Window]) -> Vec<u8> {
 }
 
 pub(crate) fn read_index(bytes: &[u8]) -> Result<Vec<Window>, Malformed> {
-    let (mut parts, mut windows, mut end) = (Unpack(bytes), Vec::new(), 0i64);
+    let mut parts = Unpack(bytes);
+    let mut windows = Vec::new();
+    let mut end = 0i64;
     while !parts.0.is_empty() {
         end = checked_time(end.saturating_add(parts.signed()?))?;
         windows.push(Window { end, start: checked_time(end.saturating_sub(parts.signed()?))? });

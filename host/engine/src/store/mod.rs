@@ -1,8 +1,12 @@
 //! Where a task's committed state lives.
 
+pub mod suite;
+
 mod memory;
 
 use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
 
 pub use memory::MemoryStore;
 
@@ -27,6 +31,55 @@ pub trait Store: Send + Sync {
 
     /// Applies all of `writes`, in order, or none.
     fn write(&self, writes: &[Write<'_>]) -> Result<(), StoreError>;
+
+    /// Returns about how many bytes a [snapshot](Self::snapshot) has, if the store can make one.
+    /// Only then do instances copy it from each other, which is quicker than a replay.
+    fn snapshot_bytes(&self) -> Option<u64> {
+        None
+    }
+
+    /// Creates `directory`, with plain files that [`StoreFactory::open`] makes a store of all that
+    /// this one holds now. Writes may go on meanwhile.
+    fn snapshot(&self, _directory: &Path) -> Result<(), StoreError> {
+        Err(StoreError("this store makes no snapshots".into()))
+    }
+
+    /// Returns a quicker way to write for a long restore, if the store has one.
+    fn bulk_loader(&self) -> Result<Option<Box<dyn BulkLoader + '_>>, StoreError> {
+        Ok(None)
+    }
+}
+
+/// A view of a [`Store`] that is tuned for writes of many megabytes, until it is dropped.
+pub trait BulkLoader: Store {
+    /// Whether the next write should wait for the store's background work.
+    fn is_congested(&self) -> bool;
+}
+
+/// Opens the store of each task that an instance is given.
+pub trait StoreFactory: Send + Sync {
+    /// Opens or creates the store in `directory`, which exists, belongs to one task, and is open at
+    /// most once at a time. Keep all that lasts in it: weir discards a store that fails by dropping
+    /// it and emptying its directory.
+    fn open(&self, directory: &Path) -> Result<Arc<dyn Store>, StoreError>;
+
+    /// Refuses a peer's snapshot by the names of its files, before any of them is written.
+    fn check_snapshot(&self, _files: &[&str]) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// Keeps the stores' shared cache `bytes` below its size until the next call, since restores
+    /// are using that memory.
+    fn lend_cache(&self, _bytes: usize) {}
+}
+
+impl<F> StoreFactory for F
+where
+    F: Fn(&Path) -> Result<Arc<dyn Store>, StoreError> + Send + Sync,
+{
+    fn open(&self, directory: &Path) -> Result<Arc<dyn Store>, StoreError> {
+        self(directory)
+    }
 }
 
 /// Takes a key and its value.

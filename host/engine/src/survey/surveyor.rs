@@ -23,7 +23,8 @@ pub struct Scope {
 impl Scope {
     /// With `idle`, every input must be watched.
     pub fn of(topology: &Topology, has_idle: bool) -> Self {
-        let (mut scope, mut ordered) = (Self::default(), Vec::new());
+        let mut scope = Self::default();
+        let mut ordered = Vec::new();
         for stage in topology.stages.iter().filter(|stage| !stage.global) {
             let has_several = topology.inputs(stage).nth(1).is_some();
             for (_, topic) in topology.inputs(stage) {
@@ -108,11 +109,13 @@ impl Surveyor {
 
     /// Finds what the topic's readers have left, if that is known for its feeders.
     fn settle(&mut self, round: &mut Round<'_>, topic: TopicId) -> bool {
-        let (topology, number) = (round.topology, round.number);
+        let topology = round.topology;
+        let number = round.number;
         if topology.input_order[topic].feeders.iter().any(|&it| round.readers[it].is_empty()) {
             return false;
         }
-        let (name, ends) = (&topology.topics[topic].name, &round.ends[topic]);
+        let name = &topology.topics[topic].name;
+        let ends = &round.ends[topic];
         let beyond = round.writers(topic).fold(Frontier::finished(number), Frontier::and);
         let finished = self.finished.entry(name.clone()).or_default();
         finished.resize_with(ends.len(), Milestones::default);

@@ -106,7 +106,8 @@ impl Arrival {
         guest: &mut dyn Guest,
         now: i64,
     ) -> Result<Self, TaskError> {
-        let (topology, reader) = (&*config.topology, &config.topology.operators[reader_id]);
+        let topology = &*config.topology;
+        let reader = &config.topology.operators[reader_id];
         let Input { partition, records, offsets, ranks, unreadable_headers, round, turns } = input;
         let bytes = records.bytes();
         let Records { keys, values, headers, timestamps } = records;
@@ -118,7 +119,9 @@ impl Arrival {
             timestamps,
             ..Batch::default()
         };
-        let (source_values, senders, notes) = (rows.values.clone(), Vec::new(), BTreeMap::new());
+        let source_values = rows.values.clone();
+        let senders = Vec::new();
+        let notes = BTreeMap::new();
         let raw = Raw {
             keys: rows.keys.clone(),
             values: rows.values.clone(),
@@ -286,7 +289,8 @@ impl Arrival {
         for (row, message) in faults {
             self.fault(row, None, message);
         }
-        let (keys, values) = (self.rows.keys.clone(), self.rows.values.clone());
+        let keys = self.rows.keys.clone();
+        let values = self.rows.values.clone();
         if format::held(shape.key) != shape.key.plain() {
             let mut scratch = Vec::new();
             for (row, key) in keys.iter().enumerate() {

@@ -8,8 +8,8 @@ use super::TaskConfig;
 use crate::batch::Batch;
 use crate::column::Column;
 use crate::format::codec::{Decoder, Found};
-use crate::format::json;
 use crate::headers;
+use crate::json;
 use crate::provenance::{self, Notary};
 
 /// For one batch.
@@ -58,15 +58,19 @@ impl Decoders {
         };
         let column = |part| Column::with_capacity(rows.len(), 2 * cells(rows, part).data().len());
         let mut decoded: Vec<_> = self.parts.iter().map(|&(part, ..)| column(part)).collect();
-        let (mut faults, mut all_headers) = (Vec::new(), Column::default());
-        let (mut cell, mut key, mut found) = (Vec::new(), Vec::new(), Found::default());
+        let mut faults = Vec::new();
+        let mut all_headers = Column::default();
+        let mut cell = Vec::new();
+        let mut key = Vec::new();
+        let mut found = Found::default();
         for (index, row) in rows.rows().enumerate() {
             cell.clear();
             headers::copy(row.headers, is_kept, &mut cell);
             for (&(part, ref decoder, ref notary), column) in self.parts.iter().zip(&mut decoded) {
                 let outcome = column.try_push_with(|out| {
                     let Some(bytes) = cells(rows, part).get(index) else { return Ok(false) };
-                    let (read, start) = (provenance::incoming(part, bytes, row.headers), out.len());
+                    let read = provenance::incoming(part, bytes, row.headers);
+                    let start = out.len();
                     found.schema.clear();
                     found.type_name.clear();
                     found.is_projected = false;

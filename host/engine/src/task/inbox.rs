@@ -42,7 +42,9 @@ struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     fn new(queue: &'a Queue) -> Self {
-        let (head, row, time) = (queue.head(), queue.done, queue.time);
+        let head = queue.head();
+        let row = queue.done;
+        let time = queue.time;
         let turn = head.map_or(time, |head| queue.turn_of(head, row, time));
         Self { queue, head, row, turn, time, frontier: queue.frontier() }
     }
@@ -128,14 +130,16 @@ pub(super) fn has_reached(queue: &Queue, turn: i64, round: u64) -> bool {
 /// before which another queue may still bring an earlier one.
 pub(super) fn pick(queues: &[Queue], limit: usize, topology: &Topology) -> Picked {
     let mut cursors: Vec<_> = queues.iter().map(Cursor::new).collect();
-    let (mut picked, mut too_deep) = (Picked::default(), u32::MAX);
+    let mut picked = Picked::default();
+    let mut too_deep = u32::MAX;
     while picked.picks.len() < limit {
         let takeable = (cursors.iter().enumerate())
             .filter(|(_, it)| it.queue.rules.depth < too_deep && it.is_takeable());
         let Some((queue, first)) = takeable.min_by(|a, b| a.1.compare(b.1, topology)) else {
             break;
         };
-        let (depth, round) = (first.queue.rules.depth, first.head.map_or(0, |head| head.round));
+        let depth = first.queue.rules.depth;
+        let round = first.head.map_or(0, |head| head.round);
         let awaited = cursors.iter().enumerate().position(|(other, it)| {
             let counts = it.queue.rules.depth <= depth || !it.queue.rules.is_ordered;
             if other == queue {

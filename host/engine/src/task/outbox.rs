@@ -132,12 +132,14 @@ impl Latest {
         }
         let mut identities: Vec<_> = (0..self.rows.len()).collect();
         identities.sort_unstable_by_key(|&identity| self.rows[identity]);
-        let (mut records, mut partitions) = (Records::default(), Vec::new());
+        let mut records = Records::default();
+        let mut partitions = Vec::new();
         for identity in identities {
             let row = std::mem::replace(&mut self.rows[identity], records.len());
             records.push(self.records.get(row));
             partitions.push(self.partitions[row]);
         }
-        (self.records, self.partitions) = (records, partitions);
+        self.records = records;
+        self.partitions = partitions;
     }
 }

@@ -32,7 +32,8 @@ struct Part {
 impl Pace {
     /// One for each topic that the stage writes and whose reader keeps order.
     pub fn of_stage(config: &TaskConfig, stage: StageId, progress: &Progress) -> Vec<Self> {
-        let (topology, layout) = (&*config.topology, &*config.layout);
+        let topology = &*config.topology;
+        let layout = &*config.layout;
         let Some(merge_bytes) = config.merge_bytes else { return Vec::new() };
         let pace = |topic: TopicId| {
             // Its share of its readers' buffers.

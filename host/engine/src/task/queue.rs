@@ -105,7 +105,8 @@ impl Queue {
     }
 
     fn configure(&mut self, config: &TaskConfig, stage: StageId) {
-        let (topology, order) = (&*config.topology, &config.topology.input_order[self.topic]);
+        let topology = &*config.topology;
+        let order = &config.topology.input_order[self.topic];
         let is_source = matches!(topology.operators[self.reader].op, Op::Source(_));
         let is_ordered = config.is_ordered(stage);
         let send = topology.sender(self.topic).filter(|_| config.merge_bytes.is_some());
@@ -145,9 +146,11 @@ impl Queue {
 
     /// Takes over the records and the position of an earlier deployment's queue.
     pub(super) fn continue_from(&mut self, old: Self, config: &TaskConfig, stage: StageId) {
-        let (topic, reader) = (self.topic, self.reader);
+        let topic = self.topic;
+        let reader = self.reader;
         // Other inputs may feed it now, of which earlier surveys say nothing.
-        let (surveys, gate) = (Milestones::default(), Gate::default());
+        let surveys = Milestones::default();
+        let gate = Gate::default();
         *self = Self { topic, reader, surveys, gate, is_ahead: false, awaited_since: None, ..old };
         self.arrivals.iter_mut().for_each(|arrival| arrival.is_stale = true);
         self.configure(config, stage);
@@ -197,7 +200,8 @@ impl Queue {
     }
 
     fn release(&mut self) {
-        let (surveys, is_ordered) = (&self.surveys, self.rules.is_ordered);
+        let surveys = &self.surveys;
+        let is_ordered = self.rules.is_ordered;
         let frontier = |offset| match surveys.at(offset) {
             // Left by a deployment that needed order. It only has to skip what is done.
             _ if !is_ordered => Frontier::finished(u64::MAX),
@@ -224,7 +228,8 @@ impl Queue {
         guest: &mut dyn Guest,
         now: i64,
     ) -> Result<(), TaskError> {
-        let (reader, topic) = (self.reader, self.topic);
+        let reader = self.reader;
+        let topic = self.topic;
         let mut decode = |input, held| Arrival::new(config, reader, topic, input, held, guest, now);
         if let Some(merge) = self.merge.as_mut().filter(|it| it.has_released())
             && self.arrivals.is_empty()
@@ -350,7 +355,8 @@ impl Queue {
     /// Its next record, which had this turn, is done.
     #[inline]
     pub(super) fn consume(&mut self, turn: i64) {
-        let (first, row) = (&self.arrivals[0], self.done);
+        let first = &self.arrivals[0];
+        let row = self.done;
         if !first.is_untimed(row) {
             self.time = turn;
         }

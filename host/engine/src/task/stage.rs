@@ -150,7 +150,8 @@ impl Stage {
             return None;
         }
         self.queues.iter().try_fold(now, |time, queue| {
-            let (is_idle, is_empty) = (queue.position.idle, queue.is_empty());
+            let is_idle = queue.position.idle;
+            let is_empty = queue.is_empty();
             if !queue.rules.follows_idleness {
                 return (is_empty && is_idle).then_some(time);
             }
@@ -271,7 +272,8 @@ impl Stage {
     /// since such a queue may then stop looking ahead.
     fn note_waits(&mut self, picked: &Picked, now: i64) -> bool {
         let depths = picked.picks.iter().map(|pick| self.queues[pick.queue].rules.depth);
-        let (deepest_taken, mut has_new) = (depths.max(), false);
+        let deepest_taken = depths.max();
+        let mut has_new = false;
         for (index, queue) in self.queues.iter_mut().enumerate() {
             let is_awaited = queue.waits_for_writers() || picked.awaited.contains(&index);
             let is_awaited = is_awaited && queue.rules.is_ordered;
@@ -363,7 +365,8 @@ impl Stage {
         state
             .failures
             .extend(failures.into_iter().take(MAX_FAILURES.saturating_sub(state.failures.len())));
-        (self.clocks, self.stream_time) = (clocks, stream_time);
+        self.clocks = clocks;
+        self.stream_time = stream_time;
         self.deletions.pop_if(|_| has_deleted);
         Ok(())
     }

@@ -28,7 +28,8 @@ impl Task {
     /// ids. An input that is new has no position yet. `stores` serves the spaces that are new or
     /// global. The next step needs a guest for the new topology.
     pub fn switch(&mut self, config: TaskConfig, stores: Stores) -> Result<Leftovers, TaskError> {
-        let (old, new) = (self.config.topology.clone(), config.topology.clone());
+        let old = self.config.topology.clone();
+        let new = config.topology.clone();
         if self.has_uncommitted() && self.pending_bytes() > 0 {
             return Err(TaskError::Fatal("a task can switch only right after a commit".into()));
         }
@@ -48,7 +49,8 @@ impl Task {
 
         self.state.earlier_counters = self.counters();
         self.state.counts = vec![Counts::default(); new.operators.len()];
-        let (overlays, sweeps) = (&mut self.state.stores, &mut self.state.sweeps);
+        let overlays = &mut self.state.stores;
+        let sweeps = &mut self.state.sweeps;
         let mut left: Vec<_> = overlays.drain(..).zip(sweeps.drain(..)).map(Some).collect();
         let place = |(id, opened): (usize, Option<Overlay>)| match opened {
             Some(mut overlay) => {
@@ -75,7 +77,8 @@ impl Task {
                 }
             }
         }
-        (self.config, self.drain) = (config, None);
+        self.config = config;
+        self.drain = None;
         self.state.has_uncommitted = true;
         Ok(Leftovers { _stores: left.into_iter().flatten().collect(), _queues: queues })
     }

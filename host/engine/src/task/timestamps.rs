@@ -43,7 +43,8 @@ impl Arrival {
         guest: &mut dyn Guest,
         now: i64,
     ) -> Result<(), Interrupt> {
-        let (topology, reader) = (&*config.topology, &config.topology.operators[source]);
+        let topology = &*config.topology;
+        let reader = &config.topology.operators[source];
         let selected = match &reader.op {
             Op::Source(source) if let Some(rule) = &source.timestamp => {
                 self.select_times(rule, reader.shape, topology, decoders, guest)?

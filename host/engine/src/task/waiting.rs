@@ -30,7 +30,8 @@ impl Task {
         if survey.deployment != self.deployment() {
             return;
         }
-        let (topics, task) = (&self.config.topology.topics, self.config.partition.unwrap_or(0));
+        let topics = &self.config.topology.topics;
+        let task = self.config.partition.unwrap_or(0);
         for stage in &mut self.stages {
             stage.queues.iter_mut().for_each(|queue| queue.hear(survey, &self.config));
             for pace in &mut stage.paces {
@@ -56,7 +57,8 @@ impl Task {
     }
 
     pub fn waits(&self) -> Vec<Wait> {
-        let (topology, own) = (&*self.config.topology, self.config.partition.unwrap_or(0));
+        let topology = &*self.config.topology;
+        let own = self.config.partition.unwrap_or(0);
         let wait = |queue: &super::Queue| {
             Some(Wait {
                 since: queue.awaited_since?,

@@ -86,21 +86,26 @@ fn results(cluster: &Cluster) -> BTreeMap<String, Vec<String>> {
 /// Returns how many results there were.
 fn compare(nodes: &str, seed: u64) -> usize {
     let random = &mut StdRng::seed_from_u64(seed);
-    let (partitions, budget) = (random.random_range(1..5), 1 << random.random_range(8..16));
+    let partitions = random.random_range(1..5);
+    let budget = 1 << random.random_range(8..16);
     let pool = MergePool::new(budget * partitions as usize);
     let mut uneven = Cluster::with(nodes, partitions, |config| {
-        (config.merge_bytes, config.merge_pool) = (Some(budget), pool.clone());
+        config.merge_bytes = Some(budget);
+        config.merge_pool = pool.clone();
     });
     let config = DriverConfig { partitions, ..DriverConfig::default() };
     let mut driver = Driver::new(uneven.topology.clone(), config).unwrap();
     uneven.batch = random.random_range(1..40);
-    let (has_other, burst) = (nodes.contains("other"), random.random_range(1..200));
+    let has_other = nodes.contains("other");
+    let burst = random.random_range(1..200);
     for time in 1..200 {
         let [key, g, h] = [(); 3].map(|()| random.random_range('a'..'f'));
         let topic = if has_other && random.random() { "other" } else { "in" };
-        let (key, value) = (key.to_string(), format!(r#"{{"g":"{g}","h":"{h}"}}"#));
+        let key = key.to_string();
+        let value = format!(r#"{{"g":"{g}","h":"{h}"}}"#);
         uneven.send(topic, &key, &value, time);
-        let (key, value) = (Some(key.as_bytes()), Some(value.as_bytes()));
+        let key = Some(key.as_bytes());
+        let value = Some(value.as_bytes());
         driver.push(uneven.topic(topic), Record { key, value, headers: &[], timestamp: time });
         for _ in 0..if time % burst == 0 { 2 * burst } else { 0 } {
             uneven.stalled = (0..partitions).filter(|it| random.random_ratio(*it + 1, 5)).collect();
@@ -165,7 +170,8 @@ fn a_plain_count_waits_for_no_one() {
 #[test]
 fn a_writer_far_ahead_waits_for_one_that_moves_but_not_for_one_that_has_stopped() {
     let mut cluster = Cluster::with(WINDOWS, 2, |config| config.merge_bytes = Some(30_000));
-    (cluster.batch, cluster.stalled) = (10, vec![1]);
+    cluster.batch = 10;
+    cluster.stalled = vec![1];
     cluster.members.iter_mut().for_each(|member| member.config.batch_rows = 10);
     cluster.crash();
     cluster.send_to("in", 1, "k", r#"{"g":"a"}"#, 0);

@@ -56,12 +56,14 @@ pub struct Stored {
 
 impl Stored {
     fn new(Record { key, value, headers, timestamp }: Record<'_>) -> Self {
-        let (key, value) = (key.map(Into::into), value.map(Into::into));
+        let key = key.map(Into::into);
+        let value = value.map(Into::into);
         Self { key, value, headers: headers.into(), timestamp }
     }
 
     fn record(&self) -> Record<'_> {
-        let (key, value) = (self.key.as_deref(), self.value.as_deref());
+        let key = self.key.as_deref();
+        let value = self.value.as_deref();
         Record { key, value, headers: &self.headers, timestamp: self.timestamp }
     }
 }

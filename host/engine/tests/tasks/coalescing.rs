@@ -57,9 +57,11 @@ fn final_table(records: &[String]) -> BTreeMap<&str, &str> {
 #[test]
 fn coalescing_keeps_every_final_value_and_timestamp() {
     for seed in 0..60 {
-        let (coalesced, every) = (run(seed, true), run(seed, false));
+        let coalesced = run(seed, true);
+        let every = run(seed, false);
         for topic in ["rows", "counts", "hops", "slides", "sessions", "groups"] {
-            let (fewer, all) = (coalesced.read(topic), every.read(topic));
+            let fewer = coalesced.read(topic);
+            let all = every.read(topic);
             assert_eq!(final_table(&fewer), final_table(&all), "{topic}, seed {seed}");
             assert!(fewer.len() < all.len(), "{topic}, seed {seed}");
         }

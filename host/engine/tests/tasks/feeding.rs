@@ -27,7 +27,8 @@ impl Surveys {
         end: impl Fn(usize, u32) -> usize,
     ) {
         self.round += 1;
-        let (commits, round) = (Vec::from_iter(commits.iter().map(Some)), self.round);
+        let commits = Vec::from_iter(commits.iter().map(Some));
+        let round = self.round;
         let end = |topic, partition| Some(end(topic, partition) as i64);
         let shape = (&*config.topology, &*config.layout);
         task.hear(&self.surveyor.survey(round, shape, &commits, end, round as i64));

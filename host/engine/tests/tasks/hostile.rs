@@ -41,7 +41,8 @@ impl Hostile {
     fn cells(&mut self, count: usize) -> Column {
         let samples: [&[u8]; 9] =
             [b"1", b"2", b"\"out\"", b"{\"a\":1}", b"null", b"", b"\xff\x00", b"{", &[b'7'; 600]];
-        let (mut data, mut lengths) = (Vec::new(), Vec::new());
+        let mut data = Vec::new();
+        let mut lengths = Vec::new();
         for _ in 0..self.about(count) {
             let sample = samples.get(self.random.random_range(0..samples.len() + 2));
             data.extend_from_slice(sample.copied().unwrap_or_default());
@@ -139,8 +140,8 @@ impl Guest for Hostile {
     }
 
     fn fold(&mut self, _: Call<'_>, _: &Column, plan: &FoldPlan) -> Result<Folded, Trap> {
-        let (count, steps) =
-            (|op| plan.ops.iter().filter(|&&other| other == op as u8).count(), plan.ops.len());
+        let count = |op| plan.ops.iter().filter(|&&other| other == op as u8).count();
+        let steps = plan.ops.len();
         let folded = self.checked(0, |guest| Folded {
             states: guest.cells(count(FoldOp::Encode)),
             results: guest.cells(count(FoldOp::Finish)),
@@ -177,8 +178,8 @@ impl Guest for Hostile {
             names: self.cells(count),
             at: self.numbers(count),
         };
-        let (done, failure) =
-            (self.about(events) as u32, self.failure(1).map(|failure| failure.message));
+        let done = self.about(events) as u32;
+        let failure = self.failure(1).map(|failure| failure.message);
         Ok(Effects {
             done,
             failure,
@@ -213,7 +214,8 @@ nodes:
 fn a_guest_that_breaks_the_contract_only_fails_records() {
     let topology = topology(EVERY_CALL);
     let topic = |name| topology.topics.iter().position(|topic| topic.name == name).unwrap();
-    let (mut errors, mut outputs) = (0, 0);
+    let mut errors = 0;
+    let mut outputs = 0;
     for seed in 0..150 {
         println!("seed {seed}");
         let mut random = StdRng::seed_from_u64(seed);
@@ -237,10 +239,8 @@ fn a_guest_that_breaks_the_contract_only_fails_records() {
         )
         .unwrap();
         for time in 0..60 {
-            let (name, key) = (
-                *["in", "in", "timed", "rows"].choose(&mut guest.random).unwrap(),
-                guest.number().to_string(),
-            );
+            let name = *["in", "in", "timed", "rows"].choose(&mut guest.random).unwrap();
+            let key = guest.number().to_string();
             driver.push(
                 topic(name),
                 Record {
@@ -269,7 +269,8 @@ fn a_guest_that_breaks_the_contract_only_fails_records() {
 #[test]
 fn foreign_bytes_on_an_internal_topic_stop_the_task_cleanly() {
     let random = &mut StdRng::seed_from_u64(1);
-    let (kinds, mut refused) = (Vec::from_iter((0x10..0x23).chain(0x30..=0xff)), 0);
+    let kinds = Vec::from_iter((0x10..0x23).chain(0x30..=0xff));
+    let mut refused = 0;
     for _ in 0..300 {
         let mut cluster = Cluster::new(
             "nodes:

@@ -32,8 +32,10 @@ fn a_record_sees_the_table_as_of_its_timestamp_order() {
 #[test]
 fn a_stage_waits_for_an_empty_input_until_a_later_survey_finds_it_read() {
     let mut cluster = Cluster::new(JOIN, 1);
-    let (stream, table) = (cluster.topic("in"), cluster.topic("prices"));
-    let (Member { task, config, .. }, guest) = (&mut cluster.members[0], &mut *cluster.guest);
+    let stream = cluster.topic("in");
+    let table = cluster.topic("prices");
+    let Member { task, config, .. } = &mut cluster.members[0];
+    let guest = &mut *cluster.guest;
     let mut surveys = Surveys::default();
     let at = |offset| Position { next_offset: Some(offset), caught_up: true, idle: false };
     let mut takes_record = |task: &mut Task| {
@@ -62,7 +64,8 @@ fn a_stage_waits_for_an_empty_input_until_a_later_survey_finds_it_read() {
 fn a_record_that_lost_its_headers_goes_to_on_error_in_its_turn() {
     let mut cluster =
         Cluster::new("on_error: { dead_letter: dead }\nnodes: { in: { stream: in, to: out } }", 1);
-    let (mut input, topic) = (Input::new(0), cluster.topic("in"));
+    let mut input = Input::new(0);
+    let topic = cluster.topic("in");
     let record = |key| Record { key: Some(key), value: Some(b"0"), headers: &[], timestamp: 5 };
     input.push_without_headers(0, record(b"a"));
     input.push(1, record(b"b"));
@@ -77,7 +80,8 @@ fn an_inner_foreign_key_join_keeps_no_result_whose_tombstone_was_overtaken() {
       in: { table: in }
       owners: { table: owners }
       joined: { from: in, join: { with: owners, by: { field: o } }, emit: every, to: out }";
-    let (missing, none) = (r#"{"o":"y"}"#, r#"{"o":null}"#);
+    let missing = r#"{"o":"y"}"#;
+    let none = r#"{"o":null}"#;
     for updates in [[missing, r#"{"o":"y","n":1}"#], [none, ""], ["", none], [none, missing]] {
         let mut cluster = Cluster::new(nodes, 1);
         cluster.send("owners", "x", "7", 1);

@@ -28,7 +28,8 @@ fn scan(cluster: &Cluster, store: usize, mut span: Span, limit: usize) -> Rows {
             while !reader.advance(&mut scan).unwrap() {}
             page.merge(scan.page);
         }
-        let (next, before) = (page.next(), rows.len());
+        let next = page.next();
+        let before = rows.len();
         rows.extend(page.into_rows().map(|(spot, held)| (spot, held.value)));
         let Some(next) = next else { return rows };
         assert_eq!(rows.len() - before, limit, "only the last page may be short");
@@ -49,13 +50,15 @@ fn everything(cluster: &mut Cluster, store: usize) -> Rows {
 
 #[test]
 fn pages_add_up_to_exactly_the_rows_in_range() {
-    let (mut random, mut cluster) = (StdRng::seed_from_u64(1), Cluster::new(STORES, 2));
+    let mut random = StdRng::seed_from_u64(1);
+    let mut cluster = Cluster::new(STORES, 2);
     let key = |random: &mut StdRng| match random.random_bool(0.3) {
         true => random.random_range(0..3).to_string(),
         false => random.random_range(0..20_000).to_string(),
     };
     for time in 0..9000 {
-        let (key, partition) = (key(&mut random), random.random_range(0..2));
+        let key = key(&mut random);
+        let partition = random.random_range(0..2);
         cluster.send_to("in", partition, &key, "1", time * 300);
     }
     cluster.settle();
@@ -66,7 +69,8 @@ fn pages_add_up_to_exactly_the_rows_in_range() {
         assert!(all.len() > 100, "{name}");
         assert!(scan(&cluster, store, Span::new(b"", b"", None, any_time), 5000) == all, "{name}");
         for round in 0..12 {
-            let (a, b) = (key(&mut random), key(&mut random));
+            let a = key(&mut random);
+            let b = key(&mut random);
             let hot = (round % 3).to_string();
             let (prefix, from, to) = match round % 4 {
                 0 => (&a[..a.len().min(2)], "", None),

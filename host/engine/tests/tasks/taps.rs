@@ -14,7 +14,8 @@ nodes:
   counts: { from: in, count: {}, window: { tumbling: 1s, grace: 0s }, to: out }";
 
 fn tapped(node: &str, key: Option<&str>, capacity: usize) -> (Cluster, Arc<Tap>) {
-    let (mut cluster, tap) = (Cluster::new(PIPELINE, 1), Arc::new(Tap::new(node, key, capacity)));
+    let mut cluster = Cluster::new(PIPELINE, 1);
+    let tap = Arc::new(Tap::new(node, key, capacity));
     cluster.members[0].task.set_taps(vec![Arc::clone(&tap)]);
     (cluster, tap)
 }

@@ -56,7 +56,8 @@ impl Lowering<'_> {
 
     pub(super) fn cogroup(&mut self, cogroup: &Cogroup) -> Option<Outputs> {
         let window = cogroup.window.as_ref();
-        let (mut inputs, mut functions) = (Vec::<Flow>::new(), Vec::new());
+        let mut inputs = Vec::<Flow>::new();
+        let mut functions = Vec::new();
         for (reference, name) in &cogroup.inputs {
             let input = self.read(reference)?;
             self.require_stream(&input, "`cogroup`")?;

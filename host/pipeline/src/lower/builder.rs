@@ -10,7 +10,8 @@ use crate::topology::{
 
 impl<'a> Lowering<'a> {
     pub(super) fn enter(&mut self, id: NodeId, node: &'a Node) {
-        (self.id, self.node) = (id, node);
+        self.id = id;
+        self.node = node;
         self.on_error = match node.on_error.as_ref().unwrap_or(&self.graph.on_error) {
             ErrorPolicy::Fail => OnError::Fail,
             ErrorPolicy::Skip => OnError::Skip,

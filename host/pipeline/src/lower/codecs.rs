@@ -15,7 +15,8 @@ impl<'a> Lowering<'a> {
         for (part, stated) in [(Part::Key, key), (Part::Value, value)] {
             let Some(stated) = stated.filter(|stated| stated.value.is_registry()) else { continue };
             if self.topology.codec(operator, topic, part).is_none() {
-                let (format, settings) = (stated.value, stated.settings.clone());
+                let format = stated.value;
+                let settings = stated.settings.clone();
                 let shape = String::new();
                 self.topology.codecs.push(Codec { operator, topic, part, format, settings, shape });
                 self.schema_spans.push(stated.span);
@@ -25,7 +26,8 @@ impl<'a> Lowering<'a> {
 
     /// The nearest `value_format` at or upstream of the current node.
     pub(super) fn nearest_value_format(&self) -> Option<&'a StatedFormat> {
-        let (mut node, mut is_bypassed) = (self.node, false);
+        let mut node = self.node;
+        let mut is_bypassed = false;
         while is_bypassed || node.value_format.is_none() {
             let input = *node.references().first()?;
             node = self.spec(input.node)?;

@@ -36,8 +36,11 @@ impl Lowering<'_> {
         let results = self.outputs.into_iter().flatten().map(|outputs| {
             (outputs.main.shape, outputs.ports.into_iter().map(|port| port.0).collect())
         });
-        let (topology, usages, written_topics) = (self.topology, self.usages, self.topics.written);
-        let (schema_spans, results) = (self.schema_spans, results.collect());
+        let topology = self.topology;
+        let usages = self.usages;
+        let written_topics = self.topics.written;
+        let schema_spans = self.schema_spans;
+        let results = results.collect();
         Lowered { topology, usages, schema_spans, written_topics, results }
     }
 

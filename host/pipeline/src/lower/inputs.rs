@@ -10,7 +10,8 @@ use crate::topology::{Op, Shape, WindowOrigin};
 impl Lowering<'_> {
     /// A node or port, which may be a global table.
     pub(super) fn lookup(&self, reference: &Reference) -> Option<Flow> {
-        let (node, outputs) = (self.spec(reference.node)?, self.outputs[reference.node].as_ref()?);
+        let node = self.spec(reference.node)?;
+        let outputs = self.outputs[reference.node].as_ref()?;
         let ports: Vec<_> = outputs.ports.iter().map(|port| port.0.as_str()).collect();
         let flow = match &reference.port {
             Some(port) => outputs.ports.iter().find(|known| known.0 == *port).map(|known| &known.1),
@@ -106,7 +107,8 @@ impl Lowering<'_> {
     }
 
     fn require_value_format(&self, first: &Flow, second: &Flow) {
-        let (ours, theirs) = (first.shape.value.name(), second.shape.value.name());
+        let ours = first.shape.value.name();
+        let theirs = second.shape.value.name();
         if ours != theirs {
             self.report.add(
                 second.span,
@@ -117,7 +119,8 @@ impl Lowering<'_> {
     }
 
     pub(super) fn require_key_format(&self, first: &Flow, second: &Flow, verb: &str) -> Option<()> {
-        let (ours, theirs) = (first.shape.key.name(), second.shape.key.name());
+        let ours = first.shape.key.name();
+        let theirs = second.shape.key.name();
         if ours == theirs {
             return Some(());
         }

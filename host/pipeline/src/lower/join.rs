@@ -13,7 +13,8 @@ use crate::usage::Need;
 impl Lowering<'_> {
     pub(super) fn join(&mut self, join: &Join) -> Option<Flow> {
         let (left, right) = self.input().zip(self.lookup(&join.with))?;
-        let (ours, theirs) = (&left.name, &right.name);
+        let ours = &left.name;
+        let theirs = &right.name;
         match (left.shape.table, right.shape.table, self.keys.is_global(&join.with)) {
             (false, _, true) => self.stream_global(join, &left, &right),
             (false, true, _) => self.stream_table(join, left, &right),
@@ -130,7 +131,8 @@ impl Lowering<'_> {
             return self.report.fail(self.node.operation.span, message, help);
         };
         self.require_same_keys(&left, &right)?;
-        let (left, right) = (self.placed(left)?, self.placed(right)?);
+        let left = self.placed(left)?;
+        let right = self.placed(right)?;
         let (joiner, shape) = self.joiner(join, &left, &right);
         let stores = ["left", "right"]
             .map(|side| self.private_store(side, StoreKind::JoinWindow, shape.key));

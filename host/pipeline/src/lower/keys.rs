@@ -54,7 +54,8 @@ impl<'a> Keys<'a> {
                 // Each marked node has its own repartition, free to suit its own readers.
                 output.placement = keys.placements.add(None);
             }
-            (keys.inputs[id], keys.outputs[id]) = (input, output);
+            keys.inputs[id] = input;
+            keys.outputs[id] = output;
         }
         keys
     }

@@ -153,9 +153,11 @@ impl<'a> Lowering<'a> {
         }
         self.sinks(&outputs.main);
 
-        (outputs.main.owner, outputs.main.name) = (self.id, name.clone());
+        outputs.main.owner = self.id;
+        outputs.main.name = name.clone();
         for (port, flow) in &mut outputs.ports {
-            (flow.owner, flow.name) = (self.id, format!("{name}.{port}"));
+            flow.owner = self.id;
+            flow.name = format!("{name}.{port}");
         }
         Some(outputs)
     }

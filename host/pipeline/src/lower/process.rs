@@ -18,7 +18,8 @@ impl Lowering<'_> {
         if self.keys.has_keyed_state(process) {
             input = self.placed(input)?;
         }
-        let (key, value) = (self.key_format(), self.node.result_format());
+        let key = self.key_format();
+        let value = self.node.result_format();
         let shape = Shape { key, value, window: None, ..input.shape };
         let mut stores: Vec<_> = process.stores.iter().map(|store| self.own_store(store)).collect();
         stores.extend(tables);
@@ -28,7 +29,8 @@ impl Lowering<'_> {
         self.topology.functions[function].binding["stores"] = self.store_bindings(process, &stores);
         self.bind_ports(function, &process.ports);
         let timers = self.private_store("timers", StoreKind::Private, input.shape.key);
-        let (ports, keep_key) = (process.ports.len() as u32, process.keep_key);
+        let ports = process.ports.len() as u32;
+        let keep_key = process.keep_key;
         let op = Op::Process(Process { function, stores, timers, ports, keep_key });
         Some(with_ports(self.add("", op, &[&input], shape), &process.ports))
     }
@@ -38,8 +40,8 @@ impl Lowering<'_> {
         let names = own.chain(process.reads.iter().map(|table| (&table.written, true)));
         let bindings = names.zip(stores).map(|((name, read_only), &store)| {
             let store = &self.topology.stores[store];
-            let (key, value) =
-                (store.key_format.encoding().name(), store.value_format.encoding().name());
+            let key = store.key_format.encoding().name();
+            let value = store.value_format.encoding().name();
             json!({ "name": name, "key": key, "value": value, "read_only": read_only })
         });
         Json::Array(bindings.collect())

@@ -7,7 +7,8 @@ use crate::topology::{Op, Shape, Source, TimeUnit, Timestamp};
 
 impl Lowering<'_> {
     pub(super) fn source(&mut self, source: &spec::Source) -> Option<Flow> {
-        let (key, value) = (self.key_format(), self.node.result_format());
+        let key = self.key_format();
+        let value = self.node.result_format();
         let shape = Shape { table: false, key, value, window: None, coalesce: false };
         if let ([topic], SourceKind::Stream) = (&source.topics[..], source.kind)
             && !self.is_shared(topic)

@@ -20,7 +20,8 @@ pub(super) struct Topics<'a> {
 
 impl<'a> Topics<'a> {
     pub fn new(application: &'a Located<String>, report: &'a Report) -> Self {
-        let (listed, written) = (Vec::new(), Vec::new());
+        let listed = Vec::new();
+        let written = Vec::new();
         Self {
             application,
             report,

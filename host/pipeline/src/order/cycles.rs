@@ -20,7 +20,8 @@ pub(super) struct Depths {
 impl Graph<'_> {
     /// Those of its stage whose rows or stores the operator takes. They all come before it.
     fn dependencies(&self, id: OperatorId) -> Vec<OperatorId> {
-        let (operator, stores) = (&self.topology.operators[id], &self.topology.stores);
+        let operator = &self.topology.operators[id];
+        let stores = &self.topology.stores;
         let owners = operator.op.stores_read().into_iter().map(|store| stores[store].owner);
         let owners = owners.filter(|&it| it < id && self.stage_of[it] == self.stage_of[id]);
         operator.inputs.iter().map(|edge| edge.from).chain(owners).collect()
@@ -50,7 +51,8 @@ impl Graph<'_> {
         let cycles = (0..inputs.len()).filter(|&topic| inputs[topic].is_on_cycle);
         let senders = cycles.flat_map(|topic| self.writers[topic].clone());
         let feeding = closure(senders, |id| self.dependencies(id));
-        let (mut wanted, mut has_changed) = (vec![0; depths.len()], false);
+        let mut wanted = vec![0; depths.len()];
+        let mut has_changed = false;
         for id in (0..depths.len()).rev() {
             let depth = wanted[id].max(if matters[id] { depths[id] } else { 0 });
             self.dependencies(id).into_iter().for_each(|it| wanted[it] = wanted[it].max(depth));
@@ -59,7 +61,8 @@ impl Graph<'_> {
                 && !inputs[topic].is_on_cycle
                 && depth > depths[id]
             {
-                (inputs[topic].depth, has_changed) = (depth, true);
+                inputs[topic].depth = depth;
+                has_changed = true;
             }
         }
         has_changed
@@ -85,7 +88,8 @@ impl Graph<'_> {
             time_depths[self.stage_of[id]] = depths[id].max(time_depths[self.stage_of[id]]);
         }
         let delay = |id: OperatorId| {
-            let (stage, depth) = (self.stage_of[id], depths[id]);
+            let stage = self.stage_of[id];
+            let depth = depths[id];
             let edges = topology.operators[id].inputs.iter().enumerate();
             let shallower = edges.filter(|(_, edge)| depths[edge.from] < depth);
             let sides = shallower.filter(|_| matters[id] && self.can_take_detours(id));
@@ -102,7 +106,8 @@ impl Graph<'_> {
     }
 
     fn goes_by_stream_time(&self, id: OperatorId) -> bool {
-        let (op, stores) = (&self.topology.operators[id].op, &self.topology.stores);
+        let op = &self.topology.operators[id].op;
+        let stores = &self.topology.stores;
         let owned = stores.iter().filter(|store| store.owner == id);
         let mut used = owned.chain(op.stores_read().into_iter().map(|store| &stores[store]));
         matches!(op, Op::Process(_)) || used.any(|store| store.ttl.is_some())

@@ -10,16 +10,20 @@ use crate::topology::{Fold, Op, OperatorId, StageId, StoreKind, TopicId, TopicRo
 /// Call once stages and topics are settled.
 pub(crate) fn settle(topology: &mut Topology) {
     let graph = Graph::new(topology);
-    let (mut depths, ordered) = (graph.depths(), graph.ordered_stages());
+    let mut depths = graph.depths();
+    let ordered = graph.ordered_stages();
     graph.find_feeders(&mut depths);
     let Depths { mut inputs, delays, time_detours } = depths;
-    let (precedence, timely_closings) = (graph.precedence(), graph.timely_closings());
+    let precedence = graph.precedence();
+    let timely_closings = graph.timely_closings();
     for (rank, topic) in precedence.into_iter().enumerate() {
         inputs[topic].precedence = rank as u32;
     }
-    (topology.input_order, topology.delays) = (inputs, delays);
+    topology.input_order = inputs;
+    topology.delays = delays;
     for ((stage, is_ordered), topic) in topology.stages.iter_mut().zip(ordered).zip(time_detours) {
-        (stage.is_ordered, stage.time_detour) = (is_ordered, topic);
+        stage.is_ordered = is_ordered;
+        stage.time_detour = topic;
     }
     for (operator, is_timely) in topology.operators.iter_mut().zip(timely_closings) {
         if let Op::Send(send) = &mut operator.op {
@@ -94,7 +98,8 @@ impl<'a> Graph<'a> {
     }
 
     fn find_feeders(&self, depths: &mut Depths) {
-        let (operators, topics) = (&self.topology.operators, 0..self.writers.len());
+        let operators = &self.topology.operators;
+        let topics = 0..self.writers.len();
         let mut senders = self.writers.clone();
         for (id, delay) in depths.delays.iter().enumerate() {
             delay
@@ -112,7 +117,8 @@ impl<'a> Graph<'a> {
         let on_cycles: BTreeSet<_> =
             topics.clone().filter(|&it| self.is_on_cycle(it, true)).collect();
         for topic in topics {
-            let (mut feeders, inputs) = (sources[topic].clone(), &mut depths.inputs);
+            let mut feeders = sources[topic].clone();
+            let inputs = &mut depths.inputs;
             if !on_cycles.contains(&topic) {
                 // What is still going round a cycle may yet come out of it.
                 feeders = closure(feeders, |input| {
@@ -130,7 +136,8 @@ impl<'a> Graph<'a> {
 
     /// Whether what the operator gives could tell in which order its stage took its records.
     fn sees_order(&self, id: OperatorId) -> bool {
-        let (topology, operator) = (self.topology, &self.topology.operators[id]);
+        let topology = self.topology;
+        let operator = &self.topology.operators[id];
         let expires = |store: usize| topology.stores[store].ttl.is_some();
         match &operator.op {
             Op::Aggregate(aggregate) => {
@@ -194,7 +201,8 @@ impl<'a> Graph<'a> {
 
     /// The topics that are read. At equal times, a table's update comes before what looks it up.
     fn precedence(&self) -> Vec<TopicId> {
-        let (operators, stores) = (&self.topology.operators, &self.topology.stores);
+        let operators = &self.topology.operators;
+        let stores = &self.topology.stores;
         let lookups = operators.iter().enumerate().flat_map(|(id, operator)| {
             let looks_up = matches!(operator.op, Op::LookupJoin(_) | Op::Process(_));
             let owners = operator.op.stores_read().into_iter().map(|store| stores[store].owner);
@@ -217,7 +225,8 @@ pub(crate) fn closure(
     starts: impl IntoIterator<Item = usize>,
     next: impl Fn(usize) -> Vec<usize>,
 ) -> BTreeSet<usize> {
-    let (mut reached, mut pending) = (BTreeSet::new(), Vec::from_iter(starts));
+    let mut reached = BTreeSet::new();
+    let mut pending = Vec::from_iter(starts);
     while let Some(item) = pending.pop() {
         if reached.insert(item) {
             pending.extend(next(item));

@@ -139,7 +139,8 @@ impl Ledger {
         for (store, meaning) in named.stores.iter_mut().zip(meaning::of_stores(topology)) {
             let record = self.stores.get(&store.label).ok_or_else(|| unknown(&store.label))?;
             if let Some(difference) = record.meaning.difference(&meaning) {
-                let (store, aspect) = (store.label.clone(), difference.aspect);
+                let store = store.label.clone();
+                let aspect = difference.aspect;
                 return Err(LedgerError::Differs { store, aspect });
             }
             store.name.clone_from(&record.name);

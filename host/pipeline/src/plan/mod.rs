@@ -8,6 +8,7 @@ mod files;
 mod ledger;
 mod meaning;
 mod naming;
+mod rejoin;
 mod renames;
 mod stores;
 mod text;
@@ -18,15 +19,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use files::Outline;
 pub use ledger::{Ledger, LedgerError};
 pub use naming::digest;
+pub use rejoin::{JoinTerms, Rejoin};
 use renames::{Renames, node_of};
 use serde::Serialize;
 
 use crate::Parsed;
 use crate::manifest::Manifest;
 use crate::topology::Topology;
-
-/// Settings that an instance reads only when it joins the group.
-const READ_ON_JOINING: [&str; 3] = ["guarantee", "failover_timeout", "standbys"];
 
 /// The current deployment.
 #[derive(Clone, Copy)]
@@ -259,9 +258,13 @@ pub fn plan(running: Option<Running<'_>>, proposal: Proposal<'_>) -> Plan {
     if let Some(running) = running {
         plan.is_unrelated = before.is_unrelated_to(&plan.ledger);
         plan.settings = files::edits(&old_file.settings, &new_file.settings);
-        let is_changed = |setting: &&str| plan.settings.iter().any(|edit| edit.key == *setting);
-        plan.rejoin_for =
-            READ_ON_JOINING.into_iter().filter(is_changed).map(String::from).collect();
+        let [now, next] = [&old_file, &new_file]
+            .map(|file| JoinTerms::written(|name| file.settings.get(name).cloned()));
+        let settings = now.rejoin_for(&next).into_iter().filter_map(|reason| match reason {
+            Rejoin::Setting(name) => Some(name.to_owned()),
+            _ => None,
+        });
+        plan.rejoin_for = settings.collect();
         plan.is_same = running.file == proposal.parsed.shipped()
             && plan.functions.is_empty()
             && plan.topics.is_empty()
@@ -277,7 +280,8 @@ impl Sides<'_> {
             let digest = self.proposal.digests.get(function.plugin).cloned().unwrap_or_default();
             plan.ledger.functions.insert(function.label.clone(), digest);
         }
-        let (old, new) = (&self.before.functions, &plan.ledger.functions);
+        let old = &self.before.functions;
+        let new = &plan.ledger.functions;
         for function in BTreeSet::from_iter(old.keys().chain(new.keys())) {
             let change = match (old.get(function), new.get(function)) {
                 (None, _) => Change::Added,
@@ -303,7 +307,8 @@ impl Sides<'_> {
         }
         for (node, _) in &self.old_file.nodes {
             if self.renames.new_name(node).is_none() {
-                let (node, change) = (node.clone(), Change::Removed);
+                let node = node.clone();
+                let change = Change::Removed;
                 plan.nodes.push(NodeChange { node, change, was: None, edits: Vec::new() });
             }
         }

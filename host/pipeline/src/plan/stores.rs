@@ -154,7 +154,8 @@ impl<'a> Sides<'a> {
         plan: &mut Plan,
     ) -> (StoreRecord, Fate, Vec<String>) {
         let label = &store.spec.label;
-        let (node, old_node) = (node_of(label), node_of(old_label));
+        let node = node_of(label);
+        let old_node = node_of(old_label);
         let is_alone = old_label != old_node && self.stands_alone(old_label);
         let discard = if is_alone { old_label } else { old_node };
         let mut notes = Vec::from_iter((label != old_label).then(|| format!("was `{old_label}`")));

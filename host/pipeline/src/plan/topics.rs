@@ -55,7 +55,8 @@ impl Sides<'_> {
             match old.filter(|(_, old)| !(must_drain && may_drop(old))) {
                 Some((old_label, old)) => {
                     leaving.remove(old_label);
-                    (record.name, record.is_mixed) = (old.name.clone(), is_mixed && !must_drain);
+                    record.name = old.name.clone();
+                    record.is_mixed = is_mixed && !must_drain;
                     drained.extend(must_drain.then_some((old_label, old, Change::Changed)));
                 }
                 None => {
@@ -89,7 +90,8 @@ impl Sides<'_> {
     }
 
     fn fed_by(&self, send: OperatorId) -> BTreeSet<String> {
-        let (operators, reached) = (&self.topology.operators, self.reached_from(&[send]));
+        let operators = &self.topology.operators;
+        let reached = self.reached_from(&[send]);
         let sinks = (0..operators.len()).filter(|&id| matches!(operators[id].op, Op::Sink(_)));
         let ends = self.topology.stores.iter().map(|store| store.owner).chain(sinks);
         ends.filter(|&id| reached[id]).map(|id| operators[id].node.clone()).collect()
@@ -179,8 +181,9 @@ impl Sides<'_> {
             TopicRole::Repartition { partitions } => partitions.unwrap_or(0),
             TopicRole::External => 0,
         };
-        let (key, value, has_window) =
-            (shape.key.name(), shape.value.name(), shape.window.is_some());
+        let key = shape.key.name();
+        let value = shape.value.name();
+        let has_window = shape.window.is_some();
         digest(&format!("{key} {value} {has_window} {partitioner} {partitions}"))
     }
 }

@@ -22,7 +22,8 @@ impl Item<'_> {
     pub fn format(self) -> Option<StatedFormat> {
         let name = |item: Item<'_>| item.choice(&FORMATS.map(|format| (format.name(), format)));
         if !self.is_map() {
-            let (settings, span) = (SchemaSettings::default(), self.value.span);
+            let settings = SchemaSettings::default();
+            let span = self.value.span;
             return Some(StatedFormat { value: name(self)?, settings, span });
         }
         let fields = self.fields(&[&["format"][..], &SETTINGS].concat())?;

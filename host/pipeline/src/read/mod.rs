@@ -138,7 +138,8 @@ fn http(item: Item<'_>) -> Option<Http> {
             fits_header.then(|| token.to_owned())
         })
     };
-    let (full, read_token) = (fields.read("token", token), fields.read("read_token", token));
+    let full = fields.read("token", token);
+    let read_token = fields.read("read_token", token);
     Some(Http { token: full, read_token, tls: fields.read("tls", tls) })
 }
 

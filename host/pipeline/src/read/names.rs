@@ -53,7 +53,8 @@ impl Names<'_> {
             };
             return item.fail(format!("unknown plugin `{plugin}`"), help);
         };
-        let (name, label) = (name.to_owned(), label.to_owned());
+        let name = name.to_owned();
+        let label = label.to_owned();
         Some(FunctionName { plugin: index, name, label, span: item.value.span })
     }
 

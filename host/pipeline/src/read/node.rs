@@ -111,7 +111,8 @@ fn options_of(key: &str) -> &'static [&'static str] {
 
 fn only_operation<'a>(entries: &[Item<'a>]) -> Option<Option<Item<'a>>> {
     let mut operations = entries.iter().copied().filter(|entry| is_operation(entry.key));
-    let (first, second) = (operations.next(), operations.next());
+    let first = operations.next();
+    let second = operations.next();
     if let (Some(first), Some(second)) = (first, second) {
         let help = if second.key == "key_by" && options_of(first.key).contains(&"group_by") {
             "did you mean `group_by`?".to_owned()

@@ -146,7 +146,8 @@ impl Names<'_> {
         let reads =
             fields.read("reads", |i| every(i.items().into_iter().map(|i| self.reference(i))));
         let ports = fields.get("ports").filter(|item| !item.items().is_empty()).and_then(ports);
-        let (stores, reads) = (stores.unwrap_or_default(), reads.unwrap_or_default());
+        let stores = stores.unwrap_or_default();
+        let reads = reads.unwrap_or_default();
         let mut seen: HashSet<_> = stores.iter().map(|s| &s.name).collect();
         if let Some(again) = reads.iter().find(|table| !seen.insert(&table.written)) {
             let message = format!("the processor would have two stores named `{}`", again.written);
@@ -175,7 +176,8 @@ fn within(item: Item<'_>) -> Option<Located<(i64, i64)>> {
     }
     let fields = item.fields(&["before", "after"])?;
     let [before, after] = ["before", "after"].map(|key| fields.require(key, "0s")?.millis());
-    let (before, after) = (before?, after?);
+    let before = before?;
+    let after = after?;
     let written = format!("{} before and {} after", before.written, after.written);
     Some(Located { written, ..item.located((before.value, after.value)) })
 }

@@ -61,7 +61,8 @@ impl Item<'_> {
         let kind = window_kind(self, &fields);
         let grace = fields.require("grace", "30s").and_then(Item::millis);
         let retention = fields.read("retention", Item::millis);
-        let (kind, grace) = (kind?, grace?);
+        let kind = kind?;
+        let grace = grace?;
         let (open, sum) = match kind.value {
             WindowKind::Hopping { size, .. } => (size, "the window's size plus `grace`"),
             WindowKind::Sliding { size } => (2 * size, "twice the window's size plus `grace`"),

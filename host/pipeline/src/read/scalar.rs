@@ -48,7 +48,8 @@ impl Item<'_> {
     }
 
     pub fn mebibytes(self, range: RangeInclusive<u64>) -> Option<u64> {
-        let (least, most) = (ByteSize::mib(*range.start()), ByteSize::mib(*range.end()));
+        let least = ByteSize::mib(*range.start());
+        let most = ByteSize::mib(*range.end());
         let expected = format!("a size from {least} to {most}, such as `256MiB`");
         self.parsed(&expected, |text| {
             text.parse().ok().filter(|size| (least..=most).contains(size)).map(|s: ByteSize| s.0)
@@ -106,7 +107,8 @@ pub fn parse_millis(text: &str) -> Option<i64> {
     if text == "0" {
         return Some(0);
     }
-    let (mut rest, mut total) = (text, 0_i64);
+    let mut rest = text;
+    let mut total = 0_i64;
     // Units must descend, so that a slip such as `5m5m` is not added up.
     let mut units = UNITS.iter();
     loop {

@@ -35,7 +35,8 @@ fn node_row(node: &NodeSummary) -> [String; 6] {
         list("to", &node.to),
     ];
     let does = does.into_iter().flatten().collect::<Vec<_>>().join("; ");
-    let (key, value) = (node.key_format.into(), node.value_format.into());
+    let key = node.key_format.into();
+    let value = node.value_format.into();
     [node.name.clone(), node.kind.into(), key, value, node.from.join(", "), does]
 }
 

@@ -54,7 +54,8 @@ impl Topology {
     pub fn unequal_sources(&self, existing: Existing<'_>) -> Vec<TopicId> {
         let mut unequal = Vec::new();
         for (id, stage) in self.stages.iter().enumerate().filter(|(_, stage)| !stage.global) {
-            let (mut stated, mut sources) = (None, Vec::new());
+            let mut stated = None;
+            let mut sources = Vec::new();
             for (_, topic) in self.inputs(stage) {
                 match self.topics[topic].role {
                     TopicRole::Repartition { partitions } => stated = stated.or(partitions),
@@ -132,6 +133,17 @@ impl Topology {
     /// The topics that a stage reads, each with its `Source` or `Receive`.
     pub fn inputs(&self, stage: &Stage) -> impl Iterator<Item = (OperatorId, TopicId)> {
         stage.operators.iter().filter_map(|&id| Some((id, self.operators[id].op.topic_read()?)))
+    }
+
+    /// The topics that the global stages read, or else those that the others read.
+    pub fn readers(&self, global: bool) -> impl Iterator<Item = (OperatorId, TopicId)> {
+        let stages = self.stages.iter().filter(move |stage| stage.global == global);
+        stages.flat_map(|stage| self.inputs(stage))
+    }
+
+    /// The topics that have a partition for `task`, each with the operator that reads it.
+    pub fn task_inputs(&self, layout: &Layout, task: u32) -> Vec<(OperatorId, TopicId)> {
+        self.readers(false).filter(|&(_, topic)| task < layout.topics[topic]).collect()
     }
 
     fn widest_input(&self, stage: &Stage, topics: &[u32]) -> u32 {

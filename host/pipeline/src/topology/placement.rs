@@ -140,8 +140,10 @@ impl Topology {
 
     /// Call once the stages are settled.
     pub(crate) fn group_keys(&mut self) {
-        let (stores, stage_of) = (self.keyed_stores(), self.stage_of_operators());
-        let (mut groups, mut numbers) = (Vec::new(), HashMap::new());
+        let stores = self.keyed_stores();
+        let stage_of = self.stage_of_operators();
+        let mut groups = Vec::new();
+        let mut numbers = HashMap::new();
         let mut keying = vec![Keying::default(); self.operators.len()];
         for (id, set) in self.placed_together(&stores) {
             let operator = &self.operators[id];
@@ -149,7 +151,8 @@ impl Topology {
                 groups.push(KeyGroup::new(stage_of[id], operator.shape.key));
                 groups.len() - 1
             });
-            let (group, send) = (&mut groups[number], self.send_before(id));
+            let group = &mut groups[number];
+            let send = self.send_before(id);
             keying[id].group = Some(number);
             let is_own = |&&it: &&StoreId| self.stores[it].owner == id && self.is_partitioned(it);
             group.stores.extend(stores[id].iter().filter(is_own));
@@ -166,14 +169,16 @@ impl Topology {
             }
         }
         self.mark_spellings(&stores, &mut keying);
-        (self.key_groups, self.keying) = (groups, keying);
+        self.key_groups = groups;
+        self.keying = keying;
     }
 
     /// The operators whose input must lie where its keys belong, each with the set of those that
     /// it must agree with.
     fn placed_together(&self, stores: &[BTreeSet<StoreId>]) -> Vec<(OperatorId, usize)> {
         let operators = &self.operators;
-        let (mut is_placed, mut sets) = (vec![false; stores.len()], Groups::new(stores.len()));
+        let mut is_placed = vec![false; stores.len()];
+        let mut sets = Groups::new(stores.len());
         for (id, operator) in operators.iter().enumerate().rev() {
             let stores = stores[id].iter().filter(|&&store| self.is_partitioned(store));
             let owners: Vec<_> = stores.map(|&store| self.stores[store].owner).collect();

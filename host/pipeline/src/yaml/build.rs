@@ -97,7 +97,8 @@ impl<'a> Builder<'a> {
     }
 
     fn value(&mut self, event: Event<'a>, span: Span, depth: usize) -> Option<Value> {
-        let (weight_before, deepest_before) = (self.weight, self.deepest);
+        let weight_before = self.weight;
+        let deepest_before = self.deepest;
         self.deepest = 0;
         self.grow(VALUE_WEIGHT, depth, span)?;
         let anchor = event.anchor_id();
@@ -116,7 +117,8 @@ impl<'a> Builder<'a> {
         };
         let value = Value { span, kind };
         if let Some(anchor) = anchor {
-            let (weight, height) = (self.weight - weight_before, self.deepest - depth);
+            let weight = self.weight - weight_before;
+            let height = self.deepest - depth;
             self.anchors.insert(anchor, Anchored { value: value.clone(), weight, height });
         }
         self.deepest = self.deepest.max(deepest_before);
@@ -177,7 +179,8 @@ impl<'a> Builder<'a> {
     }
 
     fn map(&mut self, depth: usize) -> Option<Kind> {
-        let (mut entries, mut inherited) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut inherited = Vec::new();
         let mut keys = HashSet::new();
         while let Some(Value { span: key_span, kind }) = self.child(depth)? {
             let Kind::Scalar { text: key, plain } = kind else {

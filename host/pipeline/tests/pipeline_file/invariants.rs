@@ -27,7 +27,8 @@ pub fn check(topology: &Topology) {
 
     for (stage, members) in topology.stages.iter().enumerate() {
         for (position, &id) in members.operators.iter().enumerate() {
-            let (operator, so_far) = (&topology.operators[id], &members.operators[..=position]);
+            let operator = &topology.operators[id];
+            let so_far = &members.operators[..=position];
             check_inputs(topology, operator, &so_far[..position]);
             check_stores(topology, id, stage, so_far);
             assert!(operator.shape.window.is_none_or(|window| so_far.contains(&window.closed_by)));

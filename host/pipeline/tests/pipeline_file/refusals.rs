@@ -84,7 +84,8 @@ fn a_changed_key_is_refused_however_far_upstream() {
 
 #[test]
 fn a_merge_may_gain_and_lose_inputs() {
-    let (one, two) = ("n: { from: s, count: {} }", "n: { from: [s, k], count: {} }");
+    let one = "n: { from: s, count: {} }";
+    let two = "n: { from: [s, k], count: {} }";
     kept(one, &format!("{BY_ID}\n{two}"));
     kept(&format!("{BY_ID}\n{two}"), one);
 }
@@ -184,7 +185,8 @@ fn every_version_that_may_be_stored_needs_migrate() {
 fn finish_may_not_change_how_an_accumulator_is_encoded() {
     let add = |format: &str| format!("n: {{ from: s, aggregate: p.add, value_format: {format} }}");
     let [mut json, mut text] = ["json", "string"].map(|format| History::new(&add(format)));
-    (json.traits.finish, text.traits.finish) = (true, true);
+    json.traits.finish = true;
+    text.traits.finish = true;
     assert_eq!(fate(&json.plan(&add("json"), &[]), "n"), Fate::Kept);
     assert_refused(&text.plan(&add("string"), &[]), "accumulator", "--discard-state n");
 }

@@ -7,8 +7,10 @@ use crate::support::{Plan, file, parse, refused};
 /// Each codec as `OPERATOR TOPIC PART FORMAT FILE`.
 fn codecs(plan: &Plan) -> Vec<String> {
     let describe = |codec: &weir_pipeline::topology::Codec| {
-        let (operator, topic) = (&plan.0.operators[codec.operator], &plan.0.topics[codec.topic]);
-        let (part, format) = (codec.part.name(), codec.format.name());
+        let operator = &plan.0.operators[codec.operator];
+        let topic = &plan.0.topics[codec.topic];
+        let part = codec.part.name();
+        let format = codec.format.name();
         let file = codec.settings.file.as_deref().unwrap_or("-");
         format!("{} {} {part} {format} {file}", operator.key, topic.name)
     };

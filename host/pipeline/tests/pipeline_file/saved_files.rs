@@ -15,7 +15,8 @@ nodes:
 
 #[track_caller]
 fn assert_same_as_clean(bytes: impl AsRef<[u8]>) {
-    let (clean, other) = (parse(CLEAN).unwrap(), parse(bytes).unwrap());
+    let clean = parse(CLEAN).unwrap();
+    let other = parse(bytes).unwrap();
     assert_eq!(other.pipeline().topology, clean.pipeline().topology);
 }
 
@@ -26,9 +27,11 @@ fn encodings_and_line_ends_change_nothing() {
     assert_same_as_clean(CLEAN.trim_end());
     assert_same_as_clean(format!("\u{feff}{CLEAN}"));
     assert_same_as_clean(format!("%YAML 1.2\n---\n\n{CLEAN}\n...\n---\n"));
-    for text in [format!("\u{feff}{windows}"), windows] {
-        assert_same_as_clean(Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)));
-        assert_same_as_clean(Vec::from_iter(text.encode_utf16().flat_map(u16::to_be_bytes)));
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let marked = Vec::from_iter(format!("\u{feff}{windows}").encode_utf16().flat_map(order));
+        assert_same_as_clean(&marked);
+        let unmarked = parse(&marked[2..]).err().unwrap().to_string();
+        assert!(unmarked.contains("save it as plain text in UTF-8"), "{unmarked}");
     }
 }
 

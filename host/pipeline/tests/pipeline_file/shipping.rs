@@ -105,7 +105,9 @@ fn a_plan_reads_well_as_text_and_as_json() {
         gone: { from: s, count: {}, group_by: p.key }";
     let mut history = History::new(before);
     assert!(history.plan(before, &[]).changes_nothing());
-    (history.digest, history.version, history.traits.migrate) = ("new".into(), 1, true);
+    history.digest = "new".into();
+    history.version = 1;
+    history.traits.migrate = true;
     let after = "total: { from: s, aggregate: p.add, to: b, was: old }
         largest: { from: s, reduce: q.max }
         ^standbys: 1";

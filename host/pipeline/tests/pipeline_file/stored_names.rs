@@ -152,7 +152,8 @@ fn a_migration_drains_the_topics_behind_it_but_none_before_it() {
     let file = "a: { from: s, aggregate: p.add, group_by: { field: x } }
         b: { from: a, count: {}, group_by: { field: y } }";
     let mut history = History::new(file);
-    (history.version, history.traits.migrate) = (1, true);
+    history.version = 1;
+    history.traits.migrate = true;
     assert_eq!(drains(&history.deploy(file, &[])), [("app.b.repartition", false)]);
     assert_eq!(drains(&history.deploy(file, &[])), []);
 }

@@ -7,9 +7,8 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::Context;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
-
-use crate::Error;
-use crate::broker::{self, KAFKA_VERSION, Listener, Options, Property, Topic};
+use weir_common::Error;
+use weir_devtools::broker::{self, KAFKA_VERSION, Listener, Options, Property, Topic};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:
@@ -40,7 +39,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<(), Error> {
     let Args { nodes, port, dir, topics, listeners, properties, jvm_options } = args;
-    let (stop, revive) = (stop_on_signals()?, Arc::new(AtomicBool::new(false)));
+    let stop = stop_on_signals()?;
+    let revive = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(SIGUSR1, Arc::clone(&revive)).context("cannot handle signals")?;
     let options =
         Options { nodes, port, directory: dir, listeners, properties, topics, jvm_options };

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use weir_common::Error;
+use weir_devtools::build;
+
 use super::report::print;
-use crate::Error;
-use crate::tooling::build;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

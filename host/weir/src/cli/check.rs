@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use serde_json::json;
+use weir_application::{Application, LoadFailure};
+use weir_common::Error;
+use weir_librdkafka::check_properties;
 
 use super::report::print;
-use crate::Error;
-use crate::application::{Application, Refusal};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -24,15 +25,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Error> {
-    match Application::check(&args.file) {
+    match Application::load(&args.file, check_properties) {
         Ok(application) if args.json => print(&format!("{:#}\n", json!(application.summary()))),
         Ok(application) if args.mermaid => print(application.parsed().flowchart()),
         Ok(application) => print(&application.summary().to_string()),
         Err(refusal) => {
             if args.json {
                 let errors = match &refusal {
-                    Refusal::Mistakes(mistakes) => json!(mistakes.items()),
-                    Refusal::Unreadable(message) => {
+                    LoadFailure::Mistakes(mistakes) => json!(mistakes.items()),
+                    LoadFailure::Unreadable(message) => {
                         json!([{ "file": args.file.display().to_string(), "message": message }])
                     }
                 };

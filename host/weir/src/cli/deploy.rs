@@ -6,19 +6,20 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use serde_json::json;
+use weir_application::{Application, LocalFile};
+use weir_common::Error;
+use weir_kafka::Cluster;
+use weir_librdkafka::{Kafka, check_properties};
 use weir_pipeline::config::Pipeline;
+use weir_runtime::RuntimeError;
+use weir_runtime::deployment_log::DeploymentLog;
+use weir_runtime::deployment_log::history::History;
+use weir_runtime::deployment_log::message::Origin;
+use weir_runtime::rollout::command::{Command, DEFAULT_TIMEOUT, Ending, InstanceProgress};
+use weir_runtime::rollout::draft::{Checked, Draft};
+use weir_runtime::sys::CancelToken;
 
 use super::report::print;
-use crate::application::package::LocalFile;
-use crate::kafka::Kafka;
-use crate::runtime::deploy::command::{Command, DEFAULT_TIMEOUT, Ending, Progress};
-use crate::runtime::deploy::draft::{Checked, Draft};
-use crate::runtime::deploy::history::History;
-use crate::runtime::deploy::log::Log;
-use crate::runtime::deploy::message::Origin;
-use crate::runtime::patience::{Patience, Setback};
-use crate::runtime::ports::Cluster;
-use crate::{Application, Error};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -61,46 +62,49 @@ pub struct Options {
     pub json: bool,
 }
 
-type Drafter<'a> = &'a dyn Fn(&History, &dyn Cluster, &Patience) -> Result<Draft, Setback>;
+type Drafter<'a> = &'a dyn Fn(&History, &dyn Cluster, &CancelToken) -> Result<Draft, RuntimeError>;
 
 pub fn run(args: DeployArgs) -> Result<(), Error> {
-    deploy(&Application::load(&args.file)?, &args.options)
+    deploy(&Application::load(&args.file, check_properties)?, &args.options)
 }
 
 pub fn deploy(application: &Application, options: &Options) -> Result<(), Error> {
-    carry_out(application.pipeline(), options, &|history, cluster, patience| {
-        Draft::new(application, Origin::Deploy, &options.discard_state, history, cluster, patience)
+    carry_out(application.pipeline(), options, &|history, cluster, cancel| {
+        Draft::new(application, Origin::Deploy, &options.discard_state, history, cluster, cancel)
     })
 }
 
 pub fn roll_back(args: RollbackArgs) -> Result<(), Error> {
-    let file = LocalFile::without_plugins(&args.file)?;
-    carry_out(file.pipeline(), &args.options, &|history, cluster, patience| {
-        Draft::rollback(&file, args.to, &args.options.discard_state, history, cluster, patience)
+    let file = LocalFile::without_plugins(&args.file, check_properties)?;
+    carry_out(file.pipeline(), &args.options, &|history, cluster, cancel| {
+        Draft::rollback(&file, args.to, &args.options.discard_state, history, cluster, cancel)
     })
 }
 
 pub fn connect(pipeline: &Pipeline) -> Result<Arc<dyn Cluster>, Error> {
-    Ok(Arc::new(Kafka::new(pipeline).map_err(Setback::Misfit)?))
+    Ok(Arc::new(Kafka::new(pipeline).map_err(RuntimeError::FixPipeline)?))
 }
 
 fn carry_out(pipeline: &Pipeline, options: &Options, drafter: Drafter<'_>) -> Result<(), Error> {
-    let (cluster, patience) = (connect(pipeline)?, Patience::of_a_command());
+    let cluster = connect(pipeline)?;
+    let cancel = CancelToken::for_command();
     let plan = |history: &History| {
-        let draft = drafter(history, &*cluster, &patience)?;
-        let checked = draft.check(history, &*cluster, &patience);
+        let draft = drafter(history, &*cluster, &cancel)?;
+        let checked = draft.check(history, &*cluster, &cancel);
         show_plan(draft, checked, options)
     };
     if options.dry_run {
-        let (draft, checked) = plan(&Log::read(&pipeline.application, &*cluster, &patience)?)?;
+        let (draft, checked) =
+            plan(&DeploymentLog::read(&pipeline.application, &*cluster, &cancel)?)?;
         return show_json(&draft, &checked.rejoin_for, None, None, options);
     }
-    let mut command = Command::start(pipeline, &cluster, &patience)?;
+    let mut command = Command::start(pipeline, &cluster, &cancel)?;
     let outcome = (|| {
         let waiting = || tracing::info!("waiting for a deployment that is under way");
         let (draft, checked) = plan(command.history(waiting)?)?;
-        let (timeout, mut heading) = (options.timeout.unwrap_or(DEFAULT_TIMEOUT), "\nInstances\n");
-        let mut report = |instance: &str, progress: &Progress| {
+        let timeout = options.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let mut heading = "\nInstances\n";
+        let mut report = |instance: &str, progress: &InstanceProgress| {
             if !options.json {
                 // The deployment goes on whether or not anyone reads of it.
                 drop(print(&format!("{}  {instance}  {progress}\n", std::mem::take(&mut heading))));
@@ -115,7 +119,7 @@ fn carry_out(pipeline: &Pipeline, options: &Options, drafter: Drafter<'_>) -> Re
 
 fn show_plan(
     draft: Draft,
-    checked: Result<Checked, Setback>,
+    checked: Result<Checked, RuntimeError>,
     options: &Options,
 ) -> Result<(Draft, Checked), Error> {
     if !options.json {
@@ -123,9 +127,9 @@ fn show_plan(
     }
     let checked = match checked {
         Ok(checked) => checked,
-        Err(setback) => {
-            show_json(&draft, &[], None, Some(&setback.to_string()), options)?;
-            return Err(setback.into());
+        Err(error) => {
+            show_json(&draft, &[], None, Some(&error.to_string()), options)?;
+            return Err(error.into());
         }
     };
     for reason in checked.rejoin_for.iter().filter(|_| !options.json) {
@@ -147,7 +151,12 @@ fn show_ending(
         return Err(anyhow!("{error}").into());
     }
     let number = draft.plan.deployment;
-    match ending.instances.values().filter(|progress| **progress == Progress::Running).count() {
+    match ending
+        .instances
+        .values()
+        .filter(|progress| **progress == InstanceProgress::Running)
+        .count()
+    {
         _ if options.json => Ok(()),
         0 => print(&format!(
             "\nDeployment {number} is active. The next instance to start runs it.\n"

@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 
 use serde_json::json;
+use weir_application::LocalFile;
+use weir_common::Error;
+use weir_librdkafka::check_properties;
+use weir_runtime::deployment_log::DeploymentLog;
+use weir_runtime::deployment_log::listing::Listing;
+use weir_runtime::sys::CancelToken;
 
 use super::deploy::connect;
 use super::report::print;
-use crate::Error;
-use crate::application::package::LocalFile;
-use crate::runtime::deploy::listing::Listing;
-use crate::runtime::deploy::log::Log;
-use crate::runtime::patience::Patience;
 
 const DIGEST_SHOWN: usize = 12;
 
@@ -26,9 +27,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Error> {
-    let file = LocalFile::without_plugins(&args.file)?;
+    let file = LocalFile::without_plugins(&args.file, check_properties)?;
     let application = &file.pipeline().application;
-    let history = Log::read(application, &*connect(file.pipeline())?, &Patience::of_a_command())?;
+    let history =
+        DeploymentLog::read(application, &*connect(file.pipeline())?, &CancelToken::for_command())?;
     let listing = Listing::of(&history);
     if args.json {
         return print(&format!("{:#}\n", json!(listing)));
@@ -41,7 +43,8 @@ pub fn run(args: Args) -> Result<(), Error> {
     rows.iter().try_for_each(|row| {
         let components = row.components.iter().map(|(name, it)| format!("{name}:{}", short(it)));
         let components = components.collect::<Vec<_>>().join(" ");
-        let (number, origin) = (row.number.to_string(), row.origin.to_string());
+        let number = row.number.to_string();
+        let origin = row.origin.to_string();
         print(&line([&number, row.state, &row.time, &origin, short(&row.digest), &components]))
     })
 }

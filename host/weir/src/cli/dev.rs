@@ -9,19 +9,22 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use tempfile::TempDir;
+use weir_application::{Application, LocalFile};
+use weir_common::Error;
+use weir_devtools::broker;
+use weir_devtools::dev::Project;
+use weir_kafka::{Cluster, KafkaError, NewTopic};
 use weir_pipeline::topology::{TopicRole, Topology};
+use weir_runtime::RuntimeError;
+use weir_runtime::deployment_log::DeploymentLog;
+use weir_runtime::deployment_log::message::Origin;
+use weir_runtime::instance::InstanceHandle;
+use weir_runtime::rollout::draft::Draft;
+use weir_runtime::sys::CancelToken;
 
 use super::deploy;
 use super::report::print;
-use crate::application::package::LocalFile;
-use crate::runtime::deploy::draft::Draft;
-use crate::runtime::deploy::log::Log;
-use crate::runtime::deploy::message::Origin;
-use crate::runtime::patience::{Patience, Setback};
-use crate::runtime::ports::{Cluster, Fault, NewTopic};
-use crate::runtime::view::Showcase;
-use crate::tooling::dev::Project;
-use crate::{Application, Error, RunOptions, broker, registry};
+use crate::run::{RunOptions, run_instance};
 
 const READY_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -46,7 +49,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Error> {
-    registry::keep_drafts();
+    weir_registry::keep_drafts();
     let mut project = Project::new(&args.file)?;
     // Kafka takes seconds to start, so what can fail without it goes first.
     project.load(&format!("127.0.0.1:{}", args.port))?;
@@ -65,22 +68,22 @@ pub fn run(args: Args) -> Result<(), Error> {
     };
     let mut outcome = Ok(());
     broker::run(&options, &stop, &AtomicBool::new(false), |kafka| {
-        let session = Session { args: &args, kafka: kafka.to_string(), stop: &stop };
-        outcome = session.run(&mut project);
+        let dev_loop = DevLoop { args: &args, kafka: kafka.to_string(), stop: &stop };
+        outcome = dev_loop.run(&mut project);
         stop.store(true, Ordering::Relaxed);
         Ok(())
     })?;
     outcome
 }
 
-struct Session<'a> {
+struct DevLoop<'a> {
     args: &'a Args,
     /// The broker's address.
     kafka: String,
     stop: &'a Arc<AtomicBool>,
 }
 
-impl Session<'_> {
+impl DevLoop<'_> {
     fn run(&self, project: &mut Project) -> Result<(), Error> {
         let first = project.load(&self.kafka)?;
         self.deploy(&first, None)?;
@@ -91,12 +94,13 @@ impl Session<'_> {
             .state_dir(state.path())
             .deploy(false)
             .stop_when(Arc::clone(self.stop));
-        let (mut file, showcase) = (LocalFile::from(first), OnceLock::new());
+        let mut file = LocalFile::from(first);
+        let handle = OnceLock::new();
         file.is_watched = true;
         thread::scope(|scope| {
-            let instance = scope.spawn(|| file.run_observed(options, &showcase));
+            let instance = scope.spawn(|| run_instance(&file, options, &handle));
             // On a thread, since it may take a save to get the instance ready.
-            scope.spawn(|| self.announce(&showcase));
+            scope.spawn(|| self.announce(&handle));
             let is_over = || instance.is_finished() || self.stop.load(Ordering::Relaxed);
             let followed = self.follow(project, &file.pipeline().application, last, is_over);
             self.stop.store(true, Ordering::Relaxed);
@@ -104,15 +108,16 @@ impl Session<'_> {
         })
     }
 
-    fn announce(&self, showcase: &OnceLock<Arc<Showcase>>) {
-        while !showcase.get().and_then(|it| it.view.read().clone()).is_some_and(|it| it.is_ready())
-        {
+    fn announce(&self, handle: &OnceLock<Arc<InstanceHandle>>) {
+        while !handle.get().and_then(|it| it.view()).is_some_and(|it| it.is_ready()) {
             if self.stop.load(Ordering::Relaxed) {
                 return;
             }
             thread::sleep(READY_INTERVAL);
         }
-        let (kafka, listen, file) = (&self.kafka, self.args.listen, self.args.file.display());
+        let kafka = &self.kafka;
+        let listen = self.args.listen;
+        let file = self.args.file.display();
         // The instance runs whether or not anyone reads of it.
         drop(print(&format!(
             "\nReady. Kafka is at {kafka}, and weir at {listen}.\n\
@@ -149,19 +154,19 @@ impl Session<'_> {
     /// `last` is the digest of what the save before this one deployed.
     fn deploy(&self, application: &Application, last: Option<String>) -> Result<(), Error> {
         let pipeline = application.pipeline();
-        let (cluster, patience) = (deploy::connect(pipeline)?, Patience::of_a_command());
-        let history = Log::read(&pipeline.application, &*cluster, &patience)?;
+        let cluster = deploy::connect(pipeline)?;
+        let cancel = CancelToken::for_command();
+        let history = DeploymentLog::read(&pipeline.application, &*cluster, &cancel)?;
         let digest = application.package().digest();
         let is_running = history.current().is_some_and(|it| it.package == digest);
         if !is_running && last == Some(digest) {
             return print("\nNothing has changed, so the rollback or other deployment stays.\n");
         }
-        let plan =
-            Draft::new(application, Origin::Deploy, &[], &history, &*cluster, &patience)?.plan;
+        let plan = Draft::new(application, Origin::Deploy, &[], &history, &*cluster, &cancel)?.plan;
         if is_running && plan.changes_nothing() {
             return print("\nNothing has changed from what is running.\n");
         }
-        self.create_topics(&pipeline.topology, &*cluster, &patience)?;
+        self.create_topics(&pipeline.topology, &*cluster, &cancel)?;
 
         let discards: Vec<_> = plan.refusals.into_iter().filter_map(|it| it.discard).collect();
         let needs_flag = !discards.is_empty() && !self.args.allow_discard;
@@ -178,8 +183,8 @@ impl Session<'_> {
         &self,
         topology: &Topology,
         cluster: &dyn Cluster,
-        patience: &Patience,
-    ) -> Result<(), Setback> {
+        cancel: &CancelToken,
+    ) -> Result<(), RuntimeError> {
         let topics = topology.topics.iter().filter(|topic| topic.role == TopicRole::External);
         for name in topics.map(|topic| &topic.name) {
             let topic = NewTopic {
@@ -188,10 +193,10 @@ impl Session<'_> {
                 replication_factor: None,
                 settings: Default::default(),
             };
-            patience.retry(|| cluster.create(&topic))?;
+            cancel.retry(|| cluster.create(&topic))?;
             // The broker tells of a new topic only a moment later.
-            patience.retry(|| match cluster.describe(&[name])?.is_empty() {
-                true => Err(Fault::Transient(format!("topic `{name}` does not exist yet"))),
+            cancel.retry(|| match cluster.describe(&[name])?.is_empty() {
+                true => Err(KafkaError::Retriable(format!("topic `{name}` does not exist yet"))),
                 false => Ok(()),
             })?;
         }

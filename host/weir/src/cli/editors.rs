@@ -2,10 +2,10 @@
 
 use clap::CommandFactory;
 use clap_complete::Shell;
+use weir_common::Error;
 
 use super::Cli;
 use super::report::print;
-use crate::Error;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:

@@ -3,8 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use tracing_subscriber::EnvFilter;
-
-use crate::{Error, progress};
+use weir_common::{Error, progress};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -31,7 +30,8 @@ pub fn last_words(format: Format, error: &Error) {
     match format {
         Format::Text => eprintln!("{error}"),
         Format::Json => {
-            let (timestamp, message) = (jiff::Timestamp::now().to_string(), error.to_string());
+            let timestamp = jiff::Timestamp::now().to_string();
+            let message = error.to_string();
             let line =
                 serde_json::json!({ "timestamp": timestamp, "level": "ERROR", "message": message });
             eprintln!("{line}");

@@ -22,8 +22,7 @@ mod topics;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-
-use crate::Error;
+use weir_common::Error;
 
 /// Stateful stream processing on Apache Kafka, with your code in WebAssembly.
 #[derive(Parser)]

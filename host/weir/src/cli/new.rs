@@ -4,9 +4,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
-
-use crate::Error;
-use crate::tooling::new;
+use weir_common::Error;
+use weir_devtools::new;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:

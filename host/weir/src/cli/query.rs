@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use weir_common::Error;
 
 use super::remote::{self, Remote};
 use super::report::{print, print_part};
-use crate::Error;
 
 const PAGE: u64 = 1000;
 
@@ -131,7 +131,9 @@ fn print_pages(
     limit: Option<u64>,
     json: bool,
 ) -> Result<(), Error> {
-    let (mut left, mut cursor, mut stale) = (limit.unwrap_or(u64::MAX), Some(String::new()), false);
+    let mut left = limit.unwrap_or(u64::MAX);
+    let mut cursor = Some(String::new());
+    let mut stale = false;
     while let Some(from) = cursor.filter(|_| left > 0) {
         let paging = [("limit", left.min(PAGE).to_string()), ("cursor", from)];
         let page: Page = remote.get(path, &[parameters, &paging[..]].concat())?;
@@ -139,7 +141,8 @@ fn print_pages(
         if !print_part(&lines.collect::<String>())? {
             break;
         }
-        (left, cursor) = (left.saturating_sub(page.items.len() as u64), page.cursor);
+        left = left.saturating_sub(page.items.len() as u64);
+        cursor = page.cursor;
         stale |= page.stale;
     }
     note_staleness(stale);

@@ -8,9 +8,8 @@ use anyhow::anyhow;
 use reqwest::blocking::{Client, ClientBuilder, Response};
 use reqwest::{StatusCode, Url};
 use serde::de::DeserializeOwned;
-
-use crate::Error;
-use crate::http::client::{self, Trust};
+use weir_common::Error;
+use weir_http::client::{self, Trust};
 
 /// Longer than an instance takes over any request.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -69,7 +68,8 @@ impl Options {
 impl Remote {
     /// A 200, whose body is yet to be read.
     pub fn open(&self, path: &[&str], query: &[(&str, String)]) -> Result<Response, Error> {
-        let (mut url, give_up_at) = (self.base.clone(), Instant::now() + self.wait);
+        let mut url = self.base.clone();
+        let give_up_at = Instant::now() + self.wait;
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
         }

@@ -3,8 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Context;
-
-use crate::Error;
+use weir_common::Error;
 
 pub fn print(report: &str) -> Result<(), Error> {
     print_part(report).map(drop)

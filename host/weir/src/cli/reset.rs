@@ -5,14 +5,15 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
 use serde_json::json;
+use weir_application::LocalFile;
+use weir_common::Error;
+use weir_devtools::files::timestamp;
+use weir_librdkafka::{Kafka, check_properties};
+use weir_runtime::RuntimeError;
+use weir_runtime::reset::{Changes, Reset, Start, Target};
+use weir_runtime::sys::CancelToken;
 
 use super::report::print;
-use crate::Error;
-use crate::application::package::LocalFile;
-use crate::files::timestamp;
-use crate::kafka::Kafka;
-use crate::runtime::patience::{Patience, Setback};
-use crate::runtime::reset::{Changes, Reset, Start, Target};
 
 /// Before 1973, and so more likely seconds than milliseconds.
 const SUSPECT_MS: std::ops::Range<i64> = 1_000_000_000..100_000_000_000;
@@ -37,11 +38,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Error> {
-    let file = LocalFile::without_plugins(&args.file)?;
+    let file = LocalFile::without_plugins(&args.file, check_properties)?;
     let pipeline = file.pipeline();
-    let cluster = Kafka::new(pipeline).map_err(Setback::Misfit)?;
-    let patience = Patience::of_a_command();
-    let reset = Reset { pipeline, cluster: &cluster, patience: &patience, to: args.to };
+    let cluster = Kafka::new(pipeline).map_err(RuntimeError::FixPipeline)?;
+    let cancel = CancelToken::for_command();
+    let reset = Reset { pipeline, cluster: &cluster, cancel: &cancel, to: args.to };
     let changes = reset.preview()?;
     if !args.yes {
         confirm(&pipeline.application, &changes)?;

@@ -3,12 +3,15 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use clap::ArgGroup;
+use weir_application::{Application, LocalFile};
+use weir_common::Error;
+use weir_devtools::files;
+use weir_librdkafka::check_properties;
 
-use crate::application::package::LocalFile;
-use crate::run::DEFAULT_STATE_DIR;
-use crate::{Application, Error, RunOptions, files};
+use crate::run::{DEFAULT_STATE_DIR, RunOptions, run_instance};
 
 const MOST_WORKERS: usize = 1024;
 
@@ -53,12 +56,16 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<(), Error> {
     if !args.files.input.is_empty() {
-        return files::run(&Application::load(&args.file)?, args.files, args.workers.get());
+        return files::run(
+            &Application::load(&args.file, check_properties)?,
+            args.files,
+            args.workers.get(),
+        );
     }
     // RocksDB would let every user read its files.
     // SAFETY: this sets a mask of the process, and touches no memory.
     unsafe { libc::umask(0o077) };
-    let file = LocalFile::load(&args.file)?;
+    let file = LocalFile::load(&args.file, check_properties)?;
     let options = RunOptions::default()
         .deploy(!args.no_deploy)
         .listen(args.listen)
@@ -66,7 +73,8 @@ pub fn run(args: Args) -> Result<(), Error> {
         .state_dir(args.state_dir)
         .workers(args.workers);
     let options = args.advertise.into_iter().fold(options, RunOptions::advertise);
-    file.run(args.instance_id.into_iter().fold(options, RunOptions::instance_id))
+    let options = args.instance_id.into_iter().fold(options, RunOptions::instance_id);
+    run_instance(&file, options, &OnceLock::new())
 }
 
 pub(super) fn address(text: &str) -> Result<SocketAddr, String> {

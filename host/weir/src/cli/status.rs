@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 
 use serde_json::Value;
+use weir_common::Error;
+use weir_runtime::telemetry::retention;
 
 use super::remote;
 use super::report::print;
-use crate::Error;
-use crate::runtime::retention;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:
@@ -73,7 +73,8 @@ fn expiring(status: &Value) -> impl Iterator<Item = String> {
     entries.sort_by_key(|it| (it["topic"].as_str(), Reverse(it["age_ms"].as_i64())));
     entries.dedup_by_key(|it| it["topic"].as_str());
     entries.into_iter().filter_map(|it| {
-        let (retention_ms, age_ms) = (it["retention_ms"].as_i64()?, it["age_ms"].as_i64()?);
+        let retention_ms = it["retention_ms"].as_i64()?;
+        let age_ms = it["age_ms"].as_i64()?;
         Some(retention::describe(&cell(&it["topic"]), retention_ms, age_ms))
     })
 }
@@ -102,15 +103,17 @@ fn notes(status: &Value) -> Vec<String> {
     }));
     notes.extend(expiring(status));
     for task in each(&status["tasks"]) {
-        let (number, restore) = (&task["task"], &task["restore"]);
+        let number = &task["task"];
+        let restore = &task["restore"];
         if let (Some(done), Some(total)) = (restore["done"].as_f64(), restore["total"].as_f64()) {
-            let (percent, source) =
-                ((100.0 * done / total.max(1.0)).floor(), cell(&restore["source"]));
+            let percent = (100.0 * done / total.max(1.0)).floor();
+            let source = cell(&restore["source"]);
             notes.push(format!("Task {number} has restored {percent}% from {source}."));
         }
     }
     notes.extend(each(&status["windows"]).map(|windows| {
-        let (store, partition) = (cell(&windows["store"]), &windows["held_by"]);
+        let store = cell(&windows["store"]);
+        let partition = &windows["held_by"];
         let time = windows["closed_before"].as_i64().map(jiff::Timestamp::from_millisecond);
         match time.and_then(Result::ok) {
             Some(time) => format!(

@@ -5,10 +5,10 @@ use std::io::{BufRead, BufReader};
 
 use anyhow::{Context, anyhow};
 use serde_json::value::RawValue;
+use weir_common::Error;
 
 use super::report::print_part;
 use super::{remote, status};
-use crate::Error;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -43,7 +43,8 @@ pub fn run(args: Args) -> Result<(), Error> {
     let stream = remote.open(&["v1", "nodes", &args.node, "tap"], &query)?;
     halts.iter().for_each(|halt| tracing::warn!("{halt}"));
     tracing::info!("following `{}`", args.node);
-    let (mut lines, mut shown) = (BufReader::new(stream).lines(), 0);
+    let mut lines = BufReader::new(stream).lines();
+    let mut shown = 0;
     while args.limit.is_none_or(|limit| shown < limit) {
         let Some(Ok(line)) = lines.next() else {
             return Err(anyhow!("the instance has gone; any other can be given with --url").into());

@@ -4,9 +4,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::anyhow;
-
-use crate::Error;
-use crate::testing::{self, Outcome};
+use weir_common::Error;
+use weir_devtools::testing::{self, Outcome};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -5,20 +5,21 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use serde_json::json;
+use weir_application::Application;
+use weir_common::Error;
+use weir_kafka::Operation::{self, Alter, Create, Delete};
+use weir_kafka::{Acl, Cluster, Pattern, Resource, TopicInfo, TopicSettings};
+use weir_librdkafka::{Kafka, check_properties};
 use weir_pipeline::config::Pipeline;
 use weir_pipeline::topology::Layout;
+use weir_runtime::RuntimeError;
+use weir_runtime::deployment_log::DeploymentLog;
+use weir_runtime::deployment_log::message::Origin;
+use weir_runtime::rollout::draft::Draft;
+use weir_runtime::sys::CancelToken;
+use weir_runtime::topics::{self, Fitted, PREFERENCES, Replication, acl};
 
 use super::report::print;
-use crate::kafka::Kafka;
-use crate::runtime::acl::Operation::{Alter, Create, Delete};
-use crate::runtime::acl::{self, Acl, Operation, Pattern, Resource};
-use crate::runtime::deploy::draft::Draft;
-use crate::runtime::deploy::log::Log;
-use crate::runtime::deploy::message::Origin;
-use crate::runtime::internal::{self, Fitted, PREFERENCES, Replication};
-use crate::runtime::patience::{Patience, Setback};
-use crate::runtime::ports::{Cluster, TopicInfo, TopicSettings};
-use crate::{Application, Error};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -85,32 +86,32 @@ struct Facts {
 }
 
 pub fn run(args: Args) -> Result<(), Error> {
-    let application = Application::load(&args.file)?;
-    let cluster = Kafka::new(application.pipeline()).map_err(Setback::Misfit)?;
+    let application = Application::load(&args.file, check_properties)?;
+    let cluster = Kafka::new(application.pipeline()).map_err(RuntimeError::FixPipeline)?;
     let next = as_next_deployment(&application, &args.discard_state, &cluster);
     let mut pipeline = next.as_ref().map_or(application.pipeline(), |it| &it.pipeline).clone();
     let mut facts = next.and_then(|fitted| Facts::ask(&pipeline, fitted.layout, &cluster));
     if args.create || args.adopt {
         let layout = facts?.layout;
-        let mut wanted = internal::all(&pipeline, &layout);
+        let mut wanted = topics::all(&pipeline, &layout);
         // An application that may create them does so when it needs them.
-        let spare = internal::for_rerouting(&pipeline, &layout).into_iter();
+        let spare = topics::for_rerouting(&pipeline, &layout).into_iter();
         wanted.extend(spare.filter(|_| !pipeline.topics.create));
-        let provide = if args.adopt { internal::adopt } else { internal::provide };
+        let provide = if args.adopt { topics::adopt } else { topics::provide };
         let as_written = std::mem::replace(&mut pipeline.topics.create, true);
-        provide(&wanted, &pipeline, &cluster, &Patience::of_a_command())?;
+        provide(&wanted, &pipeline, &cluster, &CancelToken::for_command())?;
         pipeline.topics.create = as_written;
         facts = Facts::ask(&pipeline, layout, &cluster);
     }
     // ACLs must be asked for before the cluster will answer, so those are printed in any case.
     let report = Report::new(&pipeline, facts.as_ref().ok(), cluster.max_message_bytes());
     print(&if args.json { format!("{:#}\n", json!(report)) } else { report.text() })?;
-    facts.map(drop).map_err(|setback| match setback {
-        Setback::Fatal(reason) => Setback::Fatal(format!(
+    facts.map(drop).map_err(|error| match error {
+        RuntimeError::Fatal(reason) => RuntimeError::Fatal(format!(
             "this is for a first deployment, without partition counts: {reason}"
         ))
         .into(),
-        setback => setback.into(),
+        error => error.into(),
     })
 }
 
@@ -119,36 +120,42 @@ fn as_next_deployment(
     application: &Application,
     discard: &[String],
     cluster: &dyn Cluster,
-) -> Result<Fitted, Setback> {
-    let patience = Patience::at_once();
-    let history = Log::read(&application.pipeline().application, cluster, &patience)?;
-    let draft = Draft::untried(application, Origin::Deploy, discard, &history, cluster, &patience)?;
+) -> Result<Fitted, RuntimeError> {
+    let cancel = CancelToken::without_retries();
+    let history = DeploymentLog::read(&application.pipeline().application, cluster, &cancel)?;
+    let draft = Draft::untried(application, Origin::Deploy, discard, &history, cluster, &cancel)?;
     match draft.plan.refusals.first() {
-        Some(refusal) => Err(Setback::Misfit(format!("this file cannot be deployed: {refusal}"))),
-        None => internal::fit(draft.application().pipeline(), &history.routes, cluster, &patience),
+        Some(refusal) => {
+            Err(RuntimeError::FixPipeline(format!("this file cannot be deployed: {refusal}")))
+        }
+        None => topics::fit(draft.application().pipeline(), &history.routes, cluster, &cancel),
     }
 }
 
 impl Facts {
-    fn ask(pipeline: &Pipeline, layout: Layout, cluster: &dyn Cluster) -> Result<Self, Setback> {
-        let own = [internal::all(pipeline, &layout), internal::for_rerouting(pipeline, &layout)];
-        let mut names = internal::external(pipeline);
+    fn ask(
+        pipeline: &Pipeline,
+        layout: Layout,
+        cluster: &dyn Cluster,
+    ) -> Result<Self, RuntimeError> {
+        let own = [topics::all(pipeline, &layout), topics::for_rerouting(pipeline, &layout)];
+        let mut names = topics::external(pipeline);
         names.extend(own.iter().flatten().map(|topic| &*topic.name));
         let found = cluster.describe(&names)?;
-        let survey = cluster.survey(&internal::external(pipeline))?;
+        let health = cluster.health(&topics::external(pipeline))?;
         let replication =
-            Replication::choose(&pipeline.topics, &survey, cluster.default_replicas());
+            Replication::choose(&pipeline.topics, &health, cluster.default_replicas());
         Ok(Self { layout, replication, found })
     }
 }
 
 impl Report {
     fn new(pipeline: &Pipeline, facts: Option<&Facts>, max_message_bytes: usize) -> Self {
-        let nominal = internal::nominal_layout(pipeline);
+        let nominal = topics::nominal_layout(pipeline);
         let layout = facts.map_or(&nominal, |facts| &facts.layout);
-        let mut topics = internal::all(pipeline, layout);
+        let mut topics = topics::all(pipeline, layout);
         let needed = topics.len();
-        topics.extend(internal::for_rerouting(pipeline, layout));
+        topics.extend(topics::for_rerouting(pipeline, layout));
         let replication = facts.map_or(Replication::SAFE, |facts| facts.replication);
         let wanted = topics.iter().enumerate().map(|(index, topic)| Wanted {
             name: topic.name.clone(),
@@ -159,7 +166,7 @@ impl Report {
             replication_factor: facts.map(|_| replication.factor),
             config: topic.to_create(pipeline, replication, max_message_bytes).settings,
         });
-        let external = internal::external(pipeline).into_iter().map(|name| External {
+        let external = topics::external(pipeline).into_iter().map(|name| External {
             name: name.into(),
             partitions: facts.and_then(|facts| Some(facts.found.get(name)?.partitions)),
         });

@@ -1,6 +1,6 @@
 //! What a record costs in each guest language. `docs/performance.md` gives the method.
 
-#[path = "../../../../plugins/suite/rust/src/order.rs"]
+#[path = "../../../../tests/plugins/suite/rust/src/order.rs"]
 mod order;
 
 use std::fs;

@@ -178,7 +178,8 @@ fn count(plan: &Plan) -> Result<Folded, Malformed> {
     };
     let mut counts: Vec<i64> =
         plan.initial.iter().map(|cell| cell.map_or(Ok(0), parse)).collect::<Result<_, _>>()?;
-    let (steps, mut states) = (&plan.steps, Column::default());
+    let steps = &plan.steps;
+    let mut states = Column::default();
     for ((&op, &slot), &operand) in steps.ops.iter().zip(&steps.slots).zip(&steps.operands) {
         let slot = slot as usize;
         match op {
@@ -247,10 +248,12 @@ fn apply(
     version: u32,
     results: &mut Results,
 ) {
-    let (table, store) = (ctx.store_spec(spec.store), &mut ctx.stores[spec.store]);
+    let table = ctx.store_spec(spec.store);
+    let store = &mut ctx.stores[spec.store];
     let result_cells = if plan.has_finish { &folded.results } else { &folded.states };
     for update in plan.updates.iter().filter(|update| update.is_stored || update.is_emitted) {
-        let (row, slot) = (input.rows.row(update.row), &plan.slots[update.slot]);
+        let row = input.rows.row(update.row);
+        let slot = &plan.slots[update.slot];
         if update.is_stored {
             let stream_time = ctx.step.stream_time(row.place.input);
             let state = update.state.and_then(|cell| folded.states.get(cell));

@@ -154,12 +154,16 @@ fn fold_all(
     input: &mut Input,
     results: &mut Results,
 ) -> Result<(), Interrupt> {
-    let (emit, count) = (emit_mode(ctx, spec), input.rows.len());
+    let emit = emit_mode(ctx, spec);
+    let count = input.rows.len();
     if ctx.operator.shape.window.is_none() {
         ctx.stores[spec.store].prefetch(input.rows.keys.iter().flatten())?;
     }
     // Rows before `singly_until` go one to a run, since one of them traps.
-    let (mut next, mut span, mut singly_until, mut is_retry) = (0, count, 0, false);
+    let mut next = 0;
+    let mut span = count;
+    let mut singly_until = 0;
+    let mut is_retry = false;
     while next < count {
         let mut end = if next < singly_until { next + 1 } else { count.min(next + span) };
         if let Some(notes) = spec.regrouped.and_then(|regrouped| regrouped.refused) {
@@ -187,7 +191,9 @@ fn fold_all(
                         fault.message,
                     )?,
                 }
-                (next, span, is_retry) = (next + 1, span.div_ceil(2), false);
+                next = next + 1;
+                span = span.div_ceil(2);
+                is_retry = false;
             }
         }
         ctx.bound_output(results.updates.len(), results.updates.bytes())?;

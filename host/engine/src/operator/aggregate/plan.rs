@@ -129,7 +129,8 @@ impl<'p, 'a, 's> Planner<'p, 'a, 's> {
     pub fn plan(mut self, rows: Range<usize>) -> Result<Plan, Interrupt> {
         self.plan.rows = rows.start..rows.start;
         for row in rows {
-            (self.row, self.plan.rows.end) = (row, row + 1);
+            self.row = row;
+            self.plan.rows.end = row + 1;
             match self.spec.window {
                 Some(windowing) => self.plan_in_windows(windowing)?,
                 None => self.plan_row()?,
@@ -155,9 +156,11 @@ impl<'p, 'a, 's> Planner<'p, 'a, 's> {
             self.add(slot);
             return Ok(());
         }
-        let (timestamp, subtracted) = (self.timestamp_after_add(slot), self.operand() - 1);
+        let timestamp = self.timestamp_after_add(slot);
+        let subtracted = self.operand() - 1;
         let has = |half| !self.input.operands.values.is_null(2 * self.row + half);
-        let (has_removed, has_added) = (has(0), has(1));
+        let has_removed = has(0);
+        let has_added = has(1);
         if !has_removed && !has_added {
             return Ok(());
         }
@@ -210,7 +213,9 @@ impl<'p, 'a, 's> Planner<'p, 'a, 's> {
             });
             self.current.push(self.plan.slots.len());
             self.was_stored.push(version.is_some());
-            let (first_row, last_row, exists) = (self.row, self.row, version.is_some());
+            let first_row = self.row;
+            let last_row = self.row;
+            let exists = version.is_some();
             self.plan.slots.push(Slot {
                 key,
                 window,
@@ -240,12 +245,14 @@ impl<'p, 'a, 's> Planner<'p, 'a, 's> {
 
     /// An empty accumulator, which takes the place of any that this row's key has in `window`.
     pub fn fresh_slot(&mut self, window: Option<Window>) -> usize {
-        let (key, slot) = (self.number(window), self.plan.slots.len());
+        let key = self.number(window);
+        let slot = self.plan.slots.len();
         self.current.resize(self.current.len().max(key + 1), 0);
         self.was_stored.resize(self.current.len(), false);
         self.current[key] = slot;
         self.plan.initial.push(None);
-        let (first_row, last_row) = (self.row, self.row);
+        let first_row = self.row;
+        let last_row = self.row;
         self.plan.slots.push(Slot {
             key,
             window,
@@ -295,10 +302,13 @@ impl<'p, 'a, 's> Planner<'p, 'a, 's> {
     }
 
     fn record(&mut self, slot: usize, timestamp: i64, is_deletion: bool) {
-        let (update, written) = (self.plan.updates.len(), Some(self.stream_time()));
+        let update = self.plan.updates.len();
+        let written = Some(self.stream_time());
         let target = &mut self.plan.slots[slot];
-        (target.exists, target.timestamp, target.last_update, target.written) =
-            (!is_deletion, timestamp, Some(update), written);
+        target.exists = !is_deletion;
+        target.timestamp = timestamp;
+        target.last_update = Some(update);
+        target.written = written;
         let row = self.row;
         self.plan.updates.push(Update {
             row,
@@ -330,7 +340,8 @@ impl<'p, 'a, 's> Planner<'p, 'a, 's> {
             self.plan.result_count += 1;
         }
         let update = &mut self.plan.updates[update];
-        (update.state, update.result) = (state, if has_finish { result } else { state });
+        update.state = state;
+        update.result = if has_finish { result } else { state };
         update.is_stored |= to_store;
         update.is_emitted |= to_emit;
     }

@@ -70,7 +70,8 @@ pub(super) fn fail(
     mut fault: Fault,
     results: &mut Results,
 ) -> Result<(), Interrupt> {
-    let (row, both) = (fault.row, input.operands.clone());
+    let row = fault.row;
+    let both = input.operands.clone();
     let has_added = !both.values.is_null(2 * row + 1);
     let mut is_subtraction = !has_added;
     if has_added && has_removed(input, row) {
@@ -79,7 +80,8 @@ pub(super) fn fail(
         if let Outcome::Failed(second) | Outcome::Trapped(second) =
             fold::execute(ctx, spec, input, plan, results)?
         {
-            (fault, is_subtraction) = (second, true);
+            fault = second;
+            is_subtraction = true;
         }
     }
     if let Some(notes) = regrouped.refused.filter(|_| has_added) {

@@ -93,7 +93,8 @@ impl Planner<'_, '_, '_> {
     /// By ascending start: the last window that ends before the record, if it is near, and all
     /// from there to the record's right window.
     fn nearby(&mut self, segments: Segments, size: i64) -> Result<Vec<Existing>, Interrupt> {
-        let (time, mut existing) = (self.time(), Vec::new());
+        let time = self.time();
+        let mut existing = Vec::new();
         for window in self.windows_ending(segments, time - size, time + 1 + size)?.into_iter().rev()
         {
             let slot = self.slot(Some(window))?;

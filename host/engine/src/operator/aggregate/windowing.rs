@@ -57,7 +57,8 @@ impl Planner<'_, '_, '_> {
     /// A cogroup's inputs each keep their own time, and a window closes when all have passed it.
     /// With `emit: final` they share one, so that a silent input cannot hold results back.
     fn observe(&mut self, windowing: Windowing) -> i64 {
-        let (side, time) = (self.input.sides[self.row], self.ctx.step.time_brought_by(self.time()));
+        let side = self.input.sides[self.row];
+        let time = self.ctx.step.time_brought_by(self.time());
         let observed = &mut self.plan.observed;
         if time > observed[side] {
             if self.spec.emit_final {
@@ -113,7 +114,8 @@ impl Planner<'_, '_, '_> {
         }
         let latest = self.plan.observed.iter().copied().fold(self.plan.furthest_session, i64::max);
         let latest = latest.min(time + gap + self.plan.longest_session);
-        let (mut merged, mut parts) = (Window { start: time, end: time }, Vec::new());
+        let mut merged = Window { start: time, end: time };
+        let mut parts = Vec::new();
         for session in self.windows_ending(segments, (time - gap).max(closed_before), latest)? {
             if session.start <= time + gap {
                 let slot = self.slot(Some(session))?;

@@ -201,7 +201,8 @@ fn answer_subscribers(
     out: &mut BatchBuilder,
 ) -> Result<(), Interrupt> {
     let prefix = tagged(SUBSCRIBER, right.key.unwrap_or_default());
-    let (start, end) = ([&prefix, cursor].concat(), prefix_end(&prefix));
+    let start = [&prefix, cursor].concat();
+    let end = prefix_end(&prefix);
     let room = ((8 << 20) / (1 + right.bytes())).clamp(1, WORK_LIMIT);
     let limit = if out.len() > WORK_LIMIT || out.bytes() > 16 << 20 { 0 } else { room };
     let subscribers = ctx.stores[store].scan(
@@ -276,11 +277,11 @@ pub(in crate::operator) fn resolve(
     let mut pairs = Pairs::default();
     for (index, row) in rows.rows().enumerate().filter(|(index, _)| !failed.has(*index)) {
         let mut answer = Unpack(row.value.unwrap_or_default());
-        let (hash, right, is_quiet) = (answer.cell()?, answer.cell()?, answer.0 == QUIET);
-        let (store, as_of) = (
-            &mut ctx.stores[spec.subscribed],
-            AsOf { place: row.place, lineage: &ctx.step.lineage },
-        );
+        let hash = answer.cell()?;
+        let right = answer.cell()?;
+        let is_quiet = answer.0 == QUIET;
+        let store = &mut ctx.stores[spec.subscribed];
+        let as_of = AsOf { place: row.place, lineage: &ctx.step.lineage };
         let current = store.get_as_of(subscribed.get(index).unwrap_or_default(), Some(as_of))?;
         let current = current.map(|stored| read_two_cells(stored.bytes())).transpose()?;
         if hash != current.and_then(|[hash, _]| hash) {

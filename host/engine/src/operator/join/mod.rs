@@ -104,7 +104,8 @@ fn side_by_side(
     rights: &Column,
 ) -> Checked<Column> {
     let mut joined = Checked::<Column>::default();
-    let (output, mut json) = (format::held(ctx.operator.shape.value), Vec::new());
+    let output = format::held(ctx.operator.shape.value);
+    let mut json = Vec::new();
     for (row, (left, right)) in lefts.iter().zip(rights.iter()).enumerate() {
         let outcome = joined.result.try_push_with(|out| {
             json.clear();
@@ -147,7 +148,8 @@ fn look_up(
     if !matches!(spec.kind, StoreKind::Versioned { .. }) {
         ctx.stores[table].prefetch(keys.iter().flatten())?;
     }
-    let (mut found, mut versions) = (BatchBuilder::default(), Vec::with_capacity(rows.len()));
+    let mut found = BatchBuilder::default();
+    let mut versions = Vec::with_capacity(rows.len());
     for (row, key) in rows.rows().zip(keys.iter()) {
         let as_of = Some(AsOf { place: row.place, lineage: &ctx.step.lineage });
         let store = &mut ctx.stores[table];

@@ -5,11 +5,11 @@ use weir_pipeline::topology::{Format, StoreId};
 
 use crate::batch::Row;
 use crate::failure::Interrupt;
-use crate::format::excerpt;
 use crate::pack::prefix_end;
 use crate::state::{AsOf, table};
 use crate::step::Context;
 use crate::store::KeyRange;
+use crate::text::excerpt;
 
 const OBJECT: &[u8] = b"{\"";
 
@@ -38,15 +38,16 @@ impl Shapes {
         row: Row<'_>,
         key: &[u8],
     ) -> Result<bool, Interrupt> {
-        let (format, is_object) = (ctx.store_spec(self.store).key_format, key.starts_with(OBJECT));
+        let format = ctx.store_spec(self.store).key_format;
+        let is_object = key.starts_with(OBJECT);
         if !matches!(format.plain(), Format::Json | Format::String)
             || self.has(ctx, row, is_object)?
             || !self.has(ctx, row, !is_object)?
         {
             return Ok(false);
         }
-        let (key, (is, are)) =
-            (excerpt(key), if is_object { ("an", "none is") } else { ("no", "all are") });
+        let key = excerpt(key);
+        let (is, are) = if is_object { ("an", "none is") } else { ("no", "all are") };
         let message = format!(
             "the key {key} can never match: it is {is} object, and of the other side's keys {are}. \
              Give both sides' keys one shape, with `key_by` or the join's `by`"
@@ -62,7 +63,8 @@ impl Shapes {
     ) -> Result<bool, Interrupt> {
         let start = [&self.prefix[..], OBJECT].concat();
         // No UTF-8 text has this byte.
-        let (after, end) = (prefix_end(&start), [&self.prefix[..], &[0xff]].concat());
+        let after = prefix_end(&start);
+        let end = [&self.prefix[..], &[0xff]].concat();
         let ranges: &[_] =
             if objects { &[(&start, &after)] } else { &[(&self.prefix, &start), (&after, &end)] };
         let seen = &mut self.seen[usize::from(objects)];

@@ -31,7 +31,8 @@ type TimerChange = (Vec<u8>, Option<(Time, i64)>);
 impl Reported {
     pub fn check(effects: Effects, mut access: Access<'_>, ports: u32) -> Result<Self, Trap> {
         let Effects { done, failure, output, unsent, timers } = effects;
-        let (events, done) = (access.fields.rows.len(), done as usize);
+        let events = access.fields.rows.len();
+        let done = done as usize;
         if !(1..=events).contains(&(done + usize::from(failure.is_some()))) {
             return Err(call::malformed("a count of events that it was not given"));
         }

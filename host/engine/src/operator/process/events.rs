@@ -36,7 +36,8 @@ impl Event {
 impl Run<'_> {
     /// At most `limit`, and none once the step's work is done.
     pub(super) fn next_events(&self, ctx: &Context<'_, '_>, limit: usize) -> Vec<Event> {
-        let (mut events, mut next_due) = (Vec::new(), self.timers.next_due.clone());
+        let mut events = Vec::new();
+        let mut next_due = self.timers.next_due.clone();
         let timed = |kind, input, fence| Event {
             kind,
             place: ctx.after(input),
@@ -50,7 +51,8 @@ impl Run<'_> {
         };
         if self.timers.is_wall_due {
             // Stream-time timers that these set fire after all of them.
-            let (now, fence) = (ctx.step.now, NO_TIME);
+            let now = ctx.step.now;
+            let fence = NO_TIME;
             events.extend(
                 self.timers
                     .wall
@@ -63,10 +65,11 @@ impl Run<'_> {
                 schedules.map(|index| timed(Kind::Schedule { index, time: now }, 0, fence)),
             );
         }
-        let (mut stream_timers, mut row) = (self.timers.stream.iter().peekable(), self.next_row);
+        let mut stream_timers = self.timers.stream.iter().peekable();
+        let mut row = self.next_row;
         for input in self.input..ctx.step.len() as u32 {
-            let (before, time) =
-                (ctx.step.stream_times[input as usize], ctx.step.stream_time(input));
+            let before = ctx.step.stream_times[input as usize];
+            let time = ctx.step.stream_time(input);
             while events.len() < limit
                 && self.rows.places.get(row).is_some_and(|place| place.input == input)
             {

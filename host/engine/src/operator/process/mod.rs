@@ -68,7 +68,9 @@ impl Run<'_> {
     /// Returns whether timers are left for a later step.
     fn all_events(&mut self, ctx: &mut Context<'_, '_>) -> Result<bool, Interrupt> {
         // `singles` more events go one to a call, since one of them traps.
-        let (mut span, mut singles, mut is_retry) = (self.rows.len() + 64, 0usize, false);
+        let mut span = self.rows.len() + 64;
+        let mut singles = 0usize;
+        let mut is_retry = false;
         loop {
             let mut events = self.next_events(ctx, if singles > 0 { 1 } else { span });
             let mut firings = events
@@ -96,7 +98,8 @@ impl Run<'_> {
                 }
                 Err(trap) => self.fail(ctx, &events[0], rows.row(0), trap.message)?,
             }
-            (singles, is_retry) = (singles.saturating_sub(1), false);
+            singles = singles.saturating_sub(1);
+            is_retry = false;
             ctx.bound_output(self.out.len(), self.out.bytes())?;
         }
     }

@@ -52,7 +52,8 @@ impl Outdated {
         let hidden = self.hidden.entry(store).or_default();
         // Any more wait for the next round.
         if hidden.len() < WORK_LIMIT {
-            let (value, Stored { timestamp, version, .. }) = (stored.bytes().to_vec(), stored);
+            let value = stored.bytes().to_vec();
+            let Stored { timestamp, version, .. } = stored;
             hidden.insert(key.to_vec(), Hidden { value, timestamp, version });
         }
         Ok(None)

@@ -93,10 +93,8 @@ impl<'a> Access<'a> {
                     spec.label
                 ));
             }
-            let (key, value) = (
-                wire_key(spec.key_format, writes.keys.get(write))?,
-                writes.values.get(write).map(<[u8]>::to_vec),
-            );
+            let key = wire_key(spec.key_format, writes.keys.get(write))?;
+            let value = writes.values.get(write).map(<[u8]>::to_vec);
             self.writes.push(Write { event: writes.events[write] as usize, store, key, value });
         }
         Ok(())
@@ -153,7 +151,8 @@ impl Shown<'_> {
 
 impl<'a> Access<'a> {
     fn shown(&self, id: StoreId, spec: &'a StoreSpec, version: u32) -> Shown<'a> {
-        let (is_own, versions) = (spec.owner == self.owner, (version, self.version));
+        let is_own = spec.owner == self.owner;
+        let versions = (version, self.version);
         Shown {
             id,
             spec,
@@ -171,7 +170,8 @@ impl<'a> Access<'a> {
         shown: &mut Shown<'_>,
         keys: &[Vec<u8>],
     ) -> Result<Result<(), String>, StoreError> {
-        let (as_of, store) = (self.as_of(shown.spec), &mut self.overlays[id]);
+        let as_of = self.as_of(shown.spec);
+        let store = &mut self.overlays[id];
         store.prefetch(keys.iter().map(Vec::as_slice))?;
         for key in keys {
             if let Err(message) =
@@ -190,8 +190,9 @@ impl<'a> Access<'a> {
         shown: &mut Shown<'_>,
         mut span: Span,
     ) -> Result<Result<(Column, bool), String>, StoreError> {
-        let (spec, limit, mut keys) =
-            (shown.spec, (span.limit as usize).min(WORK_LIMIT), Column::default());
+        let spec = shown.spec;
+        let limit = (span.limit as usize).min(WORK_LIMIT);
+        let mut keys = Column::default();
         loop {
             let range = KeyRange {
                 start: span.start.as_deref().unwrap_or_default(),

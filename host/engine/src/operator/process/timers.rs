@@ -74,7 +74,8 @@ impl Timers {
         store: StoreId,
         schedules: Vec<Schedule>,
     ) -> Result<Self, Interrupt> {
-        let (now, stream_time) = (ctx.step.now, ctx.step.stream_time(ctx.step.len() as u32 - 1));
+        let now = ctx.step.now;
+        let stream_time = ctx.step.stream_time(ctx.step.len() as u32 - 1);
         let is_wall_due = ctx.step.is_tick() && ctx.clock.time(WALL_DEADLINE) <= now;
         let first_due = |schedule: &Schedule| {
             if schedule.wall_clock { now.saturating_add(interval(schedule)) } else { 0 }

@@ -29,7 +29,8 @@ impl Overlay {
     /// Each changed key once. They stay in the overlay until `committed`.
     pub fn prepare_commit(&mut self, store: StoreId, is_trimmed: bool) -> Option<StoreChanges> {
         let had_changes = self.has_changes();
-        let (mut keys, mut values) = (Column::default(), Column::default());
+        let mut keys = Column::default();
+        let mut values = Column::default();
         for &id in &self.dirty {
             let slot = &mut self.slots[id];
             let value = slot.cell.value();
@@ -46,7 +47,8 @@ impl Overlay {
         self.in_flight_commits
             .push_back(InFlight { slots: self.dirty.len(), bytes: self.dirty_bytes });
         self.in_flight.append(&mut self.dirty);
-        (self.ordered_dirty, self.dirty_bytes) = (0, 0);
+        self.ordered_dirty = 0;
+        self.dirty_bytes = 0;
         self.next_commit += 1;
         let drop_before = (self.trim.expired_before > self.dropped_before).then(|| {
             self.dropped_before = self.trim.expired_before;
@@ -96,7 +98,8 @@ impl Overlay {
                 self.slots.remove(id);
             }
         }
-        (self.purged_before, self.written_since_purge) = (self.dropped_before, 0);
+        self.purged_before = self.dropped_before;
+        self.written_since_purge = 0;
     }
 
     fn is_evictable(&self, id: SlotId) -> bool {

@@ -78,7 +78,9 @@ impl Overlay {
         let Some(Some(suffixes)) = self.groups.suffixes.get(prefix) else {
             return self.scan(range, limit, None);
         };
-        let (mut entries, mut key, mut has_read) = (Entries::default(), prefix.to_vec(), false);
+        let mut entries = Entries::default();
+        let mut key = prefix.to_vec();
+        let mut has_read = false;
         for suffix in suffixes.iter().filter(|suffix| wanted.contains(&&suffix[..])) {
             key.truncate(prefix.len());
             key.extend_from_slice(suffix);
@@ -86,7 +88,8 @@ impl Overlay {
                 Some(id) if !matches!(self.slots[id].cell, Cell::Unknown) => id,
                 // One scan is cheaper than several reads.
                 None if !has_read => {
-                    (has_read, self.keys_read) = (true, self.keys_read + 1);
+                    has_read = true;
+                    self.keys_read = self.keys_read + 1;
                     self.slots.insert(&key, self.read_cell(&key)?)
                 }
                 _ => return self.scan(range, limit, None),

@@ -20,7 +20,8 @@ fn check_reads(overlay: &mut Overlay, model: &Model, as_of: Option<AsOf<'_>>, ra
     if random.random_bool(0.7) {
         return;
     }
-    let (start, end) = (random_key(random), random_key(random));
+    let start = random_key(random);
+    let end = random_key(random);
     let range = KeyRange {
         start: &start,
         end: random.random_bool(0.5).then_some(&end),
@@ -46,7 +47,8 @@ fn check_reads(overlay: &mut Overlay, model: &Model, as_of: Option<AsOf<'_>>, ra
 }
 
 fn check_group(overlay: &mut Overlay, model: &Model, random: &mut StdRng) {
-    let (group, limit) = (random.random_range(0..4), random.random_range(0..5));
+    let group = random.random_range(0..4);
+    let limit = random.random_range(0..5);
     let [start, end] = [(); 2].map(|()| [&[group], &random_key(random)[..]].concat());
     let expected = model.iter().filter(|(key, _)| (&start..&end).contains(key));
     let expected: Vec<_> = expected.map(|(key, value)| (&key[..], &value[..])).collect();
@@ -60,8 +62,8 @@ fn run_step(overlay: &mut Overlay, model: &mut Model, random: &mut StdRng) {
     let mut history = vec![model.clone()];
     let lineage = Lineage::new(8);
     for input in 1..random.random_range(1..8) {
-        let (key, value) =
-            (random_key(random), random.random_bool(0.7).then(|| vec![random.random()]));
+        let key = random_key(random);
+        let value = random.random_bool(0.7).then(|| vec![random.random()]);
         let stored = value.as_ref().map(|value| Stored::new(input as i64 - 1, value));
         match stored.filter(|_| !key.is_empty()) {
             Some(stored) => overlay.put_in_group(1, &key, stored, Place::of_input(input)),
@@ -100,9 +102,12 @@ fn an_overlay_reads_like_an_ordered_map_and_its_changelog_rebuilds_the_store() {
     for seed in 0..300 {
         println!("seed {seed}");
         let random = &mut StdRng::seed_from_u64(seed);
-        let (store, restored) = (Arc::new(MemoryStore::default()), MemoryStore::default());
+        let store = Arc::new(MemoryStore::default());
+        let restored = MemoryStore::default();
         let open = || Overlay::open(store.clone(), "s", Trim::default(), false).unwrap();
-        let (mut overlay, mut model, mut committed) = (open(), Model::new(), Model::new());
+        let mut overlay = open();
+        let mut model = Model::new();
+        let mut committed = Model::new();
         let mut prepared: VecDeque<(Option<StoreChanges>, Model)> = VecDeque::new();
         for _ in 0..150 {
             match random.random_range(0..20) {

@@ -79,7 +79,8 @@ impl Run {
         self.entries = self.entries[self.next..][..count].to_vec();
         let length = self.entries.iter().map(Entry::data_bytes).sum();
         self.data = self.data[self.start..][..length].to_vec();
-        (self.next, self.start) = (0, 0);
+        self.next = 0;
+        self.start = 0;
     }
 }
 
@@ -146,7 +147,8 @@ impl Lane {
                 self.time = next_time.map_or(entry.turn.time, |_| self.time);
                 next_time = Some(entry.turn.time);
             } else if let Some(time) = next_time {
-                (entry.turn.time, entry.is_provisional) = (entry.turn.time.min(time), false);
+                entry.turn.time = entry.turn.time.min(time);
+                entry.is_provisional = false;
             }
         }
         next_time.into_iter().for_each(|time| self.settle_last(time));
@@ -160,7 +162,8 @@ impl Lane {
     fn settle_last(&mut self, time: i64) {
         let entries = self.runs.iter_mut().flat_map(|run| &mut run.entries).rev();
         for entry in entries.take_while(|entry| entry.is_provisional) {
-            (entry.turn.time, entry.is_provisional) = (entry.turn.time.min(time), false);
+            entry.turn.time = entry.turn.time.min(time);
+            entry.is_provisional = false;
         }
     }
 
@@ -193,14 +196,16 @@ impl Lane {
     /// Drops some of the last records, about `excess` bytes of them, but never the head.
     /// Returns how many bytes that has freed.
     pub fn drop_last(&mut self, excess: usize) -> usize {
-        let (before, is_only) = (self.bytes, self.runs.len() == 1);
+        let before = self.bytes;
+        let is_only = self.runs.len() == 1;
         let Some(run) = self.runs.back_mut() else { return 0 };
-        let (waiting, bytes) = (run.entries.len() - run.next, run.bytes());
+        let waiting = run.entries.len() - run.next;
+        let bytes = run.bytes();
         let count = (waiting * bytes.saturating_sub(excess) / bytes).max(usize::from(is_only));
         let count = count.min(waiting - 1);
         let first_dropped = &run.entries[run.next + count];
-        (self.known_until, self.dropped_turn) =
-            (first_dropped.offset, Some(first_dropped.turn.time));
+        self.known_until = first_dropped.offset;
+        self.dropped_turn = Some(first_dropped.turn.time);
         self.bytes -= bytes;
         if count == 0 {
             self.runs.pop_back();

@@ -60,15 +60,16 @@ impl Merge {
         let mut merge = Self { sweep: Sweep::new(start), ..Self::default() };
         for (&writer, &offset) in taken {
             let lane = merge.lane(writer);
-            (lane.taken_until, lane.known_until) = (offset, offset.max(start));
+            lane.taken_until = offset;
+            lane.known_until = offset.max(start);
         }
         merge
     }
 
     /// Has it wait for those writers, with `bytes` as its fair share of `pool`.
     pub fn configure(&mut self, awaited: &[u32], pool: &Arc<MergePool>, bytes: usize) {
-        (self.share, self.released_bytes) =
-            (Share::new(pool, bytes / 2), RELEASED_BYTES.min(bytes / 8));
+        self.share = Share::new(pool, bytes / 2);
+        self.released_bytes = RELEASED_BYTES.min(bytes / 8);
         self.lanes.iter_mut().for_each(|lane| lane.is_awaited = false);
         awaited.iter().for_each(|&writer| self.lane(writer).is_awaited = true);
     }
@@ -93,7 +94,8 @@ impl Merge {
         topic: TopicId,
     ) -> Result<(), TaskError> {
         let hashes = TopicHashes::new(topology);
-        let (mut entries, mut last) = (Vec::with_capacity(input.offsets.len()), None);
+        let mut entries = Vec::with_capacity(input.offsets.len());
+        let mut last = None;
         for (row, &offset) in input.offsets.iter().enumerate() {
             let value = input.records.values.get(row).unwrap_or_default();
             let stamp = envelope::read(value, &hashes)
@@ -234,7 +236,8 @@ impl Merge {
     pub fn take_released(&mut self) -> Input {
         // The next is likely of the same size, and would be copied each time that it grew.
         let Input { partition, records, .. } = &self.released;
-        let (keys, values) = (records.keys.data().len(), records.values.data().len());
+        let keys = records.keys.data().len();
+        let values = records.values.data().len();
         let next =
             Input::with_capacity(*partition, records.len(), keys + keys / 8, values + values / 8);
         std::mem::replace(&mut self.released, next)

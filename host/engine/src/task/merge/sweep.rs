@@ -58,7 +58,8 @@ impl Sweep {
                 self.stops(lanes).fold(wanted, i64::min)
             }
         };
-        (self.cursor, self.is_full) = (offset, false);
+        self.cursor = offset;
+        self.is_full = false;
         Demand::From(offset)
     }
 }

@@ -34,7 +34,8 @@ impl Code {
     }
 
     pub fn start(&self, topology: &Topology) -> Running {
-        let (state_version, schedules) = (self.version, self.schedules.clone());
+        let state_version = self.version;
+        let schedules = self.schedules.clone();
         Running {
             code: self.clone(),
             info: FunctionInfo { traits: Self::traits(), state_version, schedules },
@@ -95,7 +96,8 @@ impl Running {
             let found = call.host.get(0, Column::from_iter([call.keys.get(event)]))?;
             return Ok(show(found.values.get(0)).to_string());
         }
-        let (mut all, mut start) = (Vec::new(), None);
+        let mut all = Vec::new();
+        let mut start = None;
         loop {
             let page = call.host.scan(
                 0,
@@ -140,7 +142,8 @@ impl Guest for Running {
         let mut sums = Vec::from_iter(slots.iter().map(|cell| Some(sum_in(version, &read(cell?)))));
         let mut folded = Folded::default();
         for ((&op, &slot), &operand) in plan.ops.iter().zip(&plan.slots).zip(&plan.operands) {
-            let (sum, operand) = (sums[slot as usize], operand as usize);
+            let sum = sums[slot as usize];
+            let operand = operand as usize;
             let row = || call.values.get(operand).map_or(0, number);
             sums[slot as usize] = match op {
                 0 => Some(sum.unwrap_or(0) + row()),

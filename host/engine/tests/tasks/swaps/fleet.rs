@@ -86,7 +86,8 @@ impl Fleet {
             self.settle();
         }
         let topology = parsed.with_ledger(&ledger).unwrap().pipeline().topology.clone();
-        let (file, code) = (parsed.shipped().to_owned(), code.clone());
+        let file = parsed.shipped().to_owned();
+        let code = code.clone();
         self.active = Some(Deployment { file, ledger, topology, code });
     }
 
@@ -132,11 +133,12 @@ impl Fleet {
     /// Leaves a commit on its way.
     pub fn switch(&mut self, partition: u32) {
         self.prepare(partition);
-        let (config, active) = (self.config(partition), self.active.as_ref().unwrap());
+        let config = self.config(partition);
+        let active = self.active.as_ref().unwrap();
         let member = &mut self.members[partition as usize];
         member.task.switch(config, member.stores.clone()).unwrap();
-        (member.guest, member.topology) =
-            (active.code.start(&active.topology), active.topology.clone());
+        member.guest = active.code.start(&active.topology);
+        member.topology = active.topology.clone();
     }
 
     /// An empty value is a tombstone.
@@ -207,7 +209,8 @@ impl Fleet {
 
     pub fn try_settle(&mut self) -> Result<(), TaskError> {
         loop {
-            let (mut produced, mut has_moved) = (0, false);
+            let mut produced = 0;
+            let mut has_moved = false;
             for partition in 0..self.partitions {
                 while self.step(partition)? {}
                 has_moved |= self.members[partition as usize].task.has_uncommitted();

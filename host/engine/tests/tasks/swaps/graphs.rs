@@ -208,7 +208,8 @@ fn a_dead_letter_names_its_deployment() {
 #[test]
 fn a_task_neither_goes_back_nor_switches_with_work_uncommitted() {
     let mut fleet = Fleet::new(COUNTED, 1, 100);
-    let (first, stores) = (fleet.config(0), fleet.members[0].stores.clone());
+    let first = fleet.config(0);
+    let stores = fleet.members[0].stores.clone();
     fleet.deploy(COUNTED, &Code::default(), &[]);
     let progress = fleet.members[0].task.prepare_commit().progress;
     let reopened = Task::open(first.clone(), stores.clone(), progress).err().unwrap();

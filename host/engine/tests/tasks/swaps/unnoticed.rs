@@ -109,7 +109,8 @@ proptest! {
         events in events(),
         actions in actions(),
     ) {
-        let (mut calm, mut disturbed) = (loaded(pipeline, &events), loaded(pipeline, &events));
+        let mut calm = loaded(pipeline, &events);
+        let mut disturbed = loaded(pipeline, &events);
         disturb(&mut disturbed, pipeline, &actions);
         calm.settle();
         disturbed.settle();

@@ -59,7 +59,8 @@ pub(in crate::operator) fn run(
     let unmatched =
         [open(LEFT, join_type != JoinType::Inner)?, open(RIGHT, join_type == JoinType::Outer)?];
     let segments = Segments::with_length((spec.before + spec.after).max(1000));
-    let (pairs, is_searching) = (Pairs::default(), ctx.clock.backlog);
+    let pairs = Pairs::default();
+    let is_searching = ctx.clock.backlog;
     let mut join = Join { spec, segments, unmatched, pairs, is_searching };
 
     for (row, &side) in rows.rows().zip(sides) {
@@ -101,7 +102,8 @@ impl Join<'_> {
         time: i64,
         place: Place,
     ) -> Result<(), Interrupt> {
-        let (time, mut closed) = (ctx.clock.observe(OBSERVED, time), Vec::new());
+        let time = ctx.clock.observe(OBSERVED, time);
+        let mut closed = Vec::new();
         if self.is_searching {
             return Ok(());
         }
@@ -129,7 +131,8 @@ impl Join<'_> {
         side: usize,
         row: Row<'_>,
     ) -> Result<(), Interrupt> {
-        let (is_outer, row) = (self.unmatched[side].is_some(), Row { window: None, ..row });
+        let is_outer = self.unmatched[side].is_some();
+        let row = Row { window: None, ..row };
         let (Some(key), Some(value)) = (row.key, row.value) else {
             match row.value {
                 None => ctx.count_drop(DropReason::NullValue, row),
@@ -143,7 +146,8 @@ impl Join<'_> {
         }
         let sequence = ctx.clock.next_sequence();
         let has_matched = self.match_other_side(ctx, side, sequence, row)?;
-        let (store, segment) = (self.spec.stores[side], self.segments.containing(row.timestamp));
+        let store = self.spec.stores[side];
+        let segment = self.segments.containing(row.timestamp);
         if !has_matched && row.timestamp + self.reach(side) < ctx.clock.time(OBSERVED) && is_outer {
             self.pairs.push_from(side, row, None);
         } else if !has_matched {

@@ -36,7 +36,8 @@ impl Join<'_> {
         sequence: i64,
         row: Row<'_>,
     ) -> Result<bool, Interrupt> {
-        let (other, earlier) = (1 - side, self.pairs.rows.len());
+        let other = 1 - side;
+        let earlier = self.pairs.rows.len();
         let first = (row.timestamp - self.reach(other)).max(self.visible_from(ctx, other)).max(0);
         let last = (row.timestamp + self.reach(side)).min(latest_record(ctx, other));
         if let Some(rest) =
@@ -55,8 +56,10 @@ impl Join<'_> {
             let store = self.spec.stores[side];
             let entries = ctx.stores[store].scan(unfinished, 1, None)?;
             let Some((key, stored)) = entries.iter().next().transpose()? else { continue };
-            let (sequence, mut parts) = (Unpack(&key[1..]).ordered()?, Unpack(stored.bytes()));
-            let (next, last) = ((parts.signed_time()?, parts.signed()?), parts.signed_time()?);
+            let sequence = Unpack(&key[1..]).ordered()?;
+            let mut parts = Unpack(stored.bytes());
+            let next = (parts.signed_time()?, parts.signed()?);
+            let last = parts.signed_time()?;
             let row = read_row(parts.0, stored.timestamp, ctx.after(0))?;
             match self.pair(ctx, Search { side, sequence, next, last }, row)? {
                 Some(rest) => self.leave(ctx, rest, row),
@@ -94,11 +97,13 @@ impl Join<'_> {
         row: Row<'_>,
     ) -> Result<Option<Search>, Interrupt> {
         let Search { side, next: (first, first_sequence), last, .. } = search;
-        let (other, key) = (1 - side, row.key.unwrap_or_default());
-        let (mut rows, mut bytes) = (0, 0);
+        let other = 1 - side;
+        let key = row.key.unwrap_or_default();
+        let mut rows = 0;
+        let mut bytes = 0;
         for segment in self.segments.covering(first, last) {
-            let (mut start, end) =
-                (record_key(segment, key, first), record_key(segment, key, last + 1));
+            let mut start = record_key(segment, key, first);
+            let end = record_key(segment, key, last + 1);
             start.ordered(first_sequence);
             let group = group_of(&start);
             loop {
@@ -117,7 +122,8 @@ impl Join<'_> {
                     {
                         return Ok(Some(Search { next: (partner.timestamp, sequence), ..search }));
                     }
-                    (rows, bytes) = (rows + 1, bytes + row.bytes() + partner.bytes().len());
+                    rows = rows + 1;
+                    bytes = bytes + row.bytes() + partner.bytes().len();
                     let timestamp = row.timestamp.max(partner.timestamp);
                     self.pairs.push_from(side, Row { timestamp, ..row }, partner.value);
                     let time = self.unmatched_at(other, partner.timestamp);

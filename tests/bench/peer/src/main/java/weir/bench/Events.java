@@ -1,7 +1,7 @@
 package weir.bench;
 
 /**
- * The twins of the types and functions in plugins/bench. They are classes because Jackson fills in fields
+ * The twins of the types and functions in tests/plugins/bench. They are classes because Jackson fills in fields
  * without the buffering that a record's constructor needs.
  */
 final class Events {

@@ -6,7 +6,7 @@ import org.apache.kafka.streams.KeyValue;
 import org.apache.kafka.streams.kstream.Aggregator;
 import org.apache.kafka.streams.kstream.Windowed;
 
-/** The twins of the functions in plugins/conformance, which says what they are for. */
+/** The twins of the functions in tests/plugins/conformance, which says what they are for. */
 final class Functions {
     private static final int LONGEST = 48;
     private static final int KEPT = 24;

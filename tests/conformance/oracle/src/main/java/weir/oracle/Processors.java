@@ -15,7 +15,7 @@ import org.apache.kafka.streams.state.KeyValueStore;
 import org.apache.kafka.streams.state.TimestampedKeyValueStore;
 import org.apache.kafka.streams.state.ValueAndTimestamp;
 
-/** The twins of the processors in plugins/conformance. */
+/** The twins of the processors in tests/plugins/conformance. */
 final class Processors {
     static final String MAIN = "";
 

@@ -1,0 +1,28 @@
+//! Keeps a lasting problem from flooding the log.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+const QUIET_FOR: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct LogLimiter {
+    last: Mutex<Option<Instant>>,
+}
+
+impl LogLimiter {
+    pub const fn new() -> Self {
+        Self { last: Mutex::new(None) }
+    }
+
+    /// True the first time, and then at most once in ten seconds.
+    pub fn allows(&self) -> bool {
+        let mut last = self.last.lock();
+        let allowed = last.is_none_or(|last| last.elapsed() >= QUIET_FOR);
+        if allowed {
+            *last = Some(Instant::now());
+        }
+        allowed
+    }
+}

@@ -1,0 +1,191 @@
+//! Reads event files into batches of records.
+
+mod decode;
+mod event;
+mod scanner;
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use weir_common::progress;
+use weir_engine::record::{Record, Records};
+use weir_pipeline::topology::{Format, TopicId};
+
+use self::scanner::{Framing, Item, Next, Scanner};
+use super::topics::{SourceTopic, Topics};
+
+pub use event::EventParser;
+
+const BATCH_RECORDS: usize = 4096;
+const BATCH_BYTES: usize = 2 << 20;
+const LONG_FILE_BYTES: u64 = 16 << 20;
+
+/// Something wrong at a line of a file.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub line: u64,
+    pub message: String,
+}
+
+impl Problem {
+    fn new(line: u64, message: impl Into<String>) -> Self {
+        Self { line, message: message.into() }
+    }
+}
+
+/// Consecutive records of one file.
+#[derive(Clone, Default)]
+pub struct Batch {
+    pub file: Arc<str>,
+    pub records: Records,
+    pub topics: Vec<TopicId>,
+    pub lines: Vec<u64>,
+}
+
+impl Batch {
+    pub fn of(file: Arc<str>) -> Self {
+        Self { file, ..Self::default() }
+    }
+
+    pub fn push(&mut self, topic: TopicId, record: Record<'_>, line: u64) {
+        self.records.push(record);
+        self.topics.push(topic);
+        self.lines.push(line);
+    }
+}
+
+/// One `--input`.
+pub struct EventFile {
+    /// `None` for standard input.
+    path: Option<PathBuf>,
+    name: Arc<str>,
+    /// Set if the file holds bare values.
+    topic: Option<SourceTopic>,
+}
+
+impl EventFile {
+    /// Finds `FILE` or `TOPIC=FILE` under `directory`.
+    pub fn find(argument: &str, directory: &Path, topics: &Topics) -> Result<Self, String> {
+        let (topic, name) = match argument.split_once('=') {
+            Some((topic, name)) if !topic.contains('/') && !directory.join(argument).exists() => {
+                (Some(topics.source(topic.as_bytes())?), name)
+            }
+            _ => (None, argument),
+        };
+        if name == "-" {
+            return Ok(Self { path: None, name: "<stdin>".into(), topic });
+        }
+        let path = directory.join(name);
+        match path.metadata() {
+            Ok(found) if found.is_dir() => Err(format!("{} is a directory", path.display())),
+            Ok(_) => Ok(Self { name: path.to_string_lossy().into(), path: Some(path), topic }),
+            Err(error) => Err(format!("cannot read {}: {error}", path.display())),
+        }
+    }
+
+    pub fn is_stdin(&self) -> bool {
+        self.path.is_none()
+    }
+
+    /// Hands `deliver` each batch before waiting for more input, until it returns false.
+    /// Every record before a mistake is delivered. The error names the file and the line.
+    pub fn read(
+        &self,
+        parser: &mut EventParser,
+        deliver: &mut dyn FnMut(Batch) -> bool,
+    ) -> Result<(), String> {
+        let source = self.open().map_err(|error| format!("cannot read {}: {error}", self.name))?;
+        self.read_from(source, parser, deliver)
+            .map_err(|Problem { line, message }| format!("{}:{line}: {message}", self.name))
+    }
+
+    fn is_on_disk(&self) -> bool {
+        self.path.as_ref().is_some_and(|path| path.is_file())
+    }
+
+    fn open(&self) -> io::Result<Box<dyn Read>> {
+        match &self.path {
+            Some(path) => self.with_progress(File::open(path)?),
+            None => Ok(Box::new(io::stdin())),
+        }
+    }
+
+    /// Results that go to the terminal show the progress themselves.
+    fn with_progress(&self, file: File) -> io::Result<Box<dyn Read>> {
+        let size = file.metadata()?.len();
+        if size < LONG_FILE_BYTES || io::stdout().is_terminal() {
+            return Ok(Box::new(file));
+        }
+        Ok(Box::new(progress::bytes(&self.name, size).wrap_read(file)))
+    }
+
+    /// Does what [`Self::read`] does, with `source` for the file's bytes.
+    pub fn read_from(
+        &self,
+        source: Box<dyn Read>,
+        parser: &mut EventParser,
+        deliver: &mut dyn FnMut(Batch) -> bool,
+    ) -> Result<(), Problem> {
+        let source = decode::as_utf8(source).map_err(|error| Problem::new(1, error.to_string()))?;
+        let mut scanner = Scanner::new(source, self.framing());
+        loop {
+            let mut batch = Batch::of(self.name.clone());
+            let stop = self.fill_batch(&mut scanner, parser, &mut batch);
+            if !batch.records.is_empty() && !deliver(batch) {
+                return Ok(());
+            }
+            match stop? {
+                Stop::Full => {}
+                Stop::Starved => scanner.fill()?,
+                Stop::End => return Ok(()),
+            }
+        }
+    }
+
+    fn framing(&self) -> Framing {
+        match self.topic.map(|topic| topic.value) {
+            None => Framing::Objects,
+            Some(Format::String | Format::Bytes) => Framing::Lines,
+            Some(_) => Framing::Values,
+        }
+    }
+
+    fn fill_batch(
+        &self,
+        scanner: &mut Scanner,
+        parser: &mut EventParser,
+        batch: &mut Batch,
+    ) -> Result<Stop, Problem> {
+        while batch.records.len() < BATCH_RECORDS {
+            let Item { text, members, line } = match scanner.next()? {
+                Next::Item(item) => item,
+                // Unlike a pipe, a file keeps no one waiting, and workers share full batches better.
+                Next::Starved if self.is_on_disk() && batch.records.bytes() < BATCH_BYTES => {
+                    scanner.fill()?;
+                    continue;
+                }
+                Next::Starved => return Ok(Stop::Starved),
+                Next::End => return Ok(Stop::End),
+            };
+            if line == 1 && text.starts_with(b"[") && self.framing() == Framing::Values {
+                let name = &self.name;
+                tracing::warn!("{name}:1: this array is one value; `jq -c '.[]'` would split it");
+            }
+            let parsed = match self.topic {
+                None => parser.event(text, members),
+                Some(topic) => parser.bare_value(topic, text),
+            };
+            let (topic, record) = parsed.map_err(|mistake| Problem::new(line, mistake.message))?;
+            batch.push(topic, record, line);
+        }
+        Ok(Stop::Full)
+    }
+}
+
+enum Stop {
+    Full,
+    Starved,
+    End,
+}

@@ -1,0 +1,122 @@
+//! The pipeline's own topics, and the formats in which files show their records.
+
+use weir_engine::excerpt;
+use weir_pipeline::suggest;
+use weir_pipeline::topology::{Destination, Format, OnError, Op, TopicId, Topology};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SourceTopic {
+    pub id: TopicId,
+    pub key: Format,
+    pub value: Format,
+}
+
+/// `None` where no one format holds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Formats {
+    pub key: Option<Format>,
+    pub value: Option<Format>,
+}
+
+#[derive(Default)]
+pub struct Topic {
+    pub name: String,
+    source: Option<SourceTopic>,
+    /// Set if a `to` names it.
+    pub written: Option<Formats>,
+    pub takes_dead_letters: bool,
+    /// Set if a stage reads it, also as a repartition topic.
+    read: Option<Formats>,
+}
+
+impl Topic {
+    pub fn is_output(&self) -> bool {
+        self.written.is_some() || self.takes_dead_letters
+    }
+}
+
+pub struct Topics(Vec<Topic>);
+
+impl Topics {
+    pub fn of(topology: &Topology) -> Self {
+        let named = |name: &String| Topic { name: name.clone(), ..Topic::default() };
+        let mut topics: Vec<_> = topology.topics.iter().map(|topic| named(&topic.name)).collect();
+        for operator in &topology.operators {
+            let key = operator.shape.key;
+            let value = operator.shape.value;
+            let read = Some(Formats { key: Some(key), value: Some(value) });
+            let mut on_errors = vec![operator.on_error];
+            match &operator.op {
+                Op::Source(source) => {
+                    topics[source.topic].source =
+                        Some(SourceTopic { id: source.topic, key, value });
+                    topics[source.topic].read = read;
+                }
+                Op::Receive { topic } => topics[*topic].read = read,
+                Op::Sink(sink) => {
+                    let key = if sink.window_key { Format::Bytes } else { sink.key_format };
+                    for &id in destinations(&sink.destination) {
+                        let this = Formats { key: Some(key), value: Some(sink.value_format) };
+                        let all = topics[id].written.get_or_insert(this);
+                        all.key.take_if(|format| format.plain() != key.plain());
+                        all.value.take_if(|format| format.plain() != sink.value_format.plain());
+                    }
+                }
+                Op::Aggregate(aggregate) => {
+                    on_errors.extend(aggregate.regrouped.map(|group| group.on_subtract_error));
+                }
+                _ => {}
+            }
+            for on_error in on_errors {
+                if let OnError::DeadLetter(id) = on_error {
+                    topics[id].takes_dead_letters = true;
+                }
+            }
+        }
+        Self(topics)
+    }
+
+    pub fn all(&self) -> &[Topic] {
+        &self.0
+    }
+
+    fn named(&self, name: &[u8]) -> Option<&Topic> {
+        self.0.iter().find(|topic| topic.name.as_bytes() == name)
+    }
+
+    /// The formats of the records that a stage reads from this topic.
+    pub fn read_as(&self, name: &[u8]) -> Formats {
+        self.named(name).and_then(|topic| topic.read).unwrap_or_default()
+    }
+
+    pub fn source(&self, name: &[u8]) -> Result<SourceTopic, String> {
+        self.named(name).and_then(|topic| topic.source).ok_or_else(|| {
+            let name = excerpt(name);
+            let help = suggest::instead_of(&name, &self.source_names());
+            format!("the pipeline reads no topic `{name}`; {help}")
+        })
+    }
+
+    /// For an event that names no topic.
+    pub fn only_source(&self) -> Result<SourceTopic, String> {
+        let mut sources = self.0.iter().filter_map(|topic| topic.source);
+        match (sources.next(), sources.next()) {
+            (Some(source), None) => Ok(source),
+            _ => {
+                let names = self.source_names().join("`, `");
+                Err(format!("the event has no `topic`, and the pipeline reads `{names}`"))
+            }
+        }
+    }
+
+    fn source_names(&self) -> Vec<&str> {
+        self.0.iter().filter(|topic| topic.source.is_some()).map(|topic| &*topic.name).collect()
+    }
+}
+
+fn destinations(destination: &Destination) -> &[TopicId] {
+    match destination {
+        Destination::Topic(id) => std::slice::from_ref(id),
+        Destination::Selected { allow, .. } => allow,
+    }
+}

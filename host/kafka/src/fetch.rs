@@ -1,0 +1,35 @@
+//! Reading committed records.
+
+use std::task::Waker;
+
+use weir_engine::record::Input;
+
+use crate::error::KafkaError;
+use crate::topic::Partition;
+
+/// Reads committed records, from at most one place in each partition at a time.
+pub trait Fetcher: Send + Sync {
+    /// `waker` is woken when the feed has news.
+    fn open(
+        &self,
+        partition: &Partition,
+        offset: i64,
+        waker: Waker,
+    ) -> Result<Box<dyn Feed>, KafkaError>;
+    /// Does the client's chores. Call it now and then.
+    fn serve(&self);
+}
+
+pub trait Feed: Send {
+    /// The next records, without waiting. Faults that the client can outlast are not returned.
+    fn read(&mut self) -> Result<Option<Input>, KafkaError>;
+    /// The offset after all that has been read, markers and aborted records included.
+    fn position(&self) -> i64;
+    /// Whether all was read that the broker had when it last answered.
+    fn is_caught_up(&self) -> bool;
+    /// After [`KafkaError::OutOfRange`]: the offset from which a new leader has dropped what was read,
+    /// if that is the cause. Other records may stand there by now.
+    fn truncated_at(&self) -> Option<i64> {
+        None
+    }
+}

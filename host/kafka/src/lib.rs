@@ -1,0 +1,20 @@
+//! All that weir asks of Kafka, as traits and plain types.
+//!
+//! The runtime knows Kafka only through this crate. `weir-librdkafka` implements it on a real
+//! client, and the runtime's simulation implements it in memory.
+
+mod acl;
+mod cluster;
+mod error;
+mod fetch;
+mod group;
+mod produce;
+mod topic;
+
+pub use self::acl::{Acl, Operation, Pattern, Resource};
+pub use self::cluster::{Cluster, ResetAdmin};
+pub use self::error::KafkaError;
+pub use self::fetch::{Feed, Fetcher};
+pub use self::group::{Group, GroupEvent};
+pub use self::produce::{Appender, Outgoing, Producer, ProducerSpec};
+pub use self::topic::{NewTopic, Offsets, Partition, TopicHealth, TopicInfo, TopicSettings};

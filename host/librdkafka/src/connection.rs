@@ -1,0 +1,289 @@
+//! Delivers records. They reach librdkafka in runs of one partition, which spares most of its
+//! locking and clock reading. A run has no room for timestamps and headers, so [`on_send`] adds them.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::ffi::{c_char, c_int, c_void};
+use std::ptr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::bindings as sys;
+use rdkafka::types::RDKafkaType;
+use weir_engine::headers;
+use weir_kafka::{Acl, KafkaError, Operation, Outgoing};
+
+use crate::client::{Client, Topic};
+use crate::native::{Code, OK, check, describe, fault_needing, millis, text};
+use crate::private::set_timestamp;
+use crate::properties::Properties;
+use crate::reports::Reports;
+use crate::{codes, strays};
+
+/// How many records are sorted into runs at a time.
+const GATHERED_RECORDS: usize = 2048;
+
+pub struct Connection {
+    topics: HashMap<String, Topic>,
+    /// Shared only with a call that the producer has given up, which ends the connection.
+    pub client: Arc<Client>,
+    pub timeout: Duration,
+}
+
+impl Connection {
+    pub fn new(properties: &Properties) -> Result<Self, KafkaError> {
+        let client = Client::new(RDKafkaType::RD_KAFKA_PRODUCER, properties, |conf| {
+            let intercept = sys::rd_kafka_conf_interceptor_add_on_new;
+            // SAFETY: the configuration is live during this call, and gets the reports next.
+            // Adding an interceptor fails only for a second one of that name.
+            unsafe {
+                sys::rd_kafka_conf_set_dr_msg_cb(conf, Some(on_delivery));
+                intercept(conf, c"weir".as_ptr(), Some(on_new), ptr::null_mut());
+                strays::watch(conf);
+            }
+        })?;
+        let topics = HashMap::new();
+        let timeout = properties.transaction_timeout();
+        Ok(Self { topics, client: Arc::new(client), timeout })
+    }
+
+    /// Gives the connection back only if the brokers have every record.
+    pub fn deliver(
+        mut self,
+        records: &mut dyn Iterator<Item = Outgoing<'_>>,
+    ) -> Result<Self, KafkaError> {
+        let mut gathered = Vec::new();
+        let mut order = Vec::new();
+        let mut messages = Vec::new();
+        loop {
+            gathered.clear();
+            gathered.extend(records.take(GATHERED_RECORDS));
+            if gathered.is_empty() {
+                return self.flush().map(|()| self);
+            }
+            order_by_destination(&gathered, &mut order);
+            for run in order.chunk_by(|a, b| a.destination == b.destination) {
+                let Outgoing { topic: name, partition, .. } = gathered[run[0].index];
+                let topic = self.topic(name)?;
+                messages.clear();
+                messages.extend(run.iter().map(|it| message(&gathered[it.index])));
+                // SAFETY: the topic is this connection's. The records outlive this call, and by its
+                // end each has been reported on, or the connection has been destroyed.
+                unsafe { self.enqueue(topic, name, partition, &mut messages) }?;
+            }
+        }
+    }
+
+    fn topic(&mut self, name: &str) -> Result<*mut sys::rd_kafka_topic_t, KafkaError> {
+        if !self.topics.contains_key(name) {
+            self.topics.insert(name.to_owned(), self.client.topic(name)?);
+        }
+        Ok(self.topics[name].get())
+    }
+
+    /// # Safety
+    /// Each message came from [`message`], for an [`Outgoing`] that is still live. Values and
+    /// receipts are not copied: they must live until [`Self::flush`] has succeeded on this thread,
+    /// or the connection is dropped. `topic` must be one of its own.
+    unsafe fn enqueue(
+        &self,
+        topic: *mut sys::rd_kafka_topic_t,
+        name: &str,
+        partition: u32,
+        mut messages: &mut [sys::rd_kafka_message_t],
+    ) -> Result<(), KafkaError> {
+        let mut has_flushed = false;
+        loop {
+            let first = messages.as_mut_ptr();
+            let count = messages.len() as c_int;
+            // SAFETY: the caller's promise. Without flags, librdkafka copies only the keys.
+            unsafe { sys::rd_kafka_produce_batch(topic, partition as i32, 0, first, count) };
+            let Some(taken) = messages.iter().position(|it| codes::in_field(&it.err) != OK) else {
+                return Ok(());
+            };
+            let code = codes::in_field(&messages[taken].err);
+            // A full queue refuses all the rest too, so sending those again repeats nothing.
+            if code != Code::RD_KAFKA_RESP_ERR__QUEUE_FULL || has_flushed && taken == 0 {
+                return Err(self.explain(code, name));
+            }
+            self.flush()?;
+            messages = &mut messages[taken..];
+            has_flushed = true;
+        }
+    }
+
+    /// Why a record was refused, which an earlier failure may explain.
+    fn explain(&self, code: Code, topic: &str) -> KafkaError {
+        self.client.serve();
+        self.check_deliveries().err().unwrap_or_else(|| {
+            let (code, reason) =
+                self.client.fatal_error().unwrap_or_else(|| (code, describe(code)));
+            unwritten(code, topic, &reason)
+        })
+    }
+
+    fn flush(&self) -> Result<(), KafkaError> {
+        // SAFETY: the client is live. Delivery reports run inside this call.
+        let code = unsafe { sys::rd_kafka_flush(self.client.get(), millis(self.timeout)) };
+        self.check_deliveries()?;
+        check(code, "cannot write to Kafka").map_err(|fault| self.client.refusal().unwrap_or(fault))
+    }
+
+    fn check_deliveries(&self) -> Result<(), KafkaError> {
+        self.client.reports.undelivered.lock().take().map_or(Ok(()), Err)
+    }
+}
+
+struct Ordered {
+    /// A number for the topic, above the partition.
+    destination: u64,
+    index: usize,
+}
+
+/// Brings each partition's records together, in the order that they had.
+fn order_by_destination(records: &[Outgoing<'_>], order: &mut Vec<Ordered>) {
+    let mut topics: Vec<&str> = Vec::new();
+    let mut last = ("", 0);
+    order.clear();
+    for (index, record) in records.iter().enumerate() {
+        // Comparing the names' addresses first spares a search for most records.
+        if index == 0 || !ptr::eq(last.0, record.topic) {
+            let number =
+                topics.iter().position(|&name| name == record.topic).unwrap_or_else(|| {
+                    topics.push(record.topic);
+                    topics.len() - 1
+                });
+            last = (record.topic, number as u64);
+        }
+        order.push(Ordered { destination: last.1 << 32 | u64::from(record.partition), index });
+    }
+    order.sort_by_key(|it| it.destination);
+}
+
+#[inline]
+fn message(outgoing: &Outgoing<'_>) -> sys::rd_kafka_message_t {
+    let (key, key_len) = memory(outgoing.record.key);
+    let (payload, len) = memory(outgoing.record.value);
+    let rkt = ptr::null_mut();
+    let _private = ptr::from_ref(outgoing).cast_mut().cast();
+    sys::rd_kafka_message_t {
+        err: OK,
+        rkt,
+        partition: 0,
+        payload,
+        len,
+        key,
+        key_len,
+        offset: 0,
+        _private,
+    }
+}
+
+#[inline]
+fn memory(bytes: Option<&[u8]>) -> (*mut c_void, usize) {
+    bytes.map_or((ptr::null_mut(), 0), |bytes| (bytes.as_ptr().cast_mut().cast(), bytes.len()))
+}
+
+fn unwritten(code: Code, topic: &str, reason: &str) -> KafkaError {
+    let doing = format!("cannot write to topic `{topic}`");
+    fault_needing(code, &doing, reason, &[Acl::topic(Operation::Write, topic)])
+}
+
+/// The list is the caller's to destroy.
+fn header_list(cell: &[u8]) -> *mut sys::rd_kafka_headers_t {
+    // SAFETY: the list is new, and copies the given lengths of each name and value.
+    unsafe {
+        let list = sys::rd_kafka_headers_new(2);
+        for (name, value) in headers::iter(cell) {
+            let (value, size) = memory(value);
+            let name_size = name.len() as isize;
+            sys::rd_kafka_header_add(list, name.as_ptr().cast(), name_size, value, size as isize);
+        }
+        list
+    }
+}
+
+unsafe extern "C" fn on_new(
+    client: *mut sys::rd_kafka_t,
+    _: *const sys::rd_kafka_conf_t,
+    _: *mut c_void,
+    _: *mut c_char,
+    _: usize,
+) -> Code {
+    let add = sys::rd_kafka_interceptor_add_on_send;
+    // SAFETY: librdkafka calls this with the client that it is making.
+    unsafe { add(client, c"weir".as_ptr(), Some(on_send), ptr::null_mut()) }
+}
+
+/// Completes a message from the [`Outgoing`] that is its opaque, and leaves it the receipt instead.
+unsafe extern "C" fn on_send(
+    _: *mut sys::rd_kafka_t,
+    message: *mut sys::rd_kafka_message_t,
+    _: *mut c_void,
+) -> Code {
+    // SAFETY: this runs once for each message, inside `enqueue` and before any other thread can
+    // see the message, which takes over the headers.
+    unsafe {
+        let Outgoing { record, receipt, .. } = *(*message)._private.cast::<Outgoing<'_>>();
+        (*message)._private = receipt.map_or(ptr::null(), ptr::from_ref).cast_mut().cast();
+        // A record without a time keeps the one that librdkafka gave it, which is now.
+        if record.timestamp >= 0 {
+            set_timestamp(message, record.timestamp);
+        }
+        if !record.headers.is_empty() {
+            sys::rd_kafka_message_set_headers(message, header_list(record.headers));
+        }
+    }
+    OK
+}
+
+unsafe extern "C" fn on_delivery(
+    _: *mut sys::rd_kafka_t,
+    message: *const sys::rd_kafka_message_t,
+    reports: *mut c_void,
+) {
+    // SAFETY: the message is live, its opaque is the receipt that `enqueue` was promised to
+    // outlive this report on this thread, and `reports` is the client's.
+    unsafe {
+        let message = &*message;
+        let code = codes::in_field(&message.err);
+        if code == OK {
+            if let Some(receipt) = message._private.cast::<Cell<i64>>().as_ref() {
+                receipt.set(receipt.get().max(message.offset + 1));
+            }
+            return;
+        }
+        let mut undelivered = (*reports.cast::<Reports>()).undelivered.lock();
+        let purged = matches!(
+            code,
+            Code::RD_KAFKA_RESP_ERR__PURGE_QUEUE | Code::RD_KAFKA_RESP_ERR__PURGE_INFLIGHT
+        );
+        // The records behind a failed one are purged, and may be reported first.
+        if undelivered.is_none()
+            || !purged && matches!(*undelivered, Some(KafkaError::Retriable(_)))
+        {
+            let name = text(sys::rd_kafka_topic_name(message.rkt));
+            let reason = describe(code);
+            *undelivered = Some(unwritten(code, &name, &reason));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_engine::record::Record;
+
+    use super::*;
+
+    #[test]
+    fn a_partition_keeps_its_order_under_two_copies_of_its_topics_name() {
+        let first = String::from("a");
+        let second = String::from("a");
+        let record = Record { key: None, value: None, headers: &[], timestamp: 0 };
+        let records = [(&*second, 1), ("b", 0), (&*first, 1), (&*first, 0), (&*second, 1)]
+            .map(|(topic, partition)| Outgoing { topic, partition, record, receipt: None });
+        let mut order = Vec::new();
+        order_by_destination(&records, &mut order);
+        assert_eq!(order.iter().map(|it| it.index).collect::<Vec<_>>(), [3, 0, 2, 4, 1]);
+    }
+}

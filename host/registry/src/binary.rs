@@ -1,0 +1,68 @@
+//! The pieces of which Avro, Protobuf and the wire format's header are all made.
+
+use crate::misfit::{Fit, misfit};
+
+/// What is left of a record.
+pub struct Bytes<'a>(pub &'a [u8]);
+
+impl<'a> Bytes<'a> {
+    #[inline]
+    pub fn take(&mut self, length: usize) -> Fit<&'a [u8]> {
+        self.0.split_off(..length).map_or_else(ends_early, Ok)
+    }
+
+    #[inline]
+    pub fn array<const N: usize>(&mut self) -> Fit<[u8; N]> {
+        let Some((&first, rest)) = self.0.split_first_chunk() else { return ends_early() };
+        self.0 = rest;
+        Ok(first)
+    }
+
+    /// A varint in zigzag encoding.
+    #[inline]
+    pub fn signed(&mut self) -> Fit<i64> {
+        let mut bits = 0;
+        for shift in (0..64).step_by(7) {
+            let [byte] = self.array()?;
+            if shift == 63 && byte > 1 {
+                break;
+            }
+            bits |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok((bits >> 1) as i64 ^ -((bits & 1) as i64));
+            }
+        }
+        misfit("a number has more than 64 bits")
+    }
+
+    /// A length or an index.
+    #[inline]
+    pub fn size(&mut self) -> Fit<usize> {
+        let number = self.signed()?;
+        usize::try_from(number).or_else(|_| misfit(format!("{number} is no length or index")))
+    }
+
+    #[inline]
+    pub fn sized(&mut self) -> Fit<&'a [u8]> {
+        let length = self.size()?;
+        self.take(length)
+    }
+}
+
+fn ends_early<T>() -> Fit<T> {
+    misfit("the record ends too early")
+}
+
+#[inline]
+pub fn write_unsigned(mut number: u64, out: &mut Vec<u8>) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+#[inline]
+pub fn write_signed(number: i64, out: &mut Vec<u8>) {
+    write_unsigned(((number << 1) ^ (number >> 63)) as u64, out);
+}

@@ -1,0 +1,137 @@
+//! Protobuf: schemas, and the indexes by which a record names its message.
+
+mod builtin;
+mod decode;
+mod encode;
+mod parse;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+pub use builtin::is_builtin;
+pub use decode::decode;
+pub use encode::encode;
+pub use parse::imports;
+
+use prost_reflect::{FileDescriptor, MessageDescriptor};
+
+use crate::binary::{Bytes, write_signed};
+use crate::misfit::{Fit, misfit};
+
+pub use shape::shape;
+
+#[derive(Clone)]
+pub struct Schema {
+    file: FileDescriptor,
+    /// Clients that register a compiled descriptor count its maps' entry types among the messages.
+    counts_map_entries: bool,
+}
+
+impl Schema {
+    /// Those at the top of its file.
+    pub fn messages(&self) -> impl ExactSizeIterator<Item = MessageDescriptor> {
+        self.file.messages()
+    }
+
+    /// The same, unless the pipeline has `chosen` one.
+    pub fn candidates(&self, chosen: Option<&MessageDescriptor>) -> Vec<MessageDescriptor> {
+        chosen.map_or_else(|| self.messages().collect(), |chosen| vec![chosen.clone()])
+    }
+
+    fn children(&self, parent: &MessageDescriptor) -> impl Iterator<Item = MessageDescriptor> {
+        parent.child_messages().filter(|child| self.counts_map_entries || !child.is_map_entry())
+    }
+
+    /// Takes the indexes off the front of a record.
+    pub fn indexed_message(&self, record: &mut Bytes<'_>) -> Fit<MessageDescriptor> {
+        // A count of zero is short for the first message.
+        let count = record.size()?;
+        let mut found = self.file.messages().nth(if count == 0 { 0 } else { record.size()? });
+        for _ in 1..count {
+            let Some(parent) = found else { break };
+            let index = record.size()?;
+            // A registry may have turned the writer's descriptor into text.
+            found =
+                self.children(&parent).nth(index).or_else(|| parent.child_messages().nth(index));
+        }
+        found.map_or_else(|| misfit("its message indexes name no message of the schema"), Ok)
+    }
+
+    pub fn write_indexes(&self, message: &MessageDescriptor, out: &mut Vec<u8>) {
+        let lineage = std::iter::successors(Some(message.clone()), |m| m.parent_message());
+        let position = |message: MessageDescriptor| match message.parent_message() {
+            Some(parent) => self.children(&parent).position(|sibling| sibling == message),
+            None => self.file.messages().position(|sibling| sibling == message),
+        };
+        let indexes: Vec<_> = lineage.filter_map(position).collect();
+        if indexes == [0] {
+            return out.push(0);
+        }
+        write_signed(indexes.len() as i64, out);
+        indexes.iter().rev().for_each(|&index| write_signed(index as i64, out));
+    }
+
+    /// By its full name, or its name within the package. Without a name it is the first.
+    pub fn message(&self, name: Option<&str>) -> Result<MessageDescriptor, String> {
+        let Some(name) = name else {
+            return self.file.messages().next().ok_or_else(|| "the schema has no message".into());
+        };
+        let names = [name.to_owned(), format!("{}.{name}", self.file.package_name())];
+        let mut found =
+            names.iter().filter_map(|name| self.file.parent_pool().get_message_by_name(name));
+        found.find(|found| found.parent_file() == self.file).ok_or_else(|| {
+            let names: Vec<_> = self.file.messages().map(|known| known.name().to_owned()).collect();
+            format!("the schema has no message `{name}`, only `{}`", names.join("`, `"))
+        })
+    }
+
+    /// The message of this reader's schema for a record of `written`. `chosen` is the only one
+    /// that it may be, if given.
+    pub fn counterpart(
+        &self,
+        written: &MessageDescriptor,
+        chosen: Option<&MessageDescriptor>,
+    ) -> Fit<MessageDescriptor> {
+        let name = written.full_name();
+        let imported = || self.file.parent_pool().get_message_by_name(name);
+        let refuse = || misfit(format!("it is a `{name}`, which is not the reader's message"));
+        let found = self.namesake(name, chosen).or_else(|| imported().filter(|_| chosen.is_none()));
+        found.map_or_else(refuse, Ok)
+    }
+
+    /// The message with this full name, or else one that has the name in another package.
+    pub fn namesake(
+        &self,
+        name: &str,
+        chosen: Option<&MessageDescriptor>,
+    ) -> Option<MessageDescriptor> {
+        let exact = self.file.parent_pool().get_message_by_name(name);
+        let exact = exact.filter(|found| chosen.is_none() && found.parent_file() == self.file);
+        let is_namesake = |it: &MessageDescriptor| name.rsplit('.').next() == Some(it.name());
+        exact.or_else(|| self.candidates(chosen).into_iter().find(is_namesake))
+    }
+}
+
+/// The messages that have a form of their own in JSON.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum WellKnown {
+    Timestamp,
+    Duration,
+    /// Shown as its only field: a wrapper, a `Struct` or a `ListValue`.
+    Bare,
+    Value,
+}
+
+impl WellKnown {
+    fn of(message: &MessageDescriptor) -> Option<Self> {
+        let name = message.full_name().strip_prefix("google.protobuf.")?;
+        let file = message.parent_file_descriptor_proto().name();
+        match (file.strip_prefix("google/protobuf/")?, name) {
+            ("timestamp.proto", _) => Some(Self::Timestamp),
+            ("duration.proto", _) => Some(Self::Duration),
+            ("wrappers.proto", _) | ("struct.proto", "Struct" | "ListValue") => Some(Self::Bare),
+            ("struct.proto", "Value") => Some(Self::Value),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! The three formats behind one face.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+
+use prost_reflect::MessageDescriptor;
+use weir_engine::format::codec::Found;
+use weir_pipeline::topology::{Format, TimeUnit};
+
+use crate::binary::Bytes;
+use crate::document::Document;
+use crate::misfit::Fit;
+use crate::value::{Json, Strangers};
+use crate::{avro, json_schema, protobuf};
+
+#[derive(Clone)]
+pub enum Schema {
+    Avro(Arc<avro::Schema>),
+    /// With the message that the pipeline has chosen, if it has.
+    Protobuf(protobuf::Schema, Option<MessageDescriptor>),
+    Json(Arc<json_schema::Schema>),
+}
+
+impl Schema {
+    pub fn parse(
+        format: Format,
+        documents: &[Document],
+        message: Option<&str>,
+    ) -> Result<Self, String> {
+        let parse = || match format {
+            Format::Avro => {
+                let texts: Vec<_> = documents.iter().map(|document| &*document.text).collect();
+                Ok(Self::Avro(Arc::new(avro::Schema::parse(&texts)?)))
+            }
+            Format::Protobuf => {
+                let schema = protobuf::Schema::parse(documents)?;
+                let chosen = message.map(|name| schema.message(Some(name))).transpose()?;
+                Ok(Self::Protobuf(schema, chosen))
+            }
+            _ => Ok(Self::Json(Arc::new(json_schema::Schema::parse(documents)?))),
+        };
+        // A compiled descriptor has been through none of the checks of a parser.
+        panic::catch_unwind(AssertUnwindSafe(parse))
+            .unwrap_or_else(|_| Err("the schema is malformed".into()))
+    }
+
+    /// Whether its records may be of several types, which only their bytes tell apart.
+    pub fn is_ambiguous(&self) -> bool {
+        matches!(self, Self::Protobuf(schema, None) if schema.messages().len() != 1)
+    }
+
+    /// The full names of the records or messages that stand at its top.
+    pub fn type_names(&self) -> Vec<String> {
+        match self {
+            Self::Avro(schema) => schema.type_names(),
+            Self::Protobuf(schema, chosen) => {
+                schema.candidates(chosen.as_ref()).iter().map(|it| it.full_name().into()).collect()
+            }
+            Self::Json(schema) => schema.title().into_iter().collect(),
+        }
+    }
+
+    /// By its full name.
+    pub fn has_type(&self, name: &str) -> bool {
+        match self {
+            Self::Protobuf(schema, None) => {
+                schema.message(Some(name)).is_ok_and(|found| found.full_name() == name)
+            }
+            _ => self.type_names().iter().any(|known| known == name),
+        }
+    }
+
+    /// Differs between two readers' schemas if they may show one record as different JSON.
+    pub fn shape(&self) -> String {
+        match self {
+            Self::Avro(schema) => schema.shape(),
+            Self::Protobuf(schema, chosen) => protobuf::shape(schema.candidates(chosen.as_ref())),
+            // It shows each record as it was written.
+            Self::Json(_) => String::new(),
+        }
+    }
+}
+
+/// Reads the payloads of one schema id.
+pub enum Reading {
+    Avro(avro::Plan),
+    Protobuf(protobuf::Schema, Option<Schema>),
+    /// With the writer's `title`.
+    Json(Option<Schema>, Option<String>),
+}
+
+impl Reading {
+    /// `reader` is of the same format.
+    pub fn new(
+        format: Format,
+        written: &[Document],
+        reader: Option<&Schema>,
+    ) -> Result<Self, String> {
+        if format == Format::JsonSchema {
+            // Producers need not check their records, and consumers read them all the same.
+            let root = written.last().and_then(|root| serde_json::from_str(&root.text).ok());
+            return Ok(Self::Json(reader.cloned(), root.as_ref().and_then(json_schema::title)));
+        }
+        Ok(Self::of(&Schema::parse(format, written, None)?, reader))
+    }
+
+    pub fn of(writer: &Schema, reader: Option<&Schema>) -> Self {
+        match (writer, reader) {
+            (Schema::Avro(writer), Some(Schema::Avro(reader))) => {
+                Self::Avro(avro::Plan::new(writer, Some(reader)))
+            }
+            (Schema::Avro(writer), _) => Self::Avro(avro::Plan::new(writer, None)),
+            (Schema::Protobuf(writer, _), _) => Self::Protobuf(writer.clone(), reader.cloned()),
+            (Schema::Json(writer), _) => Self::Json(reader.cloned(), writer.title()),
+        }
+    }
+
+    /// Only Avro has numbers that are times. Protobuf's `Timestamp` is text in JSON.
+    pub fn time_unit(&self, path: &[String]) -> Option<TimeUnit> {
+        match self {
+            Self::Avro(plan) => plan.time_unit(path),
+            Self::Protobuf(..) | Self::Json(..) => None,
+        }
+    }
+
+    /// For a payload that it can decode. The type is the one that it is read as.
+    pub fn describe(&self, payload: &[u8], found: &mut Found) {
+        match self {
+            Self::Avro(plan) => {
+                found.type_name.extend(plan.type_name(payload));
+                found.is_projected = plan.has_reader;
+            }
+            Self::Protobuf(writer, reader) => {
+                let message = message_of(writer, reader.as_ref(), &mut Bytes(payload));
+                found.type_name.extend(message.iter().map(MessageDescriptor::full_name));
+                found.is_projected = reader.is_some();
+            }
+            Self::Json(_, title) => found.type_name.extend(title.as_deref()),
+        }
+    }
+
+    pub fn decode(&self, payload: &[u8], out: &mut Vec<u8>) -> Fit {
+        match self {
+            Self::Avro(plan) => plan.decode(payload, out),
+            Self::Protobuf(writer, reader) => {
+                let mut bytes = Bytes(payload);
+                let message = message_of(writer, reader.as_ref(), &mut bytes)?;
+                protobuf::decode(message, bytes.0, out)
+            }
+            Self::Json(reader, _) => {
+                match reader {
+                    Some(Schema::Json(reader)) => reader.check(payload)?,
+                    _ => json_schema::check_syntax(payload)?,
+                }
+                out.extend_from_slice(payload);
+                Ok(())
+            }
+        }
+    }
+}
+
+/// Takes the indexes off the front of a record.
+fn message_of(
+    writer: &protobuf::Schema,
+    reader: Option<&Schema>,
+    record: &mut Bytes<'_>,
+) -> Fit<MessageDescriptor> {
+    let written = writer.indexed_message(record)?;
+    match reader {
+        Some(Schema::Protobuf(reader, chosen)) => reader.counterpart(&written, chosen.as_ref()),
+        _ => Ok(written),
+    }
+}
+
+/// Writes the payloads of one schema.
+pub enum Writing {
+    /// With the branch of its union that the values are, if that is known.
+    Avro(Arc<avro::Schema>, Option<usize>),
+    Protobuf {
+        message: MessageDescriptor,
+        indexes: Vec<u8>,
+    },
+    Json {
+        schema: Arc<json_schema::Schema>,
+        is_key: bool,
+    },
+}
+
+impl Writing {
+    pub fn new(schema: &Schema, is_key: bool) -> Result<Self, String> {
+        Ok(match schema {
+            Schema::Avro(schema) => Self::Avro(Arc::clone(schema), None),
+            Schema::Protobuf(schema, chosen) => {
+                Self::of_message(schema, chosen.clone().map_or_else(|| schema.message(None), Ok)?)
+            }
+            Schema::Json(schema) => Self::Json { schema: Arc::clone(schema), is_key },
+        })
+    }
+
+    /// For the schema's record or message that has this name, in any namespace.
+    pub fn of_type(schema: &Schema, name: &str) -> Option<Self> {
+        match schema {
+            Schema::Avro(schema) => Some(Self::Avro(Arc::clone(schema), schema.find_type(name)?)),
+            Schema::Protobuf(schema, chosen) => {
+                Some(Self::of_message(schema, schema.namesake(name, chosen.as_ref())?))
+            }
+            Schema::Json(_) => None,
+        }
+    }
+
+    fn of_message(schema: &protobuf::Schema, message: MessageDescriptor) -> Self {
+        let mut indexes = Vec::new();
+        schema.write_indexes(&message, &mut indexes);
+        Self::Protobuf { message, indexes }
+    }
+
+    pub fn encode(&self, json: &[u8], strangers: Strangers, out: &mut Vec<u8>) -> Fit {
+        match self {
+            Self::Avro(schema, None) => schema.encode(&Json::parse(json)?, strangers, out)?,
+            &Self::Avro(ref schema, Some(branch)) => {
+                schema.encode_branch(branch, &Json::parse(json)?, strangers, out)?;
+            }
+            Self::Protobuf { message, indexes } => {
+                out.extend_from_slice(indexes);
+                protobuf::encode(message, &Json::parse(json)?, strangers, out)?;
+            }
+            Self::Json { schema, is_key } => {
+                schema.check(json)?;
+                if *is_key {
+                    schema.write_in_order(&Json::parse(json)?, out);
+                } else {
+                    out.extend_from_slice(json);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,22 @@
+//! Which of a deployment's topics must be empty before the next one runs.
+
+use weir_pipeline::topology::{TopicId, Topology};
+
+use crate::deployment_log::message::{Drain, Proposal};
+
+/// The topics that tasks empty for a proposal. One whose records may stay behind is not worth
+/// bringing all of its writers to one time.
+pub fn drained_topics(proposal: &Proposal, topology: &Topology) -> Vec<TopicId> {
+    drains(proposal, topology).map(|(_, topic)| topic).collect()
+}
+
+/// Lists the same topics, each with what the proposal says of it.
+pub fn drains<'a>(
+    proposal: &'a Proposal,
+    topology: &'a Topology,
+) -> impl Iterator<Item = (&'a Drain, TopicId)> {
+    proposal.drains.iter().filter_map(|drain| {
+        let topic = topology.topics.iter().position(|topic| topic.name == drain.topic)?;
+        (!drain.optional || !topology.is_ordered(topic)).then_some((drain, topic))
+    })
+}

@@ -1,0 +1,235 @@
+//! What the deployment log amounts to. It depends on the records and their order alone, so every
+//! reader comes to the same conclusions, whenever it reads.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use super::message::{Blob, FirstCounts, Message, Proposal, Report, Summary};
+use crate::topics::routes::{Forms, Routes};
+
+/// How many deployments keep their components, the current one included.
+pub const KEPT: usize = 10;
+/// Of how many deployments a [`Summary`] names the packages.
+const SUMMARIZED: u64 = 1000;
+
+#[derive(Default)]
+pub struct History {
+    /// The last [`KEPT`] that were activated, oldest first.
+    pub deployments: VecDeque<Arc<Proposal>>,
+    pub pending: Option<Pending>,
+    /// By digest: the packages that the application has had, each with its last deployment.
+    /// That is 0 for one that an instance of 0.1.0 only started with.
+    pub packages: BTreeMap<String, u64>,
+    pub first_counts: FirstCounts,
+    pub routes: Routes,
+    /// Those that are not swept, by id.
+    uploads: BTreeMap<String, Upload>,
+    /// By id. They also keep a repeated proposal from counting again.
+    outcomes: BTreeMap<String, Outcome>,
+}
+
+pub struct Pending {
+    pub proposal: Arc<Proposal>,
+    /// The latest of each instance.
+    pub reports: BTreeMap<String, Report>,
+    pub draining: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Activated,
+    Refused {
+        instance: String,
+        reason: String,
+    },
+    Abandoned(String),
+    /// Another proposal with the same parent came first.
+    Outrun,
+}
+
+struct Upload {
+    chunks: u32,
+    state: UploadState,
+}
+
+#[derive(PartialEq, Eq)]
+enum UploadState {
+    /// Its writer may still be at work.
+    Open {
+        expires_at: i64,
+    },
+    Proposed,
+    /// No proposal can use it again.
+    Garbage,
+}
+
+impl History {
+    pub fn current(&self) -> Option<&Arc<Proposal>> {
+        self.deployments.back()
+    }
+
+    /// Of the current deployment, or 0.
+    pub fn number(&self) -> u64 {
+        self.current().map_or(0, |current| current.number)
+    }
+
+    pub fn outcome(&self, proposal: &str) -> Option<&Outcome> {
+        self.outcomes.get(proposal)
+    }
+
+    /// The uploads to delete, each with its number of chunks.
+    pub fn garbage(&self) -> impl Iterator<Item = (&str, u32)> {
+        let garbage = self.uploads.iter().filter(|(_, it)| it.state == UploadState::Garbage);
+        garbage.map(|(id, upload)| (&**id, upload.chunks))
+    }
+
+    /// The uploads whose writers have given up by now, if they are alive at all.
+    pub fn overdue_uploads(&self, now_ms: i64) -> impl Iterator<Item = &str> {
+        self.uploads.iter().filter_map(move |(id, upload)| match upload.state {
+            UploadState::Open { expires_at } if expires_at < now_ms => Some(&**id),
+            _ => None,
+        })
+    }
+
+    pub fn apply(&mut self, message: Message) {
+        match message {
+            Message::Started { package } => drop(self.packages.entry(package).or_default()),
+            Message::Restored(summary) if self.number() == 0 => self.restore(*summary),
+            Message::Restored(_) => {}
+            Message::Uploading { upload, chunks, expires_at } => {
+                let state = UploadState::Open { expires_at };
+                self.uploads.entry(upload).or_insert(Upload { chunks, state });
+            }
+            Message::Expired { upload } => {
+                if let Some(Upload { state: state @ UploadState::Open { .. }, .. }) =
+                    self.uploads.get_mut(&upload)
+                {
+                    *state = UploadState::Garbage;
+                }
+            }
+            Message::Swept { upload } => {
+                self.uploads.retain(|id, it| *id != upload || it.state != UploadState::Garbage);
+            }
+            Message::Proposed(proposal) => {
+                self.propose(proposal);
+                self.require_drains();
+            }
+            Message::Routed(finding) if finding.deployment == self.number() => {
+                self.routes.add(finding);
+                self.require_drains();
+            }
+            Message::Routed(_) => {}
+            Message::Reported { proposal, instance, report: Report::Refused { reason } } => {
+                self.decide(&proposal, Outcome::Refused { instance, reason });
+            }
+            Message::Reported { proposal, instance, report } => {
+                if let Some(pending) = self.pending_named(&proposal) {
+                    pending.reports.insert(instance, report);
+                }
+            }
+            Message::Draining { proposal } => {
+                if let Some(pending) = self.pending_named(&proposal) {
+                    pending.draining = true;
+                }
+            }
+            Message::Activated { proposal } => self.decide(&proposal, Outcome::Activated),
+            Message::Abandoned { proposal, reason } => {
+                self.decide(&proposal, Outcome::Abandoned(reason));
+            }
+        }
+    }
+
+    pub fn summary(&self) -> Option<Summary> {
+        // It must fit one record.
+        let oldest = self.number().saturating_sub(SUMMARIZED);
+        let recent = self.packages.iter().filter(|&(_, &number)| number >= oldest);
+        Some(Summary {
+            current: Proposal::clone(self.current()?),
+            routes: self.routes.clone(),
+            packages: recent.map(|(digest, &number)| (digest.clone(), number)).collect(),
+            first_counts: self.first_counts.clone(),
+        })
+    }
+
+    fn restore(&mut self, Summary { current, routes, packages, first_counts }: Summary) {
+        for Blob { upload, chunks, .. } in current.blobs() {
+            self.uploads
+                .insert(upload.clone(), Upload { chunks: *chunks, state: UploadState::Proposed });
+        }
+        if let Some(pending) = self.pending.take() {
+            self.outcomes.insert(pending.proposal.id.clone(), Outcome::Outrun);
+        }
+        self.deployments.push_back(Arc::new(current));
+        self.routes = routes;
+        self.packages = packages;
+        self.first_counts = first_counts;
+    }
+
+    /// The reroute topics that must be empty before sources take these forms.
+    pub fn reroutes_to_drain<'a>(&'a self, next: &'a Forms) -> impl Iterator<Item = &'a String> {
+        self.routes.to_drain(self.current().and_then(|it| it.sources.as_ref()), next)
+    }
+
+    /// A proposal may have been drafted before a source was rerouted.
+    fn require_drains(&mut self) {
+        let Some(Pending { proposal, .. }) = &self.pending else { return };
+        let id = proposal.id.clone();
+        let forms = proposal.sources.clone().unwrap_or_default();
+        let is_drained = |topic: &String| proposal.drains.iter().any(|it| it.topic == *topic);
+        if !self.reroutes_to_drain(&forms).all(is_drained) {
+            let reason = "a source that it changes was rerouted meanwhile; deploy it again";
+            self.decide(&id, Outcome::Abandoned(reason.into()));
+        }
+    }
+
+    fn pending_named(&mut self, id: &str) -> Option<&mut Pending> {
+        self.pending.as_mut().filter(|pending| pending.proposal.id == id)
+    }
+
+    fn propose(&mut self, proposal: Proposal) {
+        if self.outcomes.contains_key(&proposal.id) || self.pending_named(&proposal.id).is_some() {
+            return;
+        }
+        let mut is_whole = true;
+        for blob in proposal.blobs() {
+            match self.uploads.get_mut(&blob.upload) {
+                None | Some(Upload { state: UploadState::Garbage, .. }) => is_whole = false,
+                Some(upload) => upload.state = UploadState::Proposed,
+            }
+        }
+        if self.pending.is_some() || proposal.number != self.number() + 1 {
+            self.outcomes.insert(proposal.id, Outcome::Outrun);
+        } else if !is_whole {
+            let reason = "its upload took longer than its timeout, and was deleted";
+            self.outcomes.insert(proposal.id, Outcome::Abandoned(reason.into()));
+        } else {
+            let proposal = Arc::new(proposal);
+            self.pending = Some(Pending { proposal, reports: BTreeMap::new(), draining: false });
+        }
+        self.condemn_unused();
+    }
+
+    fn decide(&mut self, id: &str, outcome: Outcome) {
+        let Some(pending) = self.pending.take_if(|pending| pending.proposal.id == id) else {
+            return;
+        };
+        if outcome == Outcome::Activated {
+            self.packages.insert(pending.proposal.package.clone(), pending.proposal.number);
+            self.first_counts.note(&pending.proposal);
+            self.deployments.push_back(pending.proposal);
+            self.deployments.drain(..self.deployments.len().saturating_sub(KEPT));
+        }
+        self.outcomes.insert(id.to_owned(), outcome);
+        self.condemn_unused();
+    }
+
+    fn condemn_unused(&mut self) {
+        let pending = self.pending.as_ref().map(|pending| &pending.proposal);
+        let used = || self.deployments.iter().chain(pending).flat_map(|proposal| proposal.blobs());
+        for (id, upload) in &mut self.uploads {
+            if upload.state == UploadState::Proposed && !used().any(|blob| blob.upload == *id) {
+                upload.state = UploadState::Garbage;
+            }
+        }
+    }
+}

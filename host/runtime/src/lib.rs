@@ -1,0 +1,52 @@
+//! Runs an application on Kafka. It knows Kafka only as the traits of [`weir_kafka`], and local
+//! state only as the engine's `Store`, so the same code runs in the simulation.
+//!
+//! The group hands out the partitions of `APP.tokens`, and whoever holds token N runs task N.
+//! Each module uses only those below it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `instance` | The life of a process: joins the group, and starts and stops all threads |
+//! | `rollout` | The steps of a deployment, in commands and in instances |
+//! | `worker`, `standby`, `global` | The threads that run tasks, keep copies warm, and keep global tables |
+//! | `task` | An open task: its lifecycle, its inputs and its commits |
+//! | `survey`, `routing` | The threads that keep the order of time, and find where keys lie |
+//! | `restore` | Brings a task's state and position up to date, from a peer or its changelogs |
+//! | `state` | Local stores: their directories, their checkpoints, and who may write to them |
+//! | `query` | What queries may read, and when |
+//! | `telemetry` | Metrics, status and taps |
+//! | `task_record`, `roster` | What tasks and instances tell each other through Kafka |
+//! | `deployment` | One version of the application, and which one is current |
+//! | `deployment_log` | The records of `APP.deployments`, and the history that they amount to |
+//! | `topics`, `reset` | The application's own topics: making, checking, reading and deleting them |
+//! | `settings`, `budget` | What is fixed while an instance stays in its group |
+//! | `sys`, `error` | Clock, threads, locks and cancellation, and how work fails |
+
+pub mod deployment;
+pub mod deployment_log;
+pub mod instance;
+pub mod query;
+pub mod reset;
+pub mod rollout;
+pub mod roster;
+pub mod state;
+pub mod sys;
+pub mod task_record;
+pub mod telemetry;
+pub mod topics;
+
+mod budget;
+mod error;
+mod global;
+mod restore;
+mod routing;
+mod settings;
+mod standby;
+mod survey;
+mod task;
+mod worker;
+
+#[cfg(test)]
+mod simulation;
+
+pub use self::error::RuntimeError;

@@ -1,0 +1,19 @@
+//! Decides when a task may answer queries, and from what.
+//!
+//! | Rule | Where |
+//! |---|---|
+//! | Only an open task answers, and only while its worker's `lease` holds | [`View::read`] |
+//! | A query that accepts stale state may get a standby's, or a former owner's | [`View::read`] |
+//! | A query waits for a commit that may change its answer | [`Reading::must_wait`] |
+//! | A query with `min_position` waits until that record is reflected | [`Reading::reflects`] |
+//!
+//! `weir-http` finds the instance to ask, and renders the answer.
+
+pub(crate) mod lease;
+
+mod reading;
+mod view;
+
+pub use self::reading::{Changing, Reading, Standby, Unavailable};
+pub(crate) use self::reading::{Global, Served};
+pub use self::view::View;

@@ -1,0 +1,111 @@
+//! The stores that a query reads, and what it must wait for first.
+
+use std::sync::Arc;
+
+use weir_engine::query::Changed;
+use weir_engine::{Progress, Stores};
+use weir_kafka::{Offsets, Partition};
+use weir_pipeline::topology::StoreSpec;
+
+use super::lease::Lease;
+use crate::deployment::Deployment;
+use crate::sys::{self, wall_ms};
+
+/// The stores of an open task. They hold only what Kafka has committed.
+pub struct Served {
+    /// The one that made the last commit, and so the one that can read the stores.
+    pub deployment: Arc<Deployment>,
+    pub stores: Stores,
+    pub progress: Progress,
+    pub lease: Arc<Lease>,
+    /// When it opened or last committed, in epoch milliseconds.
+    pub current_at: i64,
+}
+
+impl Served {
+    /// The same stores, for queries that accept stale state.
+    pub(super) fn as_standby(&self) -> Standby {
+        Standby {
+            deployment: Arc::clone(&self.deployment),
+            stores: self.stores.clone(),
+            progress: self.progress.clone(),
+            lag: None,
+            caught_up_at: if self.lease.holds_at(sys::now()) { wall_ms() } else { self.current_at },
+        }
+    }
+}
+
+/// A copy of a task's stores, which follows its changelogs.
+pub struct Standby {
+    pub deployment: Arc<Deployment>,
+    pub stores: Stores,
+    /// The stores hold at least this much.
+    pub progress: Progress,
+    /// In changelog records.
+    pub lag: Option<u64>,
+    /// When it last had everything, in epoch milliseconds.
+    pub caught_up_at: i64,
+}
+
+impl Standby {
+    pub fn age_ms(&self) -> u64 {
+        wall_ms().saturating_sub(self.caught_up_at).max(0) as u64
+    }
+}
+
+pub struct Global {
+    pub deployment: Arc<Deployment>,
+    pub stores: Stores,
+    pub offsets: Offsets,
+}
+
+/// What Kafka may have committed, though the stores lack it.
+#[derive(Default)]
+pub enum Changing {
+    #[default]
+    Nothing,
+    Only(Changed),
+    Anything,
+}
+
+/// A task's stores, for as long as a query reads them.
+pub struct Reading<'a> {
+    pub deployment: &'a Arc<Deployment>,
+    pub stores: &'a Stores,
+    pub progress: &'a Progress,
+    pub changing: &'a Changing,
+    pub standby: Option<&'a Standby>,
+    /// For the global tables, whose `progress` is empty.
+    pub global: Option<&'a Offsets>,
+}
+
+impl Reading<'_> {
+    /// Whether a read of `key`, or with `None` of any rows, must wait for the commit under way.
+    /// Whoever has seen a result in Kafka must not then be told of an older state.
+    pub fn must_wait(&self, store: &StoreSpec, key: Option<&[u8]>) -> bool {
+        match (self.changing, key) {
+            (Changing::Nothing, _) => false,
+            (Changing::Only(changed), Some(key)) => changed.covers(store, key),
+            _ => true,
+        }
+    }
+
+    /// Whether the stores reflect all that the record at `offset` of an input has caused.
+    pub fn reflects(&self, topic: &str, partition: u32, offset: i64) -> bool {
+        let next = match self.global {
+            Some(offsets) => offsets.get(&Partition::new(topic, partition)),
+            None => self.progress.offsets.get(topic),
+        };
+        next.is_some_and(|&next| next > offset)
+            && !weir_engine::query::is_mid_record(self.deployment.topology(), topic, self.progress)
+    }
+}
+
+/// Why this instance cannot answer for a partition now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unavailable {
+    /// It belongs to another instance, or is moving or restoring.
+    NotHere,
+    /// The group may have given it to another instance.
+    LeaseLapsed,
+}

@@ -1,0 +1,79 @@
+//! Brings a task to where its last commit left it, whoever made that commit and however it ended.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use weir_engine::Progress;
+use weir_kafka::{KafkaError, Offsets, Partition};
+use weir_pipeline::topology::{OperatorId, StoreId, TopicId};
+
+use super::Restore;
+use super::read::OpenTransactions;
+use crate::deployment::Deployment;
+use crate::error::RuntimeError;
+use crate::state::checkpoint::Checkpoint;
+use crate::state::local::LocalState;
+use crate::task_record::TaskMetadata;
+
+pub struct Opened {
+    pub deployment: Arc<Deployment>,
+    pub local: Arc<LocalState>,
+    pub progress: Progress,
+    pub metadata: TaskMetadata,
+    /// By store.
+    pub checkpoints: BTreeMap<String, Checkpoint>,
+    /// For each table that has missed tombstones: the keys of the rows that must go.
+    pub deletions: Vec<(StoreId, Vec<Vec<u8>>)>,
+}
+
+impl Restore<'_> {
+    /// The order matters. A transaction can commit only after sending its offsets under a live
+    /// generation. So once the offsets are stable, no former owner can commit any more, and
+    /// the high watermarks read after that lie beyond everything committed.
+    pub fn open(&self, local: LocalState) -> Result<Opened, RuntimeError> {
+        let last_seen = self.last_task_record(OpenTransactions::StopAtStuck)?;
+        if let Some(producer) = last_seen.and_then(|record| record.metadata.producer) {
+            self.restorer.fence(&producer, self.task);
+        }
+        let topology = self.deployment.topology();
+        let plan = &self.deployment.plan;
+        let inputs = topology.task_inputs(&plan.layout, self.task);
+        let group_offsets = self.stable_offsets(&inputs)?;
+        let record = self.last_task_record(OpenTransactions::WaitFor)?;
+
+        let committed_under = record.as_ref().map_or(0, |record| record.progress.deployment);
+        if committed_under > self.deployment.number {
+            return Err(RuntimeError::CatchUp(committed_under));
+        }
+        let mut metadata =
+            record.as_ref().map(|record| record.metadata.clone()).unwrap_or_default();
+        let (local, checkpoints) = self.restore_all(local, &mut metadata)?;
+        let offsets = self.resume(&inputs, &group_offsets, record.as_ref(), &local)?;
+        let deletions = self.reconcile(&mut metadata, record.as_ref(), &offsets, &local)?;
+
+        let replaced = offsets.keys().filter(|topic| metadata.was_replaced(topic, plan));
+        let replaced: Vec<_> = replaced.cloned().collect();
+        let mut progress = record.map(|record| record.progress).unwrap_or_default();
+        metadata.follow(&progress.offsets, &offsets, self.deployment, self.task);
+        progress.resume_at(offsets, &replaced);
+        let deployment = Arc::clone(self.deployment);
+        let local = Arc::new(local);
+        Ok(Opened { deployment, local, progress, metadata, checkpoints, deletions })
+    }
+
+    pub(super) fn partition(&self, topic: TopicId) -> Partition {
+        Partition::new(&self.deployment.topology().topics[topic].name, self.task)
+    }
+
+    fn stable_offsets(&self, inputs: &[(OperatorId, TopicId)]) -> Result<Offsets, RuntimeError> {
+        let token = Partition::new(&self.restorer.settings.tokens, self.task);
+        let inputs = inputs.iter().map(|&(_, topic)| self.partition(topic));
+        let partitions: Vec<_> = inputs.chain([token]).collect();
+        let waiting =
+            || format!("task {} waits for its last owner's transaction to end", self.task);
+        self.cancel.retry(|| {
+            let offsets = self.restorer.cluster.stable_offsets(&partitions)?;
+            offsets.ok_or_else(|| KafkaError::Retriable(waiting()))
+        })
+    }
+}

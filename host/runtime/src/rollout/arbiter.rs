@@ -1,0 +1,82 @@
+//! Decides what becomes of the pending proposal. Each instance has a arbiter, and so has each
+//! command. The first verdict in the log stands, so a proposal does not need its author.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use crate::deployment_log::history::Pending;
+use crate::deployment_log::message::{Message, Report};
+
+#[derive(Default)]
+pub struct Arbiter {
+    case: Option<Case>,
+    has_looked: bool,
+}
+
+struct Case {
+    proposal: String,
+    since: Instant,
+    allowed: Duration,
+    /// Every instance that was live at some time since.
+    seen: BTreeSet<String>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "it is only returned, and never kept")]
+pub enum Verdict {
+    Wait,
+    Write(Message),
+    /// All are ready and none runs a task, so topics that are empty now will stay so.
+    LookForBacklog,
+}
+
+impl Arbiter {
+    /// `live` is absent until the roster is known. Only a proposal that was pending before the
+    /// first call is timed by its author's clock.
+    pub fn judge(
+        &mut self,
+        pending: Option<&Pending>,
+        live: Option<&BTreeSet<String>>,
+        now: Instant,
+        now_ms: i64,
+    ) -> Verdict {
+        let is_inherited = !std::mem::replace(&mut self.has_looked, true);
+        self.case.take_if(|case| pending.is_none_or(|it| it.proposal.id != case.proposal));
+        let Some(Pending { proposal, reports, draining }) = pending else { return Verdict::Wait };
+        let case = self.case.get_or_insert_with(|| {
+            let age_ms = if is_inherited { now_ms.saturating_sub(proposal.at).max(0) } else { 0 };
+            let allowed = Duration::from_millis(proposal.timeout_ms.saturating_sub(age_ms as u64));
+            Case { proposal: proposal.id.clone(), since: now, allowed, seen: BTreeSet::new() }
+        });
+        let id = || proposal.id.clone();
+        let abandon = |reason| Verdict::Write(Message::Abandoned { proposal: id(), reason });
+
+        let preparing = || reports.keys().filter(|name| reports[*name] == Report::Preparing);
+        let silent = live.into_iter().flatten().filter(|name| !reports.contains_key(*name));
+        let awaited: Vec<_> = preparing().chain(silent).map(|name| format!("`{name}`")).collect();
+        if now - case.since >= case.allowed {
+            let timeout = Duration::from_millis(proposal.timeout_ms);
+            return abandon(match (draining, awaited.join(", ")) {
+                (true, _) => format!("its repartition topics did not drain within {timeout:?}"),
+                (_, names) if names.is_empty() => format!("nothing decided within {timeout:?}"),
+                (_, names) => format!("instance {names} was not ready within {timeout:?}"),
+            });
+        }
+        let Some(live) = live else { return Verdict::Wait };
+        case.seen.extend(live.iter().cloned());
+        // Preparing may be what ended it, and would end it again at each start.
+        if let Some(name) = preparing().find(|it| case.seen.contains(*it) && !live.contains(*it)) {
+            return abandon(format!("instance `{name}` went silent while it prepared"));
+        }
+        let runs = |name: &String| reports.get(name) == Some(&Report::Ready { running: true });
+        if *draining || !awaited.is_empty() {
+            Verdict::Wait
+        } else if proposal.drains.is_empty() {
+            Verdict::Write(Message::Activated { proposal: id() })
+        } else if live.iter().any(runs) {
+            Verdict::Write(Message::Draining { proposal: id() })
+        } else {
+            Verdict::LookForBacklog
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! A deployment that is planned, and not yet proposed.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::time::Duration;
+
+use tempfile::TempDir;
+use weir_application::{Application, LocalFile};
+use weir_common::sha256;
+use weir_kafka::Cluster;
+use weir_pipeline::plan::{self, JoinTerms, Running};
+
+use super::trial;
+use crate::deployment_log::DeploymentLog;
+use crate::deployment_log::blobs::Blobs;
+use crate::deployment_log::history::{History, KEPT};
+use crate::deployment_log::manifest::Manifest;
+use crate::deployment_log::message::{Blob, Drain, Message, Origin, Proposal, new_id};
+use crate::error::RuntimeError;
+use crate::sys::{CancelToken, wall_ms};
+use crate::task_record::reader::last_of_each;
+use crate::topics::plan::{Preview, TopicPlan};
+use crate::topics::{self, Role, routes};
+
+pub struct Draft {
+    pub plan: plan::Plan,
+    origin: Origin,
+    /// Under the stored names of the plan, unless that is refused.
+    application: Application,
+}
+
+/// A draft that suits the topics as they are.
+pub struct Checked {
+    /// What makes each instance hand its tasks over and join again, besides the plan's settings.
+    pub rejoin_for: Vec<String>,
+    preview: Preview,
+    manifest: Manifest,
+}
+
+impl Draft {
+    /// Changes nothing. `discard` is what `--discard-state` names.
+    pub fn new(
+        application: &Application,
+        origin: Origin,
+        discard: &[String],
+        history: &History,
+        cluster: &dyn Cluster,
+        cancel: &CancelToken,
+    ) -> Result<Self, RuntimeError> {
+        let mut draft = Self::untried(application, origin, discard, history, cluster, cancel)?;
+        if let Some(current) = history.current().filter(|_| draft.plan.refusals.is_empty()) {
+            trial::run(&mut draft.plan, &draft.application, current, cluster, cancel)?;
+        }
+        Ok(draft)
+    }
+
+    /// Like [`Self::new`], but reads no stored values, so it is not fit to propose.
+    pub fn untried(
+        application: &Application,
+        origin: Origin,
+        discard: &[String],
+        history: &History,
+        cluster: &dyn Cluster,
+        cancel: &CancelToken,
+    ) -> Result<Self, RuntimeError> {
+        let mut blobs = Blobs::new(&application.pipeline().application, cluster, cancel);
+        let current =
+            history.current().map(|it| Manifest::download_or(it, application, &mut blobs));
+        let mut current = current.transpose()?;
+        if let Some(Manifest { package, ledger }) = &mut current
+            && !application.pipeline().topology.codecs.is_empty()
+            && let Some(parsed) = application.outline(package)
+        {
+            ledger.add_key_schemas(&parsed);
+        }
+        let running = (current.as_ref())
+            .map(|current| Running { file: &current.package.file, ledger: &current.ledger });
+        let proposal = plan::Proposal {
+            parsed: application.parsed(),
+            manifests: &application.plugins().manifests(),
+            digests: &application.plugins().digests(),
+            discard,
+            deployment: history.number() + 1,
+        };
+        let mut plan = plan::plan(running, proposal);
+        if let Some(current) = &current {
+            plan.compare_schemas(&current.package.schemas, &application.package().schemas);
+        }
+        let application = match plan.ledger() {
+            Some(ledger) => application.with_ledger(ledger).map_err(RuntimeError::FixPipeline)?,
+            None => application.clone(),
+        };
+        Ok(Self { plan, origin, application })
+    }
+
+    /// The file and components of deployment `to`, or of the one before the current one.
+    pub fn rollback(
+        file: &LocalFile,
+        to: Option<u64>,
+        discard: &[String],
+        history: &History,
+        cluster: &dyn Cluster,
+        cancel: &CancelToken,
+    ) -> Result<Self, RuntimeError> {
+        let number = to.unwrap_or(history.number().saturating_sub(1));
+        let Some(target) = history.deployments.iter().find(|it| it.number == number) else {
+            return Err(RuntimeError::FixPipeline(match to {
+                None => "there is no earlier deployment to roll back to".into(),
+                Some(to) => format!(
+                    "there is no deployment {to} among the last {KEPT}; see `weir deployments`"
+                ),
+            }));
+        };
+        let mut blobs = Blobs::new(&file.pipeline().application, cluster, cancel);
+        let manifest = Manifest::download(target, &mut blobs)?;
+        let application = manifest.load(target, file, &mut blobs, TempDir::new)?;
+        Self::new(&application, Origin::Rollback { to: number }, discard, history, cluster, cancel)
+    }
+
+    pub fn application(&self) -> &Application {
+        &self.application
+    }
+
+    /// Changes nothing. It fails if the plan is refused.
+    pub fn check(
+        &self,
+        history: &History,
+        cluster: &dyn Cluster,
+        cancel: &CancelToken,
+    ) -> Result<Checked, RuntimeError> {
+        let Some(ledger) = self.plan.ledger() else {
+            let refusals = self.plan.refusals.iter().map(|refusal| format!("\n  {refusal}"));
+            let refusals: String = refusals.collect();
+            return Err(RuntimeError::FixPipeline(format!("the deployment is refused:{refusals}")));
+        };
+        if history.number() == 0 {
+            check_is_new(&self.application.pipeline().application, cluster, cancel)?;
+        }
+        let pipeline = self.application.pipeline();
+        let routes = &history.routes;
+        let preview = TopicPlan::preview(pipeline, routes, cluster, cancel)?;
+        for group in &preview.pipeline.topology.key_groups {
+            let refused =
+                |why| RuntimeError::FixPipeline(format!("the deployment is refused:\n  {why}"));
+            routes.shared(&preview.pipeline, group).map_err(refused)?;
+        }
+        let next = preview.join_terms();
+        // The plan has compared the settings, and instances follow topics that grow by themselves.
+        let now = history.current().map(|current| JoinTerms {
+            tasks: current.tasks.max(next.tasks),
+            max_message_bytes: current.max_message_bytes,
+            ..next.clone()
+        });
+        let rejoin_for = now.iter().flat_map(|now| now.rejoin_for(&next));
+        let rejoin_for = rejoin_for.map(|reason| reason.to_string()).collect();
+        let manifest = Manifest { package: self.application.package(), ledger: ledger.clone() };
+        Ok(Checked { rejoin_for, preview, manifest })
+    }
+
+    /// Uploads what Kafka lacks, and returns the proposal's id once that is in the log.
+    pub fn propose(
+        &self,
+        checked: &Checked,
+        timeout: Duration,
+        log: &mut DeploymentLog,
+        cluster: &dyn Cluster,
+        cancel: &CancelToken,
+    ) -> Result<String, RuntimeError> {
+        let Checked { preview, manifest, .. } = checked;
+        let pipeline = self.application.pipeline();
+        let timeout_ms = timeout.as_millis() as u64;
+        let mut blobs = Blobs::new(&pipeline.application, cluster, cancel);
+        let expires_at = wall_ms().saturating_add_unsigned(timeout_ms);
+        let mut components = BTreeMap::<String, Blob>::new();
+        for (plugin, wanted) in pipeline.plugins.iter().zip(self.application.plugins().digests()) {
+            let kept = log.history.deployments.iter().flat_map(|it| it.components.values());
+            let known =
+                kept.chain(components.values()).rfind(|blob| blob.digest == wanted).cloned();
+            let blob = match known {
+                Some(blob) if blobs.has(&blob)? => blob,
+                _ => {
+                    let bytes = fs::read(&plugin.path).ok().filter(|it| sha256(it) == wanted);
+                    let path = plugin.path.display();
+                    let changed = || RuntimeError::Fatal(format!("{path} has changed; try again"));
+                    blobs.upload(&bytes.ok_or_else(changed)?, expires_at, log)?
+                }
+            };
+            components.insert(plugin.name.clone(), blob);
+        }
+        let drains = self.plan.drains().iter().cloned();
+        let drains =
+            drains.map(|it| Drain { topic: it.topic, node: it.node, optional: it.optional });
+        let sources = routes::forms(pipeline);
+        let drains = drains.chain(log.history.reroutes_to_drain(&sources).map(|topic| Drain {
+            topic: topic.clone(),
+            node: topic.clone(),
+            optional: false,
+        }));
+        let drains = drains.collect();
+        let fitted = &preview.pipeline.topology;
+        let partitions = fitted
+            .readers(false)
+            .filter(|&(_, topic)| fitted.sender(topic).is_none())
+            .map(|(_, topic)| {
+                (plan::digest(&fitted.topics[topic].name), preview.layout.topics[topic])
+            });
+        let proposal = Proposal {
+            id: new_id(),
+            number: self.plan.deployment,
+            origin: self.origin,
+            package: manifest.package.digest(),
+            manifest: blobs.upload(&manifest.encode(), expires_at, log)?,
+            at: wall_ms(),
+            timeout_ms,
+            components,
+            drains,
+            sources: Some(sources),
+            partitions: Some(partitions.collect()),
+            tasks: preview.layout.tasks(),
+            max_message_bytes: preview.max_message_bytes,
+        };
+        let id = proposal.id.clone();
+        log.append(&Message::Proposed(proposal), cancel).map(|()| id)
+    }
+}
+
+/// After a first deployment, only the log knows under which names state is stored.
+fn check_is_new(
+    application: &str,
+    cluster: &dyn Cluster,
+    cancel: &CancelToken,
+) -> Result<(), RuntimeError> {
+    let records = last_of_each(application, cluster, cancel)?;
+    if records.iter().all(|record| record.progress.deployment <= 1) {
+        return Ok(());
+    }
+    Err(RuntimeError::Fatal(format!(
+        "topic `{}` was lost, and there is no backup, so it no longer tells which deployment is \
+         current. Restore it, or start again with `weir reset`",
+        topics::first_partition(application, Role::Deployments).topic
+    )))
+}

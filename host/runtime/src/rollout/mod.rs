@@ -1,0 +1,36 @@
+//! The steps of a deployment: how the code that runs is replaced while it does.
+//!
+//! ```text
+//! chunks -> Proposed -> Reported by each instance -> [Draining] -> Activated -> each task switches
+//!               +------------------+---------------------+------> Abandoned: nothing has changed
+//! ```
+//!
+//! | Step | Who | Where |
+//! |---|---|---|
+//! | Plan, check, upload and propose | a command, or an instance that starts | `draft`, `trial`; called by `command` and `start` |
+//! | Notice the proposal, and report on it | each instance | `follower` |
+//! | Download and compile it | each instance | `load` |
+//! | Make its topics, guests and global tables | each instance | `fit` |
+//! | Decide to drain, activate or abandon it | anyone; the first verdict stands | `arbiter` |
+//! | See that repartition topics are empty | anyone | `drain` |
+//! | Make it the current deployment | each instance | `follower` |
+//! | Switch each task between two commits | each worker | `worker/orders.rs`, `task/switch.rs` |
+//!
+//! `deployment_log` has the records, and `weir_pipeline::plan` decides what becomes of state.
+
+pub mod command;
+pub mod draft;
+
+pub(crate) mod follower;
+pub(crate) mod joined;
+pub(crate) mod load;
+pub(crate) mod start;
+
+mod arbiter;
+mod drain;
+mod fit;
+mod preparation;
+mod trial;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,88 @@
+//! One instance's way from a proposal to a deployment that its tasks can switch to.
+
+use std::sync::{Arc, Weak};
+
+use weir_kafka::Cluster;
+
+use super::fit::{self, Fit};
+use super::joined::Joined;
+use super::load::Loader;
+use crate::deployment::LoadedDeployment;
+use crate::deployment_log::history::History;
+use crate::deployment_log::message::Proposal;
+use crate::error::RuntimeError;
+use crate::sys::Job;
+
+pub struct Preparation {
+    pub proposal: Arc<Proposal>,
+    loading: Step<LoadedDeployment>,
+    fitting: Option<(Weak<Joined>, Step<Fit>)>,
+}
+
+enum Step<T> {
+    Working(Job<T>),
+    Done(Result<T, String>),
+}
+
+impl<T: Send + 'static> Step<T> {
+    fn poll(&mut self) -> Option<Result<&T, &str>> {
+        if let Self::Working(job) = self {
+            *self = Self::Done(job.poll()?.map_err(|error| error.to_string()));
+        }
+        match self {
+            Self::Working(_) => None,
+            Self::Done(result) => Some(result.as_ref().map_err(String::as_str)),
+        }
+    }
+}
+
+impl Preparation {
+    /// `proposal` is the history's current or pending one.
+    pub fn start(
+        proposal: &Arc<Proposal>,
+        history: &History,
+        loader: &Loader,
+    ) -> Result<Self, RuntimeError> {
+        let own = Arc::clone(proposal);
+        let loader = loader.clone();
+        let mut counts = history.first_counts.clone();
+        counts.note(proposal);
+        let job = Job::spawn("weir-load", move |cancel| loader.load(&own, counts, cancel))?;
+        Ok(Self { proposal: Arc::clone(proposal), loading: Step::Working(job), fitting: None })
+    }
+
+    /// `None` while it is at work. An error has no resolved value of the deployment's.
+    pub fn loaded(&mut self) -> Option<Result<&LoadedDeployment, &str>> {
+        self.loading.poll()
+    }
+
+    /// Like [`Self::loaded`], for the step after it.
+    pub fn fitted(
+        &mut self,
+        joined: &Arc<Joined>,
+        cluster: &Arc<dyn Cluster>,
+    ) -> Result<Option<Result<&Fit, &str>>, RuntimeError> {
+        let loaded = match self.loading.poll() {
+            Some(Ok(loaded)) => loaded,
+            Some(Err(reason)) => return Ok(Some(Err(reason))),
+            None => return Ok(None),
+        };
+        self.fitting.take_if(|(fitted_to, _)| !fitted_to.ptr_eq(&Arc::downgrade(joined)));
+        if self.fitting.is_none() {
+            let own = Arc::clone(joined);
+            let loaded = loaded.clone();
+            let cluster = Arc::clone(cluster);
+            let job = Job::spawn("weir-fit", move |cancel| {
+                let parsed = loaded.application.parsed().clone();
+                let fit = fit::fit(&own, &*cluster, loaded, cancel);
+                fit.map_err(|error| RuntimeError::FixPipeline(parsed.redact(&error.to_string())))
+            })?;
+            self.fitting = Some((Arc::downgrade(joined), Step::Working(job)));
+        }
+        Ok(self.fitting.as_mut().and_then(|(_, step)| step.poll()))
+    }
+
+    pub fn forget_fit(&mut self) {
+        self.fitting = None;
+    }
+}

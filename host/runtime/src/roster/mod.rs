@@ -1,0 +1,195 @@
+//! The instances of an application, as each announces itself in `APP.instances`.
+//!
+//! It is only a hint of where to ask. The group decides who owns a task, and an owner's lease
+//! whether it may answer.
+
+mod announcement;
+mod heartbeat;
+mod liveness;
+mod peers;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use weir_common::LogLimiter;
+
+use self::announcement::PROTOCOL;
+use crate::error::RuntimeError;
+use crate::sys::{CancelToken, Mutex, Signal, wall_ms};
+
+pub use self::announcement::{Announcement, DeploymentProgress, check_address};
+pub(crate) use self::heartbeat::Heartbeat;
+pub use self::peers::Peers;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Member {
+    pub announcement: Announcement,
+    /// Heard from since this process started. Otherwise it may have died long ago.
+    pub confirmed: bool,
+    /// For each active task, a number that is larger for a later claim.
+    claimed_at: BTreeMap<u32, u64>,
+}
+
+impl Deref for Member {
+    type Target = Announcement;
+
+    fn deref(&self) -> &Announcement {
+        &self.announcement
+    }
+}
+
+pub struct Roster {
+    id: String,
+    key: String,
+    state: Mutex<State>,
+    changes: Signal,
+}
+
+struct State {
+    own: Announcement,
+    members: Arc<[Member]>,
+    version: u64,
+    loaded: bool,
+    has_news: bool,
+}
+
+impl Roster {
+    /// Lists only this instance, until a [`Heartbeat`] runs.
+    pub fn new(id: String, address: Option<String>) -> Self {
+        let [incarnation, key] = [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string());
+        let own = Announcement {
+            instance: id.clone(),
+            incarnation,
+            started_at: wall_ms(),
+            key: key.clone(),
+            protocol: PROTOCOL,
+            address,
+            ..Announcement::default()
+        };
+        let members = Arc::default();
+        let mut state = State { own, members, version: 0, loaded: false, has_news: false };
+        state.list(Vec::new());
+        Self { id, key, state: Mutex::new(state), changes: Signal::default() }
+    }
+
+    /// For a command. Once it is settled, its members are the instances that are alive.
+    pub fn visitor() -> Self {
+        let roster = Self::new(format!("visitor-{}", uuid::Uuid::new_v4().simple()), None);
+        roster.update(|own| own.visitor = true);
+        roster
+    }
+
+    pub fn address(&self) -> Option<String> {
+        self.state.lock().own.address.clone()
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// Changes this instance's announcement. Lag alone waits for the next heartbeat.
+    pub fn update(&self, change: impl FnOnce(&mut Announcement)) {
+        let mut state = self.state.lock();
+        let before = state.own.clone();
+        change(&mut state.own);
+        if state.own == before {
+            return;
+        }
+        let others = state.members.iter().filter(|member| member.instance != self.id);
+        let others = others.cloned().collect();
+        state.list(others);
+        state.has_news |= state.own.is_news_after(&before);
+        self.changes.notify();
+    }
+
+    /// Returns the signal for any change to the members, or to how much is known of them.
+    pub(crate) fn changes(&self) -> &Signal {
+        &self.changes
+    }
+
+    /// Whether the instance was given its id, and so is a static member of the group.
+    pub(crate) fn is_static(&self) -> bool {
+        self.state.lock().own.is_static
+    }
+
+    /// Returns the ids of the instances that are alive, once they are known.
+    pub(crate) fn live_instances(&self) -> Option<BTreeSet<String>> {
+        let state = self.state.lock();
+        state.loaded.then(|| state.members.iter().map(|member| member.instance.clone()).collect())
+    }
+
+    /// Those that have not expired, by id. This instance is one of them.
+    pub fn members(&self) -> Arc<[Member]> {
+        Arc::clone(&self.state.lock().members)
+    }
+
+    /// Rises whenever [`Self::members`] changes.
+    pub fn version(&self) -> u64 {
+        self.state.lock().version
+    }
+
+    /// Whether all has been read that was announced before this process started.
+    pub fn is_loaded(&self) -> bool {
+        self.state.lock().loaded
+    }
+
+    /// Whether each instance has since been heard from, or has expired.
+    pub fn is_settled(&self) -> bool {
+        let state = self.state.lock();
+        state.loaded && state.members.iter().all(|member| member.confirmed)
+    }
+
+    /// Waits until no instance of an earlier protocol is alive. A [`Heartbeat`] must be running.
+    pub(crate) fn outlast_older(&self, cancel: &CancelToken) -> Result<(), RuntimeError> {
+        let warnings = LogLimiter::new();
+        let _changes = self.changes.subscribe();
+        loop {
+            let is_loaded = self.is_loaded();
+            let members = self.members();
+            match members.iter().find(|member| member.protocol < PROTOCOL) {
+                None if is_loaded => return Ok(()),
+                Some(older) if older.confirmed && warnings.allows() => tracing::warn!(
+                    "waiting for instance `{}` to stop: it runs an older weir, whose tasks cannot \
+                     work with this one's. Stop every instance of that version",
+                    older.instance
+                ),
+                _ => {}
+            }
+            cancel.park()?;
+        }
+    }
+}
+
+impl State {
+    fn list(&mut self, mut members: Vec<Member>) {
+        let claimed_at = self.own.active.iter().map(|&task| (task, u64::MAX)).collect();
+        let own = Member { announcement: self.own.clone(), confirmed: true, claimed_at };
+        members.extend(Some(own).filter(|own| !own.visitor));
+        members.sort_by(|a, b| a.instance.cmp(&b.instance));
+        if *self.members != *members {
+            (self.members, self.version) = (members.into(), self.version + 1);
+        }
+    }
+}
+
+/// Those that say they own `task`, the likeliest first. A dead owner's claim stays for a while.
+pub fn owners(members: &[Member], task: u32) -> Vec<&Member> {
+    let mut owners: Vec<_> =
+        members.iter().filter(|member| member.active.contains(&task)).collect();
+    owners.sort_by_key(|member| Reverse((member.confirmed, member.claimed_at.get(&task).copied())));
+    owners
+}
+
+/// Those that keep a standby of `task`, the least behind first.
+pub fn standbys(members: &[Member], task: u32) -> Vec<&Member> {
+    let standbys = members.iter().filter(|member| member.standbys.contains_key(&task));
+    let mut standbys: Vec<_> = standbys.collect();
+    standbys.sort_by_key(|member| member.standbys[&task].unwrap_or(u64::MAX));
+    standbys
+}

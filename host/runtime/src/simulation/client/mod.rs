@@ -1,0 +1,159 @@
+//! The traits of `weir-kafka`, behaving as they do in `weir-librdkafka`.
+
+mod fetcher;
+mod member;
+mod producer;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use weir_kafka::{
+    Appender, Cluster, Fetcher, Group, KafkaError, NewTopic, Offsets, Partition, TopicHealth,
+    TopicInfo, TopicSettings,
+};
+
+use self::fetcher::SimulatedFetcher;
+use self::member::Membership;
+use self::producer::{SimulatedAppender, init_producer};
+use super::coverage::{Event, note};
+use super::host::Host;
+use super::kafka::Topic;
+use super::kafka::coordinator::SESSION_TIMEOUT;
+use super::mishap::Step;
+use crate::roster::{Member, Peers};
+
+pub struct Client(pub Arc<Host>);
+
+impl Client {
+    fn each_topic<T>(
+        &self,
+        names: &[&str],
+        describe: impl Fn(&Topic) -> T,
+    ) -> Result<BTreeMap<String, T>, KafkaError> {
+        self.0.ask(Step::Administer, |broker| {
+            let found = names.iter().filter_map(|&name| broker.topics.get_key_value(name));
+            Ok(found.map(|(name, topic)| (name.clone(), describe(topic))).collect())
+        })
+    }
+}
+
+/// Only RocksDB stores are copied from peers.
+impl Peers for Client {
+    fn get(&self, _: &Member, _: &str) -> Result<Box<dyn Read + Send>, KafkaError> {
+        Err(KafkaError::Retriable("the peer cannot be reached".into()))
+    }
+}
+
+impl Cluster for Client {
+    fn id(&self) -> Result<String, KafkaError> {
+        self.0.ask(Step::Administer, |_| Ok("simulated".into()))
+    }
+
+    fn describe(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>, KafkaError> {
+        self.each_topic(topics, |Topic { logs, .. }| TopicInfo {
+            id: logs[0].to_string(),
+            partitions: logs.len() as u32,
+        })
+    }
+
+    fn settings(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicSettings>, KafkaError> {
+        self.each_topic(topics, |topic| topic.settings.clone())
+    }
+
+    fn health(&self, _: &[&str]) -> Result<TopicHealth, KafkaError> {
+        self.0.ask(Step::Administer, |_| Ok(TopicHealth { brokers: 1, ..TopicHealth::default() }))
+    }
+
+    fn delete(&self, topic: &str) -> Result<(), KafkaError> {
+        self.0.ask(Step::Administer, |broker| {
+            broker.topics.remove(topic);
+            Ok(())
+        })
+    }
+
+    fn create(&self, topic: &NewTopic) -> Result<(), KafkaError> {
+        self.0.ask(Step::Administer, |broker| {
+            broker.create(topic);
+            Ok(())
+        })
+    }
+
+    fn grow(&self, topic: &str, partitions: u32) -> Result<(), KafkaError> {
+        self.0.ask(Step::Administer, |broker| {
+            broker.grow(topic, partitions);
+            Ok(())
+        })
+    }
+
+    fn delete_before(&self, offsets: &Offsets) -> Result<(), KafkaError> {
+        self.0.ask(Step::Administer, |broker| {
+            note(Event::RecordsDeleted);
+            offsets.iter().try_for_each(|(partition, &offset)| {
+                let log = broker.find(&partition.topic, partition.number)?;
+                broker.logs[log].delete_before(offset);
+                Ok(())
+            })
+        })
+    }
+
+    fn watermarks(&self, partition: &Partition) -> Result<Range<i64>, KafkaError> {
+        self.0.ask(Step::Watermarks, |broker| {
+            broker.log(&partition.topic, partition.number).map(|log| log.start..log.end)
+        })
+    }
+
+    fn ends(&self, partitions: &[Partition]) -> Result<Offsets, KafkaError> {
+        self.0.ask(Step::Watermarks, |broker| {
+            let end =
+                |it: &Partition| Some((it.clone(), broker.log(&it.topic, it.number).ok()?.end));
+            Ok(partitions.iter().filter_map(end).collect())
+        })
+    }
+
+    fn starts(&self, partitions: &[Partition]) -> Result<Offsets, KafkaError> {
+        self.0.ask(Step::Watermarks, |broker| {
+            let start =
+                |it: &Partition| Some((it.clone(), broker.log(&it.topic, it.number).ok()?.start));
+            Ok(partitions.iter().filter_map(start).collect())
+        })
+    }
+
+    fn stable_offsets(&self, partitions: &[Partition]) -> Result<Option<Offsets>, KafkaError> {
+        self.0.ask(Step::StableOffsets, |broker| Ok(broker.stable_offsets(partitions)))
+    }
+
+    fn fence(&self, transactional_id: &str) -> Result<(), KafkaError> {
+        // A locked-down cluster may forbid it, and results must not rest on it.
+        if self.0.world.scenario.forbids_fencing {
+            return Err(KafkaError::Fatal("not authorized".into()));
+        }
+        init_producer(&self.0, transactional_id).map(drop)
+    }
+
+    fn max_message_bytes(&self) -> usize {
+        1_000_000
+    }
+
+    fn fetcher(&self, _: usize) -> Result<Arc<dyn Fetcher>, KafkaError> {
+        Ok(Arc::new(SimulatedFetcher::new(&self.0)))
+    }
+
+    fn appender(&self) -> Box<dyn Appender> {
+        Box::new(SimulatedAppender(Arc::clone(&self.0)))
+    }
+
+    fn join(
+        &self,
+        tokens: &str,
+        static_id: Option<&str>,
+        session_timeout: Duration,
+        waker: Waker,
+    ) -> Result<Box<dyn Group>, KafkaError> {
+        assert_eq!(session_timeout, SESSION_TIMEOUT);
+        Ok(Box::new(Membership::start(&self.0, tokens, static_id, waker)))
+    }
+}

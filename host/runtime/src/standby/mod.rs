@@ -1,0 +1,242 @@
+//! Keeps the standbys that fall to this instance, each on a thread of its own, and clears away the
+//! state that nothing here needs.
+
+mod ends;
+mod placement;
+mod task;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use weir_kafka::Fetcher;
+
+use self::ends::Ends;
+use self::placement::Duty;
+use self::task::StandbyTask;
+use crate::deployment::Deployment;
+use crate::deployment::current::CurrentDeployment;
+use crate::error::RuntimeError;
+use crate::restore::{Restore, Restorer};
+use crate::roster::Announcement;
+use crate::state::damage::{has_met, require_damage};
+use crate::state::directory::Claim;
+use crate::state::local::LocalState;
+use crate::state::permits::Purpose;
+use crate::sys::{self, CancelToken, Job};
+
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+/// On a full disk, each attempt takes the room that running tasks need.
+const SLOWEST_RETRY: Duration = Duration::from_secs(10 * 60);
+
+/// Runs until it is cancelled. A standby that fails is tried again, and stops nothing else.
+pub fn run(
+    restorer: &Arc<Restorer>,
+    current: &CurrentDeployment,
+    cancel: &CancelToken,
+) -> Result<(), RuntimeError> {
+    let _wakers = [restorer.roster.changes().subscribe(), current.changes().subscribe()];
+    // A directory may be left from when the application had more tasks.
+    let left = restorer.pool.state.tasks().unwrap_or_default();
+    let tasks: BTreeSet<u32> = (0..restorer.settings.tasks).chain(left).collect();
+    let mut manager = Manager {
+        restorer,
+        current,
+        cancel,
+        standbys: current.get().pipeline().standbys as usize,
+        fetcher: None,
+        ends: Arc::default(),
+        running: BTreeMap::new(),
+        failures: BTreeMap::new(),
+    };
+    let mut version = None;
+    let mut assignments = Vec::new();
+    loop {
+        if version.replace(restorer.roster.version()) != version {
+            assignments = manager.assignments(&tasks);
+        }
+        assignments.iter().try_for_each(|assignment| manager.tend(assignment))?;
+        manager.announce();
+        manager.fetcher.iter().for_each(|fetcher| fetcher.serve());
+        cancel.park()?;
+    }
+}
+
+/// What the roster means for one task.
+struct Assignment {
+    task: u32,
+    duty: Duty,
+    runs_here: bool,
+    runs_elsewhere: bool,
+    /// Its owner may be waiting for a whole copy of its state.
+    has_halted: bool,
+}
+
+/// Starts and stops the standbys.
+struct Manager<'a> {
+    restorer: &'a Arc<Restorer>,
+    current: &'a CurrentDeployment,
+    cancel: &'a CancelToken,
+    standbys: usize,
+    /// Made for the first standby, and shared by all.
+    fetcher: Option<Arc<dyn Fetcher>>,
+    ends: Arc<Ends>,
+    running: BTreeMap<u32, Running>,
+    /// When to try again, and how long that was after the failure.
+    failures: BTreeMap<u32, (Instant, Duration)>,
+}
+
+struct Running {
+    deployment: Arc<Deployment>,
+    /// The inner error concerns only this standby.
+    job: Job<Result<(), RuntimeError>>,
+}
+
+impl Manager<'_> {
+    fn assignments(&self, tasks: &BTreeSet<u32>) -> Vec<Assignment> {
+        let all = self.restorer.roster.members();
+        let id = self.restorer.roster.id();
+        let live: Vec<&Announcement> =
+            all.iter().filter(|member| member.confirmed).map(|member| &**member).collect();
+        let assignment = |&task: &u32| {
+            let owners = || live.iter().filter(|member| member.active.contains(&task));
+            Assignment {
+                task,
+                duty: placement::duty(&live, id, task, self.standbys),
+                runs_here: owners().any(|owner| owner.instance == id),
+                runs_elsewhere: owners().any(|owner| owner.instance != id),
+                has_halted: owners()
+                    .any(|it| it.deployment.as_ref().is_some_and(|it| it.has_halted(task))),
+            }
+        };
+        tasks.iter().map(assignment).collect()
+    }
+
+    fn tend(&mut self, assignment: &Assignment) -> Result<(), RuntimeError> {
+        let restorer = self.restorer;
+        let task = assignment.task;
+        let now = sys::now();
+        let has_stores = self.current.get().changelogs(task).next().is_some();
+        if let Some(running) = self.running.get(&task) {
+            // Another deployment may have other stores, and delete the changelogs of these.
+            let is_outdated = !Arc::ptr_eq(&running.deployment, &self.current.get());
+            if is_outdated || assignment.duty == Duty::None && !assignment.runs_here {
+                running.job.token().cancel();
+            }
+            let Some(outcome) = running.job.poll() else { return Ok(()) };
+            self.running.remove(&task);
+            if let Err(error) = outcome? {
+                self.note_failure(task, &error, now);
+            }
+        }
+        if assignment.runs_here {
+            return Ok(());
+        }
+        let Some(claim) = restorer.pool.claim_if_spare(task) else { return Ok(()) };
+        if assignment.has_halted && claim.has_directory() {
+            // Peers can copy only what is open. If it does not open, it is of no use to them.
+            drop(restorer.pool.disk(task, &claim));
+        }
+        let is_wanted = match assignment.duty {
+            Duty::Follow => true,
+            Duty::KeepWarm => restorer.pool.has_stores(task),
+            Duty::None => false,
+        };
+        if is_wanted && has_stores && self.failures.get(&task).is_none_or(|it| it.0 <= now) {
+            return self.start(task, claim);
+        }
+        // While no one has the task, as in an outage, its last state still answers stale queries.
+        if task < restorer.settings.tasks && assignment.runs_elsewhere {
+            restorer.view.serve_standby(task, None);
+        }
+        let is_spare = assignment.runs_elsewhere && !assignment.has_halted;
+        restorer.pool.tidy(task, &claim, is_spare || task >= restorer.settings.tasks, now);
+        Ok(())
+    }
+
+    fn start(&mut self, task: u32, claim: Claim) -> Result<(), RuntimeError> {
+        let fetcher = match &self.fetcher {
+            Some(fetcher) => fetcher,
+            None => {
+                let queue_bytes = self.restorer.settings.budget.queue_per_partition;
+                self.fetcher.insert(self.restorer.cluster.fetcher(queue_bytes)?)
+            }
+        };
+        let restorer = Arc::clone(self.restorer);
+        let fetcher = Arc::clone(fetcher);
+        let deployment = self.current.get();
+        let followed = Arc::clone(&deployment);
+        let ends = Arc::clone(&self.ends);
+        let transfers = self.cancel.clone();
+        let job = Job::spawn("weir-standby", move |cancel| {
+            let _span = tracing::info_span!("standby").entered();
+            let restore = Restore {
+                restorer: &restorer,
+                deployment: &followed,
+                fetcher: &*fetcher,
+                cancel,
+                task,
+                purpose: Purpose::StandBy,
+            };
+            Ok(stand_by(&restore, claim, &ends, &transfers))
+        })?;
+        self.running.insert(task, Running { deployment, job });
+        Ok(())
+    }
+
+    fn note_failure(&mut self, task: u32, error: &RuntimeError, now: Instant) {
+        if matches!(error, RuntimeError::Cancelled) {
+            return;
+        }
+        let recent = self.failures.get(&task).filter(|it| now < it.0 + SLOWEST_RETRY);
+        let pause = recent.map_or(FIRST_RETRY, |it| (it.1 * 4).min(SLOWEST_RETRY));
+        tracing::warn!(task, "a standby failed, and starts again in {pause:?}: {error}");
+        self.failures.insert(task, (now + pause, pause));
+    }
+
+    /// A standby that is being promoted has no thread, but still answers.
+    fn announce(&self) {
+        let mut standbys: BTreeMap<_, _> = self.running.keys().map(|&task| (task, None)).collect();
+        for task in 0..self.restorer.settings.tasks {
+            self.restorer.view.update_standby(task, |standby| {
+                standbys.insert(task, standby.lag);
+            });
+        }
+        let copies = self.restorer.pool.copies();
+        self.restorer.roster.update(|own| (own.standbys, own.copies) = (standbys, copies));
+    }
+}
+
+impl Drop for Manager<'_> {
+    fn drop(&mut self) {
+        self.running.values().for_each(|running| running.job.token().cancel());
+        std::mem::take(&mut self.running).into_values().for_each(|running| running.job.join());
+        (0..self.restorer.settings.tasks)
+            .for_each(|task| self.restorer.view.serve_standby(task, None));
+        self.restorer.roster.update(|own| (own.standbys, own.copies) = Default::default());
+    }
+}
+
+/// Runs one standby, until a worker that wants the task cancels it. A copy that is on its way
+/// from a peer is of use to that worker too, so only `transfers` cancels that.
+fn stand_by(
+    restore: &Restore<'_>,
+    claim: Claim,
+    ends: &Ends,
+    transfers: &CancelToken,
+) -> Result<(), RuntimeError> {
+    let &Restore { restorer, deployment, cancel, task, .. } = restore;
+    restorer.pool.yield_to_workers(task, cancel);
+    let claim = Arc::new(claim);
+    let outcome = LocalState::open(Arc::clone(&claim), &restorer.pool, deployment, task)
+        .map_err(RuntimeError::from)
+        .and_then(|local| restore.copy_if_quicker(local, transfers))
+        .and_then(|local| StandbyTask::run(restore, &local, ends));
+    // On a full disk it makes room for the tasks that run.
+    if let Err(RuntimeError::DiscardState(error)) = &outcome
+        && (require_damage(error).is_ok() || has_met(error, &[libc::ENOSPC]))
+    {
+        restorer.discard(task, &claim)?;
+    }
+    outcome
+}

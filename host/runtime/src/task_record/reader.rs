@@ -1,0 +1,94 @@
+//! Follows the last commit of every task.
+
+use std::sync::Arc;
+
+use weir_engine::record::Input;
+use weir_kafka::{Cluster, Feed, Fetcher, KafkaError, Partition};
+
+use super::TaskRecord;
+use crate::error::RuntimeError;
+use crate::settings::Settings;
+use crate::sys::{CancelToken, this_thread};
+use crate::topics::{InternalTopic, Role, reading};
+
+const QUEUE_BYTES: usize = 64 << 10;
+
+/// The last record of each task, kept up to date.
+pub struct TaskRecords {
+    tasks: Vec<(Box<dyn Feed>, Option<TaskRecord>)>,
+    fetcher: Arc<dyn Fetcher>,
+}
+
+impl TaskRecords {
+    /// This thread is woken when a task has committed.
+    pub fn open(
+        settings: &Settings,
+        cluster: &dyn Cluster,
+        cancel: &CancelToken,
+    ) -> Result<Self, RuntimeError> {
+        let fetcher = cluster.fetcher(QUEUE_BYTES)?;
+        let mut tasks = Vec::new();
+        for task in 0..settings.tasks {
+            let partition = Partition::new(&settings.task_records, task);
+            let held = cancel.retry(|| cluster.watermarks(&partition))?;
+            tasks.push((fetcher.open(&partition, reading::tail(held).start, this_thread())?, None));
+        }
+        Ok(Self { tasks, fetcher })
+    }
+
+    /// Reads what has come, without waiting. Returns whether anything had.
+    pub fn follow(&mut self) -> Result<bool, KafkaError> {
+        self.fetcher.serve();
+        let mut has_news = false;
+        for (feed, last) in &mut self.tasks {
+            while let Some(input) = feed.read()? {
+                *last = decode_last(&input);
+                has_news = true;
+            }
+        }
+        Ok(has_news)
+    }
+
+    /// By task.
+    pub fn last(&self) -> impl Iterator<Item = Option<&TaskRecord>> + Clone {
+        self.tasks.iter().map(|(_, last)| last.as_ref())
+    }
+}
+
+/// The last record of each task that has one, as far as no open transaction hides it.
+pub fn last_of_each(
+    application: &str,
+    cluster: &dyn Cluster,
+    cancel: &CancelToken,
+) -> Result<Vec<TaskRecord>, RuntimeError> {
+    let topic = InternalTopic::single(application, Role::TaskRecords).name;
+    let Some(found) = cancel.retry(|| cluster.describe(&[&topic]))?.remove(&topic) else {
+        return Ok(Vec::new());
+    };
+    let fetcher = cluster.fetcher(QUEUE_BYTES)?;
+    let mut feeds = Vec::new();
+    for partition in (0..found.partitions).map(|task| Partition::new(&topic, task)) {
+        let tail = reading::tail(cancel.retry(|| cluster.watermarks(&partition))?);
+        if !tail.is_empty() {
+            feeds.push((fetcher.open(&partition, tail.start, this_thread())?, tail.end, partition));
+        }
+    }
+    let mut all = Vec::new();
+    for (mut feed, end, partition) in feeds {
+        let mut last = None;
+        let mut waiting = reading::Waiting::default();
+        while feed.position() < end && !feed.is_caught_up() {
+            match feed.read()? {
+                Some(input) => last = decode_last(&input),
+                None => waiting.park(false, &partition, cancel)?,
+            }
+        }
+        all.extend(last);
+    }
+    Ok(all)
+}
+
+fn decode_last(input: &Input) -> Option<TaskRecord> {
+    let records = input.records();
+    TaskRecord::decode(records.get(records.len() - 1)).ok()
+}

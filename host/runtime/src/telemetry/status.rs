@@ -1,0 +1,171 @@
+//! What an instance is doing, for `/v1/status`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::deployment_log::listing::Listing;
+use crate::roster::Roster;
+use crate::sys::Mutex;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskPhase {
+    /// For a producer, or for the group's word that the task is this worker's.
+    Waiting,
+    Restoring,
+    Running,
+    Halted,
+    HandingOver,
+}
+
+impl TaskPhase {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Restoring => "restoring",
+            Self::Running => "running",
+            Self::Halted => "halted",
+            Self::HandingOver => "handing_over",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RestoreProgress {
+    pub source: String,
+    /// In the source's own unit: changelog records, or a peer's bytes.
+    pub done: u64,
+    pub total: u64,
+}
+
+/// A task has a record that it cannot take, since an earlier one may still come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waiting {
+    pub task: u32,
+    pub node: String,
+    /// By which the earlier record would come.
+    pub topic: String,
+    /// The task that has input left.
+    pub held_by: u32,
+    pub seconds: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TaskState {
+    pub worker: usize,
+    pub phase: TaskPhase,
+    /// Why it halted.
+    pub error: Option<String>,
+    pub restore: Option<RestoreProgress>,
+    pub waiting: Vec<Waiting>,
+}
+
+/// What an instance says of itself besides its tasks. It holds no resolved setting.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Notes {
+    /// Which deployment it runs, once one is loaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deployment: Option<DeploymentStatus>,
+    /// The topics that may delete its results at once, in order of their names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expiring: Option<Vec<Expiring>>,
+}
+
+/// How far an instance has followed the deployment log.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct DeploymentStatus {
+    /// The oldest deployment that one of its tasks runs.
+    pub number: u64,
+    /// The deployment that is current.
+    pub current: u64,
+    /// Whether its own file differs from that.
+    pub drift: bool,
+}
+
+/// A topic that has been sent results which are older than its retention.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Expiring {
+    /// The topic's name.
+    pub topic: String,
+    /// Its `retention.ms`.
+    pub retention_ms: i64,
+    /// How old the oldest such result was when it was written.
+    pub age_ms: i64,
+}
+
+/// What an instance is doing now.
+pub struct Status {
+    roster: Arc<Roster>,
+    tasks: Mutex<BTreeMap<u32, TaskState>>,
+    notes: Mutex<Notes>,
+    /// Absent until the log of deployments has been read.
+    pub deployments: Mutex<Option<Listing>>,
+}
+
+impl Status {
+    pub fn new(roster: Arc<Roster>) -> Self {
+        Self {
+            roster,
+            tasks: Mutex::default(),
+            notes: Mutex::default(),
+            deployments: Mutex::default(),
+        }
+    }
+
+    /// All of one worker's tasks, each with its error if it has halted. Cheap if nothing changed.
+    pub fn set_tasks<'a>(
+        &self,
+        worker: usize,
+        now: impl Iterator<Item = (u32, TaskPhase, Option<&'a str>)> + Clone,
+    ) {
+        let mut tasks = self.tasks.lock();
+        let before = tasks.iter().filter(|(_, state)| state.worker == worker);
+        let counts_agree = before.clone().count() == now.clone().count();
+        let before = before.map(|(&task, state)| (task, state.phase, state.error.as_deref()));
+        if before.zip(now.clone()).all(|(old, new)| old == new) && counts_agree {
+            return;
+        }
+        let mut before: BTreeMap<_, _> =
+            tasks.extract_if(.., |_, state| state.worker == worker).collect();
+        tasks.extend(now.map(|(task, phase, error)| {
+            let restore = before.remove(&task).and_then(|state| state.restore);
+            let restore = restore.filter(|_| phase == TaskPhase::Restoring);
+            let error = error.map(str::to_owned);
+            (task, TaskState { worker, phase, error, restore, waiting: Vec::new() })
+        }));
+        self.roster.update(|own| own.active = tasks.keys().copied().collect());
+    }
+
+    /// Shown for as long as the task restores.
+    pub fn restoring(&self, task: u32, source: &str, done: u64, total: u64) {
+        if let Some(state) = self.tasks.lock().get_mut(&task) {
+            state.restore = Some(RestoreProgress { source: source.to_owned(), done, total });
+        }
+    }
+
+    pub fn set_waiting(&self, task: u32, waiting: Vec<Waiting>) {
+        if let Some(state) = self.tasks.lock().get_mut(&task) {
+            state.waiting = waiting;
+        }
+    }
+
+    /// The tasks that the group has given this instance.
+    pub fn task_numbers(&self) -> Vec<u32> {
+        self.tasks.lock().keys().copied().collect()
+    }
+
+    pub(crate) fn update_notes(&self, update: impl FnOnce(&mut Notes)) {
+        update(&mut self.notes.lock());
+    }
+
+    pub fn tasks(&self) -> BTreeMap<u32, TaskState> {
+        self.tasks.lock().clone()
+    }
+
+    /// Returns what the instance says of itself besides its tasks.
+    pub fn notes(&self) -> Notes {
+        self.notes.lock().clone()
+    }
+}

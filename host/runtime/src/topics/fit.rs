@@ -1,0 +1,51 @@
+//! Sizes an application's own topics by the user's, and by the state that it has.
+
+use weir_kafka::Cluster;
+use weir_pipeline::config::Pipeline;
+use weir_pipeline::topology::{Candidates, Layout, TopicId};
+
+use super::internal::external;
+use super::provide::{Found, present};
+use super::routes::{Routes, reroute_topics};
+use crate::error::RuntimeError;
+use crate::sys::CancelToken;
+
+pub struct Fitted {
+    /// The sources that the routes name are rerouted, and so are those whose counts do not suit.
+    pub pipeline: Pipeline,
+    pub layout: Layout,
+    pub external: Found,
+}
+
+/// Waits for the user's topics.
+pub fn fit(
+    pipeline: &Pipeline,
+    routes: &Routes,
+    cluster: &dyn Cluster,
+    cancel: &CancelToken,
+) -> Result<Fitted, RuntimeError> {
+    let wanted: Vec<_> = external(pipeline).into_iter().map(|name| (name, 1)).collect();
+    let external = cancel.retry(|| present(cluster, &wanted))?;
+    let mut rerouted: Vec<_> = pipeline.topology.readers(false).map(|it| it.1).collect();
+    rerouted.retain(|&source| routes.rerouted().contains(&pipeline.reroute_topic(source)));
+    let known = pipeline.rerouted(&rerouted);
+
+    let changelogs = known.topology.stores.iter().filter_map(|store| store.changelog.as_deref());
+    let names: Vec<_> = changelogs.chain(reroute_topics(&known).map(|it| it.1)).collect();
+    let own = cancel.retry(|| cluster.describe(&names))?;
+    let existing = |name: &str| Some(external.get(name).or(own.get(name))?.partitions);
+    let must_stay = |source: &TopicId| {
+        let mut groups = known.topology.key_groups.iter().filter(|it| it.sources.contains(source));
+        groups.any(|group| routes.shared(&known, group) == Ok(Some(Candidates::NONE)))
+    };
+    rerouted
+        .extend(known.topology.unequal_sources(&existing).into_iter().filter(|it| !must_stay(it)));
+
+    let pipeline = pipeline.rerouted(&rerouted);
+    let layout = pipeline.topology.layout_in(&existing);
+    Ok(Fitted {
+        layout: layout.map_err(|it| RuntimeError::FixPipeline(it.to_string()))?,
+        pipeline,
+        external,
+    })
+}

@@ -1,0 +1,25 @@
+//! The application's topics: which of its own it needs, and how they are made, checked and read.
+
+pub mod acl;
+
+pub(crate) mod plan;
+pub(crate) mod reading;
+pub(crate) mod retention;
+pub(crate) mod routes;
+pub(crate) mod trim;
+
+mod durability;
+mod fit;
+mod internal;
+mod ownership;
+mod provide;
+
+pub use self::durability::Replication;
+pub use self::fit::{Fitted, fit};
+pub use self::internal::{
+    InternalTopic, PREFERENCES, Role, all, external, for_rerouting, nominal_layout,
+};
+pub(crate) use self::internal::{first_partition, of_tasks, to_reroute};
+pub(crate) use self::ownership::Ownership;
+pub(crate) use self::provide::present;
+pub use self::provide::{adopt, provide};

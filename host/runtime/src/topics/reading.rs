@@ -1,0 +1,77 @@
+//! Reads a stretch of a partition that has a known end.
+
+use std::ops::{ControlFlow, Range};
+use std::time::{Duration, Instant};
+
+use weir_engine::record::Record;
+use weir_kafka::{Fetcher, Partition};
+
+use crate::error::RuntimeError;
+use crate::sys::{self, CancelToken, this_thread};
+
+/// Several of a component's chunks.
+pub const QUEUE_BYTES: usize = 8 << 20;
+
+const STUCK_AFTER: Duration = Duration::from_secs(20);
+
+/// A feed outlasts an outage in silence, but a command must not.
+#[derive(Default)]
+pub struct Waiting {
+    since: Option<Instant>,
+}
+
+impl Waiting {
+    pub fn park(
+        &mut self,
+        has_moved: bool,
+        partition: &Partition,
+        cancel: &CancelToken,
+    ) -> Result<(), RuntimeError> {
+        let now = sys::now();
+        self.since.take_if(|_| has_moved);
+        if now - *self.since.get_or_insert(now) >= STUCK_AFTER && cancel.gives_up() {
+            return Err(RuntimeError::Fatal(format!(
+                "cannot read {partition}: Kafka does not answer"
+            )));
+        }
+        cancel.park()
+    }
+}
+
+/// Enough to reach the last task record, whatever aborted commits follow it.
+pub fn tail(held: Range<i64>) -> Range<i64> {
+    held.start.max(held.end - 256)..held.end
+}
+
+/// Hands each committed record to `take`, until that breaks off. Returns whether it did.
+pub fn read(
+    fetcher: &dyn Fetcher,
+    partition: &Partition,
+    offsets: Range<i64>,
+    cancel: &CancelToken,
+    mut take: impl FnMut(Record<'_>) -> ControlFlow<()>,
+) -> Result<bool, RuntimeError> {
+    if offsets.is_empty() {
+        return Ok(false);
+    }
+    let unreadable = |fault| RuntimeError::Fatal(format!("cannot read {partition}: {fault}"));
+    let mut feed = fetcher.open(partition, offsets.start, this_thread())?;
+    let mut waiting = Waiting::default();
+    while feed.position() < offsets.end {
+        let before = feed.position();
+        match feed.read().map_err(unreadable)? {
+            Some(input) => {
+                waiting = Waiting::default();
+                let records = input.records();
+                if (0..records.len()).any(|row| take(records.get(row)).is_break()) {
+                    return Ok(true);
+                }
+            }
+            None if feed.position() < offsets.end => {
+                waiting.park(feed.position() > before, partition, cancel)?;
+            }
+            None => {}
+        }
+    }
+    Ok(false)
+}
