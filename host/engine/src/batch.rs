@@ -1,4 +1,4 @@
-//! Rows on their way between operators.
+//! The column batches in which rows travel between operators.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,29 +6,36 @@ use std::sync::Arc;
 use crate::column::Column;
 use crate::lineage::{Lineage, Place};
 
-/// Ordered by end and then start, which is the order in which windows close.
+/// The time span of a windowed row. Windows sort by end and then start, which is the order in which
+/// they close.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Window {
+    /// The end in epoch milliseconds. A tumbling or hopping window excludes it, and others include
+    /// it.
     pub end: i64,
+    /// The first instant in the window, in epoch milliseconds.
     pub start: i64,
 }
 
-/// Columns are shared, so an operator pays only for those that it changes.
+/// A run of rows, stored as one column for each field. Columns are shared, so an operator pays only
+/// for those that it changes.
 #[derive(Clone, Default)]
 pub(crate) struct Batch {
     pub keys: Arc<Column>,
     pub values: Arc<Column>,
-    /// Absent when no row has any.
+    /// Each row's headers. The column is absent when no row has any.
     pub headers: Option<Arc<Column>>,
     pub timestamps: Vec<i64>,
-    /// Empty when no row has one.
+    /// Each row's window. The list is empty when no row has one.
     pub windows: Vec<Option<Window>>,
-    /// Ascending. In an operator's result, the places of the rows' causes.
+    /// Each row's place, in ascending order. An operator returns the places of the rows' causes.
     pub places: Vec<Place>,
-    /// From a versioned table, and only to its direct readers: whether a newer version exists.
+    /// Whether a newer version of each row exists. Only a versioned table fills this in, and only
+    /// its direct readers see it.
     pub outdated: Vec<bool>,
 }
 
+/// One row, borrowed from a batch or a store.
 #[derive(Clone, Copy)]
 pub(crate) struct Row<'a> {
     pub key: Option<&'a [u8]>,
@@ -40,7 +47,7 @@ pub(crate) struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    /// A row that the passing of time made.
+    /// Makes a row that the passing of time caused, and so has no source record.
     pub fn timed(
         key: Option<&'a [u8]>,
         value: Option<&'a [u8]>,
@@ -120,7 +127,7 @@ impl Batch {
         Self { keys: Arc::new(keys), ..self }
     }
 
-    /// One batch in depth-first order, and which of `inputs` each row came from.
+    /// Merges `inputs` in depth-first order. Also returns which input each row came from.
     pub fn merge(mut inputs: Vec<Self>, lineage: &Lineage) -> (Self, Vec<usize>) {
         let mut filled = (0..inputs.len()).filter(|&input| !inputs[input].is_empty());
         match (filled.next(), filled.next()) {

@@ -1,4 +1,4 @@
-//! A commit's changes to one store, as local writes and as changelog records.
+//! Turns a commit's changes to one store into local writes and changelog records, and back.
 //!
 //! A changelog record has the store's key, the bare value and the row's timestamp. Whatever
 //! else a value carries (a state version, an age, or a timestamp that a record cannot
@@ -13,16 +13,19 @@ use weir_pipeline::topology::StoreId;
 use crate::column::Column;
 use crate::headers;
 use crate::pack::packed;
-use crate::progress::NO_TIME;
 use crate::record::Record;
-use crate::state::Stored;
 use crate::store::{StoreError, Write};
+use crate::stored::Stored;
+use crate::time::NO_TIME;
 
 const PREFIX_HEADER: &[u8] = b"weir.stored";
 
+/// The keys of one store that a commit has changed, each with its last value.
 #[derive(Debug)]
 pub struct StoreChanges {
+    /// The store that has changed.
     pub store: StoreId,
+    /// How far the changelog may be trimmed, if the store expires by time.
     pub trim: Option<Trim>,
     pub(crate) keys: Column,
     pub(crate) values: Column,
@@ -30,15 +33,18 @@ pub struct StoreChanges {
     pub(crate) drop_before: Option<[u8; 8]>,
 }
 
-/// A changelog can lose all up to some commit, once a later commit's `expired_before`
-/// exceeds that commit's `written_until`.
+/// The two times that tell when the start of a changelog can be deleted. A changelog can lose all
+/// up to some commit, once a later commit's `expired_before` exceeds that commit's `written_until`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trim {
+    /// The latest time until which anything written so far matters, in epoch milliseconds.
     pub written_until: i64,
+    /// The store has dropped every entry whose key starts with a time before this.
     pub expired_before: i64,
 }
 
 impl StoreChanges {
+    /// Returns the writes that apply these changes to `space` of a local store.
     pub fn writes<'a>(&'a self, space: &'a str) -> Vec<Write<'a>> {
         let put = Write::Put { space, keys: &self.keys, values: &self.values };
         let drop =
@@ -46,12 +52,13 @@ impl StoreChanges {
         std::iter::once(put).chain(drop).collect()
     }
 
-    /// For a topic that takes any timestamp.
+    /// Returns the changelog records, for a topic that takes any timestamp.
     pub fn changelog(&self) -> impl ExactSizeIterator<Item = Record<'_>> {
         self.changelog_within(0..=i64::MAX)
     }
 
-    /// Each record has one of `timestamps`, or else none, for the producer to fill in.
+    /// Returns the changelog records, for a topic that takes only `timestamps`. A record whose own
+    /// lies outside gets none, for the producer to fill in.
     pub fn changelog_within(
         &self,
         timestamps: RangeInclusive<i64>,

@@ -1,9 +1,24 @@
-//! Byte strings laid end to end, so that a batch costs no allocation per record.
+//! Lists of byte strings that share one buffer, so that a batch costs no allocation per record.
 
 const NULL: i32 = -1;
-/// In a guest's output: the cell is its parent row's.
+/// The length by which a guest's output says that a cell is the same as its parent row's.
 const KEEP: i32 = -2;
 
+/// A list of *cells*, each of which is a byte string or null, laid end to end in one buffer.
+///
+/// A store receives and returns its keys and values as columns. A null cell is `None`, and differs
+/// from an empty one. A cell must be shorter than 2 GiB.
+///
+/// ```
+/// use weir_engine::column::Column;
+///
+/// let mut column: Column = [Some(&b"one"[..]), None].into_iter().collect();
+/// column.push(Some(b""));
+///
+/// assert_eq!(column.len(), 3);
+/// assert_eq!(column.get(0), Some(&b"one"[..]));
+/// assert!(column.is_null(1) && !column.is_null(2));
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Column {
     data: Vec<u8>,
@@ -11,11 +26,13 @@ pub struct Column {
     starts: Vec<usize>,
 }
 
+/// The error for a column whose cells' lengths are invalid, or do not add up to its buffer's.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 #[error("a column's lengths do not describe its {0} bytes")]
 pub struct MalformedColumn(usize);
 
 impl Column {
+    /// Makes an empty column with room for `cells` cells that hold `bytes` bytes in all.
     pub fn with_capacity(cells: usize, bytes: usize) -> Self {
         Self {
             data: Vec::with_capacity(bytes),
@@ -24,6 +41,7 @@ impl Column {
         }
     }
 
+    /// Makes a column of `cells` nulls.
     pub fn nulls(cells: usize) -> Self {
         Self { data: Vec::new(), lengths: vec![NULL; cells], starts: vec![0; cells] }
     }
@@ -61,25 +79,38 @@ impl Column {
         &self.lengths
     }
 
+    /// Returns the number of cells, nulls included.
     pub fn len(&self) -> usize {
         self.lengths.len()
     }
 
+    /// Returns whether the column has no cells, not even nulls.
     pub fn is_empty(&self) -> bool {
         self.lengths.is_empty()
     }
 
-    /// The memory in use, bookkeeping included.
+    /// Returns the bytes of memory that the cells use, with their bookkeeping but without spare
+    /// capacity.
     pub fn bytes(&self) -> usize {
         self.data.len() + self.len() * (size_of::<i32>() + size_of::<usize>())
     }
 
+    /// Returns the bytes of the cell at an index, or `None` if that cell is null.
+    ///
+    /// # Panics
+    ///
+    /// Panics if `cell` is not less than [`len`](Self::len).
     #[inline]
     pub fn get(&self, cell: usize) -> Option<&[u8]> {
         let length = usize::try_from(self.lengths[cell]).ok()?;
         Some(&self.data[self.starts[cell]..][..length])
     }
 
+    /// Returns whether the cell at an index is null.
+    ///
+    /// # Panics
+    ///
+    /// Panics if `cell` is not less than [`len`](Self::len).
     #[inline]
     pub fn is_null(&self, cell: usize) -> bool {
         self.lengths[cell] < 0
@@ -91,10 +122,12 @@ impl Column {
         self.is_empty() || self.lengths[cell] == KEEP
     }
 
+    /// Iterates over the cells in order, with `None` for each null.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Option<&[u8]>> {
         (0..self.len()).map(|cell| self.get(cell))
     }
 
+    /// Adds a copy of `cell` at the end, or a null for `None`.
     #[inline]
     pub fn push(&mut self, cell: Option<&[u8]>) {
         self.starts.push(self.data.len());
@@ -107,7 +140,8 @@ impl Column {
         }
     }
 
-    /// Adds the cell that `write` appends to the buffer.
+    /// Adds a cell with the bytes that `write` appends to the column's buffer, which saves a copy.
+    /// The buffer also holds the earlier cells, so `write` must only append.
     #[inline]
     pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         let start = self.data.len();
@@ -149,11 +183,12 @@ impl Column {
         }
     }
 
+    /// Removes every cell, and keeps the memory for reuse.
     pub fn clear(&mut self) {
         self.truncate(0);
     }
 
-    /// The given cells, in the given order.
+    /// Copies the cells at the given indexes, in that order.
     pub(crate) fn gather(&self, cells: &[u32]) -> Self {
         let bytes = cells.iter().map(|&cell| self.lengths[cell as usize].max(0) as usize).sum();
         let mut gathered = Self::with_capacity(cells.len(), bytes);

@@ -1,4 +1,4 @@
-//! What each node has done with its records, and how each store's cache has fared.
+//! Counts what each node has done with its records, and how each store's cache has fared.
 
 use std::collections::BTreeMap;
 
@@ -7,13 +7,19 @@ use crate::late::Late;
 /// Why a record went no further.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DropReason {
+    /// It came after its window had closed, or from before a table's `history`.
     Late,
+    /// It had no key, and the node needs one.
     NullKey,
+    /// It had no value, and the node needs one.
     NullValue,
+    /// A `branch` chose no port for it.
     NoPort,
+    /// An inner join found no row for it in the table.
     JoinMiss,
+    /// A `filter` rejected it.
     Filtered,
-    /// An update of a table that a newer one had superseded.
+    /// It was an update of a table that a newer one had superseded.
     Outdated,
     /// It failed, and `on_error` skipped it or made it a dead letter.
     Error,
@@ -31,6 +37,7 @@ impl DropReason {
         Self::Error,
     ];
 
+    /// Returns the reason's name in metrics and summaries, such as `null_key`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Late => "late",
@@ -45,28 +52,33 @@ impl DropReason {
     }
 }
 
+/// How many records one node has emitted and dropped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
-    /// Records that the node emitted, on any port.
+    /// The number of records that the node emitted, on any port.
     pub records: u64,
     drops: [u64; DropReason::ALL.len()],
-    /// Until [`crate::Task::take_late`] takes it. It is empty in [`Counters`].
+    /// The late records that [`crate::Task::take_late`] has yet to take. It is empty in
+    /// [`Counters`].
     pub(crate) late: Late,
 }
 
-/// By node name.
+/// Each node's counts, by the node's name.
 pub type Counters = BTreeMap<String, Counts>;
 
 impl Counts {
+    /// Returns how many records were dropped for `reason`.
     pub fn dropped(&self, reason: DropReason) -> u64 {
         self.drops[reason as usize]
     }
 
-    /// The reasons that have occurred.
+    /// Iterates over the reasons that have occurred, each with its count.
     pub fn drops(&self) -> impl Iterator<Item = (DropReason, u64)> {
         DropReason::ALL.into_iter().zip(self.drops).filter(|&(_, count)| count > 0)
     }
 
+    /// Returns what has been counted since `earlier`, which must be an earlier reading of the same
+    /// node.
     #[must_use]
     pub fn since(self, earlier: Self) -> Self {
         let drops = std::array::from_fn(|reason| self.drops[reason] - earlier.drops[reason]);
@@ -88,9 +100,11 @@ impl std::ops::AddAssign for Counts {
     }
 }
 
+/// How well one store's cache has served its lookups.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CacheCounts {
+    /// The number of lookups that needed no read from the store.
     pub hits: u64,
-    /// Keys that were read from the store.
+    /// The number of keys that were read from the store.
     pub misses: u64,
 }

@@ -1,5 +1,6 @@
-//! The values of repartition topics. The first byte gives the kind and its flags; a changed
-//! layout takes a new kind. The writer's deployment always follows it.
+//! Encodes and decodes the *envelopes* that are the values of repartition topics. The first byte
+//! gives the kind and its flags; a changed layout takes a new kind. The writer's deployment always
+//! follows it.
 //!
 //! ```text
 //! ROW     deployment writer, turn [cause] [target] [timestamp] [window end, length] value
@@ -13,14 +14,15 @@
 use weir_pipeline::topology::{TopicId, Topology};
 
 use crate::batch::{Row, Window};
-use crate::call::Origin;
 use crate::pack::{Malformed, Pack, Unpack};
 use crate::partition::murmur2;
-use crate::progress::{END_OF_TIME, NO_TIME};
+use crate::record::RecordId;
+use crate::time::{END_OF_TIME, NO_TIME};
 
 const ROW: u8 = 0x40;
 const NULL_VALUE: u8 = 1;
-/// For a timestamp of zero, which a producer would replace, or one that the topic would refuse.
+/// The envelope holds the timestamp, since it is zero, which a producer would replace, or the topic
+/// would refuse it.
 const HAS_TIMESTAMP: u8 = 2;
 const HAS_WINDOW: u8 = 4;
 const HAS_CAUSE: u8 = 8;
@@ -46,12 +48,14 @@ pub(crate) const V1_WRITER: u32 = u32::MAX;
 /// Stands for the reading task itself, as the writer of what is on a detour.
 pub(crate) const DETOUR_WRITER: u32 = u32::MAX - 1;
 
+/// The decoded value of one record in a repartition topic.
 pub(crate) struct Envelope<'a> {
     pub deployment: u64,
     pub stamp: Stamp,
     pub content: Content<'a>,
 }
 
+/// What an envelope carries: a row, or a *mark* that tells of time.
 pub(crate) enum Content<'a> {
     Row {
         value: Option<&'a [u8]>,
@@ -59,12 +63,12 @@ pub(crate) enum Content<'a> {
         window: Option<Window>,
         /// Whether the stamp's cause is the record that the row was made of.
         has_source: bool,
-        /// On a detour: the operator's input that it returns to.
+        /// The operator's input that the row returns to, if it is on a detour.
         target: Option<u32>,
     },
     /// Stream time on a detour.
     Time(i64),
-    Closed(Closed),
+    Closed(ClosedMark),
     /// A mark of the first format that has no use any more.
     Nothing,
 }
@@ -74,21 +78,23 @@ pub(crate) enum Content<'a> {
 pub(crate) struct Stamp {
     pub writer: u32,
     pub turn: i64,
-    /// The record in a user's topic that led to it.
-    pub cause: Option<Origin>,
-    /// Its cause had no time of its own, so its turn is no later than that of the writer's next.
+    /// The record in a user's topic that led to this one.
+    pub cause: Option<RecordId>,
+    /// Whether the cause had no time of its own. The turn is then no later than that of the
+    /// writer's next record.
     pub is_untimed: bool,
 }
 
 /// One writer's word that it will send nothing more for windows that end before `before`.
 #[derive(Clone, Copy)]
-pub(crate) struct Closed {
+pub(crate) struct ClosedMark {
     pub writer: u32,
     pub writers: u32,
     pub before: i64,
 }
 
-/// By topic: what stands for it in an envelope. Its id would not survive an edit to the pipeline.
+/// The hash that stands for each topic in an envelope. A topic's id would not survive an edit to
+/// the pipeline.
 pub(crate) struct TopicHashes(Vec<u32>);
 
 impl TopicHashes {
@@ -149,7 +155,7 @@ pub(crate) fn write_closed(
     out: &mut Vec<u8>,
     deployment: u64,
     stamp: Stamp,
-    closed: Closed,
+    closed: ClosedMark,
     hashes: &TopicHashes,
 ) {
     write_head(out, CLOSED, deployment, stamp, hashes);
@@ -219,19 +225,19 @@ fn read_stamp(kind: u8, parts: &mut Unpack<'_>, hashes: &TopicHashes) -> Result<
     Ok(Stamp { writer, turn, cause: read_cause(kind, parts, hashes)?, is_untimed: false })
 }
 
-/// `None` also if the pipeline no longer has the topic.
+/// Returns `None` if there is no cause, or if the pipeline no longer has its topic.
 fn read_cause(
     kind: u8,
     parts: &mut Unpack<'_>,
     hashes: &TopicHashes,
-) -> Result<Option<Origin>, Malformed> {
+) -> Result<Option<RecordId>, Malformed> {
     if kind & HAS_CAUSE == 0 {
         return Ok(None);
     }
     let topic = hashes.topic(u32::from_le_bytes(parts.array()?));
     let partition = parts.small()?;
     let offset = parts.signed()?;
-    Ok(topic.map(|topic| Origin { topic, partition, offset }))
+    Ok(topic.map(|topic| RecordId { topic, partition, offset }))
 }
 
 fn read_times(
@@ -247,7 +253,7 @@ fn read_times(
 }
 
 fn read_closed(writer: u32, mut parts: Unpack<'_>) -> Result<Content<'_>, Malformed> {
-    let closed = Closed { writer, writers: parts.small()?, before: read_time(&mut parts, 0)? };
+    let closed = ClosedMark { writer, writers: parts.small()?, before: read_time(&mut parts, 0)? };
     (writer < closed.writers && closed.writers <= MAX_WRITERS)
         .then_some(Content::Closed(closed))
         .ok_or(Malformed)

@@ -3,14 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
+use weir_pipeline::topology::{Candidates, KeyGroupId, TopicId};
+
 use crate::format::codec::Fetch;
 use crate::pack::Malformed;
-use crate::placement::Doubt;
 use crate::store::StoreError;
 
 /// How many failures wait for the caller to log them.
 pub(crate) const MAX_FAILURES: usize = 100;
 
+/// Why a task stopped. Each variant says how to go on.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TaskError {
     /// A record failed under `on_error: fail`. All before it is done and can be committed,
@@ -18,11 +20,11 @@ pub enum TaskError {
     #[error("{0}")]
     Halted(Box<Failure>),
     /// A key may not be where its state is. All before its record is done and can be committed.
-    /// Step again once the task's [`Placement`](crate::placement::Placement) has changed.
-    /// There is no doubt to raise where that knows nothing yet.
+    /// Step again once the task's [`Placement`](crate::placement::Placement) has changed. The doubt
+    /// is `None` while the placement knows no candidates yet.
     #[error("a key may not be in the partition of its state")]
     Held(Option<Doubt>),
-    /// Drop the task, and open it again from its last commit.
+    /// A store failed. Drop the task, and open it again from its last commit.
     #[error(transparent)]
     Store(#[from] StoreError),
     /// Neither `on_error` nor a restore can help: a plugin cannot be started, or an internal
@@ -34,20 +36,26 @@ pub enum TaskError {
 /// One record's failure at one node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
+    /// The name of the node in the pipeline file.
     pub node: String,
-    /// `PLUGIN.FUNCTION`, if the failure is a guest's.
+    /// The function as `PLUGIN.FUNCTION`, if the failure is a guest's.
     pub function: Option<String>,
+    /// What went wrong, in words for the user.
     pub message: String,
-    /// Absent for a row that the passing of time made.
+    /// The record that the row came from. It is absent for a row that the passing of time made.
     pub source: Option<SourcePosition>,
-    /// Of the input that was being processed, where inputs have ranks.
+    /// The rank of the input that was being processed, under a [`Driver`](crate::Driver).
     pub rank: Option<u64>,
 }
 
+/// Where a record lies in Kafka.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourcePosition {
+    /// The topic's full name.
     pub topic: String,
+    /// The partition within that topic.
     pub partition: u32,
+    /// The record's offset in that partition.
     pub offset: i64,
 }
 
@@ -97,7 +105,7 @@ impl From<TaskError> for Interrupt {
 }
 
 impl Interrupt {
-    /// For work outside a step, which nothing can shorten.
+    /// Converts to an error, for work outside a step, which cannot be run again in parts.
     pub fn into_error(self) -> TaskError {
         match self {
             Self::Error(error) => error,
@@ -106,4 +114,14 @@ impl Interrupt {
             }
         }
     }
+}
+
+/// Why a task cannot take a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Doubt {
+    /// The key group that the key belongs to.
+    pub group: KeyGroupId,
+    /// The topic that the key came in, and the candidates that put it where it is. It is `None` if
+    /// weir is to place the key, and the candidates disagree.
+    pub found: Option<(TopicId, Candidates)>,
 }

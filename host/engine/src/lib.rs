@@ -2,24 +2,45 @@
 //!
 //! A [`Task`] is the unit that a runtime drives and commits. The [`Driver`] drives all of a
 //! pipeline's tasks without Kafka.
+//!
+//! # The way of a record
+//!
+//! 1. `input` queues it, decodes it, gives it a time, and picks the records that come next.
+//! 2. `task` runs a `step` of one stage over those records, as all or nothing.
+//! 3. `operator` passes the rows through the stage. It reaches user code through `call` and
+//!    [`guest`], and stores through `state`.
+//! 4. The outputs and the [`changelog`] records leave in a [`Commit`], which the caller writes to
+//!    Kafka and then to the [`store`].
+//!
+//! # Where to add something
+//!
+//! - An operator starts as a variant of `Op` in `host/pipeline/src/topology/operator.rs`, and runs
+//!   from `operator/mod.rs`, which lists the steps.
+//! - A format starts as a variant of `Format` in `host/pipeline/src/topology/format.rs`, and is
+//!   converted in [`format`](mod@format), which lists the steps.
+//! - Another storage engine implements [`store::Store`], and needs no change here.
+
+#![warn(missing_docs)]
 
 mod batch;
 mod call;
 pub mod changelog;
 pub mod column;
+mod config;
 pub mod counters;
-mod dead_letter;
 mod driver;
 mod envelope;
 mod failure;
 pub mod format;
 pub mod guest;
 pub mod headers;
+mod input;
 pub mod json;
 mod key_set;
 pub mod late;
 mod limits;
 mod lineage;
+mod merge_pool;
 mod operator;
 mod pack;
 pub mod partition;
@@ -32,19 +53,22 @@ mod sample;
 mod state;
 mod step;
 pub mod store;
+mod stored;
 pub mod survey;
 pub mod tap;
 mod task;
 mod text;
+mod time;
 pub mod trial;
 
 pub use batch::Window;
+pub use config::{Stores, TaskConfig};
 pub use driver::{Driver, DriverConfig, OnOutput, crowd};
 pub use failure::{Failure, SourcePosition, TaskError};
+pub use input::{Demand, Position, SourceKeys};
 pub use limits::TopicLimits;
+pub use merge_pool::MergePool;
 pub use progress::Progress;
 pub use sample::sample_keys;
-pub use task::{
-    Commit, Demand, Leftovers, MergePool, Position, SourceKeys, Stores, Task, TaskConfig, Wait,
-};
+pub use task::{Commit, Leftovers, Task, Wait};
 pub use text::excerpt;

@@ -1,25 +1,26 @@
-//! What a topic accepts. A broker refuses a whole commit for one record, so each is checked while
-//! `on_error` can still apply.
+//! Checks records against what their topic accepts. A broker refuses a whole commit for one record,
+//! so each is checked while `on_error` can still apply.
 
 use std::ops::RangeInclusive;
 
 /// How long a record may be on its way to the broker, with the difference between their clocks.
 const TRAVEL_MS: i64 = 60_000;
 
-/// The default accepts anything.
+/// The settings by which a topic refuses records. The default accepts anything.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TopicLimits {
-    /// Of key, value and headers together.
+    /// The size limit of a record's key, value and headers together.
     pub max_record_bytes: Option<usize>,
-    /// It is compacted.
+    /// Whether the topic is compacted, and so refuses a record without a key.
     pub needs_key: bool,
-    /// How far a timestamp may lie before the clock, and after it.
+    /// How many milliseconds a timestamp may lie before the broker's clock.
     pub max_age: Option<i64>,
+    /// How many milliseconds a timestamp may lie after the broker's clock.
     pub max_lead: Option<i64>,
 }
 
 impl TopicLimits {
-    /// The timestamps that are sure to be accepted from a commit that starts about `now`.
+    /// Returns the timestamps that are sure to be accepted from a commit that starts about `now`.
     pub fn safe_timestamps(&self, now: i64) -> RangeInclusive<i64> {
         let first = self.max_age.map_or(0, |age| (now + TRAVEL_MS).saturating_sub(age));
         let last = self.max_lead.map_or(i64::MAX, |lead| (now - TRAVEL_MS).saturating_add(lead));

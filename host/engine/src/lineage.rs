@@ -9,10 +9,10 @@ use std::cmp::Ordering;
 /// Edges from here up stand for "after the input is done", one for each operator.
 const AFTER_INPUT: u32 = 1 << 31;
 
-/// The moment at which a row crosses an edge.
+/// A row's position in depth-first order: the moment at which it crosses an edge.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Place {
-    /// Which of the step's input records led to it.
+    /// The index of the step's input record that led to the row.
     pub input: u32,
     /// False for a row that the passing of time made, which no source record stands for.
     pub has_source: bool,
@@ -25,7 +25,8 @@ impl Place {
         Self { input: input as u32, has_source: true, emission: input as u32, edge: 0 }
     }
 
-    /// When the operator at `position` in its stage acts on the time that `input` has brought.
+    /// The place at which the operator at `position` in its stage acts on the time that `input` has
+    /// brought.
     pub fn after_input(input: u32, position: usize) -> Self {
         Self { input, has_source: false, emission: input, edge: AFTER_INPUT + position as u32 }
     }
@@ -39,10 +40,11 @@ impl Place {
     }
 }
 
+/// Ties an emitted row to the row that caused it.
 #[derive(Clone, Copy, Default)]
-struct Emission {
+struct Link {
     parent: u32,
-    /// By which the parent arrived.
+    /// The edge by which the parent arrived.
     edge: u32,
     depth: u32,
 }
@@ -50,12 +52,12 @@ struct Emission {
 /// Every row emitted in one step, as a tree under each input record.
 #[derive(Default)]
 pub(crate) struct Lineage {
-    emissions: Vec<Emission>,
+    emissions: Vec<Link>,
 }
 
 impl Lineage {
     pub fn new(inputs: usize) -> Self {
-        Self { emissions: vec![Emission::default(); inputs] }
+        Self { emissions: vec![Link::default(); inputs] }
     }
 
     /// Turns the places of the rows' causes into places of their own, in the order given.
@@ -63,12 +65,12 @@ impl Lineage {
         self.emissions.reserve(places.len());
         for place in places {
             let depth = self.emissions[place.emission as usize].depth + 1;
-            self.emissions.push(Emission { parent: place.emission, edge: place.edge, depth });
+            self.emissions.push(Link { parent: place.emission, edge: place.edge, depth });
             place.emission = self.emissions.len() as u32 - 1;
         }
     }
 
-    /// A row comes before all that it causes.
+    /// Orders two places depth first: a row comes before all that it causes.
     #[inline]
     pub fn compare(&self, a: Place, b: Place) -> Ordering {
         a.input.cmp(&b.input).then_with(|| self.compare_paths(a, b))
@@ -77,7 +79,7 @@ impl Lineage {
     fn compare_paths(&self, mut a: Place, mut b: Place) -> Ordering {
         let depth = |place: Place| self.emissions[place.emission as usize].depth;
         let parent = |place: Place| {
-            let Emission { parent, edge, .. } = self.emissions[place.emission as usize];
+            let Link { parent, edge, .. } = self.emissions[place.emission as usize];
             Place { emission: parent, edge, ..place }
         };
         let mut tie = depth(a).cmp(&depth(b));

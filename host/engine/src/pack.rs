@@ -4,14 +4,16 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Malformed;
 
+/// Appends numbers and byte strings to a buffer.
 pub(crate) trait Pack {
     fn varint(&mut self, number: u64);
-    /// Zigzag, so that small negative numbers stay short.
+    /// Appends a zigzag varint, so that small negative numbers stay short.
     fn signed(&mut self, number: i64);
     fn cell(&mut self, bytes: Option<&[u8]>);
-    /// Sorts as the number does, if it is not negative.
+    /// Appends eight bytes that sort as the number does, if it is not negative.
     fn ordered(&mut self, number: i64);
-    /// Sorts as `bytes` does, whatever follows, and is no other key's prefix.
+    /// Appends `bytes` so that they keep their order whatever follows, and are no other key's
+    /// prefix.
     fn terminated(&mut self, bytes: &[u8]);
 }
 
@@ -113,7 +115,8 @@ impl<'a> Unpack<'a> {
     }
 }
 
-/// Every time that weir stores is well within this range, and arithmetic on such times cannot overflow.
+/// Refuses a time that only damage can explain. Every time that weir stores is well within this
+/// range, and arithmetic on such times cannot overflow.
 #[inline]
 pub(crate) fn checked_time(time: i64) -> Result<i64, Malformed> {
     (-(1 << 50)..=3 << 61).contains(&time).then_some(time).ok_or(Malformed)

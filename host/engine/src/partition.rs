@@ -2,7 +2,8 @@
 
 use weir_pipeline::topology::Partitioner;
 
-/// Where a built-in partitioner puts `key`; `None` for any other.
+/// Returns the partition in which a built-in partitioner puts `key`, or `None` for any other
+/// partitioner.
 #[inline]
 pub fn built_in(partitioner: Partitioner, key: &[u8], partitions: u32) -> Option<u32> {
     let hash = match partitioner {

@@ -10,46 +10,45 @@ use weir_pipeline::topology::Topology;
 use crate::changelog::Trim;
 use crate::pack::checked_time;
 use crate::store::StoreError;
+use crate::time::NO_TIME;
 
 /// Covers this record and the layout of the task's stores and changelogs.
 /// Format 1 lacks the turns, and reads as if no record had had one.
 const FORMAT: u32 = 2;
 
-/// Before any record.
-pub(crate) const NO_TIME: i64 = -1;
-/// Where draining takes a stage's windows. Far from overflowing, and from any real time.
-pub(crate) const END_OF_TIME: i64 = 1 << 62;
-
+/// The task record: a task's offsets, stream times and operators' clocks as of one commit.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Progress {
-    /// The one that the task ran when it made this record.
+    /// The deployment that the task ran when it made this record.
     pub deployment: u64,
-    /// By input topic: the offset of its first record that is not done.
+    /// The offset of the first record that is not done, by the name of each input topic.
     pub offsets: BTreeMap<String, i64>,
-    /// By input topic.
+    /// How far the time of each input has come, by the topic's name.
     pub(crate) inputs: BTreeMap<String, InputProgress>,
     /// Each stage's stream time, under each of its input topics.
     pub(crate) stream_times: BTreeMap<String, i64>,
-    /// The same under each store that depends on it, in case the stage's inputs are replaced.
+    /// Each stage's stream time, under each store that depends on it, in case the stage's inputs
+    /// are replaced.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) store_times: BTreeMap<String, i64>,
-    /// The same for the operators behind a cycle, where it differs.
+    /// The stream time of the operators behind a cycle, by input topic, where it differs from their
+    /// stage's.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) delayed_times: BTreeMap<String, i64>,
-    /// By repartition topic whose reader keeps order: the latest turn that the task has sent.
+    /// The latest turn that the task has sent to each repartition topic whose reader keeps order.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) latest_sent: BTreeMap<String, i64>,
-    /// By operator key.
+    /// Each operator's clock, by the operator's key.
     pub(crate) clocks: BTreeMap<String, Clock>,
-    /// By store name.
+    /// How far each store has expired, by the store's name.
     pub(crate) trims: BTreeMap<String, Trim>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) key_schemas: KeySchemas,
 }
 
-/// By a sink's topic, with what the pipeline says of its keys: the schemas that its keys have
-/// been written with. A key must keep its bytes, or compaction would not match its records.
+/// The schemas that each sink has written its keys with, under its topic and what the pipeline says
+/// of its keys. A key must keep its bytes, or compaction would not match its records.
 pub(crate) type KeySchemas = BTreeMap<String, Vec<String>>;
 
 /// How far the time of one input has come.
@@ -59,13 +58,13 @@ pub(crate) struct InputProgress {
     pub time: i64,
     /// Nothing that the task has yet to do for this input has an earlier turn.
     pub next_turn: i64,
-    /// Its stage has committed only some results of its last record.
+    /// Whether the stage has committed only some results of the input's last record.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_mid_record: bool,
-    /// The time at which a drain has stopped it.
+    /// The time at which a drain has stopped the input.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stopped_at: Option<i64>,
-    /// By writer: the offset before which its records are done, if that lies beyond the input's.
+    /// The offset before which each writer's records are done, if that lies beyond the input's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub taken: BTreeMap<u32, i64>,
 }
@@ -90,16 +89,18 @@ pub(crate) struct Clock {
     /// Windows that end before this are closed, and emitted if they wait for that.
     #[serde(skip_serializing_if = "is_default")]
     pub closed_before: i64,
-    /// From first record to last. It bounds the search for the sessions near a record.
+    /// The longest session so far, from first record to last. It bounds the search for the sessions
+    /// near a record.
     #[serde(skip_serializing_if = "is_default")]
     pub longest_session: i64,
     /// The latest end of a session that was ahead of the clock. That search must reach it.
     #[serde(skip_serializing_if = "is_default")]
     pub furthest_session: i64,
-    /// Orders entries that are otherwise equal.
+    /// A counter that orders store entries that are otherwise equal.
     #[serde(skip_serializing_if = "is_default")]
     pub sequence: u64,
-    /// One input caused more work than one step may do. The stage takes no other until it is done.
+    /// Whether one input caused more work than one step may do. The stage takes no other until that
+    /// work is done.
     #[serde(skip_serializing_if = "is_default")]
     pub backlog: bool,
     /// The store key at which that work resumes.
@@ -148,7 +149,8 @@ struct Versioned<T> {
 }
 
 impl Progress {
-    /// Older code could misread what newer code has stored.
+    /// Refuses a topology of an earlier deployment, since older code could misread what newer code
+    /// has stored.
     pub(crate) fn require_no_newer_than(&self, topology: &Topology) -> Result<(), StoreError> {
         if self.deployment <= topology.deployment {
             return Ok(());
@@ -167,17 +169,19 @@ impl Progress {
         self.offsets = offsets;
     }
 
-    /// The task has dropped every key of the store before this one.
+    /// Returns the key before which the task has dropped every key of `store`, if any have expired.
     pub fn expired_keys_end(&self, store: &str) -> Option<[u8; 8]> {
         let time = self.trims.get(store)?.expired_before;
         (time > 0).then(|| time.to_be_bytes())
     }
 
+    /// Returns the record as JSON, with the number of its format.
     pub fn encode(&self) -> Vec<u8> {
         // Maps with string keys always have a form in JSON.
         serde_json::to_vec(&Versioned { format: FORMAT, body: self }).unwrap_or_default()
     }
 
+    /// Reads what [`Self::encode`] wrote. Fails if the record is damaged, or has a newer format.
     pub fn decode(bytes: &[u8]) -> Result<Self, StoreError> {
         let damaged = |error| StoreError(format!("the task record is damaged: {error}"));
         let Versioned { format, .. } =
@@ -216,6 +220,7 @@ impl Progress {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::time::END_OF_TIME;
 
     #[test]
     fn a_task_record_reads_back_unless_its_format_is_newer() {

@@ -61,14 +61,14 @@ pub(crate) fn incoming<'a>(part: Part, bytes: &'a [u8], cell: &'a [u8]) -> Incom
 }
 
 /// Writes what a sink will want to know of one source's keys or values.
-pub(crate) struct Notary {
+pub(crate) struct Recorder {
     part: Part,
     format: u8,
     notes_origin: bool,
     notes_bytes: bool,
 }
 
-impl Notary {
+impl Recorder {
     pub fn new(topology: &Topology, source: OperatorId, part: Part, format: Format) -> Self {
         let Names { origin, bytes, .. } = names(part);
         Self {
@@ -119,8 +119,8 @@ pub(crate) fn origin(part: Part, cell: &[u8]) -> Option<Origin<'_>> {
     })
 }
 
-/// The headers that no longer hold for a row that leaves an operator by `port`. Where a guest
-/// decides row by row, [`of_child`] has the rest.
+/// Returns the headers that no longer hold for a row that leaves an operator by `port`. Where a
+/// guest decides row by row, [`of_child`] removes the rest.
 ///
 /// Keys that are equal as JSON are one key to state, so they must leave it with equal bytes,
 /// whichever each came with.
@@ -144,7 +144,7 @@ fn outdated_by(op: &Op, port: u32) -> &'static [&'static str] {
     }
 }
 
-/// Call on an operator's result.
+/// Takes the headers that an operator has made untrue off its result.
 pub(crate) fn update(op: &Op, rows: &mut Batch, ports: &[u32]) {
     remove(rows, outdated_by(op, 0), |row| outdated_by(op, ports.get(row).copied().unwrap_or(0)));
 }
@@ -162,7 +162,7 @@ pub(crate) fn trim(topology: &Topology, send: OperatorId, rows: &mut Batch) {
     remove(rows, &unused, |_| &unused);
 }
 
-/// `of_row` gives some of `all`.
+/// Removes from each row the headers that `of_row` names for it, which must be among `all`.
 fn remove<'a>(rows: &mut Batch, all: &[&str], of_row: impl Fn(usize) -> &'a [&'a str]) {
     let Some(cells) = &rows.headers else { return };
     if all.iter().all(|name| memmem::find(cells.data(), name.as_bytes()).is_none()) {

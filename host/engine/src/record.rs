@@ -7,19 +7,24 @@ use crate::column::Column;
 /// One record's bytes. `headers` is in the form of [`crate::headers`], and empty for none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record<'a> {
+    /// The key, or `None` if it is null.
     pub key: Option<&'a [u8]>,
+    /// The value, or `None` for a tombstone.
     pub value: Option<&'a [u8]>,
+    /// All the headers, packed into one cell.
     pub headers: &'a [u8],
-    /// Negative if the record has none.
+    /// The timestamp in epoch milliseconds. It is negative if the record has none.
     pub timestamp: i64,
 }
 
 impl Record<'_> {
+    /// Returns the size of the key, value and headers together.
     pub fn bytes(&self) -> usize {
         self.key.map_or(0, <[u8]>::len) + self.value.map_or(0, <[u8]>::len) + self.headers.len()
     }
 }
 
+/// A list of records, stored as one column for each field.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Records {
     pub(crate) keys: Column,
@@ -29,6 +34,7 @@ pub struct Records {
 }
 
 impl Records {
+    /// Adds a copy of `record` at the end.
     #[inline]
     pub fn push(&mut self, record: Record<'_>) {
         self.keys.push(record.key);
@@ -37,6 +43,7 @@ impl Records {
         self.timestamps.push(record.timestamp);
     }
 
+    /// Returns the record at index `row`, and panics if there is none.
     #[inline]
     pub fn get(&self, row: usize) -> Record<'_> {
         Record {
@@ -47,14 +54,17 @@ impl Records {
         }
     }
 
+    /// Returns the number of records.
     pub fn len(&self) -> usize {
         self.timestamps.len()
     }
 
+    /// Returns whether the list has no records.
     pub fn is_empty(&self) -> bool {
         self.timestamps.is_empty()
     }
 
+    /// Returns the bytes of memory in use, bookkeeping included.
     pub fn bytes(&self) -> usize {
         self.keys.bytes() + self.values.bytes() + self.headers.bytes() + 8 * self.len()
     }
@@ -71,15 +81,18 @@ pub struct Input {
     pub(crate) unreadable_headers: Vec<usize>,
     /// The first round of surveys after the records were seen.
     pub(crate) round: u64,
-    /// Where a merge has settled them; otherwise empty.
+    /// Each record's turn, if a merge has settled them. Otherwise it is empty.
     pub(crate) turns: Vec<i64>,
 }
 
 impl Input {
+    /// Makes an empty input for records of `partition`.
     pub fn new(partition: u32) -> Self {
         Self { partition, ..Self::default() }
     }
 
+    /// Makes an empty input with room for `rows` records, and that many bytes of keys and of
+    /// values.
     pub fn with_capacity(
         partition: u32,
         rows: usize,
@@ -95,29 +108,32 @@ impl Input {
         Self { partition, records, offsets: Vec::with_capacity(rows), ..Self::default() }
     }
 
-    /// For replaying a given order: a stage reads ranked inputs by rank, then by timestamp.
-    /// Rank all of a task's records or none.
+    /// Adds a record with its rank, to replay a given order: a stage reads ranked inputs by rank,
+    /// then by timestamp. Rank all of a task's records or none.
     pub(crate) fn push_ranked(&mut self, offset: i64, rank: u64, record: Record<'_>) {
         self.push(offset, record);
         self.ranks.push(rank);
     }
 
+    /// Adds a copy of the record at `offset`, which must come after those added before.
     #[inline]
     pub fn push(&mut self, offset: i64, record: Record<'_>) {
         self.records.push(record);
         self.offsets.push(offset);
     }
 
-    /// For a record that has lost its headers on the way here. It goes to `on_error`.
+    /// Adds a record whose headers could not be read. It goes to `on_error`.
     pub fn push_without_headers(&mut self, offset: i64, record: Record<'_>) {
         self.unreadable_headers.push(self.offsets.len());
         self.push(offset, Record { headers: &[], ..record });
     }
 
+    /// Returns the records, in the order of their offsets.
     pub fn records(&self) -> &Records {
         &self.records
     }
 
+    /// Returns each record's offset.
     pub fn offsets(&self) -> &[i64] {
         &self.offsets
     }
@@ -134,20 +150,32 @@ pub struct Output {
 }
 
 impl Output {
+    /// Returns the number of records.
     pub fn len(&self) -> usize {
         self.records.len()
     }
 
+    /// Returns whether there is nothing to produce.
     pub fn is_empty(&self) -> bool {
         self.records.is_empty()
     }
 
+    /// Iterates over each record's topic and timestamp.
     pub fn timestamps(&self) -> impl Iterator<Item = (TopicId, i64)> {
         self.topics.iter().copied().zip(self.records.timestamps.iter().copied())
     }
 
+    /// Iterates over the records, each with its topic and partition.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (TopicId, u32, Record<'_>)> {
         (0..self.records.len())
             .map(|row| (self.topics[row], self.partitions[row], self.records.get(row)))
     }
+}
+
+/// Identifies a record by its topic, partition and offset.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RecordId {
+    pub topic: TopicId,
+    pub partition: u32,
+    pub offset: i64,
 }

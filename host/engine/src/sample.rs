@@ -1,4 +1,4 @@
-//! A few of a table's keys, to try a new partitioner on.
+//! Samples a table's keys, to try a new partitioner on.
 
 use std::ops::ControlFlow;
 
@@ -7,7 +7,8 @@ use weir_pipeline::topology::{StoreKind, StoreSpec};
 use crate::state::{table, windows};
 use crate::store::{KeyRange, Store, StoreError};
 
-/// Up to `count` distinct keys, from both ends of the store. Empty if any partition may hold a key.
+/// Returns up to `count` distinct keys, from both ends of the store. Returns none if any partition
+/// may hold a key.
 pub fn sample_keys(
     spec: &StoreSpec,
     store: &dyn Store,

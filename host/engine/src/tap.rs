@@ -3,68 +3,85 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use weir_pipeline::topology::{Edge, Format, Op, OperatorId, Shape, Topology};
+use weir_pipeline::topology::Format;
 
-use crate::batch::{Batch, Row, Window};
+use crate::batch::{Row, Window};
 use crate::counters::DropReason;
 use crate::failure::SourcePosition;
 use crate::format;
-use crate::step::Step;
 
-/// A longer key or value is cut.
-const MOST_BYTES: usize = 16 << 10;
-
-/// Tasks fill it and never wait. Once it is full, they look no further until it has been emptied.
+/// A bounded buffer of the rows seen at one node. Tasks fill it and never wait. Once it is full,
+/// they look no further until it has been emptied.
 pub struct Tap {
-    node: String,
+    pub(crate) node: String,
     key: Option<String>,
     capacity: usize,
-    /// For passing rows and for dropped ones, so that neither crowds out the other.
+    /// The room left for passing rows and for dropped ones, kept apart so that neither crowds out
+    /// the other.
     room: [AtomicUsize; 2],
     sightings: Mutex<Vec<Sighting>>,
 }
 
+/// What happened to a row at a tapped node.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
+    /// The row came into the node.
     In {
+        /// The name of the node that sent it.
         from: String,
     },
-    /// Port 0 is the main output.
+    /// The row left the node.
     Out {
+        /// The port that it left by. Port 0 is the main output.
         port: u32,
     },
+    /// The node dropped the row, for a reason other than lateness or a failure.
     Dropped(DropReason),
-    /// `behind` is how far stream time had passed the row's timestamp.
+    /// The node dropped the row for being late.
     Late {
+        /// How many milliseconds stream time had passed the row's timestamp.
         behind: i64,
     },
+    /// The row failed, and `on_error` skipped it or made it a dead letter.
     Failed {
+        /// What went wrong.
         message: String,
     },
-    /// It failed under `on_error: fail`, so the task waits before it.
+    /// The row failed under `on_error: fail`, so the task waits before it.
     Halted {
+        /// What went wrong.
         message: String,
     },
 }
 
+/// One row that a tap has seen.
 #[derive(Clone, Debug)]
 pub struct Sighting {
+    /// What happened to the row.
     pub event: Event,
+    /// The task's partition, or `None` for the task of the global tables.
     pub partition: Option<u32>,
+    /// The row's key, up to 16 KiB of it.
     pub key: Option<Vec<u8>>,
+    /// The format of `key`.
     pub key_format: Format,
+    /// The row's value, up to 16 KiB of it.
     pub value: Option<Vec<u8>>,
-    /// `None` where the node holds the value in a form of its own.
+    /// The format of `value`. Both are `None` where the node holds the value in a form of its own.
     pub value_format: Option<Format>,
+    /// Whether the key or the value was longer than what is shown.
     pub is_cut: bool,
+    /// The row's timestamp, in epoch milliseconds.
     pub timestamp: i64,
+    /// The row's window, if it has one.
     pub window: Option<Window>,
-    /// The input record that led to it.
+    /// The input record that led to the row.
     pub source: Option<SourcePosition>,
 }
 
 impl Tap {
-    /// `key` is written as in a query. It picks the rows with that key, and all that they cause.
+    /// Makes a tap on `node` with room for `capacity` passing rows and as many dropped ones. `key`
+    /// is written as in a query. It picks the rows with that key, and all that they cause.
     pub fn new(node: &str, key: Option<&str>, capacity: usize) -> Self {
         let room = [capacity, capacity].map(AtomicUsize::new);
         let node = node.to_owned();
@@ -72,7 +89,8 @@ impl Tap {
         Self { node, key, capacity, room, sightings: Mutex::default() }
     }
 
-    /// All since the last call, and whether the tap filled up and so may have missed some.
+    /// Takes the rows seen since the last call. Also returns whether the tap filled up, and so may
+    /// have missed some.
     pub fn take(&self) -> (Vec<Sighting>, bool) {
         let mut sightings = self.sightings.lock().unwrap_or_else(PoisonError::into_inner);
         let left = self.room.each_ref().map(|room| room.swap(self.capacity, Ordering::Relaxed));
@@ -91,25 +109,30 @@ impl Tap {
     }
 }
 
-/// What one step has for one tap. A step that is taken back shows only what halted it.
-pub(crate) struct Look {
-    tap: Arc<Tap>,
-    room: [usize; 2],
+/// What one step has seen for one tap. A step that is taken back shows only what halted it.
+pub(crate) struct TapBuffer {
+    pub tap: Arc<Tap>,
+    pub room: [usize; 2],
     /// The tap's key in each format that has come up.
     keys: Vec<(Format, Option<Vec<u8>>)>,
-    /// By input: whether it led to a row with the key.
+    /// Whether each input record has led to a row with the tap's key.
     followed: Vec<bool>,
-    sightings: Vec<(u32, Sighting)>,
+    pub sightings: Vec<(u32, Sighting)>,
 }
 
-impl Look {
+impl TapBuffer {
     pub fn new(tap: &Arc<Tap>, inputs: usize) -> Self {
         let room = tap.room.each_ref().map(|room| room.load(Ordering::Relaxed));
-        let (keys, sightings) = Default::default();
-        Self { tap: Arc::clone(tap), room, keys, followed: vec![false; inputs], sightings }
+        Self {
+            tap: Arc::clone(tap),
+            room,
+            keys: Vec::new(),
+            followed: vec![false; inputs],
+            sightings: Vec::new(),
+        }
     }
 
-    /// Hands over what it saw, record by record.
+    /// Hands the sightings to the tap, in the order of the input records.
     pub fn finish(mut self) {
         if self.sightings.is_empty() {
             return;
@@ -117,7 +140,7 @@ impl Look {
         self.sightings.sort_by_key(|&(input, _)| input);
         let mut kept = self.tap.sightings.lock().unwrap_or_else(PoisonError::into_inner);
         for (_, sighting) in self.sightings {
-            let room = &self.tap.room[sighting.event.lane()];
+            let room = &self.tap.room[sighting.event.quota()];
             if room.load(Ordering::Relaxed) > 0 {
                 room.fetch_sub(1, Ordering::Relaxed);
                 kept.push(sighting);
@@ -130,7 +153,7 @@ impl Look {
         self.finish();
     }
 
-    fn picks(&mut self, row: Row<'_>, format: Format, is_input: bool) -> bool {
+    pub fn picks(&mut self, row: Row<'_>, format: Format, is_input: bool) -> bool {
         if self.tap.key.is_none() {
             return true;
         }
@@ -146,91 +169,8 @@ impl Look {
 }
 
 impl Event {
-    fn lane(&self) -> usize {
+    /// Returns which of a tap's two quotas the event counts against.
+    pub(crate) fn quota(&self) -> usize {
         usize::from(!matches!(self, Self::In { .. } | Self::Out { .. }))
-    }
-}
-
-impl Step<'_> {
-    pub fn is_tapped(&self, node: &str) -> bool {
-        self.looks.iter().any(|look| look.tap.node == node && look.room != [0, 0])
-    }
-
-    /// `inputs` has a batch for each of the operator's edges.
-    pub fn show_inputs(&mut self, id: OperatorId, inputs: &[Batch]) {
-        let operators = &self.config.topology.operators;
-        for (edge, rows) in operators[id].inputs.iter().zip(inputs) {
-            let from = &operators[edge.from].node;
-            // What a node sends on for its readers has come out of it already.
-            if *from != operators[id].node {
-                let shape = self.config.topology.shape_along(*edge);
-                let event = &Event::In { from: from.clone() };
-                rows.rows().for_each(|row| self.show(id, row, shape, true, event));
-            }
-        }
-    }
-
-    pub fn show_outputs(&mut self, id: OperatorId, rows: &Batch, port_of: impl Fn(usize) -> u32) {
-        let topology = &*self.config.topology;
-        if topology.gives_results(id) {
-            for (index, row) in rows.rows().enumerate() {
-                let port = port_of(index);
-                let shape = topology.shape_along(Edge { from: id, port, order: 0 });
-                self.show(id, row, shape, true, &Event::Out { port });
-            }
-        }
-    }
-
-    pub fn show_drop(&mut self, id: OperatorId, row: Row<'_>, event: &Event) {
-        let topology = &*self.config.topology;
-        let operator = &topology.operators[id];
-        let shape = operator.inputs.first().map_or(operator.shape, |&it| topology.shape_along(it));
-        self.show(id, row, shape, !takes_packed_values(topology, id), event);
-    }
-
-    fn show(
-        &mut self,
-        id: OperatorId,
-        row: Row<'_>,
-        shape: Shape,
-        has_plain_value: bool,
-        event: &Event,
-    ) {
-        let node = &self.config.topology.operators[id].node;
-        let lane = event.lane();
-        let is_input = matches!(event, Event::In { .. });
-        for index in 0..self.looks.len() {
-            let look = &mut self.looks[index];
-            if look.tap.node != *node
-                || look.room[lane] == 0
-                || !look.picks(row, shape.key, is_input)
-            {
-                continue;
-            }
-            look.room[lane] -= 1;
-            let cut = |bytes: &[u8]| bytes[..bytes.len().min(MOST_BYTES)].to_vec();
-            let value = row.value.filter(|_| has_plain_value);
-            let sighting = Sighting {
-                event: event.clone(),
-                partition: self.config.partition,
-                key: row.key.map(cut),
-                key_format: shape.key,
-                value: value.map(cut),
-                value_format: has_plain_value.then(|| format::held(shape.value)),
-                is_cut: [row.key, value].iter().flatten().any(|bytes| bytes.len() > MOST_BYTES),
-                timestamp: row.timestamp,
-                window: row.window,
-                source: self.source_position(row.place),
-            };
-            self.looks[index].sightings.push((row.place.input, sighting));
-        }
-    }
-}
-
-fn takes_packed_values(topology: &Topology, id: OperatorId) -> bool {
-    match &topology.operators[id].op {
-        Op::Aggregate(aggregate) => aggregate.regrouped.is_some(),
-        Op::Answer(_) | Op::Resolve(_) | Op::Receive { .. } => true,
-        _ => false,
     }
 }

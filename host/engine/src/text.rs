@@ -1,4 +1,4 @@
-//! Users' text in messages.
+//! Quotes users' text in messages.
 
 /// Returns the start of `text`, on one line and safe to print.
 pub fn excerpt(text: impl AsRef<[u8]>) -> String {

@@ -10,12 +10,13 @@ use crate::failure::Interrupt;
 use crate::guest::{Call, Checked, Events, FoldOp, Found, Guest, Host, Page, Span, Trap, Writes};
 use crate::lineage::Place;
 use crate::record::Record;
-use crate::state::{Stored, table, windows};
+use crate::state::{table, windows};
+use crate::stored::Stored;
 
 /// The kind of event that asks a processor to read a store.
 const CHECK_EVENT: u8 = 3;
 
-/// The functions that give a store's values their form. A cogroup has several.
+/// Returns the functions that give a store's values their form. A cogroup has several.
 pub fn functions(topology: &Topology, store: StoreId) -> Vec<FunctionId> {
     match &topology.operators[topology.stores[store].owner].op {
         Op::Aggregate(aggregate) if aggregate.store == store => (aggregate.folds.iter())
@@ -129,7 +130,7 @@ fn settle<T>(outcome: Result<Checked<T>, Interrupt>) -> Result<T, String> {
     failures.pop().map_or(Ok(result), |failure| Err(failure.message))
 }
 
-/// Stores in which a scan finds only the row of `call`.
+/// A host in whose stores a scan finds only the row of `call`.
 struct OneEntry<'a> {
     call: Call<'a>,
     version: u32,

@@ -35,8 +35,8 @@ pub(crate) fn store_behind(topology: &Topology, operator: OperatorId) -> Option<
 }
 
 impl Caller<'_> {
-    /// The values of `rows`, which have the given state versions, in the function's current one.
-    /// `None` if they all have it already.
+    /// Converts the values of `rows` from the given state versions to the function's current one.
+    /// Returns `None` if they all have that version already.
     pub fn migrate(
         &mut self,
         function: FunctionId,
@@ -82,7 +82,7 @@ impl Caller<'_> {
         Ok(Some(Checked { result: values.iter().map(Option::as_deref).collect(), failures }))
     }
 
-    /// The values of `rows`, read from `store`, as the table's readers see them.
+    /// Passes rows of `store` through `migrate` and `finish`, to give what the table's readers see.
     /// `versions` is `None` where a row is absent.
     pub fn present(
         &mut self,
@@ -108,7 +108,8 @@ impl Caller<'_> {
         Ok(Checked { result: rows, failures })
     }
 
-    /// The accumulator that the function makes of the two in `rows`, or why it cannot.
+    /// Merges the two accumulators in `rows` with the function's `merge`. The error says why that
+    /// cannot be done.
     pub fn merge(
         &mut self,
         function: FunctionId,

@@ -1,26 +1,21 @@
 //! Answers a guest's `fetch`.
 
-use weir_pipeline::topology::{TopicId, Topology};
+use weir_pipeline::topology::Topology;
 
 use crate::batch::{Batch, Window};
 use crate::column::Column;
 use crate::guest::Host;
 use crate::lineage::Place;
+use crate::record::RecordId;
 use crate::{headers, provenance};
 
-/// The record that a row came from.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Origin {
-    pub topic: TopicId,
-    pub partition: u32,
-    pub offset: i64,
-}
+/// Finds the input record that the row at a place came from.
+pub(crate) type Origins<'a> = &'a dyn Fn(Place) -> Option<RecordId>;
 
-pub(crate) type Origins<'a> = &'a dyn Fn(Place) -> Option<Origin>;
-
+/// Serves the fields of a call's rows that a guest fetches on demand.
 pub(crate) struct Fields<'a> {
     pub rows: &'a Batch,
-    /// In the guest's encoding.
+    /// The rows' keys, in the guest's encoding.
     pub keys: &'a Column,
     pub origins: Origins<'a>,
     pub topology: &'a Topology,

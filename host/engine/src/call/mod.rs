@@ -6,7 +6,7 @@ mod reply;
 
 use std::borrow::Cow;
 
-pub(crate) use fields::{Fields, Origin, Origins, window_field};
+pub(crate) use fields::{Fields, Origins, window_field};
 pub(crate) use reply::{Reply, check_emitted};
 use weir_pipeline::topology::{Format, FunctionId, Partitioner, Topology};
 
@@ -17,6 +17,7 @@ use crate::guest::{Call, Checked, Guest, RowFailure, Trap, TrapKind};
 use crate::lineage::Place;
 use crate::{format, partition};
 
+/// A guest, with what the engine needs to call it and to check its replies.
 pub(crate) struct Caller<'a> {
     pub guest: &'a mut dyn Guest,
     pub topology: &'a Topology,
@@ -26,7 +27,7 @@ pub(crate) struct Caller<'a> {
 }
 
 impl<'a> Caller<'a> {
-    /// For calls that no input record stands behind.
+    /// Makes a caller for work outside a step, where no input record stands behind the rows.
     pub fn detached(guest: &'a mut dyn Guest, topology: &'a Topology) -> Self {
         Self { guest, topology, origins: &|_| None, can_split: false }
     }
@@ -108,7 +109,7 @@ impl<'a> Caller<'a> {
         }
     }
 
-    /// Where each key goes. Null keys stay on `home`, which keeps their order.
+    /// Returns the partition of each row's key. Null keys stay on `home`, which keeps their order.
     pub fn partitions(
         &mut self,
         partitioner: Partitioner,
@@ -146,7 +147,7 @@ impl<'a> Caller<'a> {
         Ok(placed)
     }
 
-    /// The same for bare keys, which no record stands behind.
+    /// Like [`Self::partitions`], for bare keys that no record stands behind.
     pub fn partitions_of_keys<'k>(
         &mut self,
         partitioner: Partitioner,
@@ -164,7 +165,7 @@ pub(crate) fn malformed(what: &str) -> Trap {
     Trap::crashed(format!("the plugin broke the guest contract: it returned {what}"))
 }
 
-/// Keys in the encoding that guests read.
+/// Converts keys to the encoding that guests read.
 pub(crate) fn guest_keys(key_format: Format, keys: &Column) -> Cow<'_, Column> {
     if format::held(key_format) == key_format.plain() {
         return Cow::Borrowed(keys);

@@ -4,8 +4,10 @@ use crate::column::Column;
 use crate::guest::Emitted;
 use crate::headers;
 
+/// The result of a guest call over a batch of rows.
 pub(crate) trait Reply: Default {
-    /// The error says what the guest returned instead.
+    /// Checks that the result fits a call with that many rows. The error says what the guest
+    /// returned instead.
     fn check(&self, rows: usize) -> Result<(), &'static str>;
     /// Adds the checked result of calling with `row` alone, or notes that it failed.
     fn append(&mut self, alone: Option<Self>, row: u32);

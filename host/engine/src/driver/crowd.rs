@@ -3,11 +3,11 @@
 use std::sync::Mutex;
 use std::thread;
 
-/// With this much, calls into a guest need no stack of their own.
+/// The stack size of each thread. It is enough that calls into a guest need no stack of their own.
 const STACK_BYTES: usize = 4 << 20;
 
-/// Has this thread do `own` and one more thread each of `others`, until all items are taken.
-/// The results are in the items' order.
+/// Maps `items` in parallel, and returns the results in the items' order. The calling thread runs
+/// `own`, and each of `others` gets a thread of its own.
 pub fn share<T: Send, R: Send>(
     items: Vec<T>,
     mut own: impl FnMut(T) -> R,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use weir_pipeline::topology::{Op, OperatorId, Partitioner, StageId, TopicId, TopicRole, Topology};
 
-use super::member::Member;
+use super::runner::TaskRunner;
 use super::{Driver, OnOutput, crowd};
 use crate::call::Caller;
 use crate::column::Column;
@@ -17,7 +17,8 @@ use crate::guest::Guest;
 use crate::placement;
 use crate::record::{Input, Records};
 
-/// A pipeline that reads what it writes may never come to rest. Its internal topics make no such loop.
+/// The most records in users' topics that one record may cause. A pipeline that reads what it
+/// writes may never come to rest. Its internal topics make no such loop.
 const MAX_HOPS: usize = 1_000_000;
 
 impl Driver {
@@ -30,8 +31,8 @@ impl Driver {
     ) -> Result<(), TaskError> {
         self.transaction(on_output, |driver| {
             for stage in 0..driver.topology.stages.len() {
-                for member in driver.members_of(stage) {
-                    driver.run_stage(member, stage, advance_to, 0, guest, now)?;
+                for runner in driver.runners_of(stage) {
+                    driver.run_stage(runner, stage, advance_to, 0, guest, now)?;
                 }
                 driver.settle_singly(guest, now)?;
             }
@@ -61,7 +62,8 @@ impl Driver {
         self.settle(guest, now)
     }
 
-    /// The partition of a key's state, where Kafka would bring it too; `None` if no one reads the topic.
+    /// Returns the partition that has a key's state, where Kafka would bring the key too. Returns
+    /// `None` if no stage reads the topic.
     fn partition_of(
         &self,
         topic: TopicId,
@@ -101,7 +103,7 @@ impl Driver {
         }
         let topology = self.topology.clone();
         for (stage, spec) in topology.stages.iter().enumerate().filter(|(_, spec)| !spec.global) {
-            let mut inputs = vec![Vec::new(); self.members.len()];
+            let mut inputs = vec![Vec::new(); self.runners.len()];
             for (_, topic) in topology.inputs(spec) {
                 for partition in 0..self.layout.topics[topic] {
                     let (_, input) = self.read(topic, partition, usize::MAX, guest, now)?;
@@ -110,7 +112,7 @@ impl Driver {
             }
             self.run_stage_everywhere(stage, inputs, guest, now)?;
         }
-        // What only global tables read.
+        // Records that only global tables read are still waiting.
         self.settle_singly(guest, now)
     }
 
@@ -121,7 +123,7 @@ impl Driver {
             hops += usize::from(self.topology.topics[topic].role == TopicRole::External);
             let (rank, input) = self.read(topic, partition, 1, guest, now)?;
             if let Some(input) = input {
-                self.members[partition as usize].task.push(topic, input, guest, now)?;
+                self.runners[partition as usize].task.push(topic, input, guest, now)?;
             }
             for (stage, _) in self.readers[topic]
                 .clone()
@@ -149,17 +151,17 @@ impl Driver {
     ) -> Result<(u64, Option<Input>), TaskError> {
         let Some(input) = self.topics.read(topic, partition, limit) else { return Ok((0, None)) };
         let rank = input.ranks.last().copied().unwrap_or(0);
-        let global = self.members.len() - 1;
+        let global = self.runners.len() - 1;
         let (global_stages, others): (Vec<_>, Vec<_>) = self.readers[topic]
             .iter()
             .map(|&(stage, _)| stage)
             .partition(|&stage| self.topology.stages[stage].global);
         if !global_stages.is_empty() {
-            self.members[global].task.push(topic, input.clone(), guest, now)?;
+            self.runners[global].task.push(topic, input.clone(), guest, now)?;
             global_stages
                 .into_iter()
                 .try_for_each(|stage| self.run_stage(global, stage, None, rank, guest, now))?;
-            self.members[global].commit()?;
+            self.runners[global].commit()?;
         }
         Ok((rank, (!others.is_empty()).then_some(input)))
     }
@@ -173,43 +175,44 @@ impl Driver {
         now: i64,
     ) -> Result<(), TaskError> {
         let rows = inputs.iter().flatten().map(|(_, input)| input.records().len()).sum();
-        let members = self.members_of(stage);
+        let runners = self.runners_of(stage);
         let helpers = self.helpers_for(rows);
-        let run = |(member, inputs): (&mut Member, Vec<_>), guest: &mut dyn Guest| {
+        let run = |(runner, inputs): (&mut TaskRunner, Vec<_>), guest: &mut dyn Guest| {
             for (topic, input) in inputs {
-                member.task.push(topic, input, guest, now)?;
+                runner.task.push(topic, input, guest, now)?;
             }
-            member.task.finish_stage(stage, None, guest, now)
+            runner.task.finish_stage(stage, None, guest, now)
         };
         let helpers = self.helpers[..helpers].iter_mut();
         let outcomes = crowd::share(
-            self.members[members.clone()].iter_mut().zip(inputs).collect(),
+            self.runners[runners.clone()].iter_mut().zip(inputs).collect(),
             |work| run(work, guest),
             helpers.map(|guest| move |work| run(work, &mut **guest)),
         );
         outcomes.into_iter().collect::<Result<(), _>>()?;
-        members.for_each(|member| self.write_outputs(member, 0));
+        runners.for_each(|runner| self.write_outputs(runner, 0));
         Ok(())
     }
 
     /// Runs a stage to rest, and writes what it produced.
     fn run_stage(
         &mut self,
-        member: usize,
+        runner: usize,
         stage: StageId,
         advance_to: Option<i64>,
         rank: u64,
         guest: &mut dyn Guest,
         now: i64,
     ) -> Result<(), TaskError> {
-        self.members[member].task.finish_stage(stage, advance_to, guest, now)?;
-        self.write_outputs(member, rank);
+        self.runners[runner].task.finish_stage(stage, advance_to, guest, now)?;
+        self.write_outputs(runner, rank);
         Ok(())
     }
 
-    /// What no input caused takes the rank before it.
-    fn write_outputs(&mut self, member: usize, mut rank: u64) {
-        for mut output in self.members[member].task.take_outputs() {
+    /// Moves a task's outputs to the driver's topics. An output that no input caused takes the rank
+    /// of the one before it.
+    fn write_outputs(&mut self, runner: usize, mut rank: u64) {
+        for mut output in self.runners[runner].task.take_outputs() {
             output.ranks.resize(output.len(), rank);
             for (&own_rank, (topic, partition, record)) in output.ranks.iter().zip(output.iter()) {
                 rank = own_rank;

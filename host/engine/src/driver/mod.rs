@@ -5,41 +5,44 @@
 
 pub mod crowd;
 mod flow;
-mod member;
+mod runner;
 mod topics;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use member::Member;
+use runner::TaskRunner;
 use topics::Topics;
 use weir_pipeline::topology::{Layout, OperatorId, StageId, StoreId, TopicId, TopicRole, Topology};
 
+use crate::config::TaskConfig;
 use crate::counters::Counters;
 use crate::failure::{Failure, MAX_FAILURES, TaskError};
 use crate::format::codec::{self, Codecs};
 use crate::guest::Guest;
 use crate::late::LateByNode;
-use crate::progress::END_OF_TIME;
 use crate::query::{Entry, Reader};
 use crate::record::{Output, Record, Records};
 use crate::store::{MemoryStore, Store, StoreError};
-use crate::task::TaskConfig;
+use crate::time::END_OF_TIME;
 
-/// Fewer are not worth a thread.
+/// The fewest rows that are worth another thread.
 const LEAST_SHARED_ROWS: usize = 256;
 
+/// The settings of a [`Driver`].
 #[derive(Clone)]
 pub struct DriverConfig {
-    /// Of every user's topic.
+    /// The number of partitions of every user's topic.
     pub partitions: u32,
+    /// The most input records in one step and one commit. It changes no result.
     pub batch_rows: usize,
+    /// The size limit of a record's key, value and headers together.
     pub max_record_bytes: usize,
-    /// For each task.
+    /// The size of each task's cache of committed state.
     pub cache_bytes: usize,
-    /// Makes [`Driver::restart`] rebuild the stores from their changelogs.
+    /// Whether to keep changelogs, so that [`Driver::restart`] rebuilds the stores from them.
     pub keep_changelogs: bool,
-    /// They must never wait for a schema.
+    /// The Schema Registry formats. They must never wait for a schema.
     pub codecs: Arc<dyn Codecs>,
 }
 
@@ -56,38 +59,40 @@ impl Default for DriverConfig {
     }
 }
 
-/// Takes each record written to a user's topic, with its partition.
+/// A callback that takes each record written to a user's topic, with its topic and partition.
 pub type OnOutput<'a> = dyn FnMut(TopicId, u32, Record<'_>) + 'a;
 
+/// Runs a whole pipeline without Kafka, as `TopologyTestDriver` does in Kafka Streams.
 pub struct Driver {
     topology: Arc<Topology>,
     layout: Arc<Layout>,
     batch_rows: usize,
-    /// By partition, and last the one for global tables.
-    members: Vec<Member>,
-    /// One for each thread besides the caller's.
+    /// One task for each partition, and last the one for global tables.
+    runners: Vec<TaskRunner>,
+    /// A guest for each thread besides the caller's.
     helpers: Vec<Box<dyn Guest + Send>>,
-    /// By topic: the stages that read it, and their source operators.
+    /// The stages that read each topic, with their source operators.
     readers: Vec<Vec<(StageId, OperatorId)>>,
     can_batch: bool,
     topics: Topics,
     pushed: Records,
     pushed_topics: Vec<TopicId>,
-    /// How many records were pushed before those.
+    /// How many records were pushed before those in `pushed`.
     first_rank: u64,
-    /// Since the last commit.
+    /// What the tasks have produced since the last commit.
     outputs: Vec<Output>,
     failures: Vec<Failure>,
     late: LateByNode,
 }
 
 impl Driver {
-    /// Fails if the pipeline cannot run on that many partitions.
+    /// Opens every task with empty stores. Fails if the pipeline cannot run on that many
+    /// partitions.
     pub fn new(topology: Arc<Topology>, config: DriverConfig) -> Result<Self, String> {
         let layout =
             Arc::new(topology.layout(|_| config.partitions).map_err(|error| error.to_string())?);
         let global: Arc<dyn Store> = Arc::new(MemoryStore::default());
-        let member = |partition| {
+        let runner = |partition| {
             let DriverConfig { max_record_bytes, cache_bytes, keep_changelogs, .. } = config;
             let topology = topology.clone();
             let layout = layout.clone();
@@ -105,10 +110,11 @@ impl Driver {
                 placement: None,
                 batch_rows: config.batch_rows,
             };
-            Member::new(task, global.clone(), keep_changelogs).map_err(|error| error.to_string())
+            TaskRunner::new(task, global.clone(), keep_changelogs)
+                .map_err(|error| error.to_string())
         };
-        let members =
-            (0..layout.tasks()).map(Some).chain([None]).map(member).collect::<Result<_, _>>()?;
+        let runners =
+            (0..layout.tasks()).map(Some).chain([None]).map(runner).collect::<Result<_, _>>()?;
         let mut readers = vec![Vec::new(); topology.topics.len()];
         for (stage, spec) in topology.stages.iter().enumerate() {
             for (operator, topic) in topology.inputs(spec) {
@@ -120,7 +126,7 @@ impl Driver {
             topology,
             layout,
             batch_rows: config.batch_rows.max(1),
-            members,
+            runners,
             helpers: Vec::new(),
             readers,
             topics: Topics::default(),
@@ -206,18 +212,18 @@ impl Driver {
 
     /// Reopens every task from what it has committed, as after a crash.
     pub fn restart(&mut self) -> Result<(), StoreError> {
-        self.members
+        self.runners
             .iter_mut()
-            .try_for_each(|member| member.restore().and_then(|()| member.reopen()))
+            .try_for_each(|runner| runner.restore().and_then(|()| runner.reopen()))
     }
 
-    /// All of a table or processor store, by key and then window.
+    /// Returns every row of a table or processor store, sorted by key and then window.
     pub fn entries(&self, store: StoreId, guest: &mut dyn Guest) -> Result<Vec<Entry>, TaskError> {
         let spec = &self.topology.stores[store];
         let mut entries = Vec::new();
-        for member in &self.members[self.members_of(spec.stage)] {
+        for runner in &self.runners[self.runners_of(spec.stage)] {
             entries.extend(
-                Reader::new(&self.topology, store, member.stores.holding(spec), &member.progress)
+                Reader::new(&self.topology, store, runner.stores.holding(spec), &runner.progress)
                     .all(guest)?,
             );
         }
@@ -225,30 +231,33 @@ impl Driver {
         Ok(entries)
     }
 
+    /// Returns each node's committed counts, summed over all tasks and restarts.
     pub fn counters(&self) -> Counters {
         let mut total = Counters::new();
-        self.members.iter().for_each(|member| member.add_counters_to(&mut total));
+        self.runners.iter().for_each(|runner| runner.add_counters_to(&mut total));
         total
     }
 
-    /// See [`crate::Task::doubt_time_unit`].
+    /// Returns a warning if records' timestamps look like seconds. See
+    /// [`crate::Task::doubt_time_unit`].
     pub fn doubt_time_unit(&self) -> Option<String> {
-        self.members.iter().find_map(|member| member.task.doubt_time_unit())
+        self.runners.iter().find_map(|runner| runner.task.doubt_time_unit())
     }
 
-    /// Some of the failures that `on_error` has skipped or dead-lettered since the last call.
+    /// Takes the first hundred failures that `on_error` has skipped or dead-lettered since the last
+    /// call.
     pub fn take_failures(&mut self) -> Vec<Failure> {
         std::mem::take(&mut self.failures)
     }
 
-    /// Since the last call.
+    /// Takes each node's late records since the last call.
     pub fn take_late(&mut self) -> LateByNode {
         std::mem::take(&mut self.late)
     }
 
-    fn members_of(&self, stage: StageId) -> Range<usize> {
+    fn runners_of(&self, stage: StageId) -> Range<usize> {
         if self.topology.stages[stage].global {
-            self.members.len() - 1..self.members.len()
+            self.runners.len() - 1..self.runners.len()
         } else {
             0..self.layout.stages[stage] as usize
         }
@@ -279,17 +288,17 @@ impl Driver {
             self.topics.clear();
             self.topics.next_offsets = offsets;
             self.outputs = Vec::new();
-            self.members.iter_mut().try_for_each(Member::reopen)?;
+            self.runners.iter_mut().try_for_each(TaskRunner::reopen)?;
             return Err(error);
         }
         let rows = self.outputs.iter().map(Output::len).sum();
-        let helpers = std::iter::repeat_n(Member::commit, self.helpers_for(rows));
-        let commits = crowd::share(self.members.iter_mut().collect(), Member::commit, helpers);
+        let helpers = std::iter::repeat_n(TaskRunner::commit, self.helpers_for(rows));
+        let commits = crowd::share(self.runners.iter_mut().collect(), TaskRunner::commit, helpers);
         commits.into_iter().collect::<Result<(), _>>()?;
-        for member in &mut self.members {
+        for runner in &mut self.runners {
             let room = MAX_FAILURES.saturating_sub(self.failures.len());
-            self.failures.extend(member.task.take_failures().into_iter().take(room));
-            member.task.take_late(&mut self.late);
+            self.failures.extend(runner.task.take_failures().into_iter().take(room));
+            runner.task.take_late(&mut self.late);
         }
         let outputs = std::mem::take(&mut self.outputs);
         let ranked = outputs.iter().flat_map(|output| output.ranks.iter().zip(output.iter()));

@@ -7,9 +7,9 @@ use weir_pipeline::topology::TopicId;
 use crate::record::{Input, Record, Records};
 
 struct Waiting {
-    /// Of the pushed record that caused it.
+    /// The rank of the pushed record that caused this one.
     rank: u64,
-    /// In [`Topics::records`].
+    /// The record's index in [`Topics::records`].
     row: usize,
 }
 

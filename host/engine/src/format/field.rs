@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::json::{self, MAX_DEPTH};
 
-/// The text of the value at `path`. A null on the way gives that null.
+/// Returns the text of the value at `path`. A null on the way gives that null.
 pub(crate) fn find<'a>(value: &'a [u8], path: &[String]) -> Result<&'a [u8], String> {
     if is_too_deep(value) {
         return Err(json::too_deep());
@@ -59,7 +59,7 @@ fn is_too_deep(json: &[u8]) -> bool {
     depth > MAX_DEPTH
 }
 
-/// A member by its name, or an element by its index.
+/// Visits an object to find a member by its name, or an array to find an element by its index.
 struct Child<'a>(&'a str);
 
 impl<'de> Visitor<'de> for Child<'_> {
@@ -69,7 +69,7 @@ impl<'de> Visitor<'de> for Child<'_> {
         f.write_str("an object or an array")
     }
 
-    /// Of members with one name the last counts, as it does for guests.
+    /// If several members have one name the last counts, as it does for guests.
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
         let mut found = None;
         while let Some(is_wanted) = members.next_key_seed(IsNamed(self.0))? {
@@ -83,7 +83,7 @@ impl<'de> Visitor<'de> for Child<'_> {
         let mut index = 0;
         let mut found = None;
         while let Some(text) = elements.next_element_seed(TextIf(wanted == Some(index)))? {
-            index = index + 1;
+            index += 1;
             found = text.or(found);
         }
         Ok(found)

@@ -1,8 +1,20 @@
-//! Conversions among a topic's bytes, JSON, and the encodings that guests see.
+//! Converts keys and values among a topic's bytes, JSON, and the encodings that guests see.
 //!
 //! A registry format counts as JSON here. Only [`codec`] knows its bytes.
 //!
 //! Each function appends to `out`, which may hold part of a result after an error.
+//!
+//! # Adding a format
+//!
+//! 1. Add a variant to `Format` in `host/pipeline/src/topology/format.rs`, with its name and the
+//!    encoding that guests see. Accept the name in `host/pipeline/src/read/formats.rs`.
+//! 2. If the format needs no schema, give it an arm in [`to_json`] and in [`from_json`]. Sources,
+//!    sinks and queries all convert through those two.
+//! 3. If it has schemas in a registry, say so in `Format::is_registry`, and list it beside
+//!    `Format::Json` in those two functions. Implement it in `host/registry`, behind
+//!    [`codec::Codecs`], and append it to `FORMATS` in this crate's `provenance.rs`.
+//!
+//! The compiler then points out any other `match` on a format, such as the one for a query's key.
 
 pub mod codec;
 pub(crate) mod field;
@@ -17,7 +29,7 @@ use weir_pipeline::topology::{Encoding, Format};
 use crate::json::{self, number};
 use crate::text::excerpt;
 
-/// A topic's bytes as JSON. Bytes become base64url.
+/// Appends a topic's bytes as JSON. The format `bytes` becomes a base64url string.
 pub fn to_json(format: Format, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
     match format {
         Format::Json | Format::Avro | Format::Protobuf | Format::JsonSchema => {
@@ -38,8 +50,8 @@ pub fn to_json(format: Format, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), St
     Ok(())
 }
 
-/// JSON as a topic's bytes. As a `string`, JSON other than a string becomes its canonical text.
-/// Returns false for a JSON null, and writes nothing.
+/// Appends JSON as a topic's bytes. As a `string`, JSON other than a string becomes its canonical
+/// text. Returns false for a JSON null, and writes nothing.
 pub fn from_json(format: Format, json: &[u8], out: &mut Vec<u8>) -> Result<bool, String> {
     let json = json.trim_ascii();
     let is_string = json.first() == Some(&b'"');
@@ -73,7 +85,7 @@ pub fn from_json(format: Format, json: &[u8], out: &mut Vec<u8>) -> Result<bool,
     Ok(true)
 }
 
-/// Like [`from_json`], but equal keys get equal bytes.
+/// Converts a key like [`from_json`], but so that equal keys get equal bytes.
 pub fn key_from_json(format: Format, json: &[u8], out: &mut Vec<u8>) -> Result<bool, String> {
     match format.plain() {
         Format::Json if json.trim_ascii() != b"null" => json::canonical(json, out).map(|()| true),
@@ -81,7 +93,7 @@ pub fn key_from_json(format: Format, json: &[u8], out: &mut Vec<u8>) -> Result<b
     }
 }
 
-/// The format whose bytes are the engine's form of a value of `format`.
+/// Returns the format in which the engine holds values of `format`: `json`, `string` or `bytes`.
 pub fn held(format: Format) -> Format {
     match format.encoding() {
         Encoding::Json => Format::Json,
@@ -90,7 +102,7 @@ pub fn held(format: Format) -> Format {
     }
 }
 
-/// Bytes of one format as another's. Returns false for a JSON null.
+/// Converts bytes from one format to another. Returns false for a JSON null.
 pub(crate) fn convert(
     from: Format,
     to: Format,
@@ -114,7 +126,7 @@ pub(crate) fn convert(
     Ok(true)
 }
 
-/// A key that a guest computed, in its [`Format::computed_key_encoding`], as `format`.
+/// Converts a key that a guest computed from its [`Format::computed_key_encoding`] to `format`.
 pub(crate) fn computed_key(format: Format, key: &[u8], out: &mut Vec<u8>) -> Result<bool, String> {
     match format {
         Format::Bytes => convert(format, format, key, out),
@@ -141,12 +153,12 @@ pub fn push_cell(out: &mut Vec<u8>, name: &str, format: Option<Format>, bytes: O
     }
 }
 
-/// Whether `bytes` fit `format`.
+/// Appends `bytes` as JSON, and returns whether they fit `format`.
 fn push_json(out: &mut Vec<u8>, format: Format, bytes: &[u8]) -> bool {
     if format.plain() != Format::Json {
         return to_json(format, bytes, out).is_ok();
     }
-    // The four letters are not a tombstone, so they must not look like one.
+    // The text `null` is not a tombstone, so it must not look like one.
     let fits = json::is_valid(bytes) && bytes.trim_ascii() != b"null";
     if fits {
         json::push_compact(out, bytes);
@@ -168,7 +180,7 @@ fn fixed<const N: usize>(format: Format, bytes: &[u8]) -> Result<[u8; N], String
     })
 }
 
-/// Also takes a number in quotes, as JSON writers give 64-bit integers.
+/// Parses a JSON number. It may be in quotes, as JSON writers give 64-bit integers.
 fn number<T: serde::de::DeserializeOwned>(format: Format, json: &[u8]) -> Result<T, String> {
     let unquoted = json.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\""));
     let text = unquoted.unwrap_or(json);

@@ -11,7 +11,8 @@ use weir_pipeline::topology::TimeUnit;
 use crate::json;
 use crate::text::excerpt;
 
-/// As seconds these are the years 2001 to 2286, and as milliseconds the first months of 1970.
+/// The numbers that probably count seconds. As seconds they are the years 2001 to 2286, and as
+/// milliseconds the first months of 1970.
 pub(crate) const LIKELY_SECONDS: Range<i64> = 1_000_000_000..10_000_000_000;
 
 /// A point in time that was read from text.
@@ -52,7 +53,7 @@ fn as_iso_8601(text: &str) -> Option<String> {
     year_first.then(|| date.replace(['/', '.'], "-") + &rest)
 }
 
-/// In milliseconds. A JSON null is no time.
+/// Reads a JSON value as epoch milliseconds. A JSON null is no time.
 pub(crate) fn from_json(
     value: &[u8],
     unit: Option<TimeUnit>,
@@ -113,7 +114,8 @@ fn padded(number: &[u8], pattern: &str) -> Vec<u8> {
     text
 }
 
-/// Without a unit it counts milliseconds, unless it looks like seconds.
+/// Converts a count since the epoch to milliseconds. Without a unit it counts milliseconds, and is
+/// refused if it looks like seconds.
 pub(crate) fn from_number(number: i64, unit: Option<TimeUnit>) -> Result<i64, String> {
     Ok(match unit {
         None if LIKELY_SECONDS.contains(&number) => {
@@ -130,7 +132,7 @@ pub(crate) fn from_number(number: i64, unit: Option<TimeUnit>) -> Result<i64, St
     })
 }
 
-/// `None` if they are no number.
+/// Reads digits as a count since the epoch. Returns `None` if they are no number.
 fn from_digits(digits: &[u8], unit: Option<TimeUnit>) -> Option<Result<i64, String>> {
     let digits = std::str::from_utf8(digits).ok()?;
     if let Ok(number) = digits.parse() {
@@ -144,7 +146,8 @@ fn from_digits(digits: &[u8], unit: Option<TimeUnit>) -> Option<Result<i64, Stri
     })
 }
 
-/// A pattern without a zone means UTC, and one without a time means midnight.
+/// Parses a time by a `strftime` pattern. A pattern without a zone means UTC, and one without a
+/// time means midnight.
 fn with_pattern(text: &[u8], pattern: &str) -> Result<Timestamp, jiff::Error> {
     // `%z` is any offset to most parsers, and only `+0100` to this one.
     let with_offset = |spelling| {

@@ -1,4 +1,4 @@
-//! The one spelling that equal JSON values share.
+//! Writes the one spelling that equal JSON values share.
 
 use jiter::{Jiter, JiterError, Peek};
 
@@ -6,8 +6,8 @@ use super::number;
 use super::read::{invalid, unreadable};
 use super::write::quote;
 
-/// The same JSON without spaces, with members sorted by name and one way to escape.
-/// Equal numbers get one spelling, and none is rounded.
+/// Appends the same JSON without spaces, with members sorted by name and one way to escape. Equal
+/// numbers get one spelling, and none is rounded.
 pub(crate) fn canonical(json: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
     // Skipping enforces the parser's depth limit, which then bounds the recursion below.
     let mut parser = Jiter::new(json);

@@ -1,4 +1,5 @@
-//! JSON as text, so that numbers and escapes stay as they were written and no tree is built.
+//! Reads and writes JSON as text, so that numbers and escapes stay as they were written and no tree
+//! is built.
 
 pub(crate) mod number;
 

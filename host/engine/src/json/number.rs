@@ -1,4 +1,4 @@
-//! One spelling for each JSON number. It works on the digits, so nothing is rounded.
+//! Gives each JSON number one spelling. It works on the digits, so nothing is rounded.
 
 use std::iter::repeat_n;
 
@@ -32,7 +32,7 @@ pub(crate) fn write_canonical(text: &[u8], out: &mut Vec<u8>) {
     }
 }
 
-/// Its digits without zeros at either end, and the power of ten of the last.
+/// Splits a number into its digits, without zeros at either end, and the power of ten of the last.
 fn parts(text: &[u8]) -> Option<(Vec<u8>, i64)> {
     let text = str::from_utf8(text).ok()?;
     let text = text.strip_prefix('-').unwrap_or(text);

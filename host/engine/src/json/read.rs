@@ -40,7 +40,9 @@ pub(crate) fn unquote_into(json: &[u8], out: &mut Vec<u8>) -> Result<(), String>
 
 /// Where an object's member lies in its text. The name has no quotes.
 pub struct Member {
+    /// The byte range of the name, with any escapes as they were written.
     pub name: Range<usize>,
+    /// The byte range of the value's JSON text.
     pub value: Range<usize>,
 }
 
@@ -65,7 +67,7 @@ pub fn parse(text: &[u8], members: &mut Vec<Member>) -> Result<usize, JiterError
     Ok(parser.current_index())
 }
 
-/// Whether `text` is one whole value, in UTF-8.
+/// Returns whether `text` is one whole value, in UTF-8.
 pub fn is_valid(text: &[u8]) -> bool {
     let mut parser = Jiter::new(text);
     parser.next_skip().and_then(|()| parser.finish()).is_ok() && str::from_utf8(text).is_ok()
@@ -78,7 +80,7 @@ fn skip(parser: &mut Jiter<'_>) -> Result<Range<usize>, JiterError> {
     Ok(start..parser.current_index())
 }
 
-/// The names (with their quotes) and values of a valid object; `None` for anything else.
+/// Returns the names (with their quotes) and values of a valid object, or `None` for anything else.
 pub fn members(text: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
     let mut members = Vec::new();
     parse(text, &mut members).ok().filter(|_| text.starts_with(b"{"))?;
@@ -86,7 +88,7 @@ pub fn members(text: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
     Some(members.into_iter().map(slices).collect())
 }
 
-/// The elements of a valid array; `None` for anything else.
+/// Returns the elements of a valid array, or `None` for anything else.
 pub fn elements(text: &[u8]) -> Option<Vec<&[u8]>> {
     let mut parser = Jiter::new(text);
     let mut elements = Vec::new();
@@ -98,7 +100,7 @@ pub fn elements(text: &[u8]) -> Option<Vec<&[u8]>> {
     Some(elements)
 }
 
-/// The contents of a valid string, which need not be UTF-8; `None` for anything else.
+/// Returns the contents of a valid string, which need not be UTF-8, or `None` for anything else.
 pub fn unquote(text: &[u8]) -> Option<Cow<'_, [u8]>> {
     struct Bytes;
     impl Visitor<'_> for Bytes {

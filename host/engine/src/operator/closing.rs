@@ -1,4 +1,4 @@
-//! What happens to a windowed store as its windows close: final results, and then expiry.
+//! Closes the windows of a store: emits their final results, and later lets them expire.
 
 use weir_pipeline::topology::{Op, Operator, StoreId, Windowing};
 
@@ -8,27 +8,29 @@ use crate::failure::Interrupt;
 use crate::late::Late;
 use crate::lineage::Place;
 use crate::pack::successor;
-use crate::progress::{Clock, END_OF_TIME, NO_TIME};
+use crate::progress::Clock;
 use crate::state::windows;
-use crate::step::{Closed, Context, WORK_LIMIT};
+use crate::step::{Context, WORK_LIMIT, WindowsClosed};
 use crate::store::KeyRange;
+use crate::time::{END_OF_TIME, NO_TIME};
 
-/// Any key of a store with `emit: final` may become the cursor, which the task record has as JSON.
+/// How many bytes a key's byte may take in the task record. Any key of a store with `emit: final`
+/// may become the cursor, which that record has as JSON.
 pub(super) const CURSOR_BYTES_PER_KEY_BYTE: usize = 5;
 
-/// At `place`, the windows that end before `before` close.
+/// The moment, `place`, at which the windows that end before `before` close.
 #[derive(Clone, Copy)]
 pub(super) struct Closing {
     pub place: Place,
     pub before: i64,
 }
 
-/// What has closed in every one of an operator's inputs.
+/// Returns what has closed in every one of an operator's inputs.
 pub(super) fn closed_in_all(
     operator: &Operator,
-    inputs: &[&[Closed]],
+    inputs: &[&[WindowsClosed]],
     clock: &mut Clock,
-) -> Vec<Closed> {
+) -> Vec<WindowsClosed> {
     if inputs.len() == 1 || !matches!(operator.op, Op::Merge) {
         return inputs.first().map_or(Vec::new(), |closed| closed.to_vec());
     }
@@ -38,9 +40,9 @@ pub(super) fn closed_in_all(
         .flat_map(|(side, closed)| closed.iter().map(move |&closed| (side, closed)))
         .collect();
     all.sort_by_key(|(_, closed)| closed.input);
-    let least = |(side, Closed { input, before })| {
+    let least = |(side, WindowsClosed { input, before })| {
         clock.observe(side, before);
-        Closed {
+        WindowsClosed {
             input,
             before: (0..inputs.len()).map(|side| clock.time(side)).min().unwrap_or(NO_TIME),
         }
@@ -48,7 +50,7 @@ pub(super) fn closed_in_all(
     all.into_iter().map(least).collect()
 }
 
-/// For an operator that keeps its input's windows.
+/// Returns the closings of an operator that keeps its input's windows.
 pub(super) fn inherited(ctx: &Context<'_, '_>) -> Vec<Closing> {
     ctx.closed
         .iter()
@@ -56,7 +58,7 @@ pub(super) fn inherited(ctx: &Context<'_, '_>) -> Vec<Closing> {
         .collect()
 }
 
-/// Whether a row with an inherited window comes after that has closed.
+/// Returns whether a row comes after its inherited window has closed.
 pub(super) fn is_late(ctx: &Context<'_, '_>, row: Row<'_>) -> bool {
     let earlier = ctx.closed.partition_point(|closed| closed.input < row.place.input);
     let before =
@@ -64,13 +66,14 @@ pub(super) fn is_late(ctx: &Context<'_, '_>, row: Row<'_>) -> bool {
     row.window.is_some_and(|window| window.end < before)
 }
 
-/// For a row that [`is_late`]. No setting of this operator's node would have kept it.
+/// Works out how late a row was that [`is_late`]. No setting of this operator's node would have
+/// kept it.
 pub(super) fn lateness(ctx: &Context<'_, '_>, row: Row<'_>) -> Late {
     Late::one(ctx.step.stream_time(row.place.input) - row.timestamp, None)
 }
 
-/// Call once the step's updates are in the store: none of them can touch a closed window.
-/// Returns the final results, if `emit_final`.
+/// Closes the windows that `closings` name. Call once the step's updates are in the store: none of
+/// them can touch a closed window. Returns the final results, if `emit_final`.
 pub(super) fn close(
     ctx: &mut Context<'_, '_>,
     store: StoreId,
@@ -98,9 +101,10 @@ pub(super) fn close(
         if emit_final { final_results(ctx, store, &start, &closings)? } else { Batch::default() };
     if !ctx.clock.backlog {
         ctx.closed.extend(
-            closings
-                .iter()
-                .map(|closing| Closed { input: closing.place.input, before: closing.before }),
+            closings.iter().map(|closing| WindowsClosed {
+                input: closing.place.input,
+                before: closing.before,
+            }),
         );
         // After a drain the windows stay, to be looked at.
         if target < END_OF_TIME / 2 {

@@ -9,13 +9,13 @@ use super::{repartition, sink};
 use crate::batch::{Batch, BatchBuilder};
 use crate::envelope::{self, DETOUR_WRITER, Stamp, TopicHashes};
 use crate::failure::Interrupt;
+use crate::input::Special;
 use crate::lineage::Place;
 use crate::pack::packed;
 use crate::partition::murmur2;
-use crate::progress::NO_TIME;
 use crate::record::Record;
-use crate::step::{Context, Failed, Step};
-use crate::task::{Note, Produced};
+use crate::step::{Context, Failed, Produced, Step};
+use crate::time::NO_TIME;
 
 /// Sends off the rows of each side that makes a detour, and adds those that have come back.
 pub(super) fn exchange(ctx: &mut Context<'_, '_>, inputs: &mut [Batch]) -> Result<(), Interrupt> {
@@ -37,7 +37,8 @@ pub(super) fn exchange(ctx: &mut Context<'_, '_>, inputs: &mut [Batch]) -> Resul
     Ok(())
 }
 
-/// What stands for one of the operator's inputs. Its id would not survive an edit to the pipeline.
+/// Returns the number that stands for one of the operator's inputs in an envelope. The operator's
+/// id would not survive an edit to the pipeline.
 fn target(ctx: &Context<'_, '_>, side: usize) -> u32 {
     murmur2(ctx.operator.key.as_bytes()).wrapping_add(side as u32)
 }
@@ -46,7 +47,7 @@ fn returned(step: &Step<'_>, target: u32) -> Batch {
     let mut rows = BatchBuilder::default();
     for input in 0..step.len() {
         if let Some((arrival, row)) = step.inputs.get(input as u32)
-            && matches!(arrival.notes.get(&row), Some(&Note::Detoured(it)) if it == target)
+            && matches!(arrival.specials.get(&row), Some(&Special::Detoured(it)) if it == target)
         {
             let mut row = arrival.rows.row(row);
             row.place = Place::of_input(input);

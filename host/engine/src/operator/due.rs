@@ -1,4 +1,4 @@
-//! Entries that wait in a store for their time: timers, held rows, unmatched join records.
+//! Queues entries in a store until their time comes: timers, held rows, unmatched join records.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +8,12 @@ use crate::batch::{Batch, Row, Window};
 use crate::failure::Interrupt;
 use crate::lineage::Place;
 use crate::pack::{Malformed, Pack, Unpack, packed};
-use crate::state::Stored;
 use crate::step::{Context, WORK_LIMIT};
 use crate::store::KeyRange;
+use crate::stored::Stored;
 
-/// The part of such a queue that can fall due in this step, read with one scan.
-/// Its store keys are a tag, the time, and a suffix that orders entries of equal time.
+/// The part of a stored queue that can fall due in this step, read with one scan. Its store keys
+/// are a tag, the time, and a suffix that orders entries of equal time.
 pub(super) struct DueQueue {
     store: StoreId,
     tag: u8,
@@ -22,7 +22,7 @@ pub(super) struct DueQueue {
     earliest: usize,
     until: i64,
     entries: BTreeMap<(i64, Vec<u8>), Due>,
-    /// With more due than one step may take: the last entry that was read.
+    /// The last entry that was read, if more is due than one step may take.
     read_to: Option<(i64, Vec<u8>)>,
 }
 
@@ -147,7 +147,8 @@ impl DueQueue {
         Ok(first.last_key().map(|key| Unpack(&key[1..]).ordered_time()).transpose()?)
     }
 
-    /// Returns whether due entries remain that this step could not read.
+    /// Notes in the clock where the queue now starts. Returns whether due entries remain that this
+    /// step could not read.
     pub fn finish(self, ctx: &mut Context<'_, '_>) -> bool {
         let unread = self.read_to.as_ref().map_or(self.until.saturating_add(1), |(time, _)| *time);
         let first = self.entries.keys().next().map_or(unread, |(time, _)| *time);
@@ -167,7 +168,7 @@ pub(super) fn latest_time(ctx: &Context<'_, '_>, observed: usize, rows: &Batch) 
     Some(brought.fold(without_rows, i64::max))
 }
 
-/// A row, to be kept in a store until its time. The timestamp is the store's to keep.
+/// Encodes a row that is to wait in a store. It leaves out the timestamp, which the store keeps.
 pub(super) fn write_row(row: Row<'_>) -> Vec<u8> {
     packed(|out| {
         out.cell(row.key);

@@ -12,8 +12,8 @@ use crate::partition::murmur2;
 use crate::step::Context;
 use crate::{headers, provenance};
 
-/// Also takes off the headers that are only for use inside the pipeline. If it encodes keys, it
-/// returns them as JSON too.
+/// Encodes the rows for `topic`, and takes off the headers that are only for use inside the
+/// pipeline. If it encodes keys, it returns them as JSON too.
 pub(super) fn encode(
     ctx: &mut Context<'_, '_>,
     topic: TopicId,
@@ -29,9 +29,9 @@ pub(super) fn encode(
     let pins = pins_name.as_ref().and_then(|name| ctx.step.key_schemas.get(name));
     let mut pins = pins.cloned().unwrap_or_default();
     let mut no_pins = Vec::new();
-    let mut key = Writer::new(Part::Key, keys.map(|it| config.codecs.encoder(it, &mut pins)));
+    let mut key = PartEncoder::new(Part::Key, keys.map(|it| config.codecs.encoder(it, &mut pins)));
     let mut value =
-        Writer::new(Part::Value, values.map(|it| config.codecs.encoder(it, &mut no_pins)));
+        PartEncoder::new(Part::Value, values.map(|it| config.codecs.encoder(it, &mut no_pins)));
 
     let mut out = BatchBuilder::default();
     let mut json_keys = Column::default();
@@ -63,27 +63,29 @@ pub(super) fn encode(
     Ok((out.finish(), keys.map(|_| Arc::new(json_keys))))
 }
 
-/// A sink keeps its pinned key schemas until the pipeline asks for other keys: by another subject
-/// or message, or by a schema file with other fields.
+/// Returns the name under which the task record keeps a sink's key schemas. A sink keeps its pinned
+/// key schemas until the pipeline asks for other keys: by another subject or message, or by a
+/// schema file with other fields.
 fn pins_name(topology: &Topology, Codec { topic, settings, shape, .. }: &Codec) -> String {
     let shape = (!shape.is_empty()).then(|| format!("{:08x}", murmur2(shape.as_bytes())));
     let stated = [&settings.subject, &settings.message, &shape].into_iter().flatten();
     stated.fold(topology.topics[*topic].name.clone(), |name, part| name + " " + part)
 }
 
-/// Of keys or of values. Without an encoder they stay as they are.
-struct Writer<'a> {
+/// Encodes either the keys or the values of a batch. Without an encoder they stay as they are.
+struct PartEncoder<'a> {
     part: Part,
     encoder: Option<Box<dyn Encoder + 'a>>,
     bytes: Vec<u8>,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> PartEncoder<'a> {
     fn new(part: Part, encoder: Option<Box<dyn Encoder + 'a>>) -> Self {
         Self { part, encoder, bytes: Vec::new() }
     }
 
-    /// A header that names some other schema would be believed before the bytes.
+    /// Returns whether the sink must replace this header. One that names some other schema would be
+    /// believed before the bytes.
     fn owns(&self, header: &[u8]) -> bool {
         self.encoder.is_some() && header == provenance::names(self.part).schema.as_bytes()
     }

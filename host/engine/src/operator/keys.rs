@@ -13,7 +13,8 @@ use crate::format;
 use crate::placement::{self, Doubt};
 use crate::step::{Context, Failed};
 
-/// The operator's key group and its candidates. Holds `rows` until those are known.
+/// Returns the operator's key group and its candidates. The task holds `rows` until those are
+/// known.
 fn candidates(
     ctx: &Context<'_, '_>,
     rows: &Batch,
@@ -36,7 +37,7 @@ fn hold(rows: &Batch, row: usize, doubt: Doubt) -> Interrupt {
     }
 }
 
-/// `rows` with their keys as state has them, to work out their partitions.
+/// Returns `rows` with their keys spelled as state has them, to work out their partitions.
 fn as_stored<'r>(ctx: &Context<'_, '_>, rows: &'r Batch) -> Cow<'r, Batch> {
     let keys = placement::canonical_or_same(ctx.operator.shape.key, &rows.keys);
     if Arc::ptr_eq(&keys, &rows.keys) {
@@ -57,14 +58,15 @@ fn partitions_by(
     for &partitioner in partitioners {
         let partitions;
         // A function is never one of several.
-        (partitions, failed) = sink::place(ctx, partitioner, topic, rows, ctx.operator.shape.key)?;
+        (partitions, failed) =
+            sink::choose_partitions(ctx, partitioner, topic, rows, ctx.operator.shape.key)?;
         all.push(partitions);
     }
     Ok((all, failed))
 }
 
 /// Lets a source's rows pass only if every candidate puts their keys in this partition.
-pub(super) fn check_places(ctx: &mut Context<'_, '_>, rows: Batch) -> Result<Batch, Interrupt> {
+pub(super) fn check_partitions(ctx: &mut Context<'_, '_>, rows: Batch) -> Result<Batch, Interrupt> {
     let config = ctx.step.config;
     let known = candidates(ctx, &rows)?;
     let (Some((group, candidates)), Some(own), Some(topic), Some(_)) =
@@ -86,8 +88,8 @@ pub(super) fn check_places(ctx: &mut Context<'_, '_>, rows: Batch) -> Result<Bat
     Err(hold(&rows, row, Doubt { group, found: Some((topic, fits)) }))
 }
 
-/// Where a repartition puts each row, and which rows its partitioner has failed on.
-pub(super) fn place(
+/// Returns where a repartition puts each row, and which rows its partitioner has failed on.
+pub(super) fn choose_partitions(
     ctx: &mut Context<'_, '_>,
     send: &Send,
     rows: &Batch,
@@ -97,7 +99,13 @@ pub(super) fn place(
     let respelled = ctx.topology.keying[ctx.id].needs_canonical && !is_unplaced;
     let rows = &*if respelled { as_stored(ctx, rows) } else { Cow::Borrowed(rows) };
     let Some((group, candidates)) = known.filter(|_| !is_unplaced) else {
-        return sink::place(ctx, send.partitioner, send.topic, rows, ctx.operator.shape.key);
+        return sink::choose_partitions(
+            ctx,
+            send.partitioner,
+            send.topic,
+            rows,
+            ctx.operator.shape.key,
+        );
     };
     let partitioners: Vec<_> = ctx.topology.key_groups[group].partitioners(candidates).collect();
     let (mut all, failed) = partitions_by(ctx, &partitioners, send.topic, rows)?;
@@ -118,7 +126,8 @@ pub(super) fn make_canonical(
         return Ok(());
     }
     for rows in inputs {
-        // Keys that lie as their producers chose are also spelled so.
+        // Keys that stay in the partitions that their producers chose also keep their producers'
+        // spelling.
         if candidates(ctx, rows)?.is_some_and(|(_, candidates)| candidates.is_empty()) {
             continue;
         }

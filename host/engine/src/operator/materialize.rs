@@ -9,7 +9,7 @@ use crate::batch::{Batch, Row};
 use crate::counters::DropReason;
 use crate::failure::Interrupt;
 use crate::late::{Late, Remedy};
-use crate::state::table::{self, Version};
+use crate::state::table::{self, PutOutcome};
 use crate::state::windows;
 use crate::step::Context;
 
@@ -69,12 +69,12 @@ pub(super) fn run(
                     row.place,
                 )?;
                 match version {
-                    Version::BeyondHistory(behind) => {
+                    PutOutcome::BeyondHistory(behind) => {
                         ctx.count_late(row, Late::one(behind, Some(Remedy::History(behind))))
                     }
-                    _ => outdated.push(version == Version::Outdated),
+                    _ => outdated.push(version == PutOutcome::Outdated),
                 }
-                !matches!(version, Version::BeyondHistory(_))
+                !matches!(version, PutOutcome::BeyondHistory(_))
             }
             _ => {
                 put(ctx, spec, row, &mut store_key);

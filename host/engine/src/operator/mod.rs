@@ -1,5 +1,22 @@
 //! The operators. Each is a function from its inputs' batches to one batch, which keeps whatever
 //! outlasts a step in its stores and its clock, so that a step can be taken back.
+//!
+//! # Adding an operator
+//!
+//! The pipeline crate, in `host/pipeline/src`, turns a node of the file into operators:
+//!
+//! 1. `spec.rs` and `read/` give the node its syntax.
+//! 2. `lower/` makes operators of it. A node that existing operators can express ends here.
+//! 3. `topology/operator.rs` has the enum [`Op`], which gets a new variant. If the operator has
+//!    state, `order/mod.rs` must say whether it can see order, and `plan/meaning.rs` what its
+//!    stored rows mean.
+//!
+//! This crate then runs it:
+//!
+//! 1. Write a function from a [`Context`] and a [`Batch`] to a batch, in a module here.
+//!    [`stateless`] has the simplest examples, and [`throttle`] a small one with a store.
+//! 2. Call it from the `match` in [`run`].
+//! 3. Say in `outdated_by`, in `provenance.rs`, whether it changes keys or values.
 
 mod aggregate;
 mod closing;
@@ -18,7 +35,6 @@ mod source;
 mod stateless;
 mod throttle;
 
-pub(crate) use join::stream::key_of_record;
 pub(crate) use process::{recheck_schedules, wall_deadline};
 use weir_pipeline::topology::{Edge, Op};
 
@@ -31,13 +47,13 @@ use crate::lineage::Place;
 use crate::progress::Clock;
 use crate::provenance;
 use crate::state::Overlay;
-use crate::step::{Closed, Context, Step};
+use crate::step::{Context, Step, WindowsClosed};
 
 /// An operator's result.
 #[derive(Default)]
 struct Emission {
     rows: Batch,
-    /// Empty if all rows leave by the main output.
+    /// Each row's port. The list is empty if all rows leave by the main output.
     ports: Vec<u32>,
 }
 
@@ -64,7 +80,8 @@ impl Emission {
     }
 }
 
-/// Gives each of a stage's operators its turn in `step`. Clocks and counts are by position.
+/// Runs each of a stage's operators once, in order. `clocks` and the returned counts are indexed by
+/// position in the stage.
 pub(crate) fn run_all(
     step: &mut Step<'_>,
     clocks: &mut [Clock],
@@ -75,7 +92,7 @@ pub(crate) fn run_all(
     let inputs = step.inputs;
     let operators = &topology.stages[step.stage].operators;
     let origins = |place: Place| inputs.source(place).map(|(arrival, row)| arrival.origin(row));
-    let mut results: Vec<(Emission, Vec<Closed>)> = Vec::new();
+    let mut results: Vec<(Emission, Vec<WindowsClosed>)> = Vec::new();
     results.resize_with(topology.operators.len(), Default::default);
     let mut all_counts = vec![Counts::default(); operators.len()];
     for (position, &id) in operators.iter().enumerate() {
@@ -87,7 +104,7 @@ pub(crate) fn run_all(
             let place = Place::after_input(0, position);
             batches[0] = Batch::from_iter([Row::timed(Some(key), None, time, place)]);
         }
-        let closed: Vec<&[Closed]> =
+        let closed: Vec<&[WindowsClosed]> =
             operator.inputs.iter().map(|edge| &results[edge.from].1[..]).collect();
         let closed = closing::closed_in_all(operator, &closed, &mut clocks[position]);
         let is_tapped = step.is_tapped(&operator.node);
@@ -127,7 +144,7 @@ pub(crate) fn run_all(
     Ok(all_counts)
 }
 
-/// Runs even without rows, since time may have moved.
+/// Runs one operator. It runs even without rows, since time may have moved.
 fn run(ctx: &mut Context<'_, '_>, mut inputs: Vec<Batch>) -> Result<Emission, Interrupt> {
     detour::exchange(ctx, &mut inputs)?;
     keys::make_canonical(ctx, &mut inputs)?;

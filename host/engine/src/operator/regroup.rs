@@ -14,8 +14,9 @@ use crate::call::accumulator;
 use crate::counters::DropReason;
 use crate::failure::Interrupt;
 use crate::pack::{Malformed, Pack, Unpack, packed};
-use crate::state::{Stored, windows};
+use crate::state::windows;
 use crate::step::Context;
+use crate::stored::Stored;
 
 /// What one row's update does to one group.
 #[derive(Clone, Copy)]
@@ -66,7 +67,8 @@ pub(super) fn run(
         if row.value.is_some() && new.is_none() {
             ctx.count_drop(DropReason::NullKey, row);
         }
-        // With room to spare, so that the repartition cannot refuse what the store has recorded.
+        // The size has room to spare, so that the repartition cannot refuse what the store has
+        // recorded.
         let size = row.bytes() + new.map_or(0, |(group, _)| group.len()) + SPARE_BYTES;
         if let Err(message) = ctx.check_size("row", size) {
             ctx.fail(row, None, message)?;
@@ -122,8 +124,8 @@ fn accumulator_version(ctx: &Context<'_, '_>) -> u32 {
 
 type Migrated = Result<Vec<u8>, String>;
 
-/// By store key: the contributions of `rows` that are accumulators of another version, as the
-/// table's rows would be now.
+/// Migrates the contributions of `rows` that are accumulators of another version, as the table's
+/// rows would be now. Returns them by store key.
 fn migrate_contributions(
     ctx: &mut Context<'_, '_>,
     store: StoreId,
@@ -163,7 +165,8 @@ fn migrate_contributions(
 
 const SPARE_BYTES: usize = 128;
 
-/// Within one group it is one change, so that no one sees the group without the row.
+/// Emits the retraction of `old` and the addition of `new`. Within one group they are one change,
+/// so that no one sees the group without the row.
 fn push_changes(
     out: &mut BatchBuilder,
     row: Row<'_>,

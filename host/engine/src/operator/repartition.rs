@@ -1,54 +1,21 @@
 //! The two ends of a repartition topic. Rows cross it in an [`envelope`]. What else a writer has
 //! to say stands in its task record, where its readers' surveys find it.
 
-use weir_pipeline::topology::{Send, TopicId, Topology};
+use weir_pipeline::topology::{Send, TopicId};
 
 use super::{keys, sink};
 use crate::batch::Batch;
 use crate::column::Column;
 use crate::envelope::{self, DETOUR_WRITER, TopicHashes};
 use crate::failure::Interrupt;
+use crate::input::Special;
 use crate::pack::packed;
-use crate::progress::{Clock, END_OF_TIME, NO_TIME, Progress};
+use crate::progress::Clock;
 use crate::provenance;
 use crate::record::Record;
-use crate::step::{Closed, Context, Failed};
-use crate::survey::Writer;
-use crate::task::{Note, Produced};
-
-// Positions in a sender's clock. The first format used position 0.
-const IDLE_UNTIL: usize = 1;
-const REACHED: usize = 2;
-
-/// What one task's commit says of its writing to a repartition topic.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Sent {
-    /// Among all that it has sent. Kept only where the reader keeps order.
-    pub latest_turn: i64,
-    /// It will send nothing more for windows that end before this.
-    pub closed_before: i64,
-    /// How far its time has followed the clock, for want of input.
-    pub idle_until: i64,
-    /// How far its time has come in either way. Kept only with `idle`.
-    pub reached: i64,
-}
-
-impl Sent {
-    pub const NOTHING: Self =
-        Self { latest_turn: NO_TIME, closed_before: 0, idle_until: NO_TIME, reached: NO_TIME };
-
-    pub fn of(topology: &Topology, topic: TopicId, commit: &Progress) -> Self {
-        let latest_turn = commit.latest_sent.get(&topology.topics[topic].name);
-        let sent = Self { latest_turn: latest_turn.copied().unwrap_or(NO_TIME), ..Self::NOTHING };
-        let sender = topology.sender(topic).map(|(id, _)| &topology.operators[id]);
-        sender.and_then(|it| commit.clocks.get(&it.key)).map_or(sent, |clock| Self {
-            closed_before: clock.closed_before,
-            idle_until: clock.time(IDLE_UNTIL),
-            reached: clock.time(REACHED),
-            ..sent
-        })
-    }
-}
+use crate::step::{Context, Failed, Produced, WindowsClosed};
+use crate::survey::{IDLE_UNTIL, REACHED, WriterStatus};
+use crate::time::{END_OF_TIME, NO_TIME};
 
 pub(super) fn send(ctx: &mut Context<'_, '_>, send: &Send, rows: Batch) -> Result<(), Interrupt> {
     let rows = if send.drop_null_keys { ctx.drop_null_keys(rows) } else { rows };
@@ -72,12 +39,12 @@ pub(super) fn send(ctx: &mut Context<'_, '_>, send: &Send, rows: Batch) -> Resul
 
 fn send_rows(ctx: &mut Context<'_, '_>, send: &Send, mut rows: Batch) -> Result<(), Interrupt> {
     provenance::trim(ctx.topology, ctx.id, &mut rows);
-    let (partitions, failed) = keys::place(ctx, send, &rows)?;
+    let (partitions, failed) = keys::choose_partitions(ctx, send, &rows)?;
     let rows = wrap(ctx, send.topic, rows, None);
     sink::produce(ctx, send.topic, rows, partitions, failed, false)
 }
 
-/// The rows in their envelopes, for `topic`. With a `target` they are on a detour.
+/// Puts the rows in their envelopes, for `topic`. With a `target` they are on a detour.
 pub(super) fn wrap(
     ctx: &Context<'_, '_>,
     topic: TopicId,
@@ -102,12 +69,12 @@ pub(super) fn wrap(
     rows.with_values(values)
 }
 
-/// Tells every partition.
-fn mark(ctx: &mut Context<'_, '_>, topic: TopicId, Closed { input, before }: Closed) {
+/// Tells every partition of `topic` which windows this writer has closed.
+fn mark(ctx: &mut Context<'_, '_>, topic: TopicId, WindowsClosed { input, before }: WindowsClosed) {
     let layout = &ctx.step.config.layout;
     let stamp = ctx.step.stamp(input);
     let writers = layout.stages[ctx.step.stage];
-    let closed = envelope::Closed { writer: stamp.writer, writers, before: before.max(0) };
+    let closed = envelope::ClosedMark { writer: stamp.writer, writers, before: before.max(0) };
     let hashes = TopicHashes::new(ctx.topology);
     let deployment = ctx.topology.deployment;
     let value = packed(|out| envelope::write_closed(out, deployment, stamp, closed, &hashes));
@@ -127,24 +94,24 @@ fn position(writer: Option<u32>) -> usize {
 }
 
 pub(super) fn receive(ctx: &mut Context<'_, '_>) -> Result<Batch, Interrupt> {
-    let (rows, notes) = ctx.step.rows_of(ctx.id);
+    let (rows, specials) = ctx.step.rows_of(ctx.id);
     let mut marks = Failed::default();
-    for (row, note) in notes {
+    for (row, special) in specials {
         marks.add(row);
-        match note {
-            Note::Fault { function, message } => {
+        match special {
+            Special::Fault { function, message } => {
                 ctx.fail(rows.row(row), *function, message.clone())?;
             }
-            &Note::Closed(envelope::Closed { writer, writers, before }) => {
+            &Special::Closed(envelope::ClosedMark { writer, writers, before }) => {
                 ctx.clock.observe(position(Some(writer)), before);
                 close_least(ctx, writers, rows.places[row].input);
             }
-            Note::Detoured(_) | Note::Time(_) | Note::Nothing => {}
+            Special::Detoured(_) | Special::Time(_) | Special::Nothing => {}
         }
     }
     let writers = ctx.step.inputs.surveyed_closings(ctx.id);
     if ctx.step.is_tick() && has_closed_more(ctx.clock, writers) {
-        for (writer, Writer { sent, .. }) in (0..).zip(writers) {
+        for (writer, WriterStatus { sent, .. }) in (0..).zip(writers) {
             ctx.clock.observe(position(Some(writer)), sent.closed_before);
         }
         close_least(ctx, writers.len() as u32, 0);
@@ -157,13 +124,13 @@ fn close_least(ctx: &mut Context<'_, '_>, writers: u32, input: u32) {
     let least = closed.min().unwrap_or(NO_TIME);
     if least > ctx.clock.time(position(None)) {
         ctx.clock.set_time(position(None), least);
-        ctx.closed.push(Closed { input, before: least });
+        ctx.closed.push(WindowsClosed { input, before: least });
     }
 }
 
 /// Whether any of `writers` has closed windows of which the receiver has not heard.
-pub(crate) fn has_closed_more(receiver: &Clock, writers: &[Writer]) -> bool {
-    (0..).zip(writers).any(|(writer, Writer { sent, .. })| {
+pub(crate) fn has_closed_more(receiver: &Clock, writers: &[WriterStatus]) -> bool {
+    (0..).zip(writers).any(|(writer, WriterStatus { sent, .. })| {
         sent.closed_before > receiver.time(position(Some(writer))).max(0)
     })
 }

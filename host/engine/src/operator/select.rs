@@ -16,7 +16,7 @@ pub(super) fn selectable(ctx: &mut Context<'_, '_>, selector: &Selector, rows: B
     }
 }
 
-/// Null where there is no key, or the row failed.
+/// Returns each row's key, which is null where there is none or the row failed.
 pub(super) fn keys(
     ctx: &mut Context<'_, '_>,
     selector: &Selector,
@@ -48,7 +48,7 @@ pub(super) fn keys(
     Ok((keys, failed))
 }
 
-/// For a table's updates: deletions have no key, and reach no user code.
+/// Like [`keys`], for a table's updates: deletions have no key, and reach no user code.
 pub(super) fn keys_of_updates(
     ctx: &mut Context<'_, '_>,
     selector: &Selector,

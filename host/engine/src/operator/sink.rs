@@ -10,8 +10,7 @@ use crate::batch::{Batch, BatchBuilder, Row};
 use crate::column::Column;
 use crate::failure::Interrupt;
 use crate::record::Records;
-use crate::step::{Context, Failed};
-use crate::task::Produced;
+use crate::step::{Context, Failed, Produced};
 use crate::{format, headers};
 
 pub(super) fn write(ctx: &mut Context<'_, '_>, sink: &Sink, rows: Batch) -> Result<(), Interrupt> {
@@ -58,8 +57,13 @@ fn write_to(
     // A hash goes by the topic's bytes, as in any producer. A function reads JSON.
     let shown = json_keys.filter(|_| matches!(sink.partitioner, Partitioner::Function(_)));
     let shown = shown.map(|keys| Batch { keys, ..rows.clone() });
-    let (partitions, failed) =
-        place(ctx, sink.partitioner, topic, shown.as_ref().unwrap_or(&rows), sink.key_format)?;
+    let (partitions, failed) = choose_partitions(
+        ctx,
+        sink.partitioner,
+        topic,
+        shown.as_ref().unwrap_or(&rows),
+        sink.key_format,
+    )?;
     if sink.window_key {
         let keys = keys_with_windows(ctx, &rows);
         rows = rows.with_keys(keys);
@@ -68,8 +72,8 @@ fn write_to(
     produce(ctx, topic, rows, partitions, failed, may_coalesce)
 }
 
-/// Each row's partition, and which rows the partitioner failed on.
-pub(super) fn place(
+/// Returns each row's partition, and which rows the partitioner failed on.
+pub(super) fn choose_partitions(
     ctx: &mut Context<'_, '_>,
     partitioner: Partitioner,
     topic: TopicId,
@@ -89,7 +93,8 @@ pub(super) fn place(
     Ok((placed.result, ctx.fail_all(rows, function, placed.failures)?))
 }
 
-/// Hands over the rows, already as the topic holds them, that have not failed and that it accepts.
+/// Adds rows, which are already in the topic's format, to the step's output. It leaves out the
+/// `failed`, and applies `on_error` to those that the topic would refuse.
 pub(super) fn produce(
     ctx: &mut Context<'_, '_>,
     topic: TopicId,
@@ -124,7 +129,7 @@ pub(super) fn produce(
     Ok(())
 }
 
-/// A registry format is still JSON after this.
+/// Converts rows to the sink's formats. A registry format is still JSON after this.
 fn in_wire_formats(
     ctx: &mut Context<'_, '_>,
     sink: &Sink,
@@ -181,7 +186,7 @@ fn with_window<'a>(row: Row<'a>, cell: &'a mut Vec<u8>) -> &'a [u8] {
     cell
 }
 
-/// As Kafka Streams' windowed serializers write them.
+/// Appends each row's window to its key, as Kafka Streams' windowed serializers do.
 fn keys_with_windows(ctx: &Context<'_, '_>, rows: &Batch) -> Column {
     let is_session = ctx
         .operator

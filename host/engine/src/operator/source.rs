@@ -5,20 +5,20 @@ use weir_pipeline::topology::Format;
 use super::keys;
 use crate::batch::Batch;
 use crate::failure::Interrupt;
+use crate::input::Special;
 use crate::json;
 use crate::step::{Context, Failed};
-use crate::task::Note;
 
 pub(super) fn read(ctx: &mut Context<'_, '_>) -> Result<Batch, Interrupt> {
-    let (rows, notes) = ctx.step.rows_of(ctx.id);
+    let (rows, specials) = ctx.step.rows_of(ctx.id);
     let mut failed = Failed::default();
-    for (row, note) in notes {
-        if let Note::Fault { function, message } = note {
+    for (row, special) in specials {
+        if let Special::Fault { function, message } = special {
             ctx.fail(rows.row(row), *function, message.clone())?;
             failed.add(row);
         }
     }
-    keys::check_places(ctx, failed.remove_from(rows))
+    keys::check_partitions(ctx, failed.remove_from(rows))
 }
 
 /// Streams are not parsed until someone needs a field. A table's rows are checked on their way

@@ -10,9 +10,10 @@ use crate::format;
 use crate::guest::{Checked, Emitted};
 use crate::provenance::{self, Kept};
 use crate::step::Context;
-use crate::task::check_time;
+use crate::time::check_time;
 
-/// Of one input record at one node. A guest's own output is bounded, but not what its rows inherit.
+/// The size limit of one input record's results at one node. A guest's own output is bounded, but
+/// not what its rows inherit.
 const MAX_RESULT_BYTES: usize = 256 << 20;
 
 pub(super) fn filter(
@@ -214,7 +215,7 @@ fn is_same_key(key_format: Format, computed: Option<&[u8]>, given: Option<&[u8]>
             && computed == Some(&canonical)
 }
 
-/// Borrows `scratch` only if the bytes change.
+/// Converts bytes between formats. It borrows `scratch` only if they change.
 pub(super) fn converted<'a>(
     from: Format,
     to: Format,
@@ -228,7 +229,8 @@ pub(super) fn converted<'a>(
     Ok(format::convert(from, to, bytes, scratch)?.then_some(scratch))
 }
 
-/// Each merge of a stream with itself doubles its records, which must not fill the memory.
+/// Limits what a merge emits. Each merge of a stream with itself doubles its records, which must
+/// not fill the memory.
 pub(super) fn bound_merge(
     ctx: &mut Context<'_, '_>,
     inputs: &mut [Batch],

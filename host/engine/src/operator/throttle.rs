@@ -11,8 +11,8 @@ use crate::batch::{Batch, BatchBuilder, Row};
 use crate::failure::Interrupt;
 use crate::lineage::Place;
 use crate::pack::{Malformed, Pack, packed};
-use crate::state::Stored;
 use crate::step::Context;
+use crate::stored::Stored;
 
 // Tags of store keys.
 const HELD: u8 = 0;

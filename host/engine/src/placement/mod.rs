@@ -1,4 +1,4 @@
-//! What a task knows of where keys belong.
+//! Tracks what the tasks know of where keys belong.
 //!
 //! Each [key group](KeyGroup) has *candidates*: the partitioners that agree on all of its keys so
 //! far. A key passes only if they agree on it too. Candidates are only ever ruled out, so a task
@@ -9,15 +9,16 @@ pub mod stored;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
-use weir_pipeline::topology::{Candidates, Format, KeyGroup, KeyGroupId, TopicId, Topology};
+use weir_pipeline::topology::{Candidates, Format, KeyGroup, KeyGroupId, Topology};
 
 use crate::call::Caller;
 use crate::column::Column;
+pub use crate::failure::Doubt;
 use crate::failure::TaskError;
 use crate::format;
 use crate::guest::Guest;
 
-/// In place of a group's candidates, until they are known.
+/// Stands in for a group's candidates until they are known.
 const UNKNOWN: u8 = u8::MAX;
 
 /// Each key group's candidates, for all the tasks of one topology.
@@ -27,33 +28,26 @@ pub struct Placement {
     version: AtomicU64,
 }
 
-/// Why a task cannot take a key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Doubt {
-    pub group: KeyGroupId,
-    /// The topic that it came in, and the candidates that put it where it is.
-    /// `None` if weir is to place it, and the candidates disagree.
-    pub found: Option<(TopicId, Candidates)>,
-}
-
 impl Placement {
+    /// Makes a placement that knows no group's candidates yet, so that tasks hold every key.
     pub fn unknown(topology: &Topology) -> Self {
         let groups = topology.key_groups.iter().map(|_| AtomicU8::new(UNKNOWN)).collect();
         Self { groups, version: AtomicU64::new(0) }
     }
 
+    /// Returns a group's candidates, or `None` until they have been set.
     pub fn get(&self, group: KeyGroupId) -> Option<Candidates> {
         Some(self.groups[group].load(Ordering::SeqCst)).filter(|&it| it != UNKNOWN).map(Candidates)
     }
 
-    /// Returns whether that is news.
+    /// Sets a group's candidates, and returns whether they have changed.
     pub fn set(&self, group: KeyGroupId, candidates: Candidates) -> bool {
         let is_news = self.groups[group].swap(candidates.0, Ordering::SeqCst) != candidates.0;
         self.version.fetch_add(u64::from(is_news), Ordering::SeqCst);
         is_news
     }
 
-    /// Whether the key that raised `doubt` can pass now.
+    /// Returns whether the key that raised `doubt` can pass now.
     pub fn has_answered(&self, doubt: &Doubt) -> bool {
         self.get(doubt.group).is_some_and(|candidates| match doubt.found {
             Some((_, fits)) => candidates.and(fits) == candidates,
@@ -61,13 +55,14 @@ impl Placement {
         })
     }
 
-    /// Rises with each change.
+    /// Returns a number that rises with each change.
     pub fn version(&self) -> u64 {
         self.version.load(Ordering::SeqCst)
     }
 }
 
-/// Keys as state has them. One that is not valid stays as it is.
+/// Returns keys in the spelling that state has: canonical if they are JSON. A key that is not valid
+/// stays as it is.
 pub fn canonical_or_same(key_format: Format, keys: &Arc<Column>) -> Arc<Column> {
     if key_format.plain() != Format::Json {
         return Arc::clone(keys);
@@ -86,7 +81,8 @@ pub fn canonical_or_same(key_format: Format, keys: &Arc<Column>) -> Arc<Column> 
     Arc::new(canonical)
 }
 
-/// For each key: those of the group's partitioners that put these bytes in `partition` of `count`.
+/// Returns, for each key, those of the group's partitioners that put its bytes in `partition` of
+/// `count`.
 pub fn fitting(
     topology: &Topology,
     group: &KeyGroup,

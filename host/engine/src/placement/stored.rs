@@ -1,4 +1,4 @@
-//! What stored rows tell of their keys, and how two rows of one key become one.
+//! Finds the keys of stored rows and merges rows, so that state can move between partitions.
 
 use weir_pipeline::topology::{KeyGroup, Op, Partitioner, StoreId, StoreKind, Topology};
 
@@ -9,24 +9,27 @@ use crate::column::Column;
 use crate::failure::TaskError;
 use crate::guest::Guest;
 use crate::lineage::Place;
-use crate::operator::key_of_record;
 use crate::pack::packed;
-use crate::state::{Stored, table, windows};
+use crate::state::join_window::key_of_record;
+use crate::state::{table, windows};
 use crate::store::StoreError;
+use crate::stored::Stored;
 
-/// What a store's keys are to the keys of the records that it was made of.
+/// How a store's keys relate to the keys of the records that it was made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Keys {
-    /// The same, and each row stands by itself, so that it can move to another partition.
+    /// They are the records' keys, and each row stands by itself, so that it can move to another
+    /// partition.
     Movable,
-    /// They hold them, but its rows depend on their task's time, or on one another.
+    /// They contain the records' keys, but the rows depend on their task's time, or on one another.
     Bound,
-    /// A processor has chosen them, and may or may not have taken its records'.
+    /// A processor has chosen them, and they may or may not be its records' keys.
     Chosen,
     /// They are in a layout of weir's own, and belong to another store's rows.
     Derived,
 }
 
+/// Returns how the keys of `store` relate to its records' keys.
 pub fn keys_of(topology: &Topology, store: StoreId) -> Keys {
     let spec = &topology.stores[store];
     match (&topology.operators[spec.owner].op, spec.kind) {
@@ -37,7 +40,7 @@ pub fn keys_of(topology: &Topology, store: StoreId) -> Keys {
     }
 }
 
-/// The record's key that an entry is stored for, if the store's layout shows one.
+/// Returns the record's key that an entry is stored for, if the store's layout shows one.
 pub fn record_key(topology: &Topology, store: StoreId, store_key: &[u8]) -> Option<Vec<u8>> {
     let spec = &topology.stores[store];
     match spec.kind {
@@ -49,7 +52,7 @@ pub fn record_key(topology: &Topology, store: StoreId, store_key: &[u8]) -> Opti
     }
 }
 
-/// Where `partitioner` puts each of the group's `keys`, among `count` partitions.
+/// Returns where `partitioner` puts each of the group's `keys`, among `count` partitions.
 pub fn partitions(
     topology: &Topology,
     (group, partitioner): (&KeyGroup, Partitioner),
@@ -67,7 +70,7 @@ pub fn partitions(
     placed.or_first_failure().map_err(TaskError::Fatal)
 }
 
-/// Rows of a [`Keys::Movable`] store, to be written to its changelog.
+/// Wraps rows of a [`Keys::Movable`] store as changes, to be written to its changelog.
 pub fn changes(store: StoreId, keys: Column, values: Column) -> StoreChanges {
     StoreChanges { store, trim: None, keys, values, headers: Default::default(), drop_before: None }
 }

@@ -1,4 +1,4 @@
-//! Which rows a commit may change. The others can be read while it is under way.
+//! Tells which rows a commit may change. The others can be read while it is under way.
 
 use hashbrown::HashSet;
 use weir_pipeline::topology::{StoreKind, StoreSpec};
@@ -7,10 +7,11 @@ use crate::partition::murmur2;
 use crate::state::table;
 use crate::task::Commit;
 
-/// Hashes of store keys. A collision only makes a query wait.
+/// The store keys that one commit writes, as hashes. A collision only makes a query wait.
 pub struct Changed(HashSet<u32>);
 
 impl Changed {
+    /// Collects the keys that `commit` writes, in all of its stores.
     pub fn by(commit: &Commit) -> Self {
         let rows = commit.stores.iter().map(|changes| changes.keys.len()).sum();
         let mut hashes = HashSet::with_capacity(rows);
@@ -19,7 +20,7 @@ impl Changed {
         Self(hashes)
     }
 
-    /// Whether the latest value of `key` may differ afterwards.
+    /// Returns whether the latest value of `key` may differ after the commit.
     pub fn covers(&self, spec: &StoreSpec, key: &[u8]) -> bool {
         // Such rows also change as time passes.
         let expires = spec.ttl.is_some() || matches!(spec.kind, StoreKind::Windowed(_));

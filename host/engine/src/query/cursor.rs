@@ -1,4 +1,4 @@
-//! A [`Spot`] as the text that a caller passes back for the next page.
+//! Encodes a [`Spot`] as the text that a caller passes back for the next page.
 //!
 //! ```text
 //! base64url(version partition has-window [start end] key checksum)
@@ -15,7 +15,7 @@ use crate::pack::{Malformed, Pack, Unpack, packed};
 const VERSION: u8 = 1;
 
 impl Spot {
-    /// `scope` is any bytes that tell this scan from others.
+    /// Encodes the position as URL-safe text. `scope` is any bytes that tell this scan from others.
     pub fn to_cursor(&self, scope: &[u8]) -> String {
         let mut bytes = packed(|out| {
             out.push(VERSION);
@@ -31,7 +31,8 @@ impl Spot {
         URL_SAFE_NO_PAD.encode(bytes)
     }
 
-    /// `None` unless it came from [`Self::to_cursor`] with the same `scope`.
+    /// Decodes a cursor. Returns `None` unless it came from [`Self::to_cursor`] with the same
+    /// `scope`.
     pub fn from_cursor(cursor: &str, scope: &[u8]) -> Option<Self> {
         let bytes = URL_SAFE_NO_PAD.decode(cursor).ok()?;
         let (body, sum) = bytes.split_last_chunk()?;

@@ -27,21 +27,26 @@ use crate::column::Column;
 use crate::failure::{Interrupt, TaskError};
 use crate::guest::{FunctionInfo, Guest};
 use crate::lineage::Place;
-use crate::progress::{NO_TIME, Progress};
-use crate::state::{Overlay, Stored, table, windows};
+use crate::progress::Progress;
+use crate::state::{Overlay, table, windows};
 use crate::store::{KeyRange, Store, StoreError};
+use crate::stored::Stored;
+use crate::time::NO_TIME;
 
+/// One row of a table, as its readers see it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
-    /// In the store's key format.
+    /// The key, in the store's key format.
     pub key: Vec<u8>,
+    /// The row's window, if the table is windowed.
     pub window: Option<Window>,
-    /// In the format that [`crate::format::held`] gives for the store's value format.
+    /// The value, in the format that [`crate::format::held`] gives for the store's value format.
     pub value: Vec<u8>,
+    /// The row's timestamp, in epoch milliseconds.
     pub timestamp: i64,
 }
 
-/// The partition that holds `key`, or `None` if any may.
+/// Returns the partition that holds `key`, or `None` if any may.
 pub fn partition_of(
     topology: &Topology,
     store: StoreId,
@@ -61,7 +66,8 @@ pub fn partition_of(
     Ok(placed.or_first_failure().map_err(TaskError::Fatal)?.pop())
 }
 
-/// One store of one task. The caller keeps commits from being applied while it reads.
+/// Reads the committed rows of one store of one task. The caller keeps commits from being applied
+/// meanwhile.
 pub struct Reader<'a> {
     topology: &'a Topology,
     id: StoreId,
@@ -73,7 +79,8 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// `progress` is what was committed with `store`'s contents.
+    /// Makes a reader of the pipeline's store `id`. `progress` is what was committed with `store`'s
+    /// contents.
     pub fn new(
         topology: &'a Topology,
         id: StoreId,
@@ -83,7 +90,8 @@ impl<'a> Reader<'a> {
         let spec = &topology.stores[id];
         let expired_before = progress.trims.get(&spec.name).map_or(0, |trim| trim.expired_before);
         let retained_from = match spec.kind {
-            // These outlive their retention, but only to serve as the makings of later ones.
+            // Sliding windows outlive their retention, but only so that later ones can be made of
+            // them.
             StoreKind::Windowed(
                 windowing @ Windowing { kind: WindowKind::Sliding { size }, .. },
             ) if expired_before > 0 => {
@@ -103,14 +111,14 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// A key's latest value, in a store without windows.
+    /// Returns a key's latest value, in a store without windows.
     pub fn get(&self, key: &[u8]) -> Result<Option<Held>, StoreError> {
         let keys = Column::from_iter([Some(&*table::row_key(self.spec, key))]);
         let values = self.store.get(&self.spec.name, &keys)?;
         values.iter().flatten().next().map_or(Ok(None), |value| self.live(value))
     }
 
-    /// A key's value at `time`, in a versioned table.
+    /// Returns a key's value at `time`, in a versioned table.
     pub fn get_as_of(&self, key: &[u8], time: i64) -> Result<Option<Held>, StoreError> {
         let StoreKind::Versioned { history } = self.spec.kind else { return Ok(None) };
         let mut store = Overlay::open(self.store.clone(), &self.spec.name, Trim::default(), true)?;
@@ -118,7 +126,7 @@ impl<'a> Reader<'a> {
         Ok(version.map(|(value, timestamp)| Held { value, timestamp, version: 0 }))
     }
 
-    /// Everything, by key and then window.
+    /// Returns every row, after `migrate` and `finish`, sorted by key and then window.
     pub fn all(&self, guest: &mut dyn Guest) -> Result<Vec<Entry>, TaskError> {
         let mut page = Page::unbounded();
         let end = table::rows_end(self.spec);
@@ -159,7 +167,7 @@ impl<'a> Reader<'a> {
         outcome
     }
 
-    /// `None` for a tombstone, or a row past its `ttl`.
+    /// Decodes a stored value. Returns `None` for a tombstone, or a row past its `ttl`.
     fn live(&self, value: &[u8]) -> Result<Option<Held>, StoreError> {
         let stored = table::live(self.spec, Some(Stored::read(value)?), self.stream_time);
         Ok(stored.map(|stored| Held {
@@ -176,7 +184,8 @@ fn stream_time(topology: &Topology, spec: &StoreSpec, progress: &Progress) -> Op
     names.filter_map(|name| progress.stream_times.get(name)).copied().max()
 }
 
-/// False if [`present`] would change nothing. `functions` are the guest's, if they are known.
+/// Returns false if [`present`] would change nothing. `functions` are the guest's, if they are
+/// known.
 pub fn needs_guest(
     topology: &Topology,
     store: StoreId,

@@ -1,4 +1,4 @@
-//! The first rows of a range, whatever the order in which they are found.
+//! Collects the first rows of a range, whatever the order in which they are found.
 
 use std::collections::BTreeMap;
 
@@ -6,21 +6,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::batch::Window;
 
-/// Of keys and values. A page may pass it only with a single row.
+/// The size limit of a page's keys and values. A page may pass it only with a single row.
 const PAGE_BYTES: usize = 4 << 20;
 
-/// A row's place in the order of a scan.
+/// A row's position in the order of a scan: by key, then window, then partition.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Spot {
+    /// The row's key, in the store's key format.
     #[serde(with = "base64_bytes")]
     pub key: Vec<u8>,
-    /// Start and end.
+    /// The start and end of the row's window, if it has one.
     pub window: Option<(i64, i64)>,
-    /// A processor's store may hold one key in several.
+    /// The partition that holds the row. A processor's store may hold one key in several.
     pub partition: u32,
 }
 
 impl Spot {
+    /// Makes the position of the row with this key and window in `partition`.
     pub fn new(key: &[u8], window: Option<Window>, partition: u32) -> Self {
         Self {
             key: key.to_vec(),
@@ -34,17 +36,20 @@ impl Spot {
     }
 }
 
+/// A row's value and timestamp, as a query finds them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Held {
-    /// In the format that [`crate::format::held`] gives for the store's value format.
+    /// The value, in the format that [`crate::format::held`] gives for the store's value format.
     #[serde(with = "base64_bytes")]
     pub value: Vec<u8>,
+    /// The row's timestamp, in epoch milliseconds.
     pub timestamp: i64,
     #[serde(skip)]
     pub(super) version: u32,
 }
 
-/// Holds every row that was added and comes before its cut.
+/// One page of a scan's result. It holds every row that was added and comes before its *cut*, the
+/// first row that there was no room for.
 #[derive(Clone, Debug)]
 pub struct Page {
     rows: BTreeMap<Spot, Held>,
@@ -55,6 +60,7 @@ pub struct Page {
 }
 
 impl Page {
+    /// Makes an empty page for up to `limit` rows, but at least one, and about 4 MiB.
     pub fn new(limit: usize) -> Self {
         let limit = limit.max(1);
         Self { rows: BTreeMap::new(), cut: None, limit, bytes: 0, most_bytes: PAGE_BYTES }
@@ -64,21 +70,23 @@ impl Page {
         Self { most_bytes: usize::MAX, ..Self::new(usize::MAX) }
     }
 
-    /// With the same limits and cut, but no rows.
+    /// Returns a page with the same limits and cut, but no rows.
     #[must_use]
     pub fn blank(&self) -> Self {
         Self { rows: BTreeMap::new(), cut: self.cut.clone(), bytes: 0, ..*self }
     }
 
-    /// The first row that there was no room for.
+    /// Returns the position of the first row that there was no room for.
     pub fn cut(&self) -> Option<&Spot> {
         self.cut.as_ref()
     }
 
+    /// Iterates over the rows in the order of the scan.
     pub fn rows(&self) -> impl DoubleEndedIterator<Item = (&Spot, &Held)> {
         self.rows.iter()
     }
 
+    /// Takes the rows out, in the order of the scan.
     pub fn into_rows(self) -> impl Iterator<Item = (Spot, Held)> {
         self.rows.into_iter()
     }
@@ -87,6 +95,8 @@ impl Page {
         self.cut.as_ref().is_none_or(|cut| spot < cut)
     }
 
+    /// Adds a row unless it lies beyond the cut. If the page overflows, its last rows go and the
+    /// cut moves back.
     pub fn add(&mut self, spot: Spot, held: Held) {
         if !self.admits(&spot) {
             return;
@@ -102,7 +112,7 @@ impl Page {
         }
     }
 
-    /// Gives up all from `cut` on, since another part of the range knows no further.
+    /// Gives up all rows from `cut` on, since another part of the range is known no further.
     pub fn cut_at(&mut self, cut: Spot) {
         if self.admits(&cut) {
             while self.rows.last_key_value().is_some_and(|(last, _)| *last >= cut) {
@@ -112,12 +122,14 @@ impl Page {
         }
     }
 
+    /// Adds the rows of another partition's page, and keeps the earlier of the two cuts.
     pub fn merge(&mut self, mut other: Self) {
         other.cut.take().into_iter().for_each(|cut| self.cut_at(cut));
         other.into_rows().for_each(|(spot, held)| self.add(spot, held));
     }
 
-    /// Where the next page starts. Its key is as short as can be, since it travels in a URL.
+    /// Returns where the next page starts, if there is one. The key is as short as can be, since it
+    /// travels in a URL.
     pub fn next(&self) -> Option<Spot> {
         let cut = self.cut.as_ref()?;
         Some(match self.rows.last_key_value() {
@@ -136,17 +148,19 @@ impl Page {
     }
 }
 
-/// For `#[serde(with)]`.
+/// Serializes bytes as a base64url string, for `#[serde(with)]`.
 pub mod base64_bytes {
     use base64::Engine;
     use base64::engine::general_purpose::URL_SAFE_NO_PAD;
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};
 
+    /// Writes `bytes` as base64url without padding.
     pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&URL_SAFE_NO_PAD.encode(bytes))
     }
 
+    /// Reads the string that [`serialize`] wrote.
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
         URL_SAFE_NO_PAD.decode(String::deserialize(deserializer)?).map_err(D::Error::custom)
     }

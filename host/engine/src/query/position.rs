@@ -1,4 +1,4 @@
-//! The topics by which records reach a store.
+//! Finds the topics by which records reach a store.
 
 use std::collections::BTreeSet;
 
@@ -6,9 +6,10 @@ use weir_pipeline::topology::{OperatorId, StoreId, TopicId, Topology};
 
 use crate::progress::Progress;
 
+/// The topics that a store's rows depend on, through any number of repartitions.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Feeds {
-    /// Read by the store's own stage.
+    /// The topics that the store's own stage reads for it.
     pub direct: BTreeSet<TopicId>,
     /// Each repartition topic on the way, with the topics from which it is written.
     /// Writers come before their readers.
@@ -16,6 +17,7 @@ pub struct Feeds {
 }
 
 impl Feeds {
+    /// Follows the topology upstream from the operator that owns `store`.
     pub fn of(topology: &Topology, store: StoreId) -> Self {
         let direct = topics_before(topology, topology.stores[store].owner);
         let mut repartitions = Vec::new();
@@ -24,13 +26,14 @@ impl Feeds {
         Self { direct, repartitions }
     }
 
+    /// Returns all the topics, direct and upstream.
     pub fn topics(&self) -> BTreeSet<TopicId> {
         let upstream = self.repartitions.iter().flat_map(|(_, topics)| topics);
         upstream.chain(&self.direct).copied().collect()
     }
 }
 
-/// Within the operator's own stage.
+/// Returns the topics whose rows reach `operator` within its own stage.
 fn topics_before(topology: &Topology, operator: OperatorId) -> BTreeSet<TopicId> {
     let mut seen = BTreeSet::from([operator]);
     let mut waiting = vec![operator];
@@ -54,7 +57,7 @@ fn follow(
     }
 }
 
-/// Whether the stage that reads `topic` has committed only some results of its last record.
+/// Returns whether the stage that reads `topic` has committed only some results of its last record.
 pub fn is_mid_record(topology: &Topology, topic: &str, progress: &Progress) -> bool {
     let reads =
         |stage: &&_| topology.inputs(stage).any(|(_, id)| topology.topics[id].name == topic);

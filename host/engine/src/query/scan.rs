@@ -9,9 +9,10 @@ use super::{Page, Reader, Spot, base64_bytes};
 use crate::batch::Window;
 use crate::column::Column;
 use crate::pack::{Unpack, successor};
+use crate::state::table;
 use crate::state::windows::{self, Segments};
-use crate::state::{Stored, table};
 use crate::store::{KeyRange, StoreError};
+use crate::stored::Stored;
 
 /// How many entries one step looks at.
 const STEP_ENTRIES: usize = 2048;
@@ -19,10 +20,12 @@ const STEP_ENTRIES: usize = 2048;
 const SEEK_ENTRIES: usize = 16;
 const STEP_SEGMENTS: usize = 128;
 
+/// The range of keys and windows that a scan asks for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
+    /// The first position that is included.
     pub from: Spot,
-    /// The first key that is left out. Empty if there is none.
+    /// The first key that is left out. It is empty if the range has no end.
     #[serde(with = "base64_bytes")]
     pub before: Vec<u8>,
     /// The first and last time at which a window may start.
@@ -30,7 +33,7 @@ pub struct Span {
 }
 
 impl Span {
-    /// The keys that start with `prefix`, from `from` to `to`, both included.
+    /// Makes the range of the keys that start with `prefix`, from `from` to `to`, both included.
     pub fn new(prefix: &[u8], from: &[u8], to: Option<&[u8]>, starts: (i64, i64)) -> Self {
         let after_prefix = prefix.iter().rposition(|&byte| byte < u8::MAX);
         let after_prefix = after_prefix.map(|at| [&prefix[..at], &[prefix[at] + 1]].concat());
@@ -51,15 +54,18 @@ impl Span {
     }
 }
 
+/// A scan of one partition that is under way. [`Reader::advance`] moves it on.
 pub struct Scan {
     span: Span,
     partition: u32,
     /// No store key before this is of any more use.
     resume: Vec<u8>,
+    /// The rows found so far.
     pub page: Page,
 }
 
 impl Scan {
+    /// Starts a scan of `span` in `partition`, which adds its rows to `page`.
     pub fn new(span: Span, partition: u32, page: Page) -> Self {
         Self { span, partition, resume: Vec::new(), page }
     }
@@ -178,7 +184,8 @@ impl Reader<'_> {
         Ok(Continue(()))
     }
 
-    /// One key's sliding windows or sessions, which start in the order in which they end.
+    /// Advances a scan of one key's sliding windows or sessions, which start in the order in which
+    /// they end.
     fn advance_index(&self, scan: &mut Scan, segments: Segments) -> Result<bool, StoreError> {
         let ends = (self.first_end(&scan.resume, false)?, self.first_end(&scan.resume, true)?);
         let (Some(first), Some(last)) = ends else { return Ok(true) };
@@ -213,7 +220,8 @@ impl Reader<'_> {
         Ok(is_past || reached >= last)
     }
 
-    /// Of the windows from the store key `start` on; of the last of them with `reverse`.
+    /// Returns the end of the first window from the store key `start` on, or of the last with
+    /// `reverse`.
     fn first_end(&self, start: &[u8], reverse: bool) -> Result<Option<i64>, StoreError> {
         let mut end = None;
         self.visit(KeyRange { start, end: None, reverse }, |store_key, _| {

@@ -1,20 +1,23 @@
-//! How far one task has closed each store's windows, and what it waits for.
+//! Reports how far one task has closed each store's windows, and what it waits for.
 
 use weir_pipeline::topology::{Layout, Op, OperatorId, StoreId, StoreKind, Topology};
 
 use crate::operator::repartition;
 use crate::progress::Progress;
 
+/// How far one task has closed the windows of one store.
 #[derive(Debug, PartialEq, Eq)]
 pub struct OpenWindows {
+    /// The windowed store that this describes.
     pub store: StoreId,
-    /// Windows that end before this are closed. `None` until any could be.
+    /// Windows that end before this time are closed. It is `None` until any could be.
     pub closed_before: Option<i64>,
     /// The partition in which time must pass for more to close: the task's own, or where windows
     /// cross a repartition, that of the slowest writer.
     pub held_by: u32,
 }
 
+/// Reads from a task's record how far it has closed each windowed store that the user knows.
 pub fn open_windows(
     topology: &Topology,
     layout: &Layout,

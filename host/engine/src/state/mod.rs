@@ -1,10 +1,9 @@
 //! A task's stores, and the layouts of their keys and values.
 
+pub(crate) mod join_window;
 mod overlay;
 mod slots;
-mod stored;
 pub(crate) mod table;
 pub(crate) mod windows;
 
 pub(crate) use overlay::{AsOf, Overlay};
-pub(crate) use stored::Stored;

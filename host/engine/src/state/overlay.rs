@@ -3,8 +3,8 @@
 //! A step's writes also go to an undo log. That lets the task take a step back, and lets an
 //! operator read the store as it was at any [`Place`] in the step.
 
-mod census;
 mod commit;
+mod group_filter;
 mod groups;
 mod scan;
 
@@ -12,16 +12,16 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use self::census::Census;
+use self::group_filter::GroupFilter;
 use self::groups::Groups;
 use super::slots::{Cell, SlotId, Slots};
-use super::stored::Stored;
 use crate::changelog::Trim;
 use crate::column::Column;
 use crate::counters::CacheCounts;
 use crate::lineage::{Lineage, Place};
 use crate::pack::successor;
 use crate::store::{KeyRange, Store, StoreError};
+use crate::stored::Stored;
 
 /// A moment in the current step.
 #[derive(Clone, Copy)]
@@ -30,6 +30,7 @@ pub(crate) struct AsOf<'a> {
     pub lineage: &'a Lineage,
 }
 
+/// One write of the current step, with what is needed to take it back.
 struct Undo {
     slot: SlotId,
     replaced: Cell,
@@ -45,12 +46,13 @@ struct InFlight {
     bytes: usize,
 }
 
+/// The cache and write buffer in front of one space of a [`Store`].
 pub(crate) struct Overlay {
     store: Arc<dyn Store>,
     space: String,
     slots: Slots,
     undo: Vec<Undo>,
-    /// The commit that today's writes will join, and the last one that the store has.
+    /// The commit that new writes will join. The next field is the last commit that the store has.
     next_commit: u64,
     applied_commit: u64,
     /// Slots written since the last commit was prepared, and those of commits on their way.
@@ -64,13 +66,13 @@ pub(crate) struct Overlay {
     ordered_dirty: usize,
     ordered_in_flight: usize,
     groups: Groups,
-    /// Taken at the first scan of a group.
-    census: Option<Census>,
+    /// Which groups the newest segments have. It is set up at the first scan of a group.
+    group_filter: Option<GroupFilter>,
     /// Every stored key from here on has a slot, so a miss needs no read.
     /// `None` where someone else writes the store.
     complete_from: Option<Vec<u8>>,
     eviction_hand: SlotId,
-    /// For a store that expires by time, whose keys start with one.
+    /// How far the store has expired, if it expires by time. Its keys then start with a time.
     trim: Trim,
     trim_at_step_start: Trim,
     dropped_before: i64,
@@ -81,7 +83,8 @@ pub(crate) struct Overlay {
 }
 
 impl Overlay {
-    /// With `shared`, someone else writes the store, and the caller must `forget` after each step.
+    /// Opens an overlay on one space of `store`. With `shared`, someone else writes the store, and
+    /// the caller must `forget` after each step.
     pub fn open(
         store: Arc<dyn Store>,
         space: &str,
@@ -115,7 +118,7 @@ impl Overlay {
             ordered_dirty: 0,
             ordered_in_flight: 0,
             groups: Groups::default(),
-            census: None,
+            group_filter: None,
             complete_from,
             eviction_hand: 0,
             trim,
@@ -218,7 +221,8 @@ impl Overlay {
         while let Some(write) = before.map(|write| &self.undo[write as usize])
             && as_of.lineage.compare(write.place, as_of.place).is_gt()
         {
-            (before, after) = (write.previous, before);
+            after = before;
+            before = write.previous;
         }
         (before, after)
     }
@@ -253,7 +257,7 @@ impl Overlay {
         self.undo.get(earlier).map(|write| write.place)
     }
 
-    /// `None` deletes.
+    /// Writes a value at `place` in the step, or deletes the key for `None`.
     pub fn put(&mut self, key: &[u8], value: Option<Stored<'_>>, place: Place) {
         let id = self.slots.find(key).unwrap_or_else(|| {
             self.slots
@@ -296,7 +300,7 @@ impl Overlay {
         self.trim.expired_before = self.trim.expired_before.max(time);
     }
 
-    /// Since the last call.
+    /// Takes the cache's hits and misses since the last call.
     pub fn take_cache_counts(&mut self) -> CacheCounts {
         let misses = std::mem::take(&mut self.keys_read);
         CacheCounts { hits: std::mem::take(&mut self.lookups).saturating_sub(misses), misses }

@@ -10,7 +10,7 @@ pub(super) type SlotId = u32;
 
 #[derive(Default)]
 pub(super) enum Cell {
-    /// Never read, so the store has the answer.
+    /// The key was never read, so the store has the answer.
     #[default]
     Unknown,
     Absent,

@@ -12,11 +12,12 @@ use std::borrow::Cow;
 
 use weir_pipeline::topology::{StoreKind, StoreSpec};
 
-use super::{AsOf, Overlay, Stored};
+use super::{AsOf, Overlay};
 use crate::lineage::Place;
 use crate::pack::{Pack, packed, successor};
-use crate::progress::NO_TIME;
 use crate::store::{KeyRange, StoreError};
+use crate::stored::Stored;
+use crate::time::NO_TIME;
 
 const LATEST: u8 = 0;
 const OLDER: u8 = 1;
@@ -89,15 +90,16 @@ fn older_key(key: &[u8], timestamp: i64) -> Vec<u8> {
     })
 }
 
+/// What became of a version that was put in a versioned table.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Version {
+pub(crate) enum PutOutcome {
     Latest,
     Outdated,
-    /// Not stored, since it is this far behind the table's time.
+    /// The version was not stored, since it is this far behind the table's time.
     BeyondHistory(i64),
 }
 
-/// `time` is how far the version moves the table's time.
+/// Stores one version of a row. `time` is how far the version moves the table's time.
 pub(crate) fn put_version(
     store: &mut Overlay,
     history: i64,
@@ -106,10 +108,10 @@ pub(crate) fn put_version(
     timestamp: i64,
     time: i64,
     place: Place,
-) -> Result<Version, StoreError> {
+) -> Result<PutOutcome, StoreError> {
     let observed = observed(store, None)?;
     if timestamp < observed - history {
-        return Ok(Version::BeyondHistory(observed - timestamp));
+        return Ok(PutOutcome::BeyondHistory(observed - timestamp));
     }
     if time > observed {
         store.put(OBSERVED, Some(Stored::new(time, &[])), place);
@@ -121,7 +123,7 @@ pub(crate) fn put_version(
     {
         Some((newer, _)) if newer > timestamp => {
             store.put(&older_key(key, timestamp), version(value, timestamp, Some(newer)), place);
-            return Ok(Version::Outdated);
+            return Ok(PutOutcome::Outdated);
         }
         Some((older, old_value)) if older < timestamp => {
             let superseded = Stored {
@@ -135,7 +137,7 @@ pub(crate) fn put_version(
         _ => {}
     }
     store.put(&latest_key, version(value, timestamp, value.is_none().then_some(timestamp)), place);
-    Ok(Version::Latest)
+    Ok(PutOutcome::Latest)
 }
 
 /// The value that was current at `time`, with its timestamp. Beyond the table's history,

@@ -131,7 +131,7 @@ pub(crate) fn read_index(bytes: &[u8]) -> Result<Vec<Window>, Malformed> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::progress::END_OF_TIME;
+    use crate::time::END_OF_TIME;
 
     #[test]
     fn a_window_that_no_record_could_have_made_is_damage() {

@@ -9,6 +9,9 @@ use crate::column::Column;
 
 type Space = BTreeMap<Box<[u8]>, Box<[u8]>>;
 
+/// A [`Store`] that keeps its spaces in ordered maps in memory, and loses them when it is dropped.
+///
+/// `MemoryStore::default()` is empty. It never fails, and makes no snapshots.
 #[derive(Default)]
 pub struct MemoryStore {
     spaces: RwLock<HashMap<String, Space>>,

@@ -26,7 +26,8 @@ pub fn check(seed: u64, store: &dyn Store) -> Result<(), StoreError> {
     (0..ROUNDS).try_for_each(|_| model.round(store))
 }
 
-/// Like [`check`], but drops the store several times, and expects `open` to bring back all of it.
+/// Runs the same operations as [`check`], but drops the store several times, and expects `open` to
+/// bring back all of it.
 pub fn check_durable(
     seed: u64,
     mut open: impl FnMut() -> Result<Arc<dyn Store>, StoreError>,

@@ -1,12 +1,13 @@
-//! Facts that come true as the reading of a partition reaches certain offsets.
+//! Keeps facts that come true as the reading of a partition reaches certain offsets.
 
 use std::collections::VecDeque;
 
-/// Enough for the surveys of a few commits.
+/// The most milestones that are kept, which is enough for the surveys of a few commits.
 const MOST: usize = 32;
 
+/// The facts about one partition, each with the offset from which it holds.
 pub(crate) struct Milestones<T> {
-    /// By ascending offset.
+    /// The milestones, in ascending order of offset.
     entries: VecDeque<Milestone<T>>,
 }
 

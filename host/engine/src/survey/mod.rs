@@ -1,5 +1,5 @@
-//! What a task knows of the other tasks' progress, so that it can tell whether an earlier record
-//! may still reach it.
+//! Tells a task of the other tasks' progress, so that it knows whether an earlier record may still
+//! reach it.
 //!
 //! Every record has a *turn*: the time of the source record that caused it, but no earlier than
 //! any before that in its partition. An ordered stage takes records by their turns.
@@ -11,52 +11,56 @@
 //! notes the first round that began after it was seen.
 
 mod milestones;
+mod sent;
 mod surveyor;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(crate) use milestones::Milestones;
+pub(crate) use sent::{IDLE_UNTIL, REACHED, Sent};
 pub use surveyor::{Scope, Surveyor};
 use weir_pipeline::topology::{TopicId, Topology};
 
-use crate::operator::repartition::Sent;
-use crate::progress::{NO_TIME, Progress};
+use crate::progress::Progress;
+use crate::time::NO_TIME;
 
-/// The result of one round.
+/// What one round has found out about every input topic.
 #[derive(Debug, Default)]
 pub struct Survey {
+    /// The number of the round, which rises from one survey to the next.
     pub round: u64,
-    /// It speaks only for tasks that run this one.
+    /// The deployment that was surveyed. Tasks that run another ignore the survey.
     pub deployment: u64,
-    topics: BTreeMap<String, Arc<Outlook>>,
+    topics: BTreeMap<String, Arc<TopicOutlook>>,
 }
 
 impl Survey {
-    /// The partition's high watermark, if the survey has it.
+    /// Returns the partition's high watermark, if the survey has it.
     pub fn end(&self, topic: &str, partition: u32) -> Option<i64> {
         *self.topics.get(topic)?.ends.get(partition as usize)?
     }
 
-    pub(crate) fn topic(&self, name: &str) -> Option<&Arc<Outlook>> {
+    pub(crate) fn topic(&self, name: &str) -> Option<&Arc<TopicOutlook>> {
         self.topics.get(name)
     }
 }
 
 /// What may still come in one topic, beyond its ends.
 #[derive(Debug)]
-pub(crate) struct Outlook {
+pub(crate) struct TopicOutlook {
     ends: Vec<Option<i64>>,
-    /// Of all its writers together.
+    /// The frontier of all the topic's writers together.
     pub frontier: Frontier,
-    /// By task. Empty unless the pipeline writes the topic.
-    pub writers: Vec<Writer>,
+    /// Each writing task's status. The list is empty unless the pipeline writes the topic.
+    pub writers: Vec<WriterStatus>,
 }
 
+/// How far one task that writes a topic has come.
 #[derive(Debug)]
-pub(crate) struct Writer {
+pub(crate) struct WriterStatus {
     pub frontier: Frontier,
-    /// It has input left, and has not moved for a while.
+    /// Whether the task has input left, and has not moved for a while.
     pub has_stalled: bool,
     pub sent: Sent,
 }
@@ -76,7 +80,7 @@ pub(crate) struct Frontier {
 impl Frontier {
     pub const UNKNOWN: Self = Self { round: 0, time: NO_TIME, finished_round: 0, held_by: None };
 
-    /// Where nothing is left.
+    /// The frontier of a reader that has nothing left.
     pub fn finished(round: u64) -> Self {
         Self { round, time: i64::MAX, finished_round: round, held_by: None }
     }
@@ -87,15 +91,15 @@ impl Frontier {
         turn <= NO_TIME || round <= self.finished_round || (round <= self.round && turn < self.time)
     }
 
-    /// What both promise. They are of one round.
+    /// Returns what both frontiers promise. They must be of one round.
     pub fn and(self, other: Self) -> Self {
         let finished_round = self.finished_round.min(other.finished_round);
         Self { finished_round, ..if other.time < self.time { other } else { self } }
     }
 }
 
-/// The time at which a drain of `topics` stops their writers: the latest turn that any has sent.
-/// `None` if no order must be kept in them.
+/// Returns the time at which a drain of `topics` stops their writers: the latest turn that any has
+/// sent. Returns `None` if no order must be kept in them.
 pub fn drain_time<'a>(
     topology: &Topology,
     topics: &[TopicId],

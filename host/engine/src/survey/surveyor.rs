@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use weir_pipeline::topology::{Layout, TopicId, TopicRole, Topology};
 
-use super::{Frontier, Milestones, Outlook, Survey, Writer};
-use crate::operator::repartition::Sent;
+use super::{Frontier, Milestones, Sent, Survey, TopicOutlook, WriterStatus};
 use crate::progress::{InputProgress, Progress};
 
 /// What a survey must find out for a topology.
@@ -14,14 +13,14 @@ use crate::progress::{InputProgress, Progress};
 pub struct Scope {
     /// The topics of which each task needs the end of its own partition.
     pub own: BTreeSet<TopicId>,
-    /// Those of which every partition's end is needed, since they feed other tasks.
+    /// The topics of which every partition's end is needed, since they feed other tasks.
     pub upstream: BTreeSet<TopicId>,
     /// Whether any task goes by what others have committed.
     pub follows_commits: bool,
 }
 
 impl Scope {
-    /// With `idle`, every input must be watched.
+    /// Works out the scope for a topology. With `has_idle`, every input must be watched.
     pub fn of(topology: &Topology, has_idle: bool) -> Self {
         let mut scope = Self::default();
         let mut ordered = Vec::new();
@@ -49,13 +48,14 @@ impl Scope {
 pub struct Surveyor {
     /// How long a writer may stand still before the others stop keeping pace with it.
     stall_ms: i64,
-    /// By topic and partition: up to which round its reader has finished, at each earlier end.
+    /// The round up to which each partition's reader has finished at each earlier end, by topic
+    /// name.
     finished: BTreeMap<String, Vec<Milestones<u64>>>,
-    /// By topic and writer: its frontier's time, and since when.
+    /// The time of each writer's frontier and when it got there, by topic name.
     moved: BTreeMap<String, Vec<(i64, i64)>>,
 }
 
-/// One round's findings so far. All is by topic, and then by partition.
+/// One round's findings so far. The lists are indexed by topic, and then by partition.
 struct Round<'a> {
     number: u64,
     topology: &'a Topology,
@@ -66,11 +66,13 @@ struct Round<'a> {
 }
 
 impl Surveyor {
+    /// Makes a surveyor that counts a writer as stalled once it has stood still for `stall_ms`.
     pub fn new(stall_ms: i64) -> Self {
         Self { stall_ms, finished: BTreeMap::new(), moved: BTreeMap::new() }
     }
 
-    /// `commits` is by task. It must have been read before Kafka was asked for any `end`.
+    /// Makes the survey of round `number`. `commits` has each task's last record, and must have
+    /// been read before Kafka was asked for any `end`.
     pub fn survey(
         &mut self,
         number: u64,
@@ -81,7 +83,7 @@ impl Surveyor {
     ) -> Survey {
         let stages = topology.stages.iter().filter(|stage| !stage.global);
         let mut inputs: Vec<_> = stages.flat_map(|stage| topology.inputs(stage)).collect();
-        // Feeders come first then, but for the pipeline's own output topics.
+        // This puts feeders first, except those that feed through the pipeline's own output topics.
         inputs.sort_unstable();
         let mut round = Round {
             number,
@@ -143,7 +145,7 @@ impl Surveyor {
         true
     }
 
-    fn outlook(&mut self, round: &Round<'_>, topic: TopicId, now: i64) -> Outlook {
+    fn outlook(&mut self, round: &Round<'_>, topic: TopicId, now: i64) -> TopicOutlook {
         let frontiers: Vec<_> = round.writers(topic).collect();
         let moved = self.moved.entry(round.topology.topics[topic].name.clone()).or_default();
         moved.resize(frontiers.len(), (i64::MAX, now));
@@ -153,9 +155,9 @@ impl Surveyor {
             }
             let commit = round.commits.get(task).copied().flatten();
             let sent = commit.map_or(Sent::NOTHING, |it| Sent::of(round.topology, topic, it));
-            Writer { frontier, has_stalled: now - moved.1 >= self.stall_ms, sent }
+            WriterStatus { frontier, has_stalled: now - moved.1 >= self.stall_ms, sent }
         });
-        Outlook {
+        TopicOutlook {
             ends: round.ends[topic].clone(),
             writers: writers.collect(),
             frontier: frontiers.into_iter().fold(Frontier::finished(round.number), Frontier::and),
@@ -164,7 +166,7 @@ impl Surveyor {
 }
 
 impl Round<'_> {
-    /// By task: what it has left that may lead to records in `topic`.
+    /// Returns, for each task, the frontier of the input that may still lead to records in `topic`.
     fn writers(&self, topic: TopicId) -> impl Iterator<Item = Frontier> {
         let feeders = self.topology.input_order[topic].feeders.iter();
         let feeders = feeders.map(|&feeder| &self.readers[feeder]);

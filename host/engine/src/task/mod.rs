@@ -1,4 +1,4 @@
-//! Partition N of every stage: takes records and the time, and gives back a commit.
+//! Runs partition N of every stage: takes records and the time, and gives back a commit.
 //!
 //! ```text
 //! push, step, ... -> prepare_commit -> (Kafka commits, the stores apply it) -> committed
@@ -6,47 +6,32 @@
 //!
 //! Nothing leaves a task but through a [`Commit`], so to abort is to drop the task.
 
-mod arrival;
-mod config;
-mod decoders;
 mod drain;
-mod inbox;
-mod merge;
 mod outbox;
 mod pace;
-mod queue;
-mod source_keys;
 mod stage;
 mod stream_time;
 mod sweep;
 mod switch;
-mod timestamps;
-mod turn;
+mod time_unit;
 mod waiting;
 
 use std::sync::Arc;
 
-pub(crate) use arrival::Note;
-pub use config::{Stores, TaskConfig};
 use drain::OrderedDrain;
-pub(crate) use inbox::Inputs;
-pub use merge::MergePool;
 use outbox::Outbox;
-pub(crate) use outbox::Produced;
-pub use queue::Demand;
-use queue::Queue;
-pub use source_keys::SourceKeys;
 use stage::Stage;
-use sweep::Sweep;
+use sweep::ExpirySweep;
 pub use switch::Leftovers;
-pub(crate) use timestamps::{check_time, stream_time_of};
 pub use waiting::Wait;
 use weir_pipeline::topology::{StageId, StoreId, TopicId, Topology};
 
 use crate::changelog::StoreChanges;
+use crate::config::{Stores, TaskConfig};
 use crate::counters::{CacheCounts, Counters, Counts};
 use crate::failure::{Failure, TaskError};
 use crate::guest::Guest;
+use crate::input::{Demand, Position, Queue};
 use crate::late::{Late, LateByNode};
 use crate::progress::{KeySchemas, Progress};
 use crate::record::{Input, Output};
@@ -54,40 +39,32 @@ use crate::state::Overlay;
 use crate::store::StoreError;
 use crate::tap::Tap;
 
-/// How far the reading of one input has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Position {
-    /// All before this offset has been pushed, or is no record.
-    pub next_offset: Option<i64>,
-    /// The topic seems to have no more for now. That is no proof, so it is enough only for a stage
-    /// that needs no order.
-    pub caught_up: bool,
-    /// It has been so for the pipeline's `idle` time.
-    pub idle: bool,
-}
-
-/// All that a task has done since its last one.
+/// All that a task has done since its last commit. Kafka must take it in one transaction.
 #[derive(Debug)]
 pub struct Commit {
+    /// The records for sinks, repartition topics and dead letter topics.
     pub outputs: Vec<Output>,
+    /// The changes to each store that has any, for its changelog and then for the local store.
     pub stores: Vec<StoreChanges>,
+    /// The task record, which has the input offsets.
     pub progress: Progress,
 }
 
+/// One partition of every stage, with its queues, caches and pending outputs. It commits as one.
 pub struct Task {
     config: TaskConfig,
     stages: Vec<Stage>,
-    state: State,
+    state: SharedState,
     commits_in_flight: usize,
     drain: Option<OrderedDrain>,
 }
 
 /// What a task's stages share.
-struct State {
+struct SharedState {
     stores: Vec<Overlay>,
-    sweeps: Vec<Sweep>,
+    sweeps: Vec<ExpirySweep>,
     outbox: Outbox,
-    /// By operator.
+    /// What each operator has counted, indexed by its id.
     counts: Vec<Counts>,
     /// What earlier deployments counted.
     earlier_counters: Counters,
@@ -100,7 +77,8 @@ struct State {
 }
 
 impl Task {
-    /// `stores` must hold exactly what was committed with `progress`.
+    /// Opens a task where its last commit left it. `stores` must hold exactly what was committed
+    /// with `progress`.
     pub fn open(
         config: TaskConfig,
         stores: Stores,
@@ -108,11 +86,11 @@ impl Task {
     ) -> Result<Self, StoreError> {
         let topology = &*config.topology;
         progress.require_no_newer_than(topology)?;
-        let stages = config.stages(&progress);
+        let stages = Stage::all(&config, &progress);
         let open = |spec| config.open(spec, &stores, &progress);
-        let state = State {
+        let state = SharedState {
             stores: topology.stores.iter().map(open).collect::<Result<_, _>>()?,
-            sweeps: topology.stores.iter().map(|_| Sweep::default()).collect(),
+            sweeps: topology.stores.iter().map(|_| ExpirySweep::default()).collect(),
             outbox: Outbox::default(),
             counts: vec![Counts::default(); topology.operators.len()],
             earlier_counters: Counters::new(),
@@ -129,7 +107,7 @@ impl Task {
         self.stages.iter().flat_map(|stage| &stage.queues)
     }
 
-    /// The topics of which this task reads a partition.
+    /// Returns the topics of which this task reads a partition.
     pub fn inputs(&self) -> Vec<TopicId> {
         let mut topics: Vec<_> = self.queues().map(|queue| queue.topic).collect();
         topics.sort_unstable();
@@ -162,16 +140,20 @@ impl Task {
         Ok(())
     }
 
-    /// What to push next. After [`Demand::From`], the next push must start there.
+    /// Returns what to push next from `topic`. After [`Demand::From`], the next push must start
+    /// there.
     pub fn demand(&mut self, topic: TopicId) -> Demand {
         let mut queues = self.stages.iter_mut().flat_map(|stage| &mut stage.queues);
         queues.find(|queue| queue.topic == topic).map_or(Demand::Nothing, Queue::demand)
     }
 
+    /// Returns the memory that the queued records of `topic` take, without those that wait in a
+    /// merge.
     pub fn queued_bytes(&self, topic: TopicId) -> usize {
         self.queues().filter(|queue| queue.topic == topic).map(Queue::bytes).sum()
     }
 
+    /// Tells the task how far the reading of `topic` has come. The offset never moves back.
     pub fn set_position(&mut self, topic: TopicId, position: Position) {
         for queue in self
             .stages
@@ -194,7 +176,7 @@ impl Task {
         }
     }
 
-    /// Whether some of those are still to be deleted.
+    /// Returns whether any rows given to [`Self::delete_rows`] are still to be deleted.
     pub fn has_deletions(&self) -> bool {
         self.stages.iter().any(|stage| !stage.deletions.is_empty())
     }
@@ -229,22 +211,24 @@ impl Task {
         self.state.outbox.take()
     }
 
-    /// When to step again if no input comes, in wall-clock milliseconds.
+    /// Returns when to step again if no input comes, in wall-clock milliseconds.
     pub fn next_deadline(&self) -> Option<i64> {
         self.stages.iter().filter_map(|stage| stage.next_deadline(&self.config.topology)).min()
     }
 
-    /// The memory that only a commit can free.
+    /// Returns the bytes of memory that only a commit can free.
     pub fn pending_bytes(&self) -> usize {
         self.state.outbox.bytes()
             + self.state.stores.iter().map(Overlay::dirty_bytes).sum::<usize>()
     }
 
+    /// Returns whether anything has changed since the last commit was prepared.
     pub fn has_uncommitted(&self) -> bool {
         self.state.has_uncommitted
     }
 
-    /// The task may go on stepping while the commit is on its way.
+    /// Takes all that the task has done since its last commit. It may go on stepping while the
+    /// commit is on its way.
     pub fn prepare_commit(&mut self) -> Commit {
         let stores = self.config.topology.stores.iter().zip(&mut self.state.stores).enumerate();
         let stores = stores
@@ -270,14 +254,15 @@ impl Task {
         progress
     }
 
-    /// The oldest prepared commit is in Kafka, and has been applied to the stores.
+    /// Tells the task that the oldest prepared commit is in Kafka, and has been applied to the
+    /// stores.
     pub fn committed(&mut self) {
         self.commits_in_flight = self.commits_in_flight.saturating_sub(1);
         self.state.stores.iter_mut().for_each(Overlay::committed);
         self.state.shrink_caches(self.config.cache_bytes);
     }
 
-    /// Since the task was opened.
+    /// Returns each node's counts since the task was opened.
     pub fn counters(&self) -> Counters {
         let operators = &self.config.topology.operators;
         let mut counters = self.state.earlier_counters.clone();
@@ -290,7 +275,8 @@ impl Task {
         counters
     }
 
-    /// Since the last call, for each store that was used.
+    /// Takes the cache's hits and misses since the last call, with the label of each store that was
+    /// used.
     pub fn take_cache_counts(&mut self) -> impl Iterator<Item = (&str, CacheCounts)> {
         let stores = self.config.topology.stores.iter().zip(&mut self.state.stores);
         (stores.map(|(spec, store)| (&*spec.label, store.take_cache_counts())))
@@ -308,18 +294,19 @@ impl Task {
         }
     }
 
-    /// Replaces the taps that it fills.
+    /// Replaces the taps that the task fills.
     pub fn set_taps(&mut self, taps: Vec<Arc<Tap>>) {
         self.state.taps = taps;
     }
 
-    /// The first of the failures that `on_error` has skipped or dead-lettered since the last call.
+    /// Takes the first hundred failures that `on_error` has skipped or dead-lettered since the last
+    /// call.
     pub fn take_failures(&mut self) -> Vec<Failure> {
         std::mem::take(&mut self.state.failures)
     }
 }
 
-impl State {
+impl SharedState {
     fn sweep(
         &mut self,
         topology: &Topology,
@@ -347,7 +334,8 @@ impl State {
         has_written
     }
 
-    /// Each store gives up the same share of what it could. Uncommitted writes do not count.
+    /// Evicts until the caches fit `budget`. Each store gives up the same share of what it could.
+    /// Uncommitted writes do not count.
     fn shrink_caches(&mut self, budget: usize) {
         let total: usize = self.stores.iter().map(Overlay::evictable_bytes).sum();
         if total > budget {

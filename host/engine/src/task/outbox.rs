@@ -4,35 +4,13 @@ use std::collections::BTreeMap;
 
 use weir_pipeline::topology::{OperatorId, TopicId};
 
-use super::inbox::Inputs;
 use crate::batch::{Window, merged_order};
+use crate::input::Inputs;
 use crate::key_set::KeySet;
-use crate::lineage::{Lineage, Place};
-use crate::record::{Output, Record, Records};
+use crate::lineage::Lineage;
+use crate::record::{Output, Records};
 use crate::state::windows;
-
-/// What one operator wrote to one topic in one step.
-#[derive(Default)]
-pub(crate) struct Produced {
-    pub topic: TopicId,
-    pub records: Records,
-    pub partitions: Vec<u32>,
-    pub places: Vec<Place>,
-    /// From a table whose updates may be coalesced: its sink, and the rows' windows, if any.
-    pub coalesce: Option<(OperatorId, Vec<Option<Window>>)>,
-}
-
-impl Produced {
-    pub fn new(topic: TopicId) -> Self {
-        Self { topic, ..Self::default() }
-    }
-
-    pub fn push(&mut self, record: Record<'_>, partition: u32, place: Place) {
-        self.records.push(record);
-        self.partitions.push(partition);
-        self.places.push(place);
-    }
-}
+use crate::step::Produced;
 
 #[derive(Default)]
 pub(crate) struct Outbox {
@@ -101,7 +79,7 @@ struct Latest {
     records: Records,
     partitions: Vec<u32>,
     identities: KeySet,
-    /// By identity: its last update among `records`.
+    /// The index in `records` of the last update of each of `identities`.
     rows: Vec<usize>,
 }
 

@@ -3,40 +3,42 @@
 
 use weir_pipeline::topology::{StageId, TopicId};
 
-use super::TaskConfig;
-use super::inbox::Pick;
-use super::outbox::Produced;
-use crate::progress::{NO_TIME, Progress};
-use crate::survey::{Frontier, Outlook};
+use crate::config::TaskConfig;
+use crate::input::Pick;
+use crate::progress::Progress;
+use crate::step::Produced;
+use crate::survey::{Frontier, TopicOutlook};
+use crate::time::NO_TIME;
 
 /// Into how many parts the allowance is tracked.
 const PARTS: usize = 64;
 
+/// How far one stage is ahead of the other writers of one topic.
 pub(super) struct Pace {
     pub topic: TopicId,
-    /// Of all that the task has ever sent.
+    /// The latest turn of all that the task has ever sent.
     pub latest_turn: i64,
     allowance: usize,
     /// What was sent and may still wait for other writers.
-    sent: Vec<Part>,
-    /// Of the other writers that are moving.
+    sent: Vec<SentPart>,
+    /// The frontier of the other writers that are moving.
     others: Frontier,
 }
 
-struct Part {
+struct SentPart {
     turn: i64,
     round: u64,
     bytes: usize,
 }
 
 impl Pace {
-    /// One for each topic that the stage writes and whose reader keeps order.
+    /// Makes a pace for each topic that the stage writes and whose reader keeps order.
     pub fn of_stage(config: &TaskConfig, stage: StageId, progress: &Progress) -> Vec<Self> {
         let topology = &*config.topology;
         let layout = &*config.layout;
         let Some(merge_bytes) = config.merge_bytes else { return Vec::new() };
         let pace = |topic: TopicId| {
-            // Its share of its readers' buffers.
+            // The allowance is this writer's share of its readers' buffers.
             let buffers = merge_bytes.saturating_mul(layout.topics[topic] as usize);
             let allowance = buffers / layout.stages[stage].max(1) as usize;
             let latest = progress.latest_sent.get(&topology.topics[topic].name);
@@ -59,13 +61,13 @@ impl Pace {
 
     fn add(&mut self, turn: i64, round: u64, bytes: usize) {
         match self.sent.last_mut().filter(|last| last.bytes <= self.allowance / PARTS) {
-            Some(last) => *last = Part { turn, round, bytes: last.bytes + bytes },
-            None => self.sent.push(Part { turn, round, bytes }),
+            Some(last) => *last = SentPart { turn, round, bytes: last.bytes + bytes },
+            None => self.sent.push(SentPart { turn, round, bytes }),
         }
         self.forget_cleared();
     }
 
-    pub fn hear(&mut self, outlook: &Outlook, task: u32) {
+    pub fn hear(&mut self, outlook: &TopicOutlook, task: u32) {
         let others = (0..).zip(&outlook.writers).filter(|&(id, it)| id != task && !it.has_stalled);
         let nothing = Frontier::finished(outlook.frontier.round);
         self.others = others.map(|(_, writer)| writer.frontier).fold(nothing, Frontier::and);
@@ -77,7 +79,7 @@ impl Pace {
         self.sent.retain(|part| !self.others.clears(part.turn - 1, part.round));
     }
 
-    /// Whether it must let the others catch up. The slowest writer never must.
+    /// Returns whether this writer must let the others catch up. The slowest writer never must.
     ///
     /// One limit, for stopping and for going on, keeps the writers abreast. With two they spread
     /// out, and then only the last few run, each no faster than its own fetches.
@@ -86,8 +88,8 @@ impl Pace {
         ahead.map(|part| part.bytes).sum::<usize>() > self.allowance
     }
 
-    /// Whether it may soon be ahead. Only the others' commits can change that, so it needs no
-    /// survey of any certain round.
+    /// Returns whether this writer may soon be ahead. Only the others' commits can change that, so
+    /// it needs no survey of any certain round.
     pub fn needs_surveys(&self) -> bool {
         self.sent.iter().map(|part| part.bytes).sum::<usize>() > self.allowance / 2
     }

@@ -4,31 +4,33 @@ use std::sync::Arc;
 
 use weir_pipeline::topology::{Op, OperatorId, StageId, Topology};
 
-use super::inbox::{self, Inputs, Pick, Picked};
+use super::SharedState;
 use super::pace::Pace;
-use super::queue::{Queue, Rules};
 use super::stream_time::StreamTime;
-use super::{State, TaskConfig, drain};
+use crate::config::TaskConfig;
 use crate::failure::{Interrupt, MAX_FAILURES, TaskError};
 use crate::format::codec::Fetch;
 use crate::guest::Guest;
+use crate::input::{self, Inputs, Pick, Picked, Queue, Rules};
 use crate::lineage::Lineage;
 use crate::operator::{self, repartition};
-use crate::progress::{Clock, END_OF_TIME, NO_TIME, Progress};
+use crate::progress::{Clock, Progress};
 use crate::step::Step;
-use crate::survey::Writer;
-use crate::tap::Look;
+use crate::survey::WriterStatus;
+use crate::tap::TapBuffer;
+use crate::time::{END_OF_TIME, NO_TIME};
 
 /// How often an idle stage follows the clock. Each time costs a commit.
 const IDLE_INTERVAL_MS: i64 = 500;
 /// How often a stage looks whether the schemas that it waits for have come.
 const SCHEMA_INTERVAL_MS: i64 = 20;
 
+/// One stage's queues, stream time and operators' clocks, in one task.
 pub(super) struct Stage {
     pub id: StageId,
     pub queues: Vec<Queue>,
     pub stream_time: StreamTime,
-    /// By position in the stage.
+    /// Each operator's clock, indexed by its position in the stage.
     pub clocks: Vec<Clock>,
     /// How many inputs the next step takes: fewer after one was cut short.
     span: usize,
@@ -36,11 +38,11 @@ pub(super) struct Stage {
     singles: usize,
     idle_until: i64,
     stepped_at: i64,
-    /// The schema that a sink needs for the next step. It does nothing until that has come.
+    /// The schema that a sink needs for the next step. The stage does nothing until that has come.
     awaited_schema: Option<Arc<dyn Fetch>>,
-    /// Of the last record that it took.
+    /// The turn of the last record that the stage took.
     turn: i64,
-    /// For each repartition topic that it writes and whose reader keeps order.
+    /// A pace for each repartition topic that the stage writes and whose reader keeps order.
     pub paces: Vec<Pace>,
     /// See [`super::Task::drain`].
     pub is_draining: bool,
@@ -49,7 +51,13 @@ pub(super) struct Stage {
 }
 
 impl Stage {
-    pub fn new(id: StageId, config: &TaskConfig, progress: &Progress) -> Self {
+    /// Makes each stage that the task runs, from where `progress` left it.
+    pub fn all(config: &TaskConfig, progress: &Progress) -> Vec<Self> {
+        let running = (0..config.topology.stages.len()).filter(|&id| config.runs(id));
+        running.map(|id| Self::new(id, config, progress)).collect()
+    }
+
+    fn new(id: StageId, config: &TaskConfig, progress: &Progress) -> Self {
         let topology = &*config.topology;
         let operators = &topology.stages[id].operators;
         let mut queues: Vec<_> = topology
@@ -156,7 +164,8 @@ impl Stage {
                 return (is_empty && is_idle).then_some(time);
             }
             // A partition that busy writers leave quiet follows their time instead of the clock.
-            let time_of = |it: &Writer| if is_idle { it.sent.reached } else { it.sent.idle_until };
+            let time_of =
+                |it: &WriterStatus| if is_idle { it.sent.reached } else { it.sent.idle_until };
             let writers = is_empty.then(|| queue.settled_writers())?;
             writers.iter().map(time_of).min().map(|upstream| time.min(upstream))
         })
@@ -174,11 +183,11 @@ impl Stage {
         !self.is_draining && self.queues.iter().filter(|it| it.rules.follows_closings).any(is_due)
     }
 
-    /// Returns whether there was anything to do.
+    /// Does the stage's next piece of work, and returns whether there was any.
     pub fn step(
         &mut self,
         config: &TaskConfig,
-        state: &mut State,
+        state: &mut SharedState,
         guest: &mut dyn Guest,
         now: i64,
     ) -> Result<bool, TaskError> {
@@ -222,7 +231,7 @@ impl Stage {
     fn take_input(
         &mut self,
         config: &TaskConfig,
-        state: &mut State,
+        state: &mut SharedState,
         guest: &mut dyn Guest,
         now: i64,
     ) -> Result<bool, TaskError> {
@@ -234,10 +243,10 @@ impl Stage {
             queue.is_ahead =
                 ahead.is_some_and(|of_cycle| !is_on_cycle && (!of_cycle || depth == 0));
             queue.refresh(config, guest, now)?;
-            state.has_uncommitted |= drain::stop_at_limit(queue);
+            state.has_uncommitted |= input::stop_at_limit(queue);
         }
         let limit = if self.singles > 0 { 1 } else { self.span };
-        let picked = inbox::pick(&self.queues, limit, &config.topology);
+        let picked = input::pick(&self.queues, limit, &config.topology);
         let is_newly_awaited = self.note_waits(&picked, now);
         let mut picks = picked.picks;
         if picks.is_empty() {
@@ -247,7 +256,7 @@ impl Stage {
             match self.run(config, state, guest, now, &picks, None) {
                 Ok(()) => break,
                 Err(Interrupt::Error(error)) => {
-                    // Its readers may go on as far as the record that has stopped it.
+                    // The stage's readers may go on as far as the record that has stopped it.
                     state.has_uncommitted |=
                         matches!(error, TaskError::Halted(_) | TaskError::Held(_));
                     return Err(error);
@@ -263,7 +272,7 @@ impl Stage {
         }
         picks.iter().for_each(|pick| self.queues[pick.queue].consume(pick.turn));
         self.singles = self.singles.saturating_sub(1);
-        // Slowly, since a step that turns out too long is work thrown away.
+        // The span grows slowly, since a step that turns out too long is work thrown away.
         self.span = (self.span + self.span.div_ceil(8)).min(config.batch_rows.max(1));
         Ok(true)
     }
@@ -284,11 +293,11 @@ impl Stage {
         has_new
     }
 
-    /// A step without records.
+    /// Runs a step without records.
     pub fn tick(
         &mut self,
         config: &TaskConfig,
-        state: &mut State,
+        state: &mut SharedState,
         guest: &mut dyn Guest,
         now: i64,
         advance_to: Option<i64>,
@@ -303,7 +312,7 @@ impl Stage {
     fn run(
         &mut self,
         config: &TaskConfig,
-        state: &mut State,
+        state: &mut SharedState,
         guest: &mut dyn Guest,
         now: i64,
         picks: &[Pick],
@@ -330,7 +339,11 @@ impl Stage {
             advance_to,
             tick_turn: self.turn.max(advance_to.unwrap_or(NO_TIME)),
             lineage: Lineage::new(stream_times.len() - 1),
-            looks: state.taps.iter().map(|tap| Look::new(tap, stream_times.len() - 1)).collect(),
+            tap_buffers: state
+                .taps
+                .iter()
+                .map(|tap| TapBuffer::new(tap, stream_times.len() - 1))
+                .collect(),
             stream_times,
             delayed_times: delayed_times.unwrap_or_default(),
             has_returned_rows: inputs.has_returned_rows(),
@@ -346,15 +359,17 @@ impl Stage {
         });
         let has_written = state.end_step(outcome.is_ok(), config.cache_bytes);
         if matches!(outcome, Err(Interrupt::Error(TaskError::Halted(_)))) {
-            step.looks.drain(..).for_each(Look::finish_halted);
+            step.tap_buffers.drain(..).for_each(TapBuffer::finish_halted);
         }
         for (&operator, counts) in config.topology.stages[self.id].operators.iter().zip(outcome?) {
             state.counts[operator] += counts;
         }
         self.turn = picks.last().map_or(step.tick_turn, |last| last.turn);
-        let Step { mut produced, dead_letters, lineage, failures, looks, key_schemas, .. } = step;
+        let Step {
+            mut produced, dead_letters, lineage, failures, tap_buffers, key_schemas, ..
+        } = step;
         state.key_schemas = key_schemas;
-        looks.into_iter().for_each(Look::finish);
+        tap_buffers.into_iter().for_each(TapBuffer::finish);
         self.paces.iter_mut().for_each(|pace| pace.note(&produced, picks, self.turn, state.round));
         produced.extend(dead_letters.into_values());
         state.has_uncommitted |= has_written

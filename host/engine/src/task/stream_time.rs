@@ -1,16 +1,16 @@
-//! A stage's stream time.
+//! Tracks a stage's stream time.
 
 use weir_pipeline::topology::{Op, StageId, StoreSpec, Topology};
 
-use super::arrival::Note;
-use super::inbox::Inputs;
-use super::timestamps::stream_time_of;
-use crate::progress::{END_OF_TIME, NO_TIME, Progress};
+use crate::input::{Inputs, Special};
+use crate::progress::Progress;
+use crate::time::{END_OF_TIME, NO_TIME, stream_time_of};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct StreamTime {
     pub direct: i64,
-    /// For the operators behind a cycle, whose records come later. See [`crate::operator::detour`].
+    /// The time of the operators behind a cycle, whose records come later. See
+    /// [`crate::operator::detour`].
     pub delayed: i64,
 }
 
@@ -44,7 +44,8 @@ impl StreamTime {
         running_times(self.direct, inputs, advance_to, |input| stream_time_of(time_of(input), now))
     }
 
-    /// The same for the delayed time, which only inputs of at least that depth move.
+    /// Like [`Self::direct_times`], for the delayed time, which only inputs of at least that depth
+    /// move.
     pub fn delayed_times(
         self,
         depth: u32,
@@ -54,10 +55,10 @@ impl StreamTime {
     ) -> Vec<i64> {
         running_times(self.delayed, inputs, advance_to, |input| {
             let deep = inputs.get(input).filter(|_| inputs.depth(input) >= depth);
-            let time = deep.map_or(NO_TIME, |(arrival, row)| match arrival.notes.get(&row) {
-                Some(&Note::Time(time)) => time,
-                // Its mark follows it.
-                Some(Note::Detoured(_)) => arrival.rows.timestamps[row].min(arrival.turns[row]),
+            let time = deep.map_or(NO_TIME, |(arrival, row)| match arrival.specials.get(&row) {
+                Some(&Special::Time(time)) => time,
+                // A mark with the stream time follows such a row.
+                Some(Special::Detoured(_)) => arrival.rows.timestamps[row].min(arrival.turns[row]),
                 _ => arrival.time(row),
             });
             stream_time_of(time, now)

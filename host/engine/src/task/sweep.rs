@@ -12,14 +12,15 @@ use crate::store::{KeyRange, StoreError};
 const VISITS_PER_WRITE: usize = 3;
 const SMALLEST_VISIT: usize = 64;
 
+/// Walks round one store a little at each step, and deletes the entries that have expired.
 #[derive(Default)]
-pub(super) struct Sweep {
+pub(super) struct ExpirySweep {
     cursor: Vec<u8>,
     visits_owed: usize,
 }
 
-impl Sweep {
-    /// Call at the end of a step.
+impl ExpirySweep {
+    /// Visits entries in proportion to the step's writes. Call it at the end of a step.
     pub fn run(
         &mut self,
         spec: &StoreSpec,
@@ -29,7 +30,8 @@ impl Sweep {
         if spec.ttl.is_none() && !matches!(spec.kind, StoreKind::Versioned { .. }) {
             return Ok(());
         }
-        // The one is for tables that are no longer written while time goes on.
+        // Each step adds one visit, so that a table is still swept when time goes on and nothing
+        // writes to it.
         self.visits_owed += 1 + VISITS_PER_WRITE * store.writes();
         if self.visits_owed < SMALLEST_VISIT {
             return Ok(());

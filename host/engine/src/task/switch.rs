@@ -5,28 +5,32 @@ use std::collections::BTreeMap;
 
 use weir_pipeline::topology::Topology;
 
-use super::queue::Queue;
-use super::sweep::Sweep;
-use super::{Stores, Task, TaskConfig};
+use super::Task;
+use super::stage::Stage;
+use super::sweep::ExpirySweep;
+use crate::config::{Stores, TaskConfig};
 use crate::counters::Counts;
 use crate::failure::TaskError;
+use crate::input::Queue;
 use crate::progress::Progress;
 use crate::state::Overlay;
 
 /// The caches and queues that a switch had no more use for. Dropping them takes time.
 pub struct Leftovers {
-    _stores: Vec<(Overlay, Sweep)>,
+    _stores: Vec<(Overlay, ExpirySweep)>,
     _queues: Vec<Queue>,
 }
 
 impl Task {
+    /// Returns the number of the deployment that the task runs.
     pub fn deployment(&self) -> u64 {
         self.config.topology.deployment
     }
 
-    /// Call right after [`Self::prepare_commit`]. Commits on their way keep the old topology's
-    /// ids. An input that is new has no position yet. `stores` serves the spaces that are new or
-    /// global. The next step needs a guest for the new topology.
+    /// Moves the task to the deployment in `config`. Call right after [`Self::prepare_commit`].
+    /// Commits on their way keep the old topology's ids. An input that is new has no position yet.
+    /// `stores` serves the spaces that are new or global. The next step needs a guest for the new
+    /// topology.
     pub fn switch(&mut self, config: TaskConfig, stores: Stores) -> Result<Leftovers, TaskError> {
         let old = self.config.topology.clone();
         let new = config.topology.clone();
@@ -54,16 +58,17 @@ impl Task {
         let mut left: Vec<_> = overlays.drain(..).zip(sweeps.drain(..)).map(Some).collect();
         let place = |(id, opened): (usize, Option<Overlay>)| match opened {
             Some(mut overlay) => {
-                // It had no part in the commits on their way, but will hear of their ends.
+                // A new store had no part in the commits on their way, but `committed` will be
+                // called for each.
                 (0..self.commits_in_flight).for_each(|_| drop(overlay.prepare_commit(id, false)));
-                Some((overlay, Sweep::default()))
+                Some((overlay, ExpirySweep::default()))
             }
             None => left[old_ids[&new.stores[id].name]].take(),
         };
         (*overlays, *sweeps) = opened.into_iter().enumerate().filter_map(place).unzip();
 
         let mut queues: Vec<_> = self.stages.drain(..).flat_map(|stage| stage.queues).collect();
-        self.stages = config.stages(&progress);
+        self.stages = Stage::all(&config, &progress);
         for stage in &mut self.stages {
             for queue in &mut stage.queues {
                 let is_global = config.partition.is_none();
@@ -84,7 +89,8 @@ impl Task {
     }
 }
 
-/// Only global tables can share a topic, and each then has a queue of its own.
+/// Returns the names by which a queue is recognized in another deployment. Only global tables can
+/// share a topic, and each then has a queue of its own.
 fn identity<'a>(
     queue: &Queue,
     topology: &'a Topology,

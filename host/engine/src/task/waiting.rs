@@ -4,6 +4,7 @@ use weir_pipeline::topology::{Op, OperatorId, TopicId, Topology};
 
 use super::Task;
 use super::pace::Pace;
+use crate::input::Queue;
 use crate::survey::Survey;
 
 /// A record that cannot be taken, since an earlier one may still come.
@@ -13,19 +14,21 @@ pub struct Wait {
     pub node: String,
     /// The input that may bring the earlier record.
     pub topic: TopicId,
-    /// The task that has yet to read it.
+    /// The task that has yet to read that earlier record.
     pub held_by: u32,
-    /// By the wall clock.
+    /// When the wait began, in wall-clock milliseconds.
     pub since: i64,
 }
 
 impl Task {
-    /// Tells that the survey of `round` has not begun yet. Call it between fetching and pushing.
+    /// Tells the task that the survey of `round` has not begun yet. Call it between fetching and
+    /// pushing.
     pub fn set_next_round(&mut self, round: u64) {
         self.state.round = round;
     }
 
-    /// Surveys must come in the order of their rounds, but any may be left out.
+    /// Gives the task a survey, which may let waiting records pass. Surveys must come in the order
+    /// of their rounds, but any may be left out.
     pub fn hear(&mut self, survey: &Survey) {
         if survey.deployment != self.deployment() {
             return;
@@ -43,7 +46,8 @@ impl Task {
         self.follow_drain(survey);
     }
 
-    /// If it needs surveys: one of this round or later, and then one whenever a task has committed.
+    /// Returns a round if the task needs surveys: one of that round or later, and then one whenever
+    /// a task has committed.
     pub fn wanted_survey(&self) -> Option<u64> {
         let waiting = self
             .stages
@@ -56,10 +60,11 @@ impl Task {
         records.chain(follows_commits.then_some(0)).chain(drain).max()
     }
 
+    /// Returns an entry for each input that keeps a record waiting.
     pub fn waits(&self) -> Vec<Wait> {
         let topology = &*self.config.topology;
         let own = self.config.partition.unwrap_or(0);
-        let wait = |queue: &super::Queue| {
+        let wait = |queue: &Queue| {
             Some(Wait {
                 since: queue.awaited_since?,
                 node: topology.operators[first_stateful(topology, queue.reader)].node.clone(),

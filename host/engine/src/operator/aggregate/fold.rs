@@ -2,8 +2,8 @@
 
 use weir_pipeline::topology::{Aggregate, Format, FunctionId};
 
-use super::plan::{Plan, Slot};
-use super::{Input, Results};
+use super::plan::{RunPlan, Slot};
+use super::{AggregateInput, Results};
 use crate::batch::{Batch, Row};
 use crate::call::{self, Fields, accumulator};
 use crate::column::Column;
@@ -12,9 +12,11 @@ use crate::format;
 use crate::guest::{Call, FoldOp, Folded, Host, Trap, TrapKind};
 use crate::operator::closing::CURSOR_BYTES_PER_KEY_BYTE;
 use crate::pack::Malformed;
-use crate::state::{Stored, table};
+use crate::state::table;
 use crate::step::Context;
+use crate::stored::Stored;
 
+/// How the attempt to fold one run of rows has ended.
 pub(super) enum Outcome {
     Done,
     /// The plan holds only up to this row.
@@ -37,8 +39,8 @@ fn failed(row: usize, message: String) -> Outcome {
 pub(super) fn execute(
     ctx: &mut Context<'_, '_>,
     spec: &Aggregate,
-    input: &Input,
-    mut plan: Plan,
+    input: &AggregateInput,
+    mut plan: RunPlan,
     results: &mut Results,
 ) -> Result<Outcome, Interrupt> {
     let function = accumulator::owner(ctx.topology, spec.store);
@@ -80,7 +82,7 @@ pub(super) fn execute(
 }
 
 /// A row that stands for a slot, without a value.
-fn slot_row<'a>(input: &'a Input, slot: &Slot) -> Row<'a> {
+fn slot_row<'a>(input: &'a AggregateInput, slot: &Slot) -> Row<'a> {
     Row {
         value: None,
         window: slot.window,
@@ -92,8 +94,8 @@ fn slot_row<'a>(input: &'a Input, slot: &Slot) -> Row<'a> {
 fn migrate(
     ctx: &mut Context<'_, '_>,
     function: FunctionId,
-    input: &Input,
-    plan: &mut Plan,
+    input: &AggregateInput,
+    plan: &mut RunPlan,
 ) -> Result<Option<Outcome>, Interrupt> {
     let versions: Vec<_> = plan.slots.iter().map(|slot| slot.version).collect();
     let rows = || {
@@ -118,8 +120,8 @@ fn migrate(
 fn call_guest(
     ctx: &mut Context<'_, '_>,
     function: FunctionId,
-    input: &Input,
-    plan: &Plan,
+    input: &AggregateInput,
+    plan: &RunPlan,
 ) -> Result<Result<Folded, Trap>, Interrupt> {
     let rows = input.operands.slice(input.operand_range(&plan.rows));
     let keys = call::guest_keys(input.operand_key_format, &rows.keys);
@@ -152,8 +154,8 @@ fn call_guest(
 /// A fold's second input has a cell for each step.
 struct StepFields<'a> {
     fields: Fields<'a>,
-    input: &'a Input,
-    plan: &'a Plan,
+    input: &'a AggregateInput,
+    plan: &'a RunPlan,
     key_format: Format,
 }
 
@@ -171,8 +173,8 @@ impl Host for StepFields<'_> {
     }
 }
 
-/// What a guest would do for `count`. Counts are held as JSON, like any other result.
-fn count(plan: &Plan) -> Result<Folded, Malformed> {
+/// Runs the plan as a guest would for `count`. Counts are held as JSON, like any other result.
+fn count(plan: &RunPlan) -> Result<Folded, Malformed> {
     let parse = |text: &[u8]| {
         std::str::from_utf8(text).ok().and_then(|text| text.parse::<i64>().ok()).ok_or(Malformed)
     };
@@ -193,22 +195,24 @@ fn count(plan: &Plan) -> Result<Folded, Malformed> {
     Ok(Folded { states, ..Folded::default() })
 }
 
-/// Why the fold cannot stand, if it cannot.
+/// Returns why the fold's result cannot be kept, if it cannot.
 fn objection(
     ctx: &Context<'_, '_>,
     spec: &Aggregate,
-    plan: &Plan,
+    plan: &RunPlan,
     folded: &Folded,
 ) -> Option<Outcome> {
     let is_single = plan.rows.len() == 1;
-    // The plan took it that these still exist, so it is wrong for later rows that looked at them.
+    // The plan assumed that these accumulators still exist, so it is wrong for later rows that
+    // looked at them.
     let deleted_early = folded.emptied.iter().map(|&step| step as usize).find_map(|step| {
         let row = plan.step_rows[step];
         (plan.slots[plan.steps.slots[step] as usize].last_row > row).then_some(row + 1)
     });
     if let Some(failure) = &folded.failure {
         let row = plan.step_rows[failure.row as usize];
-        // Encoding comes at the end of a run, so an earlier row may have been the first to spoil it.
+        // Encoding comes at the end of a run, so an earlier row may have been the first to spoil
+        // the accumulator.
         let is_certain = is_single || plan.steps.ops[failure.row as usize] < FoldOp::Encode as u8;
         return Some(match deleted_early.filter(|&end| end <= row) {
             Some(end) => Outcome::Shorten(end),
@@ -242,8 +246,8 @@ fn objection(
 fn apply(
     ctx: &mut Context<'_, '_>,
     spec: &Aggregate,
-    input: &Input,
-    plan: &Plan,
+    input: &AggregateInput,
+    plan: &RunPlan,
     folded: &Folded,
     version: u32,
     results: &mut Results,

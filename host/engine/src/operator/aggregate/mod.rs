@@ -1,11 +1,10 @@
-//! Count, reduce, aggregate and cogroup, with or without windows.
+//! Runs count, reduce, aggregate and cogroup, with or without windows.
 //!
 //! The host plans a run of rows ([`plan`], [`windowing`]), and the guest folds that plan over
 //! accumulators that it decodes once ([`fold`]). Nothing is written until the fold has
 //! succeeded, so a run that holds a bad row is simply planned again, shorter.
 
 mod fold;
-mod index;
 mod plan;
 mod refused;
 mod sliding;
@@ -30,19 +29,19 @@ use crate::step::{Context, Failed};
 const MAX_WRITES: usize = 1 << 14;
 
 /// An aggregate's input, as its functions see it.
-struct Input {
-    /// Keyed by group.
+struct AggregateInput {
+    /// The rows, keyed by group.
     rows: Batch,
     /// Which of the node's inputs each row came by.
     sides: Vec<usize>,
-    /// For a table: by row, the value to subtract and the value to add, in turn, under the
-    /// row's original key. For a stream it is `rows`.
+    /// The values that the functions get. A table has two for each row, under the row's original
+    /// key: the one to subtract and the one to add. For a stream this is `rows`.
     operands: Batch,
     operand_key_format: Format,
     is_table: bool,
 }
 
-impl Input {
+impl AggregateInput {
     fn operand_range(&self, rows: &Range<usize>) -> Range<usize> {
         let per_row = 1 + usize::from(self.is_table);
         rows.start * per_row..rows.end * per_row
@@ -95,7 +94,7 @@ fn accept(
     spec: &Aggregate,
     rows: Batch,
     mut sides: Vec<usize>,
-) -> Result<Input, Interrupt> {
+) -> Result<AggregateInput, Interrupt> {
     let aggregates_nulls = spec.window.is_some_and(windowing::aggregates_nulls);
     let needs_value = |function| ctx.caller.guest.info(function).traits.needs_value;
     let takes_nulls = |side| aggregates_nulls && !function(spec, side).is_some_and(needs_value);
@@ -112,7 +111,7 @@ fn accept(
     dropped.remove_among(&mut sides);
     let rows = dropped.remove_from(rows);
     let Some(regrouped) = spec.regrouped else {
-        return Ok(Input {
+        return Ok(AggregateInput {
             operands: rows.clone(),
             rows,
             sides,
@@ -127,7 +126,7 @@ fn accept(
             operands.push(Row { key: change.row_key, value, ..row });
         }
     }
-    Ok(Input {
+    Ok(AggregateInput {
         rows,
         sides,
         operands: operands.finish(),
@@ -151,7 +150,7 @@ fn emit_mode(ctx: &Context<'_, '_>, spec: &Aggregate) -> Emit {
 fn fold_all(
     ctx: &mut Context<'_, '_>,
     spec: &Aggregate,
-    input: &mut Input,
+    input: &mut AggregateInput,
     results: &mut Results,
 ) -> Result<(), Interrupt> {
     let emit = emit_mode(ctx, spec);
@@ -191,7 +190,7 @@ fn fold_all(
                         fault.message,
                     )?,
                 }
-                next = next + 1;
+                next += 1;
                 span = span.div_ceil(2);
                 is_retry = false;
             }

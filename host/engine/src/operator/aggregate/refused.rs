@@ -9,13 +9,14 @@ use weir_pipeline::topology::{Aggregate, Regrouped, StoreId};
 
 use super::fold::{self, Fault, Outcome};
 use super::plan::{Emit, Planner};
-use super::{Input, Results};
+use super::{AggregateInput, Results};
 use crate::failure::Interrupt;
 use crate::pack::{Pack, packed};
-use crate::state::{Stored, windows};
+use crate::state::windows;
 use crate::step::Context;
+use crate::stored::Stored;
 
-fn note_key(input: &Input, row: usize) -> Vec<u8> {
+fn note_key(input: &AggregateInput, row: usize) -> Vec<u8> {
     let change = input.rows.row(row);
     packed(|out| {
         windows::write_key(out, change.window, &[]);
@@ -24,11 +25,11 @@ fn note_key(input: &Input, row: usize) -> Vec<u8> {
     })
 }
 
-fn has_removed(input: &Input, row: usize) -> bool {
+fn has_removed(input: &AggregateInput, row: usize) -> bool {
     !input.operands.values.is_null(2 * row)
 }
 
-fn cancel(input: &mut Input, operand: usize) {
+fn cancel(input: &mut AggregateInput, operand: usize) {
     let values = input.operands.values.iter().enumerate();
     let values = values.map(|(other, value)| value.filter(|_| other != operand)).collect();
     input.operands = std::mem::take(&mut input.operands).with_values(values);
@@ -39,7 +40,7 @@ fn cancel(input: &mut Input, operand: usize) {
 pub(super) fn screen(
     ctx: &mut Context<'_, '_>,
     notes: StoreId,
-    input: &mut Input,
+    input: &mut AggregateInput,
     rows: Range<usize>,
 ) -> Result<usize, Interrupt> {
     if ctx.stores[notes].is_known_empty() {
@@ -65,7 +66,7 @@ pub(super) fn fail(
     ctx: &mut Context<'_, '_>,
     spec: &Aggregate,
     regrouped: Regrouped,
-    input: &mut Input,
+    input: &mut AggregateInput,
     emit: Emit,
     mut fault: Fault,
     results: &mut Results,

@@ -21,7 +21,7 @@ use crate::state::windows::Segments;
 struct Existing {
     window: Window,
     slot: usize,
-    /// Of its latest record.
+    /// The timestamp of its latest record.
     timestamp: i64,
 }
 
@@ -39,7 +39,7 @@ enum Action {
 }
 
 impl Planner<'_, '_, '_> {
-    /// Returns whether the record reached any window.
+    /// Plans the record's sliding windows, and returns whether it reached any.
     pub fn plan_sliding(
         &mut self,
         segments: Segments,
@@ -90,8 +90,8 @@ impl Planner<'_, '_, '_> {
         Ok(is_in_time)
     }
 
-    /// By ascending start: the last window that ends before the record, if it is near, and all
-    /// from there to the record's right window.
+    /// Returns the windows near the record, by ascending start: the last that ends before the
+    /// record, if it is near, and all from there to the record's right window.
     fn nearby(&mut self, segments: Segments, size: i64) -> Result<Vec<Existing>, Interrupt> {
         let time = self.time();
         let mut existing = Vec::new();

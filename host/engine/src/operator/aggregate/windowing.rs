@@ -1,4 +1,4 @@
-//! Which windows a row falls in, and when they close.
+//! Decides which windows a row falls in, and when they close.
 //!
 //! ```text
 //! hopping 10, advance 5:   a@12 -> [5,15) [10,20)
@@ -13,9 +13,9 @@ use crate::failure::Interrupt;
 use crate::guest::FoldOp;
 use crate::late::{Late, Remedy};
 use crate::operator::closing::Closing;
-use crate::progress::NO_TIME;
 use crate::state::windows::{self, Segments};
 use crate::step::Context;
+use crate::time::NO_TIME;
 
 pub(super) fn aggregates_nulls(windowing: Windowing) -> bool {
     !matches!(windowing.kind, WindowKind::Sliding { .. })
@@ -54,8 +54,9 @@ impl Planner<'_, '_, '_> {
         Ok(())
     }
 
-    /// A cogroup's inputs each keep their own time, and a window closes when all have passed it.
-    /// With `emit: final` they share one, so that a silent input cannot hold results back.
+    /// Moves the time of the row's input, and returns that time. A cogroup's inputs each keep their
+    /// own time, and a window closes when all have passed it. With `emit: final` they share one, so
+    /// that a silent input cannot hold results back.
     fn observe(&mut self, windowing: Windowing) -> i64 {
         let side = self.input.sides[self.row];
         let time = self.ctx.step.time_brought_by(self.time());
@@ -101,7 +102,8 @@ impl Planner<'_, '_, '_> {
         Ok(is_in_time)
     }
 
-    /// A closed session is final: nothing merges with it.
+    /// Plans the merging of the record with the sessions near it. A closed session is final:
+    /// nothing merges with it.
     fn plan_session(
         &mut self,
         segments: Segments,
@@ -149,9 +151,9 @@ impl Planner<'_, '_, '_> {
     }
 }
 
-/// For a record at `time` that reached no window.
+/// Works out how late a record at `time` was that reached no window.
 fn lateness(windowing: Windowing, observed: i64, time: i64) -> Late {
-    // Of the windows that need no other record, the one that closes last.
+    // This is the end of the last window that the record would be in without any other record.
     let end = match windowing.kind {
         WindowKind::Hopping { size, advance } => time / advance * advance + size,
         WindowKind::Sliding { size } => time.max(size),

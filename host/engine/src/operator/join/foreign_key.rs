@@ -11,17 +11,18 @@
 use sha2::{Digest, Sha256};
 use weir_pipeline::topology::{Answer, JoinType, Resolve, StoreId, Subscribe};
 
-use super::shapes::Shapes;
-use super::{LEFT, Pairs, Version, keys_of_side, look_up};
+use super::shapes::KeyShapes;
+use super::{JoinPairs, LEFT, WantedVersion, keys_of_side, look_up};
 use crate::batch::{Batch, BatchBuilder, Row};
 use crate::column::Column;
 use crate::counters::DropReason;
 use crate::failure::Interrupt;
 use crate::operator::select;
 use crate::pack::{Malformed, Pack, Unpack, packed, prefix_end, successor};
-use crate::state::{AsOf, Stored};
+use crate::state::AsOf;
 use crate::step::{Context, WORK_LIMIT};
 use crate::store::KeyRange;
+use crate::stored::Stored;
 
 // What a subscription asks of the right side.
 const UNSUBSCRIBE: u8 = 0;
@@ -29,7 +30,7 @@ const UNSUBSCRIBE_AND_ANSWER: u8 = 1;
 const ANSWER_ALWAYS: u8 = 2;
 const ANSWER_MISS_QUIETLY: u8 = 3;
 
-/// Follows an answer's two cells.
+/// The byte that follows a quiet answer's two cells.
 const QUIET: &[u8] = &[1];
 
 // Tags of keys in the left side's store.
@@ -38,7 +39,7 @@ const HAS_RESULT: u8 = 1;
 
 // Tags of keys in the right side's store.
 const SUBSCRIBER: u8 = 0;
-/// A right update that has more subscribers to answer.
+/// Tags a right update that has more subscribers to answer.
 const UNFINISHED: u8 = 1;
 
 /// Subscriptions, answers and the left side's store all hold two cells.
@@ -51,7 +52,8 @@ fn read_two_cells(bytes: &[u8]) -> Result<[Option<&[u8]>; 2], Malformed> {
     Ok([parts.cell()?, parts.cell()?])
 }
 
-/// The store holds each left row's hash and foreign key, so neither is ever computed twice.
+/// Sends each left row's subscription to the partition of its foreign key. The store holds each
+/// left row's hash and foreign key, so neither is ever computed twice.
 pub(in crate::operator) fn subscribe(
     ctx: &mut Context<'_, '_>,
     spec: &Subscribe,
@@ -133,9 +135,10 @@ pub(in crate::operator) fn answer(
         resume(ctx, spec, &mut out)?;
     }
     let (rights, _) =
-        look_up(ctx, spec.right, rows, &keys_of_side(rows, sides, LEFT), Version::Latest)?;
+        look_up(ctx, spec.right, rows, &keys_of_side(rows, sides, LEFT), WantedVersion::Latest)?;
     // Either side may come first.
-    let mut shapes = [Shapes::of_table(ctx, spec.right), Shapes::new(spec.store, &[SUBSCRIBER])];
+    let mut shapes =
+        [KeyShapes::of_table(ctx, spec.right), KeyShapes::new(spec.store, &[SUBSCRIBER])];
     for (index, (row, &side)) in rows.rows().zip(sides).enumerate() {
         let is_new = match side {
             LEFT => row.value.is_some_and(|it| it >= &[ANSWER_ALWAYS][..]),
@@ -192,7 +195,8 @@ fn take_subscription(
     Ok(())
 }
 
-/// Answers those from `cursor` on. What one step cannot do is left in the store.
+/// Answers a right row's subscribers from `cursor` on. What one step cannot do is left in the
+/// store.
 fn answer_subscribers(
     ctx: &mut Context<'_, '_>,
     store: StoreId,
@@ -254,7 +258,7 @@ fn resume(
     let key = Unpack(&store_key[1..]).terminated()?;
     let update = Row::timed(Some(&key), None, cursor.timestamp, ctx.after(0));
     let rows: Batch = std::iter::once(update).collect();
-    let (right, _) = look_up(ctx, spec.right, &rows, &rows.keys, Version::Latest)?;
+    let (right, _) = look_up(ctx, spec.right, &rows, &rows.keys, WantedVersion::Latest)?;
     answer_subscribers(
         ctx,
         spec.store,
@@ -269,12 +273,12 @@ pub(in crate::operator) fn resolve(
     spec: &Resolve,
     rows: Batch,
 ) -> Result<Batch, Interrupt> {
-    let (lefts, failed) = look_up(ctx, spec.left, &rows, &rows.keys, Version::Latest)?;
+    let (lefts, failed) = look_up(ctx, spec.left, &rows, &rows.keys, WantedVersion::Latest)?;
     let is_inner = spec.joiner.join_type == JoinType::Inner;
     let [subscribed, results] = [SUBSCRIBED, HAS_RESULT].map(|tag| left_store_keys(tag, &rows));
     let wanted = subscribed.iter().chain(results.iter().filter(|_| is_inner));
     ctx.stores[spec.subscribed].prefetch(wanted.flatten())?;
-    let mut pairs = Pairs::default();
+    let mut pairs = JoinPairs::default();
     for (index, row) in rows.rows().enumerate().filter(|(index, _)| !failed.has(*index)) {
         let mut answer = Unpack(row.value.unwrap_or_default());
         let hash = answer.cell()?;

@@ -2,8 +2,8 @@
 
 use weir_pipeline::topology::{JoinType, LookupJoin, StoreId};
 
-use super::shapes::Shapes;
-use super::{Version, look_up};
+use super::shapes::KeyShapes;
+use super::{WantedVersion, look_up};
 use crate::batch::{Batch, BatchBuilder};
 use crate::counters::DropReason;
 use crate::failure::Interrupt;
@@ -35,8 +35,8 @@ pub(in crate::operator) fn run(
             .map(|(keys, failed)| (keys.into(), failed))?,
         None => (rows.keys.clone(), Default::default()),
     };
-    let (found, failed) = look_up(ctx, spec.table, &rows, &keys, Version::AtRowTime)?;
-    let mut shapes = Shapes::of_table(ctx, spec.table);
+    let (found, failed) = look_up(ctx, spec.table, &rows, &keys, WantedVersion::AtRowTime)?;
+    let mut shapes = KeyShapes::of_table(ctx, spec.table);
     for row in 0..rows.len() {
         let missed = keys.get(row).filter(|_| found.values.is_null(row));
         if failed.has(row)

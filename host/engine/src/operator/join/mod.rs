@@ -16,25 +16,26 @@ use crate::format;
 use crate::guest::{self, Checked, RowFailure};
 use crate::state::{self, AsOf};
 use crate::step::{Context, Failed};
+use crate::stored::Stored;
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
 
 /// The rows that a join will emit. A pair with neither side is a tombstone.
 #[derive(Default)]
-struct Pairs {
-    /// With the left values.
+struct JoinPairs {
+    /// The rows, with the left side's values.
     rows: BatchBuilder,
     rights: Column,
 }
 
-impl Pairs {
+impl JoinPairs {
     fn push(&mut self, row: Row<'_>, left: Option<&[u8]>, right: Option<&[u8]>) {
         self.rows.push(Row { value: left, ..row });
         self.rights.push(right);
     }
 
-    /// For a row that came by `side`.
+    /// Adds the pair of a row that came by `side` and the other side's value.
     fn push_from(&mut self, side: usize, row: Row<'_>, other: Option<&[u8]>) {
         if side == LEFT {
             self.push(row, row.value, other)
@@ -96,7 +97,7 @@ fn call_joiner(
     })
 }
 
-/// `{"left": ..., "right": ...}`
+/// Joins without a function, to `{"left": ..., "right": ...}`.
 fn side_by_side(
     ctx: &Context<'_, '_>,
     joiner: Joiner,
@@ -128,21 +129,22 @@ fn side_by_side(
     joined
 }
 
+/// Which version of a table's row a join looks up.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Version {
+enum WantedVersion {
     Latest,
-    /// In a versioned table, the one that was current at the row's timestamp.
+    /// The version that was current at the row's timestamp, if the table is versioned.
     AtRowTime,
 }
 
-/// For each of `rows`, the value and timestamp that its entry in `keys` had in a table when the
-/// row came. The value is null where there was none, and for a null key.
+/// Looks up `keys` in a table, each as of the moment when its row in `rows` came. The value is null
+/// where there was none, and for a null key.
 fn look_up(
     ctx: &mut Context<'_, '_>,
     table: StoreId,
     rows: &Batch,
     keys: &Column,
-    version: Version,
+    version: WantedVersion,
 ) -> Result<(Batch, Failed), Interrupt> {
     let spec = ctx.store_spec(table);
     if !matches!(spec.kind, StoreKind::Versioned { .. }) {
@@ -156,9 +158,11 @@ fn look_up(
         let older;
         let stored = match (key, spec.kind) {
             (None, _) => None,
-            (Some(key), StoreKind::Versioned { history }) if version == Version::AtRowTime => {
+            (Some(key), StoreKind::Versioned { history })
+                if version == WantedVersion::AtRowTime =>
+            {
                 older = state::table::version_at(store, history, key, row.timestamp, as_of)?;
-                older.as_ref().map(|(value, timestamp)| state::Stored::new(*timestamp, value))
+                older.as_ref().map(|(value, timestamp)| Stored::new(*timestamp, value))
             }
             (Some(key), _) => {
                 let stored = store.get_as_of(&state::table::row_key(spec, key), as_of)?;

@@ -13,15 +13,15 @@ use crate::text::excerpt;
 
 const OBJECT: &[u8] = b"{\"";
 
-/// The keys that follow `prefix` in a store, for the length of one step.
-pub(super) struct Shapes {
+/// Remembers, for one step, what shapes of keys follow `prefix` in a store.
+pub(super) struct KeyShapes {
     store: StoreId,
     prefix: Vec<u8>,
-    /// Whether it has shown a key that is no object, and one that is.
+    /// Whether the store has shown a key that is no object, and one that is.
     seen: [bool; 2],
 }
 
-impl Shapes {
+impl KeyShapes {
     pub fn new(store: StoreId, prefix: &[u8]) -> Self {
         Self { store, prefix: prefix.to_vec(), seen: [false; 2] }
     }

@@ -2,8 +2,8 @@
 
 use weir_pipeline::topology::{JoinType, StoreId, TableJoin};
 
-use super::shapes::Shapes;
-use super::{LEFT, Pairs, RIGHT, Version, keys_of_side, look_up};
+use super::shapes::KeyShapes;
+use super::{JoinPairs, LEFT, RIGHT, WantedVersion, keys_of_side, look_up};
 use crate::batch::{Batch, Row};
 use crate::counters::DropReason;
 use crate::failure::Interrupt;
@@ -18,16 +18,16 @@ pub(in crate::operator) fn run(
 ) -> Result<Batch, Interrupt> {
     let stores = [spec.left, spec.right];
     let others = [
-        look_up(ctx, spec.right, rows, &keys_of_side(rows, sides, LEFT), Version::Latest)?,
-        look_up(ctx, spec.left, rows, &keys_of_side(rows, sides, RIGHT), Version::Latest)?,
+        look_up(ctx, spec.right, rows, &keys_of_side(rows, sides, LEFT), WantedVersion::Latest)?,
+        look_up(ctx, spec.left, rows, &keys_of_side(rows, sides, RIGHT), WantedVersion::Latest)?,
     ];
     let stands_alone = |side| match spec.joiner.join_type {
         JoinType::Inner => false,
         JoinType::Left => side == LEFT,
         JoinType::Outer => true,
     };
-    let mut shapes = [spec.right, spec.left].map(|table| Shapes::of_table(ctx, table));
-    let mut pairs = Pairs::default();
+    let mut shapes = [spec.right, spec.left].map(|table| KeyShapes::of_table(ctx, table));
+    let mut pairs = JoinPairs::default();
     for (index, (row, &side)) in rows.rows().zip(sides).enumerate() {
         let (found, failed) = &others[side];
         let other = found.row(index);

@@ -7,8 +7,8 @@ use weir_pipeline::topology::StoreId;
 
 use crate::batch::Row;
 use crate::failure::Interrupt;
-use crate::state::Stored;
 use crate::step::Context;
+use crate::stored::Stored;
 
 /// Whether a later update from another partition came first. If not, this one is now the last.
 pub(super) fn is_overtaken(

@@ -3,33 +3,35 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::Run;
-use super::events::{Event, Kind};
-use super::stores::{self, Access, Write};
-use super::timers::{self, Time};
+use super::ProcessorRun;
+use super::events::{EventKind, ProcessorEvent};
+use super::stores::{self, StoreAccess, StoreWrite};
+use super::timers::{self, TimeDomain};
 use crate::batch::{Batch, Row};
 use crate::call;
 use crate::failure::Interrupt;
 use crate::guest::{Effects, Emitted, TimerChanges, Trap};
 use crate::operator::stateless::push_children;
-use crate::progress::END_OF_TIME;
-use crate::state::{Stored, table};
+use crate::state::table;
 use crate::step::Context;
+use crate::stored::Stored;
+use crate::time::END_OF_TIME;
 
+/// The effects of one call, once they are known to be well formed.
 pub(super) struct Reported {
     done: usize,
     failure: Option<String>,
     output: Emitted,
-    writes: Vec<Write>,
+    writes: Vec<StoreWrite>,
     timers: TimerChanges,
     valid_until: i64,
 }
 
 /// A timer's identity, and when it is now due.
-type TimerChange = (Vec<u8>, Option<(Time, i64)>);
+type TimerChange = (Vec<u8>, Option<(TimeDomain, i64)>);
 
 impl Reported {
-    pub fn check(effects: Effects, mut access: Access<'_>, ports: u32) -> Result<Self, Trap> {
+    pub fn check(effects: Effects, mut access: StoreAccess<'_>, ports: u32) -> Result<Self, Trap> {
         let Effects { done, failure, output, unsent, timers } = effects;
         let events = access.fields.rows.len();
         let done = done as usize;
@@ -77,17 +79,19 @@ struct Parts {
     timers: Range<usize>,
 }
 
-impl Run<'_> {
-    /// Returns how many events are now behind the run: at least one.
+impl ProcessorRun<'_> {
+    /// Keeps the effects of the events that ran in the right order. Returns how many events are now
+    /// done: at least one.
     pub(super) fn apply(
         &mut self,
         ctx: &mut Context<'_, '_>,
-        events: &[Event],
+        events: &[ProcessorEvent],
         rows: &Batch,
         mut reported: Reported,
     ) -> Result<usize, Interrupt> {
         let mut changed = HashSet::new();
-        // It may be a timer that has since moved on, which only costs an extra call.
+        // The earliest timer set in this call may have moved on since, which only costs an extra
+        // call.
         let mut earliest_set = i64::MAX;
         let reached = reported.done + usize::from(reported.failure.is_some());
         for (index, event) in events[..reached].iter().enumerate() {
@@ -98,7 +102,8 @@ impl Run<'_> {
             {
                 return Ok(index);
             }
-            if matches!(&event.kind, Kind::Timer { identity, .. } if changed.contains(identity)) {
+            if matches!(&event.kind, EventKind::Timer { identity, .. } if changed.contains(identity))
+            {
                 let was_skipped = index < reported.done
                     && parts.outputs.is_empty()
                     && parts.writes.is_empty()
@@ -122,7 +127,7 @@ impl Run<'_> {
             self.write(ctx, event, rows.timestamps[index], &reported.writes[parts.writes]);
             for (identity, due) in timers {
                 self.timers.set(ctx, &identity, due, event.place)?;
-                if let Some((Time::Stream, at)) = due {
+                if let Some((TimeDomain::Stream, at)) = due {
                     earliest_set = earliest_set.min(at);
                 }
                 changed.insert(identity);
@@ -135,7 +140,7 @@ impl Run<'_> {
     fn accept(
         &mut self,
         ctx: &Context<'_, '_>,
-        event: &Event,
+        event: &ProcessorEvent,
         row: Row<'_>,
         reported: &Reported,
         parts: &Parts,
@@ -152,7 +157,8 @@ impl Run<'_> {
             .map(|change| timer_change(ctx, event, &reported.timers, change))
             .collect::<Result<_, _>>()?;
         // The name that stands in a timer's row is no value to pass on.
-        let parent = Row { value: row.value.filter(|_| matches!(event.kind, Kind::Row(_))), ..row };
+        let parent =
+            Row { value: row.value.filter(|_| matches!(event.kind, EventKind::Row(_))), ..row };
         push_children(
             ctx,
             &mut self.out,
@@ -170,9 +176,15 @@ impl Run<'_> {
         Ok(timers)
     }
 
-    fn write(&self, ctx: &mut Context<'_, '_>, event: &Event, timestamp: i64, writes: &[Write]) {
+    fn write(
+        &self,
+        ctx: &mut Context<'_, '_>,
+        event: &ProcessorEvent,
+        timestamp: i64,
+        writes: &[StoreWrite],
+    ) {
         let version = ctx.caller.guest.info(self.spec.function).state_version;
-        for Write { store, key, value, .. } in writes {
+        for StoreWrite { store, key, value, .. } in writes {
             let spec = ctx.store_spec(*store);
             let stored = value.as_ref().map(|value| Stored {
                 version,
@@ -185,7 +197,7 @@ impl Run<'_> {
     pub(super) fn fail(
         &mut self,
         ctx: &mut Context<'_, '_>,
-        event: &Event,
+        event: &ProcessorEvent,
         row: Row<'_>,
         message: String,
     ) -> Result<(), Interrupt> {
@@ -193,16 +205,16 @@ impl Run<'_> {
         self.pass(ctx, event)
     }
 
-    /// Puts an event behind the run.
-    fn pass(&mut self, ctx: &mut Context<'_, '_>, event: &Event) -> Result<(), Interrupt> {
+    /// Marks an event as done.
+    fn pass(&mut self, ctx: &mut Context<'_, '_>, event: &ProcessorEvent) -> Result<(), Interrupt> {
         self.input = event.place.input;
         match &event.kind {
-            Kind::Row(row) => self.next_row = row + 1,
-            Kind::Timer { identity, .. } => {
+            EventKind::Row(row) => self.next_row = row + 1,
+            EventKind::Timer { identity, .. } => {
                 self.timers_fired += 1;
                 self.timers.set(ctx, identity, None, event.place)?;
             }
-            &Kind::Schedule { index, time } => self.timers.punctuated(index, time),
+            &EventKind::Schedule { index, time } => self.timers.punctuated(index, time),
         }
         Ok(())
     }
@@ -210,17 +222,17 @@ impl Run<'_> {
 
 fn timer_change(
     ctx: &Context<'_, '_>,
-    event: &Event,
+    event: &ProcessorEvent,
     changes: &TimerChanges,
     change: usize,
 ) -> Result<TimerChange, String> {
     let key = stores::wire_key(ctx.input_shape(0).key, changes.keys.get(change))?;
     let identity = timers::identity(&key, changes.names.get(change).unwrap_or_default());
     ctx.check_size("timer's key and name", identity.len())?;
-    let due = Time::from_number(changes.ops[change])
+    let due = TimeDomain::from_number(changes.ops[change])
         .map(|time| (time, changes.at[change].clamp(0, END_OF_TIME)));
     match (&event.kind, due) {
-        (Kind::Timer { time, at, .. }, Some((new_time, new_at)))
+        (EventKind::Timer { time, at, .. }, Some((new_time, new_at)))
             if *time == new_time && new_at <= *at =>
         {
             Err(format!("a timer firing at {at} set one for {new_at}, but may only set later ones"))

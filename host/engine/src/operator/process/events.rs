@@ -1,50 +1,52 @@
 //! Lays out a processor's next call: its rows, among the timers and schedules known to be due.
 
-use super::Run;
-use super::timers::{self, Time};
+use super::ProcessorRun;
+use super::timers::{self, TimeDomain};
 use crate::batch::{Batch, BatchBuilder, Row};
 use crate::failure::Interrupt;
 use crate::lineage::Place;
-use crate::progress::NO_TIME;
 use crate::state::AsOf;
 use crate::step::Context;
+use crate::time::NO_TIME;
 
-pub(super) enum Kind {
+/// What a processor is called for: a row by its index, a timer, or a punctuation.
+pub(super) enum EventKind {
     Row(usize),
-    Timer { time: Time, at: i64, identity: Vec<u8> },
+    Timer { time: TimeDomain, at: i64, identity: Vec<u8> },
     Schedule { index: usize, time: i64 },
 }
 
-pub(super) struct Event {
-    pub kind: Kind,
+/// One thing that a processor is to handle, and when in the step it happens.
+pub(super) struct ProcessorEvent {
+    pub kind: EventKind,
     pub place: Place,
     pub stream_time: i64,
     /// A stream-time timer that is due by this must fire first.
     pub fence: i64,
 }
 
-impl Event {
+impl ProcessorEvent {
     pub fn number(&self) -> u8 {
         match self.kind {
-            Kind::Row(_) => 0,
-            Kind::Timer { .. } => 1,
-            Kind::Schedule { .. } => 2,
+            EventKind::Row(_) => 0,
+            EventKind::Timer { .. } => 1,
+            EventKind::Schedule { .. } => 2,
         }
     }
 }
 
-impl Run<'_> {
-    /// At most `limit`, and none once the step's work is done.
-    pub(super) fn next_events(&self, ctx: &Context<'_, '_>, limit: usize) -> Vec<Event> {
+impl ProcessorRun<'_> {
+    /// Returns the next events: at most `limit`, and none once the step's work is done.
+    pub(super) fn next_events(&self, ctx: &Context<'_, '_>, limit: usize) -> Vec<ProcessorEvent> {
         let mut events = Vec::new();
         let mut next_due = self.timers.next_due.clone();
-        let timed = |kind, input, fence| Event {
+        let timed = |kind, input, fence| ProcessorEvent {
             kind,
             place: ctx.after(input),
             stream_time: ctx.step.stream_time(input),
             fence,
         };
-        let timer = |time, (at, identity): &(i64, Vec<u8>)| Kind::Timer {
+        let timer = |time, (at, identity): &(i64, Vec<u8>)| EventKind::Timer {
             time,
             at: *at,
             identity: identity.clone(),
@@ -58,11 +60,11 @@ impl Run<'_> {
                     .wall
                     .iter()
                     .take(limit)
-                    .map(|due| timed(timer(Time::Wall, due), 0, fence)),
+                    .map(|due| timed(timer(TimeDomain::Wall, due), 0, fence)),
             );
             let schedules = self.timers.take_due(&mut next_due, true, now).into_iter();
             events.extend(
-                schedules.map(|index| timed(Kind::Schedule { index, time: now }, 0, fence)),
+                schedules.map(|index| timed(EventKind::Schedule { index, time: now }, 0, fence)),
             );
         }
         let mut stream_timers = self.timers.stream.iter().peekable();
@@ -73,8 +75,8 @@ impl Run<'_> {
             while events.len() < limit
                 && self.rows.places.get(row).is_some_and(|place| place.input == input)
             {
-                events.push(Event {
-                    kind: Kind::Row(row),
+                events.push(ProcessorEvent {
+                    kind: EventKind::Row(row),
                     place: self.rows.places[row],
                     stream_time: time,
                     fence: before,
@@ -84,7 +86,7 @@ impl Run<'_> {
             while events.len() < limit
                 && let Some(due) = stream_timers.next_if(|(at, _)| *at <= time)
             {
-                events.push(timed(timer(Time::Stream, due), input, due.0));
+                events.push(timed(timer(TimeDomain::Stream, due), input, due.0));
             }
             if events.len() >= limit {
                 break;
@@ -92,7 +94,7 @@ impl Run<'_> {
             if !self.timers.stream.has_unread() {
                 let schedules = self.timers.take_due(&mut next_due, false, time).into_iter();
                 events.extend(
-                    schedules.map(|index| timed(Kind::Schedule { index, time }, input, time)),
+                    schedules.map(|index| timed(EventKind::Schedule { index, time }, input, time)),
                 );
             }
         }
@@ -103,8 +105,8 @@ impl Run<'_> {
 
     /// A call sees each store as of its first event, so it ends before a table changes, or
     /// before something that it wrote itself could expire.
-    fn keep_one_view(&self, ctx: &Context<'_, '_>, events: &mut Vec<Event>) {
-        let Some(&Event { place, stream_time, .. }) = events.first() else { return };
+    fn keep_one_view(&self, ctx: &Context<'_, '_>, events: &mut Vec<ProcessorEvent>) {
+        let Some(&ProcessorEvent { place, stream_time, .. }) = events.first() else { return };
         let lineage = &ctx.step.lineage;
         for &store in &self.spec.stores {
             let spec = ctx.store_spec(store);
@@ -122,17 +124,17 @@ impl Run<'_> {
         }
     }
 
-    /// A timer's or schedule's value is its name.
-    pub(super) fn as_rows(&self, events: &[Event]) -> Result<Batch, Interrupt> {
+    /// Returns a row for each event. A timer's or schedule's value is its name.
+    pub(super) fn as_rows(&self, events: &[ProcessorEvent]) -> Result<Batch, Interrupt> {
         let mut rows = BatchBuilder::default();
         for event in events {
             match &event.kind {
-                &Kind::Row(row) => rows.push(self.rows.row(row)),
-                Kind::Timer { at, identity, .. } => {
+                &EventKind::Row(row) => rows.push(self.rows.row(row)),
+                EventKind::Timer { at, identity, .. } => {
                     let (key, name) = timers::key_and_name(identity)?;
                     rows.push(Row::timed(Some(&key), Some(name), *at, event.place));
                 }
-                &Kind::Schedule { index, time } => {
+                &EventKind::Schedule { index, time } => {
                     rows.push(Row::timed(
                         None,
                         Some(self.timers.schedules[index].name.as_bytes()),

@@ -6,14 +6,14 @@
 
 mod effects;
 mod events;
-mod outdated;
+mod old_versions;
 mod stores;
 mod timers;
 
 use effects::Reported;
-use events::{Event, Kind};
-use outdated::Outdated;
-use stores::Access;
+use events::{EventKind, ProcessorEvent};
+use old_versions::OldVersions;
+use stores::StoreAccess;
 use timers::Timers;
 pub(crate) use timers::{recheck_schedules, wall_deadline};
 use weir_pipeline::topology::Process;
@@ -26,11 +26,12 @@ use crate::guest::{Call, Events, Trap, TrapKind};
 use crate::state::AsOf;
 use crate::step::{Context, WORK_LIMIT};
 
-struct Run<'r> {
+/// A processor's work in one step.
+struct ProcessorRun<'r> {
     spec: &'r Process,
     rows: Batch,
     timers: Timers,
-    outdated: Outdated,
+    old_versions: OldVersions,
     /// The input whose timers may still be due, and the first row not yet done.
     input: u32,
     next_row: usize,
@@ -47,11 +48,11 @@ pub(super) fn run(
     let rows = ctx.rows_for(spec.function, rows);
     let schedules = ctx.caller.guest.info(spec.function).schedules.clone();
     let timers = Timers::open(ctx, spec.timers, schedules)?;
-    let mut run = Run {
+    let mut run = ProcessorRun {
         spec,
         rows,
         timers,
-        outdated: Outdated::default(),
+        old_versions: OldVersions::default(),
         input: 0,
         next_row: 0,
         timers_fired: 0,
@@ -64,8 +65,8 @@ pub(super) fn run(
     Ok(Emission { rows: run.out.finish(), ports })
 }
 
-impl Run<'_> {
-    /// Returns whether timers are left for a later step.
+impl ProcessorRun<'_> {
+    /// Handles the step's events, and returns whether timers are left for a later step.
     fn all_events(&mut self, ctx: &mut Context<'_, '_>) -> Result<bool, Interrupt> {
         // `singles` more events go one to a call, since one of them traps.
         let mut span = self.rows.len() + 64;
@@ -76,7 +77,7 @@ impl Run<'_> {
             let mut firings = events
                 .iter()
                 .enumerate()
-                .filter(|(_, event)| matches!(event.kind, Kind::Timer { .. }));
+                .filter(|(_, event)| matches!(event.kind, EventKind::Timer { .. }));
             if let Some((too_many, _)) = firings.nth(WORK_LIMIT - self.timers_fired) {
                 ctx.split()?;
                 events.truncate(too_many);
@@ -104,17 +105,18 @@ impl Run<'_> {
         }
     }
 
-    /// Leaves the stores as they were.
+    /// Calls the processor, again if it met rows that needed `migrate`. Leaves the stores as they
+    /// were.
     fn call(
         &mut self,
         ctx: &mut Context<'_, '_>,
-        events: &[Event],
+        events: &[ProcessorEvent],
         rows: &Batch,
     ) -> Result<Result<Reported, Trap>, Interrupt> {
-        self.outdated.shrink();
+        self.old_versions.shrink();
         loop {
             let outcome = self.call_once(ctx, events, rows)?;
-            if !self.outdated.migrate(&mut ctx.caller, events[0].place)? {
+            if !self.old_versions.migrate(&mut ctx.caller, events[0].place)? {
                 return ctx.caller.screen(outcome);
             }
         }
@@ -123,7 +125,7 @@ impl Run<'_> {
     fn call_once(
         &mut self,
         ctx: &mut Context<'_, '_>,
-        events: &[Event],
+        events: &[ProcessorEvent],
         rows: &Batch,
     ) -> Result<Result<Reported, Trap>, Interrupt> {
         let version_of = |function| ctx.caller.guest.info(function).state_version;
@@ -140,7 +142,7 @@ impl Run<'_> {
         let writes_before: Vec<_> =
             stores.iter().map(|&(store, _)| (store, ctx.stores[store].writes())).collect();
         let keys = call::guest_keys(ctx.input_shape(0).key, &rows.keys);
-        let mut access = Access {
+        let mut access = StoreAccess {
             fields: Fields {
                 rows,
                 keys: &keys,
@@ -148,7 +150,7 @@ impl Run<'_> {
                 topology: ctx.topology,
             },
             overlays: ctx.stores,
-            outdated: &mut self.outdated,
+            old_versions: &mut self.old_versions,
             owner: ctx.id,
             stores: &stores,
             version,
@@ -158,7 +160,7 @@ impl Run<'_> {
             valid_until: i64::MAX,
             store_error: None,
         };
-        let kinds: Vec<_> = events.iter().map(Event::number).collect();
+        let kinds: Vec<_> = events.iter().map(ProcessorEvent::number).collect();
         let (stream_times, fences): (Vec<_>, Vec<_>) =
             events.iter().map(|event| (event.stream_time, event.fence)).unzip();
         let call = Call {

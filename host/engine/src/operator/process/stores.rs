@@ -2,44 +2,48 @@
 
 use weir_pipeline::topology::{Format, OperatorId, StoreId, StoreSpec, Topology};
 
-use super::outdated::Outdated;
+use super::old_versions::OldVersions;
 use crate::call::{self, Fields};
 use crate::column::Column;
 use crate::format;
 use crate::guest::{Found, Host, Page, Span, Writes};
 use crate::pack::successor;
-use crate::state::{AsOf, Overlay, Stored, table};
+use crate::state::{AsOf, Overlay, table};
 use crate::step::WORK_LIMIT;
 use crate::store::{KeyRange, StoreError};
+use crate::stored::Stored;
 
 /// One checked write, with its key as the store has it.
-pub(super) struct Write {
+pub(super) struct StoreWrite {
     pub event: usize,
     pub store: StoreId,
     pub key: Vec<u8>,
     pub value: Option<Vec<u8>>,
 }
 
-pub(super) struct Access<'a> {
+/// The host that a processor reads and writes its stores through.
+pub(super) struct StoreAccess<'a> {
     pub fields: Fields<'a>,
     pub overlays: &'a mut [Overlay],
-    pub outdated: &'a mut Outdated,
+    pub old_versions: &'a mut OldVersions,
     pub owner: OperatorId,
-    /// In the guest's order, each with the state version that its current values have.
+    /// The node's stores in the guest's order, each with the state version that its current values
+    /// have.
     pub stores: &'a [(StoreId, u32)],
     pub version: u32,
-    /// Both of the call's first event.
+    /// The moment of the call's first event. The next field is the stream time then.
     pub as_of: AsOf<'a>,
     pub stream_time: i64,
-    /// Provisionally in the overlays too, if a scan followed.
-    pub writes: Vec<Write>,
+    /// The guest's writes so far. Those that a scan followed are provisionally in the overlays too.
+    pub writes: Vec<StoreWrite>,
     /// The stream time at which something that the guest was shown expires.
     pub valid_until: i64,
-    /// No fault of the guest's, though it ends its call.
+    /// A failure of the store, which ends the call but is no fault of the guest's.
     pub store_error: Option<StoreError>,
 }
 
-/// A key from the guest, which sees numbers as JSON, as a store or topic has it.
+/// Converts a key from the guest, which sees numbers as JSON, to the bytes that a store or topic
+/// has.
 pub(super) fn wire_key(key_format: Format, key: Option<&[u8]>) -> Result<Vec<u8>, String> {
     let mut wire = Vec::new();
     match key.map(|key| format::convert(format::held(key_format), key_format, key, &mut wire)) {
@@ -49,7 +53,7 @@ pub(super) fn wire_key(key_format: Format, key: Option<&[u8]>) -> Result<Vec<u8>
     }
 }
 
-impl<'a> Access<'a> {
+impl<'a> StoreAccess<'a> {
     fn topology(&self) -> &'a Topology {
         self.fields.topology
     }
@@ -95,7 +99,12 @@ impl<'a> Access<'a> {
             }
             let key = wire_key(spec.key_format, writes.keys.get(write))?;
             let value = writes.values.get(write).map(<[u8]>::to_vec);
-            self.writes.push(Write { event: writes.events[write] as usize, store, key, value });
+            self.writes.push(StoreWrite {
+                event: writes.events[write] as usize,
+                store,
+                key,
+                value,
+            });
         }
         Ok(())
     }
@@ -110,7 +119,7 @@ struct Shown<'a> {
     id: StoreId,
     spec: &'a StoreSpec,
     is_own: bool,
-    /// The store's and the processor's.
+    /// The store's state version, and the processor's.
     versions: (u32, u32),
     stream_time: i64,
     found: Found,
@@ -118,12 +127,13 @@ struct Shown<'a> {
 }
 
 impl Shown<'_> {
-    /// Returns whether it showed a value. An absent one is left out `in_scan`.
+    /// Adds a stored value, and returns whether there was one. With `in_scan` an absent one is left
+    /// out.
     fn push(
         &mut self,
         store_key: &[u8],
         stored: Option<Stored<'_>>,
-        outdated: &mut Outdated,
+        old_versions: &mut OldVersions,
         in_scan: bool,
     ) -> Result<bool, String> {
         let stored = table::live(self.spec, stored, self.stream_time);
@@ -136,7 +146,7 @@ impl Shown<'_> {
         let value = match stored {
             Some(stored) if !self.is_own && version != self.versions.0 => {
                 migrated =
-                    outdated.value(self.id, table::key_of_row(self.spec, store_key), stored)?;
+                    old_versions.value(self.id, table::key_of_row(self.spec, store_key), stored)?;
                 migrated.as_deref()
             }
             stored => stored.and_then(|stored| stored.value),
@@ -149,7 +159,7 @@ impl Shown<'_> {
     }
 }
 
-impl<'a> Access<'a> {
+impl<'a> StoreAccess<'a> {
     fn shown(&self, id: StoreId, spec: &'a StoreSpec, version: u32) -> Shown<'a> {
         let is_own = spec.owner == self.owner;
         let versions = (version, self.version);
@@ -175,7 +185,7 @@ impl<'a> Access<'a> {
         store.prefetch(keys.iter().map(Vec::as_slice))?;
         for key in keys {
             if let Err(message) =
-                shown.push(key, store.get_as_of(key, as_of)?, self.outdated, false)
+                shown.push(key, store.get_as_of(key, as_of)?, self.old_versions, false)
             {
                 return Ok(Err(message));
             }
@@ -183,7 +193,7 @@ impl<'a> Access<'a> {
         Ok(Ok(()))
     }
 
-    /// Returns the keys, and whether there are more.
+    /// Reads a range into `shown`. Returns the keys, and whether there are more.
     fn read_span(
         &mut self,
         id: StoreId,
@@ -209,9 +219,9 @@ impl<'a> Access<'a> {
                 if keys.len() == limit {
                     return Ok(Ok((keys, true)));
                 }
-                match shown.push(key, Some(stored), self.outdated, true) {
+                match shown.push(key, Some(stored), self.old_versions, true) {
                     Ok(true) => keys.push(Some(table::key_of_row(spec, key))),
-                    Ok(false) if self.outdated.has_hidden_enough(id, limit) => {
+                    Ok(false) if self.old_versions.has_hidden_enough(id, limit) => {
                         return Ok(Ok((keys, false)));
                     }
                     Ok(false) => {}
@@ -228,7 +238,7 @@ impl<'a> Access<'a> {
     }
 }
 
-impl Host for Access<'_> {
+impl Host for StoreAccess<'_> {
     fn fetch(&mut self, input: u32, name: &str) -> Option<Column> {
         self.fields.fetch(input, name)
     }
@@ -247,7 +257,7 @@ impl Host for Access<'_> {
     fn scan(&mut self, store: u32, span: Span, unsent: Writes) -> Result<Page, String> {
         let earlier = self.writes.len();
         self.take_writes(unsent)?;
-        for Write { store, key, value, .. } in &self.writes[earlier..] {
+        for StoreWrite { store, key, value, .. } in &self.writes[earlier..] {
             let stored = value
                 .as_ref()
                 .map(|value| Stored { version: self.version, ..Stored::new(0, value) });
@@ -270,7 +280,8 @@ impl Host for Access<'_> {
     }
 }
 
-/// A guest that pages asks for what follows a key by adding a zero byte, to a number's text too.
+/// Converts a bound of a scan to a store key. A guest that pages asks for what follows a key by
+/// adding a zero byte, to a number's text too.
 fn span_bound(spec: &StoreSpec, bound: &[u8]) -> Result<Vec<u8>, String> {
     let key =
         match bound.strip_suffix(&[0]).filter(|_| format::held(spec.key_format) != spec.key_format)

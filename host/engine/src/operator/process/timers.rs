@@ -12,23 +12,25 @@ use crate::guest::Schedule;
 use crate::lineage::Place;
 use crate::operator::due::{Due, DueQueue};
 use crate::pack::{Malformed, Pack, Unpack, packed};
-use crate::progress::{Clock, NO_TIME};
-use crate::state::Stored;
+use crate::progress::Clock;
 use crate::step::Context;
+use crate::stored::Stored;
+use crate::time::NO_TIME;
 
 const BY_NAME: u8 = 0;
-/// In the operator's clock, after the two queues' positions. Unset until the first step.
+/// The position in the operator's clock of the next wall-clock work, after the two queues'
+/// positions. It is unset until the first step.
 const WALL_DEADLINE: usize = 2;
 const NEVER: i64 = i64::MAX;
 
-/// The numbers are tags in the store, and the WIT's operations.
+/// The clock that a timer goes by. The numbers are tags in the store, and the WIT's operations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Time {
+pub(super) enum TimeDomain {
     Stream = 1,
     Wall = 2,
 }
 
-impl Time {
+impl TimeDomain {
     pub fn from_number(number: u8) -> Option<Self> {
         [Self::Stream, Self::Wall].into_iter().find(|&time| time as u8 == number)
     }
@@ -44,7 +46,7 @@ pub(crate) fn recheck_schedules(clock: &mut Clock) {
     clock.set_time(WALL_DEADLINE, NO_TIME);
 }
 
-/// Key and name together, which also order the timers of one instant.
+/// Packs a timer's key and name, which identify it and also order the timers of one instant.
 pub(super) fn identity(key: &[u8], name: &[u8]) -> Vec<u8> {
     packed(|out| {
         out.terminated(key);
@@ -61,10 +63,11 @@ pub(super) struct Timers {
     store: StoreId,
     pub stream: DueQueue,
     pub wall: DueQueue,
-    /// Wall-clock work is done only in ticks, where it comes between no two records.
+    /// Whether wall-clock timers fire in this step. Wall-clock work is done only in ticks, where it
+    /// comes between no two records.
     pub is_wall_due: bool,
     pub schedules: Vec<Schedule>,
-    /// By schedule.
+    /// When each schedule is next due.
     pub next_due: Vec<i64>,
 }
 
@@ -90,19 +93,19 @@ impl Timers {
                     .unwrap_or(first_due(schedule))
             })
             .collect();
-        let stream = DueQueue::open(ctx, store, Time::Stream as u8, 0, stream_time)?;
+        let stream = DueQueue::open(ctx, store, TimeDomain::Stream as u8, 0, stream_time)?;
         let wall = DueQueue::open(
             ctx,
             store,
-            Time::Wall as u8,
+            TimeDomain::Wall as u8,
             1,
             if is_wall_due { now } else { NO_TIME },
         )?;
         Ok(Self { store, stream, wall, is_wall_due, schedules, next_due })
     }
 
-    fn queue(&mut self, time: Time) -> &mut DueQueue {
-        if time == Time::Stream { &mut self.stream } else { &mut self.wall }
+    fn queue(&mut self, time: TimeDomain) -> &mut DueQueue {
+        if time == TimeDomain::Stream { &mut self.stream } else { &mut self.wall }
     }
 
     /// Moves the timer to `due`, or cancels it.
@@ -110,14 +113,14 @@ impl Timers {
         &mut self,
         ctx: &mut Context<'_, '_>,
         identity: &[u8],
-        due: Option<(Time, i64)>,
+        due: Option<(TimeDomain, i64)>,
         place: Place,
     ) -> Result<(), Interrupt> {
         let key = [&[BY_NAME], identity].concat();
         let old = ctx.stores[self.store].get(&key)?.map(|stored| stored.bytes().to_vec());
         if let Some(old) = &old {
             let mut parts = Unpack(old);
-            let time = Time::from_number(parts.byte()?).ok_or(Malformed)?;
+            let time = TimeDomain::from_number(parts.byte()?).ok_or(Malformed)?;
             self.queue(time).remove(ctx, parts.ordered_time()?, identity.to_vec(), place)?;
         }
         let timestamp = ctx.step.stream_time(place.input).max(1);
@@ -132,7 +135,7 @@ impl Timers {
                     Due { timestamp, value: Vec::new() },
                     place,
                 );
-                if time == Time::Wall {
+                if time == TimeDomain::Wall {
                     ctx.clock.set_time(WALL_DEADLINE, at.min(ctx.clock.time(WALL_DEADLINE)));
                 }
             }
@@ -159,7 +162,8 @@ impl Timers {
         self.next_due[index] = next_after(&self.schedules[index], self.next_due[index], time);
     }
 
-    /// Returns whether due timers remain that this step could not read.
+    /// Saves the deadlines in the clock. Returns whether due timers remain that this step could not
+    /// read.
     pub fn finish(self, ctx: &mut Context<'_, '_>) -> Result<bool, Interrupt> {
         let timers = if self.is_wall_due {
             self.wall.first_time(ctx)?.unwrap_or(NEVER)
@@ -176,7 +180,8 @@ impl Timers {
     }
 }
 
-/// A schedule whose clock or interval changes starts afresh.
+/// Returns a schedule's name in the task record. A schedule whose clock or interval changes starts
+/// afresh.
 fn saved_name(schedule: &Schedule) -> String {
     format!(
         "{} {} {}",
@@ -190,7 +195,8 @@ fn interval(schedule: &Schedule) -> i64 {
     schedule.interval_ms.clamp(1, 1 << 60) as i64
 }
 
-/// Missed intervals collapse into one, and the grid stays.
+/// Returns when a schedule is next due after `time`. Missed intervals collapse into one, and the
+/// grid stays.
 fn next_after(schedule: &Schedule, due: i64, time: i64) -> i64 {
     due + ((time - due) / interval(schedule) + 1) * interval(schedule)
 }

@@ -12,7 +12,7 @@ impl Overlay {
         self.dirty_bytes
     }
 
-    /// About how much of the cache the store has too.
+    /// Returns about how many of the cached bytes the store has too, and so can be freed.
     pub fn evictable_bytes(&self) -> usize {
         let in_flight: usize = self.in_flight_commits.iter().map(|commit| commit.bytes).sum();
         self.slots.bytes().saturating_sub(self.dirty_bytes + in_flight) + self.groups.bytes()
@@ -26,7 +26,8 @@ impl Overlay {
         !self.dirty.is_empty() || self.trim.expired_before > self.dropped_before
     }
 
-    /// Each changed key once. They stay in the overlay until `committed`.
+    /// Returns each changed key once, with its last value. The keys stay in the overlay until
+    /// `committed`.
     pub fn prepare_commit(&mut self, store: StoreId, is_trimmed: bool) -> Option<StoreChanges> {
         let had_changes = self.has_changes();
         let mut keys = Column::default();
@@ -34,7 +35,7 @@ impl Overlay {
         for &id in &self.dirty {
             let slot = &mut self.slots[id];
             let value = slot.cell.value();
-            // What came and went between two commits is nobody's business.
+            // A key that was added and deleted between two commits needs no tombstone.
             if (value.is_some() || slot.maybe_stored)
                 && !is_before(&slot.key, self.trim.expired_before)
             {
@@ -64,7 +65,7 @@ impl Overlay {
         })
     }
 
-    /// The oldest prepared commit is in the store.
+    /// Notes that the oldest prepared commit is in the store.
     pub fn committed(&mut self) {
         let Some(InFlight { slots, .. }) = self.in_flight_commits.pop_front() else { return };
         self.applied_commit += 1;
@@ -80,7 +81,8 @@ impl Overlay {
             }
         }
         self.ordered_in_flight = 0;
-        // Only as often as the writes since the last time pay for the walk.
+        // A purge walks every slot, so it waits until there have been enough writes to pay for
+        // that.
         if self.dropped_before > self.purged_before
             && self.written_since_purge >= self.slots.len() / 2
         {
@@ -90,8 +92,8 @@ impl Overlay {
 
     fn purge_expired(&mut self) {
         self.groups.clear();
-        if let Some(census) = &mut self.census {
-            census.forget_before(self.dropped_before);
+        if let Some(group_filter) = &mut self.group_filter {
+            group_filter.forget_before(self.dropped_before);
         }
         for id in 0..self.slots.end() {
             if self.is_evictable(id) && is_before(&self.slots[id].key, self.dropped_before) {
@@ -106,7 +108,8 @@ impl Overlay {
         self.slots[id].occupied && self.slots[id].commit <= self.applied_commit
     }
 
-    /// Frees about `bytes`, sparing what was used since the hand last passed.
+    /// Frees about `bytes` by the clock algorithm, sparing what was used since the hand last
+    /// passed.
     pub fn evict(&mut self, bytes: usize) {
         if self.groups.bytes() > self.slots.bytes() / 2 {
             self.groups.clear();

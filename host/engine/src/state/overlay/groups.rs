@@ -5,14 +5,15 @@ use std::collections::HashMap;
 
 use smallvec::SmallVec;
 
-use super::census::Census;
+use super::group_filter::GroupFilter;
 use super::scan::Entries;
 use super::{Cell, Overlay, Stored};
 use crate::lineage::Place;
 use crate::pack::prefix_end;
 use crate::store::{KeyRange, StoreError};
 
-/// In a larger group, the entries outweigh the cost of starting a scan.
+/// The most keys that are remembered of one group. In a larger one, the entries outweigh the cost
+/// of starting a scan.
 const MOST_KEYS: usize = if cfg!(test) { 3 } else { 32 };
 /// The map's entry and the allocator's rounding.
 const GROUP_OVERHEAD: usize = 96;
@@ -21,7 +22,8 @@ type Suffix = SmallVec<[u8; 16]>;
 
 #[derive(Default)]
 pub(super) struct Groups {
-    /// By prefix, in order, and perhaps with keys that have been deleted. `None` is too many.
+    /// The rest of each key, by prefix and in order, perhaps with keys that have been deleted.
+    /// `None` stands for too many.
     suffixes: HashMap<Box<[u8]>, Option<Vec<Suffix>>, foldhash::fast::RandomState>,
     bytes: usize,
 }
@@ -53,11 +55,12 @@ impl Groups {
 }
 
 impl Overlay {
-    /// The only way to add a key to a group, which is all that start with its first `prefix` bytes.
-    /// Those start with a time, and other kinds of keys sort after all times.
+    /// Writes a key of a *group*: all the keys that share its first `prefix` bytes. No other method
+    /// may add to a group. Such keys start with a time, and other kinds of keys sort after all
+    /// times.
     pub fn put_in_group(&mut self, prefix: usize, key: &[u8], value: Stored<'_>, place: Place) {
-        if let Some(census) = &mut self.census {
-            census.note(&key[..prefix]);
+        if let Some(group_filter) = &mut self.group_filter {
+            group_filter.note(&key[..prefix]);
         }
         self.groups.add(&key[..prefix], &key[prefix..]);
         self.put(key, Some(value), place);
@@ -70,7 +73,8 @@ impl Overlay {
         (start, end): (&[u8], &[u8]),
         limit: usize,
     ) -> Result<Entries, StoreError> {
-        let (prefix, wanted) = (&start[..prefix], &start[prefix..]..&end[prefix..]);
+        let wanted = &start[prefix..]..&end[prefix..];
+        let prefix = &start[..prefix];
         if !self.groups.suffixes.contains_key(prefix) {
             self.list_group(prefix)?;
         }
@@ -89,7 +93,7 @@ impl Overlay {
                 // One scan is cheaper than several reads.
                 None if !has_read => {
                     has_read = true;
-                    self.keys_read = self.keys_read + 1;
+                    self.keys_read += 1;
                     self.slots.insert(&key, self.read_cell(&key)?)
                 }
                 _ => return self.scan(range, limit, None),
@@ -103,21 +107,21 @@ impl Overlay {
         Ok(entries)
     }
 
-    fn census(&mut self) -> Result<&Census, StoreError> {
-        let census = match self.census.take() {
-            Some(census) => census,
+    fn group_filter(&mut self) -> Result<&GroupFilter, StoreError> {
+        let group_filter = match self.group_filter.take() {
+            Some(group_filter) => group_filter,
             None => {
                 let timed = KeyRange { start: &[], end: Some(&[0x80]), reverse: true };
-                Census::after(self.scan(timed, 1, None)?.last_key())
+                GroupFilter::after(self.scan(timed, 1, None)?.last_key())
             }
         };
-        Ok(self.census.insert(census))
+        Ok(self.group_filter.insert(group_filter))
     }
 
     fn list_group(&mut self, prefix: &[u8]) -> Result<(), StoreError> {
         let end = prefix_end(prefix);
         let range = KeyRange { start: prefix, end: Some(&end), reverse: false };
-        let is_empty = self.census()?.rules_out(prefix);
+        let is_empty = self.group_filter()?.rules_out(prefix);
         let all = if is_empty { Entries::default() } else { self.scan(range, MOST_KEYS, None)? };
         self.groups.bytes += GROUP_OVERHEAD + prefix.len();
         self.groups.suffixes.insert(prefix.into(), (!all.more).then(Vec::new));

@@ -14,7 +14,7 @@ const MAX_BYTES: usize = 16 << 20;
 pub(crate) struct Entries {
     keys: Column,
     values: Column,
-    /// The range goes on beyond these.
+    /// Whether the range goes on beyond these entries.
     pub more: bool,
 }
 
@@ -103,6 +103,7 @@ impl Overlay {
                 self.ordered.insert(Box::from(&*slot.key), id);
             }
         }
-        (self.ordered_dirty, self.ordered_in_flight) = (self.dirty.len(), self.in_flight.len());
+        self.ordered_dirty = self.dirty.len();
+        self.ordered_in_flight = self.in_flight.len();
     }
 }

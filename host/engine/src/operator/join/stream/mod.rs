@@ -12,7 +12,7 @@ mod partners;
 
 use weir_pipeline::topology::{JoinType, StreamJoin};
 
-use super::{LEFT, Pairs, RIGHT};
+use super::{JoinPairs, LEFT, RIGHT};
 use crate::batch::{Batch, Row};
 use crate::counters::DropReason;
 use crate::failure::Interrupt;
@@ -20,25 +20,26 @@ use crate::late::{Late, Remedy};
 use crate::lineage::Place;
 use crate::operator::due::{self, Due, DueQueue};
 use crate::pack::{Pack, Unpack, packed};
-use crate::state::Stored;
+use crate::state::join_window::{group_of, record_key};
 use crate::state::windows::Segments;
 use crate::step::Context;
+use crate::stored::Stored;
 
-/// After every key that starts with a time.
+/// Tags the keys of unmatched records. It sorts after every key that starts with a time.
 const UNMATCHED: u8 = 0x80;
-// Positions in the clock. All but the first are followed by the right side's.
+// Positions in the clock. Each but the first is the left side's, and the right side's follows it.
 const OBSERVED: usize = 0;
 const STORED: usize = 1;
 const EARLIEST: usize = 3;
-/// The latest record that was ahead of the clock, and so of `STORED`.
+/// The position of the latest timestamp that was ahead of the wall clock, and so of `STORED`.
 const AHEAD: usize = 5;
 
 struct Join<'j> {
     spec: &'j StreamJoin,
     segments: Segments,
-    /// By side; absent where unmatched records are not emitted.
+    /// Each side's unmatched records. A side has no queue if those are not emitted.
     unmatched: [Option<DueQueue>; 2],
-    pairs: Pairs,
+    pairs: JoinPairs,
     /// A search may be unfinished, so a record that looks unmatched may not be.
     is_searching: bool,
 }
@@ -59,7 +60,7 @@ pub(in crate::operator) fn run(
     let unmatched =
         [open(LEFT, join_type != JoinType::Inner)?, open(RIGHT, join_type == JoinType::Outer)?];
     let segments = Segments::with_length((spec.before + spec.after).max(1000));
-    let pairs = Pairs::default();
+    let pairs = JoinPairs::default();
     let is_searching = ctx.clock.backlog;
     let mut join = Join { spec, segments, unmatched, pairs, is_searching };
 
@@ -197,26 +198,6 @@ impl Join<'_> {
 /// No record on `side` is later than this.
 fn latest_record(ctx: &Context<'_, '_>, side: usize) -> i64 {
     ctx.clock.time(STORED + side).max(ctx.clock.time(AHEAD + side))
-}
-
-/// All but the sequence.
-fn record_key(segment: i64, key: &[u8], timestamp: i64) -> Vec<u8> {
-    packed(|out| {
-        out.ordered(segment);
-        out.terminated(key);
-        out.ordered(timestamp);
-    })
-}
-
-/// The key of the record that a side's store holds under `store_key`, if it holds one there.
-pub(crate) fn key_of_record(store_key: &[u8]) -> Option<Vec<u8>> {
-    let mut parts = Unpack(store_key);
-    parts.ordered_time().and_then(|_| parts.terminated()).ok()
-}
-
-/// How much of a record's store key it shares with the others of its key and segment.
-fn group_of(store_key: &[u8]) -> usize {
-    store_key.len() - 2 * size_of::<i64>()
 }
 
 fn unmatched_suffix(key: &[u8], sequence: i64) -> Vec<u8> {

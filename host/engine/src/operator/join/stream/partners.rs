@@ -1,17 +1,18 @@
 //! A record's search for its partners. One step emits only a share of them, and leaves the rest
 //! of the search in the record's own store.
 
-use super::{Join, group_of, latest_record, record_key, unmatched_suffix};
+use super::{Join, latest_record, unmatched_suffix};
 use crate::batch::Row;
 use crate::failure::Interrupt;
 use crate::operator::due::{read_row, write_row};
 use crate::operator::join::{LEFT, RIGHT};
 use crate::pack::{Pack, Unpack, packed, successor};
-use crate::state::Stored;
+use crate::state::join_window::{group_of, record_key};
 use crate::step::{Context, WORK_LIMIT};
 use crate::store::KeyRange;
+use crate::stored::Stored;
 
-/// After the keys of unmatched records.
+/// Tags the keys of unfinished searches. It sorts after the keys of unmatched records.
 const UNFINISHED: u8 = 0x81;
 const SHARE_BYTES: usize = 8 << 20;
 /// What a search takes in the store besides its record, generously.
@@ -20,7 +21,7 @@ const SEARCH_BYTES: usize = 128;
 #[derive(Clone, Copy)]
 struct Search {
     side: usize,
-    /// Of the record. A partner that came later makes the pair itself.
+    /// The sequence of the searching record. A partner that came later makes the pair itself.
     sequence: i64,
     /// The timestamp and sequence of the next partner.
     next: (i64, i64),
@@ -28,7 +29,7 @@ struct Search {
 }
 
 impl Join<'_> {
-    /// Returns whether the record has any partner.
+    /// Pairs a record with its partners, and returns whether it has any.
     pub(super) fn match_other_side(
         &mut self,
         ctx: &mut Context<'_, '_>,
@@ -89,7 +90,7 @@ impl Join<'_> {
         self.is_searching = true;
     }
 
-    /// Returns what is left of the search after one share.
+    /// Emits one share of the pairs, and returns what is left of the search.
     fn pair(
         &mut self,
         ctx: &mut Context<'_, '_>,
@@ -122,8 +123,8 @@ impl Join<'_> {
                     {
                         return Ok(Some(Search { next: (partner.timestamp, sequence), ..search }));
                     }
-                    rows = rows + 1;
-                    bytes = bytes + row.bytes() + partner.bytes().len();
+                    rows += 1;
+                    bytes += row.bytes() + partner.bytes().len();
                     let timestamp = row.timestamp.max(partner.timestamp);
                     self.pairs.push_from(side, Row { timestamp, ..row }, partner.value);
                     let time = self.unmatched_at(other, partner.timestamp);

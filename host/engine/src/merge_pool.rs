@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// One budget for many tasks' waiting records, since a hot key brings most of them to one.
+/// One memory budget for many tasks' waiting records. They share it since a hot key brings most of
+/// the records to one task.
 #[derive(Debug, Default)]
 pub struct MergePool {
     size: usize,
@@ -11,6 +12,7 @@ pub struct MergePool {
 }
 
 impl MergePool {
+    /// Makes a pool of `bytes` in all.
     pub fn new(bytes: usize) -> Arc<Self> {
         Arc::new(Self { size: bytes, used: AtomicUsize::new(0) })
     }
@@ -18,9 +20,9 @@ impl MergePool {
 
 /// What one merge holds of a pool.
 #[derive(Default)]
-pub(super) struct Share {
+pub(crate) struct Share {
     pool: Arc<MergePool>,
-    /// It may hold this much however full the pool is.
+    /// The merge may hold this many bytes however full the pool is.
     assured: usize,
     held: usize,
 }

@@ -5,40 +5,39 @@
 //! beyond the budget the latest are dropped, and fetched again when they are needed.
 
 mod lane;
-mod pool;
-mod sweep;
+mod refetch;
 
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 
-use lane::{Entry, Lane};
-pub use pool::MergePool;
-use pool::Share;
-use sweep::Sweep;
+use lane::{Lane, WaitingRecord};
+use refetch::Refetch;
 use weir_pipeline::topology::{TopicId, Topology};
 
 use super::arrival::foreign_record;
-use super::queue::Demand;
+use super::feed::Demand;
 use super::turn::Turn;
 use crate::envelope::{self, DETOUR_WRITER, TopicHashes, V1_WRITER};
 use crate::failure::TaskError;
+use crate::merge_pool::{MergePool, Share};
 use crate::record::Input;
 use crate::survey::Frontier;
 
 /// The most that is released for one step, and so is outside the budget.
 const RELEASED_BYTES: usize = 256 << 10;
 
+/// The lanes of one partition, and the records that have left them in order.
 #[derive(Default)]
 pub(super) struct Merge {
     lanes: Vec<Lane>,
-    /// By writer: its place in `lanes`.
-    places: BTreeMap<u32, usize>,
+    /// The index of each writer's lane in `lanes`.
+    indexes: BTreeMap<u32, usize>,
     released_bytes: usize,
     share: Share,
-    sweep: Sweep,
-    /// In their final order.
+    refetch: Refetch,
+    /// The records that have left their lanes, in their final order.
     released: Input,
     standstill: Standstill,
 }
@@ -46,18 +45,19 @@ pub(super) struct Merge {
 /// Where the last release ended.
 #[derive(Clone, Copy, Default)]
 struct Standstill {
-    /// Of the first record that waits.
+    /// The turn of the first record that waits.
     first_turn: Option<i64>,
-    /// The least offset to which the lanes are known whose next record is not.
+    /// The least offset up to which a lane is known, among the lanes whose next record is unknown.
     known_until: Option<i64>,
     /// Where reading must go on, if it must.
     wanted: Option<i64>,
 }
 
 impl Merge {
-    /// `taken` is, by writer, the offset before which its records are done.
+    /// Starts a merge at the offset `start`. `taken` has, for each writer, the offset before which
+    /// its records are done.
     pub fn new(start: i64, taken: &BTreeMap<u32, i64>) -> Self {
-        let mut merge = Self { sweep: Sweep::new(start), ..Self::default() };
+        let mut merge = Self { refetch: Refetch::new(start), ..Self::default() };
         for (&writer, &offset) in taken {
             let lane = merge.lane(writer);
             lane.taken_until = offset;
@@ -66,7 +66,7 @@ impl Merge {
         merge
     }
 
-    /// Has it wait for those writers, with `bytes` as its fair share of `pool`.
+    /// Sets the writers that the merge waits for, with `bytes` as its fair share of `pool`.
     pub fn configure(&mut self, awaited: &[u32], pool: &Arc<MergePool>, bytes: usize) {
         self.share = Share::new(pool, bytes / 2);
         self.released_bytes = RELEASED_BYTES.min(bytes / 8);
@@ -74,16 +74,16 @@ impl Merge {
         awaited.iter().for_each(|&writer| self.lane(writer).is_awaited = true);
     }
 
-    fn place_of(&mut self, writer: u32) -> usize {
-        *self.places.entry(writer).or_insert_with(|| {
-            self.lanes.push(Lane::new(writer, self.sweep.scanned));
+    fn index_of(&mut self, writer: u32) -> usize {
+        *self.indexes.entry(writer).or_insert_with(|| {
+            self.lanes.push(Lane::new(writer, self.refetch.scanned));
             self.lanes.len() - 1
         })
     }
 
     fn lane(&mut self, writer: u32) -> &mut Lane {
-        let place = self.place_of(writer);
-        &mut self.lanes[place]
+        let index = self.index_of(writer);
+        &mut self.lanes[index]
     }
 
     /// Takes the records that follow the cursor. Call [`Self::release`] next.
@@ -101,27 +101,27 @@ impl Merge {
             let stamp = envelope::read(value, &hashes)
                 .map_err(|_| foreign_record(topology, topic, input.partition, offset))?
                 .stamp;
-            let place = match last {
-                Some((writer, place)) if writer == stamp.writer => place,
-                _ => last.insert((stamp.writer, self.place_of(stamp.writer))).1,
+            let index = match last {
+                Some((writer, index)) if writer == stamp.writer => index,
+                _ => last.insert((stamp.writer, self.index_of(stamp.writer))).1,
             };
-            if (self.sweep.cursor..=offset).contains(&self.lanes[place].known_until) {
+            if (self.refetch.cursor..=offset).contains(&self.lanes[index].known_until) {
                 let turn = match stamp.writer {
                     V1_WRITER => Turn::FIRST,
                     _ => Turn::new(stamp.turn, stamp.cause, topology),
                 };
-                entries.push((place, row, Entry::new(turn, stamp.is_untimed, input, row)));
+                entries.push((index, row, WaitingRecord::new(turn, stamp.is_untimed, input, row)));
             }
         }
         // Mostly sorted already, since a writer's commit is one run.
-        entries.sort_by_key(|&(place, ..)| place);
-        for run in entries.chunk_by(|a, b| a.0 == b.0) {
-            let run_entries = run.iter().map(|&(_, row, entry)| (row, entry));
-            let lane = &mut self.lanes[run[0].0];
-            self.sweep.is_full &= lane.dropped_turn.is_none();
-            lane.append(input, run_entries);
+        entries.sort_by_key(|&(index, ..)| index);
+        for chunk in entries.chunk_by(|a, b| a.0 == b.0) {
+            let of_lane = chunk.iter().map(|&(_, row, entry)| (row, entry));
+            let lane = &mut self.lanes[chunk[0].0];
+            self.refetch.is_full &= lane.dropped_turn.is_none();
+            lane.append(input, of_lane);
         }
-        self.sweep.record_bytes = input.records.bytes() / input.offsets.len().max(1);
+        self.refetch.record_bytes = input.records.bytes() / input.offsets.len().max(1);
         self.released.partition = input.partition;
         input.offsets.last().into_iter().for_each(|last| self.pass(last + 1));
         Ok(())
@@ -129,18 +129,19 @@ impl Merge {
 
     /// Notes that all before `offset` has been pushed, from the cursor on.
     pub fn pass(&mut self, offset: i64) {
-        if offset <= self.sweep.cursor {
+        if offset <= self.refetch.cursor {
             return;
         }
-        for lane in self.lanes.iter_mut().filter(|lane| lane.known_until >= self.sweep.cursor) {
+        for lane in self.lanes.iter_mut().filter(|lane| lane.known_until >= self.refetch.cursor) {
             lane.known_until = lane.known_until.max(offset);
         }
-        (self.sweep.cursor, self.sweep.scanned) = (offset, self.sweep.scanned.max(offset));
+        self.refetch.cursor = offset;
+        self.refetch.scanned = self.refetch.scanned.max(offset);
     }
 
     /// Whether the lane's next record is unknown, and may be earlier than the others' heads.
     fn is_starved(&self, lane: &Lane) -> bool {
-        !lane.has_firm_head() && (lane.is_awaited || lane.known_until < self.sweep.scanned)
+        !lane.has_firm_head() && (lane.is_awaited || lane.known_until < self.refetch.scanned)
     }
 
     /// Moves records on until `rows` are ready or the first must wait, and then keeps to the budget.
@@ -158,10 +159,10 @@ impl Merge {
         self.released.offsets.len() < rows && self.released.records.bytes() <= self.released_bytes
     }
 
-    /// Each lane's first turn, with what breaks a tie, and the lane's place.
+    /// Returns each lane's first turn, with what breaks a tie, and the lane's index.
     fn heads(&self) -> impl Iterator<Item = (Turn, u32, usize)> {
         let lanes = self.lanes.iter().enumerate();
-        lanes.filter_map(|(place, lane)| Some((lane.head()?.0, tie_breaker(lane.writer), place)))
+        lanes.filter_map(|(index, lane)| Some((lane.head()?.0, tie_breaker(lane.writer), index)))
     }
 
     fn release_cleared(&mut self, rows: usize, frontier: impl Fn(i64) -> Frontier) {
@@ -172,19 +173,20 @@ impl Merge {
         while self.has_room(rows)
             && let Some(mut first) = heads.peek_mut()
         {
-            let Reverse((turn, tie, place)) = *first;
-            let round = self.lanes[place].head().map_or(0, |(_, round)| round);
+            let Reverse((turn, tie, index)) = *first;
+            let round = self.lanes[index].head().map_or(0, |(_, round)| round);
             if limit.is_some_and(|limit| !limit.clears(turn.time, round)) {
                 break;
             }
-            self.lanes[place].pop_into(&mut self.released);
-            let lane = &self.lanes[place];
+            self.lanes[index].pop_into(&mut self.released);
+            let lane = &self.lanes[index];
             match lane.head() {
-                Some((turn, _)) => *first = Reverse((turn, tie, place)),
+                Some((turn, _)) => *first = Reverse((turn, tie, index)),
                 None => _ = PeekMut::pop(first),
             }
             if self.is_starved(lane) && known_until.is_none_or(|least| lane.known_until < least) {
-                (known_until, limit) = (Some(lane.known_until), Some(frontier(lane.known_until)));
+                known_until = Some(lane.known_until);
+                limit = Some(frontier(lane.known_until));
             }
         }
     }
@@ -198,7 +200,7 @@ impl Merge {
             && let Some(lane) = (self.lanes.iter_mut().filter(|lane| lane.has_more_than_head()))
                 .max_by_key(|lane| (lane.has_firm_head(), lane.last_turn()))
         {
-            self.sweep.is_full |= lane.known_until == self.sweep.cursor;
+            self.refetch.is_full |= lane.known_until == self.refetch.cursor;
             bytes -= lane.drop_last(excess);
             has_dropped = true;
         }
@@ -206,27 +208,31 @@ impl Merge {
     }
 
     fn find_standstill(&self, rows: usize, frontier: impl Fn(i64) -> Frontier) -> Standstill {
-        let first = self.heads().min().and_then(|(.., place)| self.lanes[place].head());
+        let first = self.heads().min().and_then(|(.., index)| self.lanes[index].head());
         let starved = self.lanes.iter().filter(|lane| self.is_starved(lane));
         let starved = starved.map(|lane| lane.known_until);
         let blocks = |&offset: &i64| {
             first.is_none_or(|(turn, round)| !frontier(offset).clears(turn.time, round))
         };
-        let wanted =
-            starved.clone().filter(blocks).min().or(first.is_none().then_some(self.sweep.scanned));
+        let wanted = starved
+            .clone()
+            .filter(blocks)
+            .min()
+            .or(first.is_none().then_some(self.refetch.scanned));
         Standstill {
             first_turn: first.map(|(turn, _)| turn.time),
             known_until: starved.min(),
             wanted: wanted
                 .filter(|_| self.has_room(rows))
-                .map(|offset| offset.min(self.sweep.scanned)),
+                .map(|offset| offset.min(self.refetch.scanned)),
         }
     }
 
-    /// `is_at_end` tells that the feed has no more for now. A seek counts as made.
+    /// Returns what to fetch next. `is_at_end` tells that the feed has no more for now. The caller
+    /// must make any seek that this asks for.
     pub fn demand(&mut self, is_at_end: bool) -> Demand {
         let wanted = self.standstill.wanted;
-        wanted.map_or(Demand::Nothing, |wanted| self.sweep.demand(wanted, &self.lanes, is_at_end))
+        wanted.map_or(Demand::Nothing, |wanted| self.refetch.demand(wanted, &self.lanes, is_at_end))
     }
 
     pub fn has_released(&self) -> bool {
@@ -258,7 +264,7 @@ impl Merge {
     pub fn known_until(&self) -> i64 {
         self.standstill
             .known_until
-            .map_or(self.sweep.scanned, |offset| offset.min(self.sweep.scanned))
+            .map_or(self.refetch.scanned, |offset| offset.min(self.refetch.scanned))
     }
 
     /// Notes that the writer's records are done up to and including `offset`.
@@ -266,20 +272,23 @@ impl Merge {
         self.lane(writer).taken_until = offset + 1;
     }
 
-    /// Of any record that has not been taken out with [`Self::take_released`].
+    /// Returns the least offset of any record that has not been taken out with
+    /// [`Self::take_released`].
     pub fn least_offset(&self) -> i64 {
         let offsets = self.lanes.iter().map(Lane::least_offset);
-        offsets.chain(self.released.offsets.iter().copied()).fold(self.sweep.scanned, i64::min)
+        offsets.chain(self.released.offsets.iter().copied()).fold(self.refetch.scanned, i64::min)
     }
 
-    /// By writer: the offset before which its records are done, where that lies beyond `offset`.
+    /// Returns the offset before which each writer's records are done, where that lies beyond
+    /// `offset`.
     pub fn taken_beyond(&self, offset: i64) -> BTreeMap<u32, i64> {
         let ahead = self.lanes.iter().filter(|lane| lane.taken_until > offset);
         ahead.map(|lane| (lane.writer, lane.taken_until)).collect()
     }
 }
 
-/// Of the rows with one cause, those on a detour were to reach their operators first.
+/// Orders the rows that have one cause. Those on a detour come first, as they would have reached
+/// their operators first.
 fn tie_breaker(writer: u32) -> u32 {
     writer.wrapping_sub(DETOUR_WRITER)
 }

@@ -7,75 +7,68 @@ use weir_pipeline::topology::{Op, OperatorId, StageId, TopicId};
 
 use super::arrival::Arrival;
 use super::decoders::Decoders;
-use super::drain::Gate;
+use super::feed::{Demand, Position};
+use super::gate::Gate;
 use super::merge::Merge;
-use super::{Position, TaskConfig};
+use crate::config::TaskConfig;
 use crate::envelope::DETOUR_WRITER;
 use crate::failure::TaskError;
 use crate::guest::Guest;
-use crate::progress::{InputProgress, NO_TIME, Progress};
+use crate::progress::{InputProgress, Progress};
 use crate::record::Input;
-use crate::survey::{Frontier, Milestones, Outlook, Survey, Writer};
+use crate::survey::{Frontier, Milestones, Survey, TopicOutlook, WriterStatus};
+use crate::time::NO_TIME;
 
 /// A queue is kept this short, so that what the stage reads is still in the CPU's cache.
 const READ_AHEAD_BYTES: usize = 64 << 10;
 
-/// What a task needs next from one of its inputs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Demand {
-    Nothing,
-    /// The records that follow the last one pushed.
-    More,
-    /// The records from this offset on, which may have been pushed before.
-    From(i64),
-}
-
 /// How a queue's stage treats it, under one deployment.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Rules {
+pub(crate) struct Rules {
     pub is_source: bool,
-    /// Its stage takes a record only once no earlier one can come.
+    /// Whether the stage takes a record only once no earlier one can come.
     pub is_ordered: bool,
     /// See [`weir_pipeline::topology::InputOrder::depth`].
     pub depth: u32,
     pub is_on_cycle: bool,
-    /// Of a repartition: how many tasks run its `Send`.
+    /// How many tasks write the topic, if it is a repartition.
     senders: u32,
-    /// Surveys tell which windows its writers have closed.
+    /// Whether surveys tell which windows the writers have closed.
     pub follows_closings: bool,
-    /// Surveys tell how far its writers have been idle.
+    /// Whether surveys tell how far the writers have been idle.
     pub follows_idleness: bool,
-    /// It is a source whose records' turns travel on to a stage that keeps order.
+    /// Whether this is a source whose records' turns travel on to a stage that keeps order.
     pub sends_turns: bool,
     /// How far to read for the next record with a time, where other inputs or stages depend on that.
     lookahead_bytes: usize,
     batch_rows: usize,
 }
 
+/// The records of one topic that a stage has yet to take.
 pub(crate) struct Queue {
     pub topic: TopicId,
     pub reader: OperatorId,
-    pub(super) rules: Rules,
+    pub(crate) rules: Rules,
     arrivals: VecDeque<Arrival>,
     /// How many rows of the first arrival are done.
-    pub(super) done: usize,
+    pub(crate) done: usize,
     pub position: Position,
     /// The turn of the last record that was taken and had a time.
-    pub(super) time: i64,
-    /// Comes before `arrivals`, where a repartition's writers are merged.
+    pub(crate) time: i64,
+    /// The merge of a repartition's writers, which records pass before they join `arrivals`.
     merge: Option<Merge>,
-    surveys: Milestones<Arc<Outlook>>,
+    surveys: Milestones<Arc<TopicOutlook>>,
     /// The first round after all that has been pushed was seen.
-    pub(super) round: u64,
-    pub(super) gate: Gate,
-    /// Its stage has sent too much that readers cannot take yet.
-    pub(super) is_ahead: bool,
-    /// Since when a record has waited for it, by the wall clock.
-    pub(super) awaited_since: Option<i64>,
+    pub(crate) round: u64,
+    pub(crate) gate: Gate,
+    /// Whether the stage has sent too much that its readers cannot take yet.
+    pub(crate) is_ahead: bool,
+    /// Since when a record has waited for this queue, by the wall clock.
+    pub(crate) awaited_since: Option<i64>,
 }
 
 impl Queue {
-    pub(super) fn new(
+    pub(crate) fn new(
         config: &TaskConfig,
         stage: StageId,
         (reader, topic): (OperatorId, TopicId),
@@ -145,7 +138,7 @@ impl Queue {
     }
 
     /// Takes over the records and the position of an earlier deployment's queue.
-    pub(super) fn continue_from(&mut self, old: Self, config: &TaskConfig, stage: StageId) {
+    pub(crate) fn continue_from(&mut self, old: Self, config: &TaskConfig, stage: StageId) {
         let topic = self.topic;
         let reader = self.reader;
         // Other inputs may feed it now, of which earlier surveys say nothing.
@@ -156,8 +149,8 @@ impl Queue {
         self.configure(config, stage);
     }
 
-    /// `round` is the first that will begin from now on.
-    pub(super) fn push(
+    /// Queues records. `round` is the first round of surveys that will begin from now on.
+    pub(crate) fn push(
         &mut self,
         mut input: Input,
         round: u64,
@@ -180,7 +173,7 @@ impl Queue {
         Ok(())
     }
 
-    pub(super) fn set_position(&mut self, position: Position) {
+    pub(crate) fn set_position(&mut self, position: Position) {
         let next_offset = self.position.next_offset.max(position.next_offset);
         self.position = Position { next_offset, ..position };
         if let Some((merge, offset)) = self.merge.as_mut().zip(position.next_offset) {
@@ -189,7 +182,7 @@ impl Queue {
         }
     }
 
-    pub(super) fn hear(&mut self, survey: &Survey, config: &TaskConfig) {
+    pub(crate) fn hear(&mut self, survey: &Survey, config: &TaskConfig) {
         let name = &config.topology.topics[self.topic].name;
         let end = config.partition.and_then(|partition| survey.end(name, partition));
         if let Some((outlook, end)) = survey.topic(name).zip(end) {
@@ -203,14 +196,15 @@ impl Queue {
         let surveys = &self.surveys;
         let is_ordered = self.rules.is_ordered;
         let frontier = |offset| match surveys.at(offset) {
-            // Left by a deployment that needed order. It only has to skip what is done.
+            // The merge is left from a deployment that needed order. It only has to skip what is
+            // done.
             _ if !is_ordered => Frontier::finished(u64::MAX),
             outlook => outlook.map_or(Frontier::UNKNOWN, |outlook| outlook.frontier),
         };
         self.merge.iter_mut().for_each(|merge| merge.release(self.rules.batch_rows, frontier));
     }
 
-    pub(super) fn demand(&mut self) -> Demand {
+    pub(crate) fn demand(&mut self) -> Demand {
         if let Some(merge) = &mut self.merge {
             let demand = merge.demand(self.position.caught_up);
             self.position.caught_up &= !matches!(demand, Demand::From(_));
@@ -220,9 +214,9 @@ impl Queue {
         if self.bytes() < READ_AHEAD_BYTES.max(lookahead) { Demand::More } else { Demand::Nothing }
     }
 
-    /// Call before a pick, so that the next records are at hand, and have met this deployment's
-    /// formats and selectors.
-    pub(super) fn refresh(
+    /// Decodes the next records with this deployment's formats and selectors. Call it before a
+    /// pick.
+    pub(crate) fn refresh(
         &mut self,
         config: &TaskConfig,
         guest: &mut dyn Guest,
@@ -274,7 +268,7 @@ impl Queue {
     }
 
     /// Whether some records are at hand whose times are not known yet.
-    pub(super) fn has_raw(&self) -> bool {
+    pub(crate) fn has_raw(&self) -> bool {
         self.arrivals.iter().any(Arrival::is_raw)
     }
 
@@ -283,17 +277,17 @@ impl Queue {
     }
 
     /// The first arrival, unless its next record cannot be read yet.
-    pub(super) fn head(&self) -> Option<&Arrival> {
+    pub(crate) fn head(&self) -> Option<&Arrival> {
         self.arrivals.front().filter(|first| !first.is_raw() && first.newer != Some(self.done))
     }
 
-    pub(super) fn first_arrival(&self) -> &Arrival {
+    pub(crate) fn first_arrival(&self) -> &Arrival {
         &self.arrivals[0]
     }
 
     /// The turn of a row of the first arrival, if `time` is that of the last one with a time.
     #[inline]
-    pub(super) fn turn_of(&self, arrival: &Arrival, row: usize, time: i64) -> i64 {
+    pub(crate) fn turn_of(&self, arrival: &Arrival, row: usize, time: i64) -> i64 {
         if self.rules.is_source { arrival.turns[row].max(time) } else { arrival.turns[row] }
     }
 
@@ -302,16 +296,16 @@ impl Queue {
     }
 
     /// Whether no record is at hand, readable or not.
-    pub(super) fn is_drawn_down(&self) -> bool {
+    pub(crate) fn is_drawn_down(&self) -> bool {
         self.arrivals.is_empty() && !self.merge.as_ref().is_some_and(Merge::has_released)
     }
 
     /// The turn of the first record that waits for other writers.
-    pub(super) fn first_waiting(&self) -> Option<i64> {
+    pub(crate) fn first_waiting(&self) -> Option<i64> {
         self.merge.as_ref()?.first_turn()
     }
 
-    pub(super) fn waits_for_writers(&self) -> bool {
+    pub(crate) fn waits_for_writers(&self) -> bool {
         self.merge.as_ref().is_some_and(Merge::is_waiting)
     }
 
@@ -324,19 +318,19 @@ impl Queue {
     }
 
     /// What is known of the records that have not been pushed.
-    pub(super) fn frontier(&self) -> Frontier {
+    pub(crate) fn frontier(&self) -> Frontier {
         let pushed = self.position.next_offset.unwrap_or(0);
         let offset = self.merge.as_ref().map_or(pushed, Merge::known_until);
         self.surveys.at(offset).map_or(Frontier::UNKNOWN, |outlook| outlook.frontier)
     }
 
     /// The task that its records wait for, if that is one upstream.
-    pub(super) fn held_by(&self) -> Option<u32> {
+    pub(crate) fn held_by(&self) -> Option<u32> {
         self.surveys.latest()?.frontier.held_by
     }
 
-    /// Its writers, as of commits of which every record is done here.
-    pub(super) fn settled_writers(&self) -> &[Writer] {
+    /// Returns the topic's writers, as of commits of which every record is done here.
+    pub(crate) fn settled_writers(&self) -> &[WriterStatus] {
         let outlook = self.surveys.at(self.next_offset().unwrap_or(0));
         outlook.map_or(&[], |it| &it.writers[..it.writers.len().min(self.rules.senders as usize)])
     }
@@ -352,9 +346,9 @@ impl Queue {
         self.position.next_offset.map(|_| queued.fold(merge.least_offset(), i64::min))
     }
 
-    /// Its next record, which had this turn, is done.
+    /// Marks the next record, which had this turn, as done.
     #[inline]
-    pub(super) fn consume(&mut self, turn: i64) {
+    pub(crate) fn consume(&mut self, turn: i64) {
         let first = &self.arrivals[0];
         let row = self.done;
         if !first.is_untimed(row) {
@@ -370,8 +364,9 @@ impl Queue {
         }
     }
 
-    /// `unfinished` is the turn of a record on which the stage is still at work.
-    pub(super) fn save(&self, name: &str, unfinished: Option<i64>, progress: &mut Progress) {
+    /// Writes the input's offset and times to the task record. `unfinished` is the turn of a record
+    /// on which the stage is still at work.
+    pub(crate) fn save(&self, name: &str, unfinished: Option<i64>, progress: &mut Progress) {
         let offset = self.next_offset();
         progress.offsets.extend(offset.map(|offset| (name.to_owned(), offset)));
         let head = self.head().filter(|first| !first.is_untimed(self.done));

@@ -1,26 +1,33 @@
 //! One pass of one stage over some input records, and what operators see of it.
 
+mod dead_letter;
+mod produced;
+mod tapping;
+
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
+pub(crate) use produced::Produced;
 use weir_pipeline::topology::{
     Format, FunctionId, OnError, Op, Operator, OperatorId, Shape, StageId, StoreId, StoreSpec,
     TopicId, Topology,
 };
 
 use crate::batch::{Batch, Row};
-use crate::call::{Caller, Origin, Reply};
+use crate::call::{Caller, Reply};
+use crate::config::TaskConfig;
 use crate::counters::{Counts, DropReason};
-use crate::dead_letter;
 use crate::envelope::Stamp;
 use crate::failure::{Failure, Interrupt, SourcePosition, TaskError};
 use crate::guest::{self, Call, Checked, Guest, RowFailure, Trap};
+use crate::input::{Inputs, Special};
 use crate::late::Late;
 use crate::lineage::{Lineage, Place};
-use crate::progress::{Clock, KeySchemas, NO_TIME};
+use crate::progress::{Clock, KeySchemas};
+use crate::record::RecordId;
 use crate::state::Overlay;
-use crate::tap::{Event, Look};
-use crate::task::{Inputs, Note, Produced, TaskConfig, stream_time_of};
+use crate::tap::{Event, TapBuffer};
+use crate::time::{NO_TIME, stream_time_of};
 
 /// How many closing windows, timers or answers one input may cause in one step.
 pub(crate) const WORK_LIMIT: usize = 10_000;
@@ -30,21 +37,23 @@ const BYTE_LIMIT: usize = 32 << 20;
 /// What a stored value's prefix, a repartition envelope or a packed change may add to a row.
 const WRAPPING_BYTES: usize = 128;
 
+/// One pass of a stage over its inputs, and all that the pass has produced so far.
 pub(crate) struct Step<'a> {
     pub config: &'a TaskConfig,
     pub stage: StageId,
-    /// Empty in a *tick*, which counts as one input without a record.
+    /// The input records. There are none in a *tick*, which counts as one input without a record.
     pub inputs: Inputs<'a>,
     pub now: i64,
-    /// In a tick: the time that operators move to, as if a record had brought it.
+    /// The time that a tick moves operators to, as if a record had brought it.
     pub advance_to: Option<i64>,
-    /// In a tick: a table's operator, and the key of a row that it is to delete.
+    /// A table's operator, and the key of a row that a tick has it delete.
     pub deletion: Option<&'a (OperatorId, Vec<u8>)>,
-    /// In a tick: the turn of what it sends.
+    /// The turn of what a tick sends.
     pub tick_turn: i64,
-    /// Before the first input, and then after each.
+    /// The stream time before the first input, and then after each.
     pub stream_times: Vec<i64>,
-    /// The same for the operators behind a cycle. Empty if theirs is no other.
+    /// The stream times of the operators behind a cycle. The list is empty if they have none of
+    /// their own.
     pub delayed_times: Vec<i64>,
     /// Whether any input is a row that has come back from a detour.
     pub has_returned_rows: bool,
@@ -52,14 +61,14 @@ pub(crate) struct Step<'a> {
     pub produced: Vec<Produced>,
     pub dead_letters: BTreeMap<(OperatorId, TopicId), Produced>,
     pub failures: Vec<Failure>,
-    pub looks: Vec<Look>,
+    pub tap_buffers: Vec<TapBuffer>,
     pub key_schemas: KeySchemas,
 }
 
 impl<'a> Step<'a> {
-    /// The records for one source, and which of them are no ordinary rows.
-    pub fn rows_of(&self, reader: OperatorId) -> (Batch, Vec<(usize, &'a Note)>) {
-        let (mut rows, notes) = self.inputs.for_reader(reader);
+    /// Returns the records for one source, and the special ones among them by index.
+    pub fn rows_of(&self, reader: OperatorId) -> (Batch, Vec<(usize, &'a Special)>) {
+        let (mut rows, specials) = self.inputs.for_reader(reader);
         let has_steady_time = LazyCell::new(|| self.has_steady_time());
         for (place, timestamp) in rows.places.iter().zip(&mut rows.timestamps) {
             // A record without a time takes one that moves no clock.
@@ -75,7 +84,7 @@ impl<'a> Step<'a> {
                 *timestamp = pick.turn.min(latest).max(arrival.time(row)).max(0);
             }
         }
-        (rows, notes)
+        (rows, specials)
     }
 
     /// Whether the stream time at a record is the same however far behind each input was.
@@ -86,14 +95,15 @@ impl<'a> Step<'a> {
         stage.is_ordered && inputs.all(|(_, topic)| !topology.input_order[topic].is_on_cycle)
     }
 
-    /// Gives an operator with a delayed time its own, and takes that back when called again.
+    /// Swaps in the delayed stream times for an operator behind a cycle. A second call swaps them
+    /// back.
     pub fn swap_times_if(&mut self, is_delayed: bool) {
         if is_delayed && !self.delayed_times.is_empty() {
             std::mem::swap(&mut self.stream_times, &mut self.delayed_times);
         }
     }
 
-    /// For what `input` makes this task send to a repartition topic.
+    /// Returns the stamp for what `input` makes this task send to a repartition topic.
     #[inline]
     pub fn stamp(&self, input: u32) -> Stamp {
         let writer = self.config.partition.unwrap_or(0);
@@ -126,39 +136,40 @@ impl<'a> Step<'a> {
         self.stream_times[input as usize + 1]
     }
 
-    pub fn origin(&self, place: Place) -> Option<Origin> {
+    pub fn origin(&self, place: Place) -> Option<RecordId> {
         self.inputs.source(place).map(|(arrival, row)| arrival.origin(row))
     }
 
     pub fn source_position(&self, place: Place) -> Option<SourcePosition> {
-        let Origin { topic, partition, offset } = self.origin(place)?;
+        let RecordId { topic, partition, offset } = self.origin(place)?;
         let topic = self.config.topology.topics[topic].name.clone();
         Some(SourcePosition { topic, partition, offset })
     }
 }
 
-/// After `input`, no more rows come for windows that end before `before`.
+/// Says that after `input`, no more rows come for windows that end before `before`.
 #[derive(Clone, Copy)]
-pub(crate) struct Closed {
+pub(crate) struct WindowsClosed {
     pub input: u32,
     pub before: i64,
 }
 
-/// One operator's turn in a step.
+/// All that one operator can reach while it runs in a step.
 pub(crate) struct Context<'a, 's> {
     pub step: &'a mut Step<'s>,
     pub caller: Caller<'a>,
     pub topology: &'a Topology,
-    /// By [`StoreId`].
+    /// All the task's stores, indexed by [`StoreId`].
     pub stores: &'a mut [Overlay],
     pub id: OperatorId,
     pub operator: &'a Operator,
-    /// Among its stage's operators.
+    /// The operator's index among those of its stage.
     pub position: usize,
     pub clock: &'a mut Clock,
     pub counts: &'a mut Counts,
-    /// What its inputs say has closed, which the operator passes on unless it changes this.
-    pub closed: Vec<Closed>,
+    /// The windows that the operator's inputs have closed. It passes them on unless it changes
+    /// this.
+    pub closed: Vec<WindowsClosed>,
     pub is_tapped: bool,
 }
 
@@ -184,7 +195,7 @@ impl Failed {
         self.0.iter().filter(|&&has_failed| has_failed).count()
     }
 
-    /// For a list that has an item for each row.
+    /// Removes the failed rows' items from a list that has one for each row.
     pub fn remove_among<T>(&self, items: &mut Vec<T>) {
         let mut failed = self.0.iter();
         if self.any() {

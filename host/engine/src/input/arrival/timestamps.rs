@@ -2,36 +2,16 @@
 
 use weir_pipeline::topology::{Op, OperatorId, Selector, Shape, Timestamp, Topology};
 
-use super::arrival::Arrival;
-use super::decoders::Decoders;
-use super::{Task, TaskConfig};
+use super::Arrival;
 use crate::call::Caller;
+use crate::config::TaskConfig;
 use crate::failure::Interrupt;
 use crate::format::field;
-use crate::format::timestamp::{self, LIKELY_SECONDS};
+use crate::format::timestamp::{self};
 use crate::guest::Guest;
+use crate::input::decoders::Decoders;
 use crate::lineage::Place;
-
-/// Refuses a time that cannot be a record's.
-pub(crate) fn check_time(time: i64, now: i64, topology: &Topology) -> Result<(), String> {
-    if time < 0 {
-        return Err(format!("the timestamp {time} is negative"));
-    }
-    if time > now.saturating_add(topology.max_clock_skew) {
-        let shown = jiff::Timestamp::from_millisecond(time)
-            .map_or(String::new(), |time| format!(" ({time})"));
-        return Err(format!(
-            "the timestamp {time}{shown} is further in the future than `max_clock_skew` allows; is its unit right?"
-        ));
-    }
-    Ok(())
-}
-
-/// How far a row's timestamp moves stream time: its stage's, and each operator's own. Past the
-/// clock, one record from the future would make all those of the present late.
-pub(crate) fn stream_time_of(timestamp: i64, now: i64) -> i64 {
-    timestamp.min(now)
-}
+use crate::time::check_time;
 
 impl Arrival {
     /// Runs the source's `timestamp` selector, if it has one, and refuses impossible times.
@@ -55,7 +35,8 @@ impl Arrival {
         Ok(())
     }
 
-    /// `None` for a row that has no time: a tombstone, or one whose field is null.
+    /// Returns each row's selected time, or `None` for a row that has none: a tombstone, or one
+    /// whose field is null.
     fn select_times(
         &mut self,
         rule: &Timestamp,
@@ -83,7 +64,7 @@ impl Arrival {
             &Selector::Function(function) => {
                 let takes_nulls = !guest.info(function).traits.needs_value;
                 let is_wanted = |row| {
-                    !self.notes.contains_key(&row)
+                    !self.specials.contains_key(&row)
                         && (takes_nulls || !self.rows.values.is_null(row))
                 };
                 let rows = self.rows.clone().retain(is_wanted);
@@ -114,6 +95,7 @@ impl Arrival {
         Ok(times)
     }
 
+    /// Sets the rows' timestamps, and marks the rows that have none or an impossible one.
     /// `selected` is empty if the source has no selector.
     fn accept_times(&mut self, selected: &[Option<i64>], now: i64, topology: &Topology) {
         for row in 0..self.len() {
@@ -122,8 +104,9 @@ impl Arrival {
             if let Some(Err(message)) = time.map(|time| check_time(time, now, topology)) {
                 self.fault(row, None, message);
             }
-            let has_failed = self.notes.contains_key(&row);
-            // For a row without a time of its own, or a dead letter: one that a broker accepts.
+            let has_failed = self.specials.contains_key(&row);
+            // A row without a time of its own, or a dead letter, needs a timestamp that a broker
+            // accepts.
             let stand_in = |own| check_time(own, now, topology).map_or(now, |()| own);
             self.rows.timestamps[row] = match time {
                 _ if has_failed => stand_in(own),
@@ -134,28 +117,5 @@ impl Arrival {
                 }
             };
         }
-    }
-}
-
-impl Task {
-    /// A warning, if records' own timestamps look like seconds. Unlike a selected one they are not
-    /// refused, since Kafka defines them as milliseconds and no `unit` could say otherwise.
-    pub fn doubt_time_unit(&self) -> Option<String> {
-        let topology = &*self.config.topology;
-        self.stages.iter().find_map(|stage| {
-            let time = Some(stage.stream_time.direct).filter(|time| LIKELY_SECONDS.contains(time))?;
-            let inputs = || topology.inputs(&topology.stages[stage.id]);
-            let has_own_times = |(reader, _): (OperatorId, _)| {
-                matches!(&topology.operators[reader].op, Op::Source(it) if it.timestamp.is_none())
-            };
-            inputs().all(has_own_times).then(|| {
-                let topics = inputs().map(|(_, topic)| &*topology.topics[topic].name);
-                format!(
-                    "the latest timestamp in `{}`, {time}, is in 1970. If it counts seconds, give \
-                     the records milliseconds, or the source `timestamp: {{ field: ..., unit: s }}`",
-                    topics.collect::<Vec<_>>().join("` and `")
-                )
-            })
-        })
     }
 }

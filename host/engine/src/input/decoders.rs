@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use weir_pipeline::topology::{OperatorId, Part, TimeUnit, TopicId};
 
-use super::TaskConfig;
 use crate::batch::Batch;
 use crate::column::Column;
+use crate::config::TaskConfig;
 use crate::format::codec::{Decoder, Found};
-use crate::headers;
-use crate::json;
-use crate::provenance::{self, Notary};
+use crate::provenance::{self, Recorder};
+use crate::{headers, json};
 
-/// For one batch.
+/// The decoders for one batch of a source's records.
 pub(crate) struct Decoders {
-    /// Of its keys and of its values, where they have such a format.
-    parts: Vec<(Part, Box<dyn Decoder>, Notary)>,
-    /// Whether any sink or source has one, so that a producer's private headers would be believed.
+    /// One for the keys and one for the values, where they have a registry format.
+    parts: Vec<(Part, Box<dyn Decoder>, Recorder)>,
+    /// Whether any sink or source has a registry format. Private headers that a producer set must
+    /// then go, or they would be believed.
     has_codecs: bool,
 }
 
@@ -31,8 +31,8 @@ impl Decoders {
             let codec = topology.codec(source, topic, part)?;
             let mut incoming = (cells(rows, part).iter().zip(rows.rows()))
                 .filter_map(|(cell, row)| Some(provenance::incoming(part, cell?, row.headers)));
-            let notary = Notary::new(topology, source, part, topology.codecs[codec].format);
-            Some((part, config.codecs.decoder(codec, &mut incoming), notary))
+            let recorder = Recorder::new(topology, source, part, topology.codecs[codec].format);
+            Some((part, config.codecs.decoder(codec, &mut incoming), recorder))
         };
         let parts = [Part::Key, Part::Value].into_iter().filter_map(decoder).collect();
         Self { parts, has_codecs: !topology.codecs.is_empty() }
@@ -48,7 +48,7 @@ impl Decoders {
         decoder.time_unit(provenance::incoming(*part, value, headers), path)
     }
 
-    /// Returns the rows that are bad, and how many bytes it has added.
+    /// Decodes `rows` in place. Returns the rows that are bad, and how many bytes it has added.
     pub fn decode(&self, rows: &mut Batch) -> (Vec<(usize, String)>, usize) {
         if !self.has_codecs || (self.parts.is_empty() && rows.headers.is_none()) {
             return Default::default();
@@ -66,7 +66,8 @@ impl Decoders {
         for (index, row) in rows.rows().enumerate() {
             cell.clear();
             headers::copy(row.headers, is_kept, &mut cell);
-            for (&(part, ref decoder, ref notary), column) in self.parts.iter().zip(&mut decoded) {
+            for (&(part, ref decoder, ref recorder), column) in self.parts.iter().zip(&mut decoded)
+            {
                 let outcome = column.try_push_with(|out| {
                     let Some(bytes) = cells(rows, part).get(index) else { return Ok(false) };
                     let read = provenance::incoming(part, bytes, row.headers);
@@ -81,7 +82,7 @@ impl Decoders {
                     } else {
                         decoder.decode(read, out, &mut found)?;
                     }
-                    notary.note(read, &found, &mut cell);
+                    recorder.note(read, &found, &mut cell);
                     Ok::<_, String>(out[start..].trim_ascii() != b"null")
                 });
                 if let Err(cause) = outcome {

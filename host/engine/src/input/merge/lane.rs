@@ -2,29 +2,30 @@
 
 use std::collections::VecDeque;
 
-use crate::progress::NO_TIME;
+use crate::input::turn::Turn;
 use crate::record::{Input, Record};
-use crate::task::turn::Turn;
+use crate::time::NO_TIME;
 
+/// The records of one writer that wait in a merge, in the order of their offsets.
 pub(super) struct Lane {
     pub writer: u32,
-    /// Its writer may send more. That of an earlier layout or format does not.
+    /// Whether the writer may send more. A writer of an earlier layout or format does not.
     pub is_awaited: bool,
-    runs: VecDeque<Run>,
+    chunks: VecDeque<Chunk>,
     bytes: usize,
     /// The writer's records before this offset are all here, or have left.
     pub known_until: i64,
-    /// That of the record at `known_until`, if it was dropped.
+    /// The turn of the record at `known_until`, if that was dropped.
     pub dropped_turn: Option<i64>,
-    /// Those before this offset are done.
+    /// The writer's records before this offset are done.
     pub taken_until: i64,
     /// The turn of the last record that came with a time of its own.
     time: i64,
 }
 
 /// Records that were fetched together. It is never empty.
-struct Run {
-    entries: Vec<Entry>,
+struct Chunk {
+    entries: Vec<WaitingRecord>,
     /// Each entry's key, value and headers, end to end.
     data: Vec<u8>,
     /// How many entries have left, and how many bytes of `data`.
@@ -33,8 +34,9 @@ struct Run {
     round: u64,
 }
 
+/// All of a waiting record but its bytes.
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
+pub(super) struct WaitingRecord {
     turn: Turn,
     offset: i64,
     timestamp: i64,
@@ -43,11 +45,12 @@ pub(super) struct Entry {
     header_bytes: u32,
     has_key: bool,
     has_lost_headers: bool,
-    /// It is untimed, and the next record with a time may yet make its turn earlier.
+    /// Whether the record is untimed, and the next record with a time may yet make its turn
+    /// earlier.
     is_provisional: bool,
 }
 
-impl Entry {
+impl WaitingRecord {
     #[inline]
     pub fn new(turn: Turn, is_untimed: bool, input: &Input, row: usize) -> Self {
         let record = input.records.get(row);
@@ -69,15 +72,17 @@ impl Entry {
     }
 }
 
-impl Run {
+impl Chunk {
     fn bytes(&self) -> usize {
-        size_of::<Self>() + self.data.capacity() + self.entries.capacity() * size_of::<Entry>()
+        size_of::<Self>()
+            + self.data.capacity()
+            + self.entries.capacity() * size_of::<WaitingRecord>()
     }
 
     /// Frees the entries that have left, and those after the next `count`.
     fn keep(&mut self, count: usize) {
         self.entries = self.entries[self.next..][..count].to_vec();
-        let length = self.entries.iter().map(Entry::data_bytes).sum();
+        let length = self.entries.iter().map(WaitingRecord::data_bytes).sum();
         self.data = self.data[self.start..][..length].to_vec();
         self.next = 0;
         self.start = 0;
@@ -89,7 +94,7 @@ impl Lane {
         Self {
             writer,
             is_awaited: false,
-            runs: VecDeque::new(),
+            chunks: VecDeque::new(),
             bytes: 0,
             known_until,
             dropped_turn: None,
@@ -103,14 +108,14 @@ impl Lane {
     }
 
     #[inline]
-    fn first(&self) -> Option<&Entry> {
-        self.runs.front().map(|run| &run.entries[run.next])
+    fn first(&self) -> Option<&WaitingRecord> {
+        self.chunks.front().map(|chunk| &chunk.entries[chunk.next])
     }
 
     /// The first record's turn, and the first round after it was seen.
     #[inline]
     pub fn head(&self) -> Option<(Turn, u64)> {
-        self.runs.front().map(|run| (run.entries[run.next].turn, run.round))
+        self.chunks.front().map(|chunk| (chunk.entries[chunk.next].turn, chunk.round))
     }
 
     #[inline]
@@ -119,11 +124,12 @@ impl Lane {
     }
 
     pub fn has_more_than_head(&self) -> bool {
-        self.runs.len() > 1 || self.runs.front().is_some_and(|it| it.next + 1 < it.entries.len())
+        self.chunks.len() > 1
+            || self.chunks.front().is_some_and(|it| it.next + 1 < it.entries.len())
     }
 
     pub fn last_turn(&self) -> i64 {
-        let last = self.runs.back().and_then(|run| run.entries.last());
+        let last = self.chunks.back().and_then(|chunk| chunk.entries.last());
         last.filter(|last| !last.is_provisional).map_or(self.time, |last| last.turn.time)
     }
 
@@ -132,9 +138,13 @@ impl Lane {
     }
 
     /// Adds at least one of the input's rows.
-    pub fn append(&mut self, input: &Input, rows: impl Iterator<Item = (usize, Entry)> + Clone) {
+    pub fn append(
+        &mut self,
+        input: &Input,
+        rows: impl Iterator<Item = (usize, WaitingRecord)> + Clone,
+    ) {
         let mut entries: Vec<_> = rows.clone().map(|(_, entry)| entry).collect();
-        let mut data = Vec::with_capacity(entries.iter().map(Entry::data_bytes).sum());
+        let mut data = Vec::with_capacity(entries.iter().map(WaitingRecord::data_bytes).sum());
         for (row, _) in rows {
             let Record { key, value, headers, .. } = input.records.get(row);
             for part in [key.unwrap_or_default(), value.unwrap_or_default(), headers] {
@@ -152,15 +162,15 @@ impl Lane {
             }
         }
         next_time.into_iter().for_each(|time| self.settle_last(time));
-        let run = Run { entries, data, next: 0, start: 0, round: input.round };
-        self.bytes += run.bytes();
-        self.runs.push_back(run);
+        let chunk = Chunk { entries, data, next: 0, start: 0, round: input.round };
+        self.bytes += chunk.bytes();
+        self.chunks.push_back(chunk);
         self.dropped_turn = None;
     }
 
     /// Makes the provisional turns at the lane's end final, and no later than `time`.
     fn settle_last(&mut self, time: i64) {
-        let entries = self.runs.iter_mut().flat_map(|run| &mut run.entries).rev();
+        let entries = self.chunks.iter_mut().flat_map(|chunk| &mut chunk.entries).rev();
         for entry in entries.take_while(|entry| entry.is_provisional) {
             entry.turn.time = entry.turn.time.min(time);
             entry.is_provisional = false;
@@ -169,9 +179,9 @@ impl Lane {
 
     #[inline]
     pub fn pop_into(&mut self, out: &mut Input) {
-        let Some(run) = self.runs.front_mut() else { return };
-        let entry = &run.entries[run.next];
-        let (key, rest) = run.data[run.start..].split_at(entry.key_bytes as usize);
+        let Some(chunk) = self.chunks.front_mut() else { return };
+        let entry = &chunk.entries[chunk.next];
+        let (key, rest) = chunk.data[chunk.start..].split_at(entry.key_bytes as usize);
         let (value, rest) = rest.split_at(entry.value_bytes as usize);
         let record = Record {
             key: entry.has_key.then_some(key),
@@ -185,11 +195,12 @@ impl Lane {
             out.push(entry.offset, record);
         }
         out.turns.push(entry.turn.time.max(NO_TIME));
-        out.round = out.round.max(run.round);
-        (run.next, run.start) = (run.next + 1, run.start + entry.data_bytes());
-        if run.next == run.entries.len() {
-            self.bytes -= run.bytes();
-            self.runs.pop_front();
+        out.round = out.round.max(chunk.round);
+        chunk.start += entry.data_bytes();
+        chunk.next += 1;
+        if chunk.next == chunk.entries.len() {
+            self.bytes -= chunk.bytes();
+            self.chunks.pop_front();
         }
     }
 
@@ -197,21 +208,21 @@ impl Lane {
     /// Returns how many bytes that has freed.
     pub fn drop_last(&mut self, excess: usize) -> usize {
         let before = self.bytes;
-        let is_only = self.runs.len() == 1;
-        let Some(run) = self.runs.back_mut() else { return 0 };
-        let waiting = run.entries.len() - run.next;
-        let bytes = run.bytes();
+        let is_only = self.chunks.len() == 1;
+        let Some(chunk) = self.chunks.back_mut() else { return 0 };
+        let waiting = chunk.entries.len() - chunk.next;
+        let bytes = chunk.bytes();
         let count = (waiting * bytes.saturating_sub(excess) / bytes).max(usize::from(is_only));
         let count = count.min(waiting - 1);
-        let first_dropped = &run.entries[run.next + count];
+        let first_dropped = &chunk.entries[chunk.next + count];
         self.known_until = first_dropped.offset;
         self.dropped_turn = Some(first_dropped.turn.time);
         self.bytes -= bytes;
         if count == 0 {
-            self.runs.pop_back();
+            self.chunks.pop_back();
         } else {
-            run.keep(count);
-            self.bytes += run.bytes();
+            chunk.keep(count);
+            self.bytes += chunk.bytes();
         }
         if !self.has_firm_head() {
             // There is no room to look further for a record with a time.

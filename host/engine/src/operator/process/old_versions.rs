@@ -1,4 +1,4 @@
-//! Rows of the tables in `reads` that have another state version than their aggregator.
+//! Migrates the rows of tables in `reads` that have another state version than their aggregator.
 //!
 //! The host cannot call `migrate` while the processor runs. So such a row is hidden from the call,
 //! whose result is thrown away. The host migrates all that it hid, and calls again.
@@ -12,8 +12,8 @@ use crate::call::Caller;
 use crate::failure::Interrupt;
 use crate::guest::blames_state;
 use crate::lineage::Place;
-use crate::state::Stored;
 use crate::step::WORK_LIMIT;
+use crate::stored::Stored;
 
 /// Bounds what a processor that scans a whole table makes one step hold.
 const MAX_MIGRATED_BYTES: usize = 256 << 20;
@@ -27,16 +27,18 @@ struct Hidden {
 /// A row's value now, or why it has none.
 type Migrated = Result<Option<Vec<u8>>, String>;
 
-/// Holds for one step, by store and key: whatever the step writes has the current version.
+/// The rows that were hidden or migrated, by store and key. They hold for one step, since whatever
+/// the step writes has the current version.
 #[derive(Default)]
-pub(super) struct Outdated {
+pub(super) struct OldVersions {
     hidden: BTreeMap<StoreId, BTreeMap<Vec<u8>, Hidden>>,
     migrated: BTreeMap<(StoreId, Vec<u8>), Migrated>,
     bytes: usize,
 }
 
-impl Outdated {
-    /// What to show of such a row.
+impl OldVersions {
+    /// Returns what to show of a row of another version: its migrated value, or nothing until there
+    /// is one.
     pub fn value(
         &mut self,
         store: StoreId,
@@ -66,7 +68,8 @@ impl Outdated {
         self.hidden.get(&store).is_some_and(|hidden| hidden.len() >= enough)
     }
 
-    /// Returns whether the last call had rows hidden from it, and so must be made again.
+    /// Migrates the rows that were hidden from the last call. Returns whether there were any, so
+    /// that the call must be made again.
     pub fn migrate(&mut self, caller: &mut Caller<'_>, place: Place) -> Result<bool, Interrupt> {
         let has_hidden = !self.hidden.is_empty();
         for (store, hidden) in std::mem::take(&mut self.hidden) {
@@ -91,7 +94,8 @@ impl Outdated {
         Ok(has_hidden)
     }
 
-    /// Between calls, so that the limit applies to what one call reads.
+    /// Forgets the migrated rows if they are many. Call it between calls, so that the limit applies
+    /// to what one call reads.
     pub fn shrink(&mut self) {
         if self.bytes > MAX_MIGRATED_BYTES / 16 {
             *self = Self::default();

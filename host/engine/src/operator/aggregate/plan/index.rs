@@ -1,6 +1,6 @@
 //! A run's working copy of the index that lists each key's sliding windows or sessions.
 
-use super::plan::{Plan, Planner};
+use super::{Planner, RunPlan};
 use crate::batch::Window;
 use crate::failure::Interrupt;
 use crate::key_set::KeySet;
@@ -13,16 +13,17 @@ pub(super) struct Index {
     scratch: Vec<u8>,
 }
 
+/// The windows of one key that end in one segment.
 struct List {
     segment: i64,
-    /// In order.
+    /// The windows, in the order in which they close.
     windows: Vec<Window>,
-    /// The last row that changed it.
+    /// The last row that changed the list.
     changed_by: Option<usize>,
 }
 
 /// An index entry to write.
-pub(super) struct Entry<'a> {
+pub(in crate::operator::aggregate) struct IndexEntry<'a> {
     pub store_key: &'a [u8],
     pub value: Option<Vec<u8>>,
     pub segment: i64,
@@ -77,13 +78,14 @@ impl Planner<'_, '_, '_> {
     }
 }
 
-impl Plan {
-    /// A window whose accumulator the guest deleted stays listed; readers find it absent.
-    pub fn index_entries(&self) -> impl Iterator<Item = Entry<'_>> {
+impl RunPlan {
+    /// Returns the lists that the run has changed. A window whose accumulator the guest deleted
+    /// stays listed; readers find it absent.
+    pub fn index_entries(&self) -> impl Iterator<Item = IndexEntry<'_>> {
         self.index.lists.iter().enumerate().filter_map(|(number, list)| {
             let row = list.changed_by?;
             let value = (!list.windows.is_empty()).then(|| windows::write_index(&list.windows));
-            Some(Entry {
+            Some(IndexEntry {
                 store_key: self.index.keys.key(number),
                 value,
                 segment: list.segment,

@@ -1,31 +1,32 @@
-//! The order in which a stage reads its queues.
+//! Picks the records that a stage takes next from its queues.
 
 use std::cmp::Ordering;
 
-use weir_pipeline::topology::{OperatorId, TopicId, Topology};
+use weir_pipeline::topology::Topology;
 
-use super::arrival::{Arrival, Note};
+use super::arrival::Arrival;
+use super::gate::{GateState, Limit};
 use super::queue::Queue;
 use super::turn::Turn;
-use crate::batch::Batch;
-use crate::lineage::Place;
-use crate::survey::{Frontier, Writer};
+use crate::survey::Frontier;
+use crate::time::NO_TIME;
 
 /// One of a step's inputs.
 #[derive(Clone, Copy)]
 pub(crate) struct Pick {
     pub queue: usize,
-    /// In the queue's first arrival.
+    /// The record's index in the queue's first arrival.
     pub row: usize,
     pub turn: i64,
     /// The turn of its queue's last record that had a time.
     pub time_so_far: i64,
 }
 
+/// The inputs of the next step, and what keeps the stage from taking more.
 #[derive(Default)]
-pub(super) struct Picked {
+pub(crate) struct Picked {
     pub picks: Vec<Pick>,
-    /// The queues for which a record waits after those.
+    /// The queues that the next record after `picks` waits for.
     pub awaited: Vec<usize>,
 }
 
@@ -69,7 +70,8 @@ impl<'a> Cursor<'a> {
         has_more
     }
 
-    /// Ranks come first, where the caller has given the order.
+    /// Orders two queues' next records by turn. Ranks come first, where the caller has given the
+    /// order.
     #[inline]
     fn compare(&self, other: &Self, topology: &Topology) -> Ordering {
         let Some((ours, theirs)) = self.head.zip(other.head) else { return Ordering::Equal };
@@ -86,7 +88,7 @@ impl<'a> Cursor<'a> {
     fn lets_pass(&self, turn: i64, round: u64) -> bool {
         let queue = self.queue;
         if !queue.rules.is_ordered {
-            // The order is only a courtesy, so a feed's word that it is caught up will do.
+            // This stage needs no order, so a feed's word that it is caught up will do.
             let has_nothing = queue.is_empty() && queue.position.caught_up;
             return self.head.is_some() || has_nothing || queue.gate.is_closed();
         }
@@ -94,8 +96,9 @@ impl<'a> Cursor<'a> {
             || (self.head.is_none_or(|_| turn <= self.turn) && self.hides_nothing(turn, round))
     }
 
-    /// A record without a time may not be sent on while the one after it could make its turn
-    /// earlier. Its reader cannot put that right, since the later record may go elsewhere.
+    /// Returns whether the queue's own next record may be taken. A record without a time may not be
+    /// sent on while the one after it could make its turn earlier. Its reader cannot put that
+    /// right, since the later record may go elsewhere.
     #[inline]
     fn is_ready(&self, round: u64) -> bool {
         !self.queue.rules.sends_turns
@@ -103,7 +106,8 @@ impl<'a> Cursor<'a> {
             || self.hides_nothing(self.turn, round)
     }
 
-    /// Whether nothing up to that turn can come but its head, and what follows a firm head.
+    /// Returns whether no unseen record of this queue can come up to that turn, other than behind a
+    /// head whose turn is final.
     #[inline]
     fn hides_nothing(&self, turn: i64, round: u64) -> bool {
         let queue = self.queue;
@@ -121,14 +125,14 @@ impl<'a> Cursor<'a> {
 }
 
 /// Whether the queue can have nothing more before `turn`, of the input that existed in `round`.
-pub(super) fn has_reached(queue: &Queue, turn: i64, round: u64) -> bool {
+fn has_reached(queue: &Queue, turn: i64, round: u64) -> bool {
     let cursor = Cursor::new(queue);
     cursor.head.is_none_or(|_| turn <= cursor.turn) && cursor.hides_nothing(turn - 1, round)
 }
 
-/// Up to `limit` records, earliest turn first; the earlier queue wins a tie. It ends at a record
-/// before which another queue may still bring an earlier one.
-pub(super) fn pick(queues: &[Queue], limit: usize, topology: &Topology) -> Picked {
+/// Picks up to `limit` records, earliest turn first; the earlier queue wins a tie. It stops at a
+/// record before which another queue may still bring an earlier one.
+pub(crate) fn pick(queues: &[Queue], limit: usize, topology: &Topology) -> Picked {
     let mut cursors: Vec<_> = queues.iter().map(Cursor::new).collect();
     let mut picked = Picked::default();
     let mut too_deep = u32::MAX;
@@ -167,62 +171,13 @@ pub(super) fn pick(queues: &[Queue], limit: usize, topology: &Topology) -> Picke
     picked
 }
 
-/// The input records of one step. A step that only moves time has none.
-#[derive(Clone, Copy)]
-pub(crate) struct Inputs<'a> {
-    pub queues: &'a [Queue],
-    pub picks: &'a [Pick],
-}
-
-impl<'a> Inputs<'a> {
-    #[inline]
-    pub fn get(self, input: u32) -> Option<(&'a Arrival, usize)> {
-        let pick = self.picks.get(input as usize)?;
-        Some((self.queues[pick.queue].first_arrival(), pick.row))
+/// Stops the queue if it has come to its limit. Returns whether that is news.
+pub(crate) fn stop_at_limit(queue: &mut Queue) -> bool {
+    let GateState::Limited(Some(Limit { time, round })) = queue.gate.state else { return false };
+    let stops =
+        queue.gate.stopped_at < Some(time) && (time == NO_TIME || has_reached(queue, time, round));
+    if stops {
+        queue.gate.stopped_at = Some(time);
     }
-
-    /// The record that stands behind a row.
-    #[inline]
-    pub fn source(self, place: Place) -> Option<(&'a Arrival, usize)> {
-        self.get(place.input).filter(|_| place.has_source)
-    }
-
-    /// See [`weir_pipeline::topology::InputOrder::depth`].
-    pub fn depth(self, input: u32) -> u32 {
-        self.picks.get(input as usize).map_or(0, |pick| self.queues[pick.queue].rules.depth)
-    }
-
-    /// Whether the task reads a partition of that topic, and in the order of time.
-    pub fn can_detour_by(self, topic: TopicId) -> bool {
-        self.queues.iter().any(|queue| queue.topic == topic && queue.rules.is_ordered)
-    }
-
-    pub fn has_returned_rows(self) -> bool {
-        let arrivals = self.queues.iter().filter_map(Queue::head);
-        arrivals.flat_map(|it| it.notes.values()).any(|note| matches!(note, Note::Detoured(_)))
-    }
-
-    pub fn rank(self, input: u32) -> Option<u64> {
-        self.get(input).and_then(|(arrival, row)| arrival.ranks.get(row).copied())
-    }
-
-    /// The writers of a repartition, if it is by surveys that their closed windows are known.
-    pub fn surveyed_closings(self, reader: OperatorId) -> &'a [Writer] {
-        let queue = self.queues.iter().find(|it| it.reader == reader && it.rules.follows_closings);
-        queue.filter(|_| self.picks.is_empty()).map_or(&[], Queue::settled_writers)
-    }
-
-    /// The records for one source, and which of them are no ordinary rows.
-    pub fn for_reader(self, reader: OperatorId) -> (Batch, Vec<(usize, &'a Note)>) {
-        let queue = self.queues.iter().position(|queue| queue.reader == reader);
-        let inputs = self.picks.iter().enumerate().filter(|(_, pick)| Some(pick.queue) == queue);
-        let places: Vec<_> = inputs.map(|(input, _)| Place::of_input(input)).collect();
-        let Some((arrival, first)) = places.first().and_then(|place| self.get(place.input)) else {
-            return Default::default();
-        };
-        let rows = first..first + places.len();
-        let notes =
-            arrival.notes.range(rows.clone()).map(|(row, note)| (row - first, note)).collect();
-        (Batch { places, ..arrival.rows.slice(rows) }, notes)
-    }
+    stops
 }

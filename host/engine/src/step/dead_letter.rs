@@ -2,12 +2,11 @@
 
 use weir_pipeline::topology::{Op, OperatorId, Partitioner, TopicId, Topology};
 
+use super::{Produced, Step};
 use crate::batch::Row;
 use crate::failure::{Failure, SourcePosition};
-use crate::progress::NO_TIME;
 use crate::record::Record;
-use crate::step::Step;
-use crate::task::Produced;
+use crate::time::NO_TIME;
 use crate::{headers, partition, provenance};
 
 const PREFIX: &str = "weir.error.";
@@ -15,7 +14,7 @@ const MAX_MESSAGE_BYTES: usize = 2048;
 /// Room for the header that says how large a truncated record was.
 const NOTE_BYTES: usize = 64;
 
-pub(crate) fn send(
+pub(super) fn send(
     step: &mut Step<'_>,
     operator: OperatorId,
     topic: TopicId,
@@ -37,8 +36,9 @@ pub(crate) fn send(
         |name: &[u8]| !name.starts_with(PREFIX.as_bytes()) && !provenance::is_private(name);
     headers::copy(source.headers, is_kept, &mut all_headers);
     let limits = step.config.limits_of(topic);
-    // In a compacted topic it needs a key, and one that no other letter has.
-    let own_key = (limits.needs_key && source.key.is_none()).then(|| place_of(failure, step.now));
+    // In a compacted topic a dead letter needs a key, and one that no other letter has.
+    let own_key =
+        (limits.needs_key && source.key.is_none()).then(|| position_key(failure, step.now));
     let mut key = source.key.or(own_key.as_deref().map(str::as_bytes));
     let mut value = source.value;
     let size = Record { key, value, headers: &all_headers, timestamp: 0 }.bytes();
@@ -66,7 +66,7 @@ pub(crate) fn send(
         .push(record, partition, row.place);
 }
 
-fn place_of(failure: &Failure, now: i64) -> String {
+fn position_key(failure: &Failure, now: i64) -> String {
     match &failure.source {
         Some(SourcePosition { topic, partition, offset }) => {
             format!("{topic}:{partition}:{offset}")

@@ -4,28 +4,29 @@
 //! forward over all the lanes that will soon be needed, before it goes back for the first of them.
 
 use super::lane::Lane;
-use crate::task::queue::Demand;
+use crate::input::feed::Demand;
 
 /// Reading over this much is quicker than starting a new fetch.
 const SHORT_GAP_BYTES: usize = 2 << 20;
 
+/// The position of a merge's reading, which goes back for records that were dropped.
 #[derive(Default)]
-pub(super) struct Sweep {
+pub(super) struct Refetch {
     /// Where the next pushed record lies.
     pub cursor: i64,
     /// Every record before this has been seen at least once.
     pub scanned: i64,
-    /// A record has been dropped just after it was fetched, so more from here would be too.
+    /// Whether a record was dropped just after it was fetched, so that more from here would be too.
     pub is_full: bool,
-    /// The mean in the last fetch.
+    /// The mean size of a record in the last fetch.
     pub record_bytes: usize,
-    /// The first dropped turn when it last went back.
+    /// The first dropped turn when reading last went back.
     went_back_at: Option<i64>,
     /// The buffer is not expected to reach records with later turns.
     horizon: Option<i64>,
 }
 
-impl Sweep {
+impl Refetch {
     pub fn new(start: i64) -> Self {
         Self { cursor: start, scanned: start, ..Self::default() }
     }
@@ -37,8 +38,9 @@ impl Sweep {
         cut.map(|lane| lane.known_until)
     }
 
-    /// `wanted` is where a lane that holds the merge up goes on, and `is_at_end` tells that the
-    /// feed has no more for now. A seek counts as made.
+    /// Returns what to fetch next. `wanted` is where a lane that holds the merge up goes on, and
+    /// `is_at_end` tells that the feed has no more for now. The caller must make any seek that this
+    /// asks for.
     pub fn demand(&mut self, wanted: i64, lanes: &[Lane], is_at_end: bool) -> Demand {
         let has_more = !is_at_end || self.cursor < self.scanned;
         if has_more && !self.is_full && lanes.iter().any(|lane| lane.known_until == self.cursor) {

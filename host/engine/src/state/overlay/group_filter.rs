@@ -5,12 +5,14 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 
-/// Beyond this, the oldest segments are forgotten.
+/// The filter's size limit. Beyond it, the oldest segments are forgotten.
 const MOST_BYTES: usize = if cfg!(test) { 300 } else { 256 << 10 };
 const GROUP_BYTES: usize = 8;
 const SEGMENT_BYTES: usize = 128;
 
-pub(super) struct Census {
+/// The hashes of the groups in each recent segment. Like a Bloom filter, it can only rule a group
+/// out.
+pub(super) struct GroupFilter {
     /// Every group of a later segment has been noted.
     complete_after: i64,
     hashes: BTreeMap<i64, HashSet<u32, RandomState>>,
@@ -18,8 +20,9 @@ pub(super) struct Census {
     bytes: usize,
 }
 
-impl Census {
-    /// `last_key` is the greatest that the store has in any group.
+impl GroupFilter {
+    /// Starts a filter that knows only the segments after those that the store has. `last_key` is
+    /// the greatest that the store has in any group.
     pub fn after(last_key: Option<&[u8]>) -> Self {
         let complete_after = last_key.map_or(-1, |key| segment_of(key).unwrap_or(i64::MAX));
         Self { complete_after, hashes: BTreeMap::new(), hasher: RandomState::default(), bytes: 0 }
@@ -45,7 +48,8 @@ impl Census {
 
     fn forget_oldest(&mut self) {
         if let Some((oldest, hashes)) = self.hashes.pop_first() {
-            (self.complete_after, self.bytes) = (oldest, self.bytes - bytes_of(&hashes));
+            self.complete_after = oldest;
+            self.bytes -= bytes_of(&hashes);
         }
     }
 
@@ -84,34 +88,34 @@ mod tests {
 
     #[test]
     fn only_segments_that_it_saw_from_their_start_are_ruled_on() {
-        let mut census = Census::after(Some(&group(10, 1)));
-        census.note(&group(20, 1));
+        let mut group_filter = GroupFilter::after(Some(&group(10, 1)));
+        group_filter.note(&group(20, 1));
         let ruled_out = [(10, 2), (20, 1), (20, 2), (30, 1)]
-            .map(|(segment, key)| census.rules_out(&group(segment, key)));
+            .map(|(segment, key)| group_filter.rules_out(&group(segment, key)));
         assert_eq!(ruled_out, [false, false, true, true]);
     }
 
     #[test]
     fn a_group_that_it_forgot_for_lack_of_room_is_not_ruled_out() {
-        let mut census = Census::after(None);
+        let mut group_filter = GroupFilter::after(None);
         let groups: Vec<_> = (0..200).map(|key| group(i64::from(key % 7), key)).collect();
         for (index, group) in groups.iter().enumerate() {
-            census.note(group);
-            assert!(census.bytes <= MOST_BYTES);
-            assert!(!groups[..=index].iter().any(|group| census.rules_out(group)));
+            group_filter.note(group);
+            assert!(group_filter.bytes <= MOST_BYTES);
+            assert!(!groups[..=index].iter().any(|group| group_filter.rules_out(group)));
         }
-        assert!(census.rules_out(&group(7, 0)));
+        assert!(group_filter.rules_out(&group(7, 0)));
     }
 
     #[test]
     fn an_expired_segment_is_freed_and_no_longer_ruled_on() {
-        let mut census = Census::after(None);
-        census.note(&group(10, 1));
-        census.note(&group(20, 1));
-        census.forget_before(20);
-        assert_eq!(census.bytes, SEGMENT_BYTES + GROUP_BYTES);
+        let mut group_filter = GroupFilter::after(None);
+        group_filter.note(&group(10, 1));
+        group_filter.note(&group(20, 1));
+        group_filter.forget_before(20);
+        assert_eq!(group_filter.bytes, SEGMENT_BYTES + GROUP_BYTES);
         let ruled_out = [(10, 1), (20, 1), (20, 2)]
-            .map(|(segment, key)| census.rules_out(&group(segment, key)));
+            .map(|(segment, key)| group_filter.rules_out(&group(segment, key)));
         assert_eq!(ruled_out, [false, false, true]);
     }
 }

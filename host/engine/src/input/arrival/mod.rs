@@ -1,49 +1,51 @@
-//! Input records, decoded and given their times, waiting for their turn.
+//! Decodes input records and gives them their times, so that they can wait for their turn.
+
+mod timestamps;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weir_pipeline::topology::{Format, FunctionId, Op, OperatorId, Shape, TopicId, Topology};
 
-use super::TaskConfig;
 use super::decoders::Decoders;
-use super::timestamps::stream_time_of;
 use crate::batch::Batch;
-use crate::call::Origin;
 use crate::column::Column;
-use crate::envelope::{self, Closed, Content, Envelope, TopicHashes, V1_WRITER};
+use crate::config::TaskConfig;
+use crate::envelope::{self, ClosedMark, Content, Envelope, TopicHashes, V1_WRITER};
 use crate::failure::{Interrupt, TaskError};
 use crate::format;
 use crate::guest::Guest;
 use crate::lineage::Place;
-use crate::progress::NO_TIME;
-use crate::record::{Input, Record, Records};
+use crate::record::{Input, Record, RecordId, Records};
+use crate::time::{NO_TIME, stream_time_of};
 
+/// One batch of records from one partition, as it waits in a queue.
 pub(crate) struct Arrival {
     pub topic: TopicId,
     pub partition: u32,
     pub offsets: Vec<i64>,
     pub ranks: Vec<u64>,
-    /// A source's are still to be raised to its partition's time so far.
+    /// Each record's turn. Those of a source are still to be raised to its partition's time so far.
     pub turns: Vec<i64>,
     /// The rows from here on are untimed, and a later record may yet make their turns earlier.
     provisional_from: usize,
     /// The first round of surveys after the records were seen.
     pub round: u64,
     pub rows: Batch,
-    /// What a dead letter keeps, with [`Self::source_key`].
+    /// The values that a dead letter keeps, with [`Self::source_key`].
     pub source_values: Arc<Column>,
-    /// Of repartitioned rows; otherwise empty.
+    /// Where each row comes from, if the topic is a repartition. Otherwise it is empty.
     senders: Vec<Sender>,
-    /// The records that are no ordinary rows. They do not move stream time.
-    pub notes: BTreeMap<usize, Note>,
+    /// The records that are no ordinary rows, by index. They do not move stream time.
+    pub specials: BTreeMap<usize, Special>,
     /// The rows for which the source's `timestamp` gave no time, in ascending order.
     pub untimed: Vec<usize>,
     /// The first row that a newer deployment wrote. From there on, none is read.
     pub newer: Option<usize>,
-    /// An earlier deployment decoded it.
+    /// Whether an earlier deployment decoded the records, so that they must be decoded again.
     pub is_stale: bool,
-    /// It is not decoded yet, since these are still fetching a schema.
+    /// The decoders that are still fetching a schema, if the records are not decoded yet for that
+    /// reason.
     pub awaited: Option<Decoders>,
     raw: Raw,
     pub bytes: usize,
@@ -53,7 +55,7 @@ pub(crate) struct Arrival {
 #[derive(Clone, Copy)]
 struct Sender {
     writer: u32,
-    cause: Option<Origin>,
+    cause: Option<RecordId>,
     /// Whether the row was made of its cause, and not by the time that this brought.
     has_source: bool,
 }
@@ -68,21 +70,23 @@ struct Raw {
     turns: Vec<i64>,
 }
 
-pub(crate) enum Note {
-    /// Waits for the record's turn, since `fail` must first finish all before it.
+/// What a record is, if it is no ordinary row.
+pub(crate) enum Special {
+    /// A record that could not be read. It waits for its turn, since `fail` must first finish all
+    /// before it.
     Fault {
         function: Option<FunctionId>,
         message: String,
     },
-    Closed(Closed),
-    /// A row that returns to the operator's input that this stands for.
+    Closed(ClosedMark),
+    /// A row that returns from a detour, to the operator's input that this number stands for.
     Detoured(u32),
     /// Stream time that returns from a detour.
     Time(i64),
     Nothing,
 }
 
-/// For a record in a repartition topic that has no envelope.
+/// Makes the error for a record in a repartition topic that has no envelope.
 pub(super) fn foreign_record(
     topology: &Topology,
     topic: TopicId,
@@ -96,7 +100,8 @@ pub(super) fn foreign_record(
 }
 
 impl Arrival {
-    /// `decoders` are those that an earlier try with the same input waited for.
+    /// Decodes `input` for the operator that reads `topic`. `decoders` are those that an earlier
+    /// try with the same input waited for.
     pub fn new(
         config: &TaskConfig,
         reader_id: OperatorId,
@@ -121,7 +126,7 @@ impl Arrival {
         };
         let source_values = rows.values.clone();
         let senders = Vec::new();
-        let notes = BTreeMap::new();
+        let specials = BTreeMap::new();
         let raw = Raw {
             keys: rows.keys.clone(),
             values: rows.values.clone(),
@@ -141,7 +146,7 @@ impl Arrival {
             rows,
             source_values,
             senders,
-            notes,
+            specials,
             untimed: Vec::new(),
             newer: None,
             is_stale: false,
@@ -210,7 +215,7 @@ impl Arrival {
     #[inline]
     pub fn time(&self, row: usize) -> i64 {
         let has_none =
-            self.notes.contains_key(&row) || (self.senders.is_empty() && self.is_untimed(row));
+            self.specials.contains_key(&row) || (self.senders.is_empty() && self.is_untimed(row));
         if has_none { NO_TIME } else { self.rows.timestamps[row] }
     }
 
@@ -235,8 +240,9 @@ impl Arrival {
         self.provisional_from = self.len();
     }
 
-    /// A record with a time has its turn then, and one without by its Kafka timestamp, but no
-    /// later than the next that has one. Neither is later than the clock.
+    /// Sets the turns of a source's records. A record's turn is its time. One without a time goes
+    /// by its Kafka timestamp, but no later than the next that has a time. No turn is later than
+    /// the clock.
     fn give_turns(&mut self, now: i64) {
         let mut next = None;
         self.turns = vec![NO_TIME; self.len()];
@@ -245,7 +251,7 @@ impl Arrival {
                 let own = stream_time_of(self.raw.timestamps[row], now);
                 self.turns[row] = own.min(next.unwrap_or(own)).max(NO_TIME);
                 self.provisional_from = next.map_or(row, |_| self.provisional_from);
-            } else if !self.notes.contains_key(&row) {
+            } else if !self.specials.contains_key(&row) {
                 self.turns[row] = *next.insert(stream_time_of(self.rows.timestamps[row], now));
             }
         }
@@ -257,13 +263,13 @@ impl Arrival {
         self.senders.get(row).map_or(V1_WRITER, |sender| sender.writer)
     }
 
-    fn own_position(&self, row: usize) -> Origin {
-        Origin { topic: self.topic, partition: self.partition, offset: self.offsets[row] }
+    fn own_position(&self, row: usize) -> RecordId {
+        RecordId { topic: self.topic, partition: self.partition, offset: self.offsets[row] }
     }
 
     /// The record in a user's topic that led to the row.
     #[inline]
-    pub fn cause(&self, row: usize) -> Option<Origin> {
+    pub fn cause(&self, row: usize) -> Option<RecordId> {
         self.senders.get(row).map_or_else(|| Some(self.own_position(row)), |sender| sender.cause)
     }
 
@@ -274,13 +280,13 @@ impl Arrival {
     }
 
     /// The record that the row was made of, or else its own position.
-    pub fn origin(&self, row: usize) -> Origin {
+    pub fn origin(&self, row: usize) -> RecordId {
         let source = self.cause(row).filter(|_| self.has_source(row));
         source.unwrap_or_else(|| self.own_position(row))
     }
 
-    pub(super) fn fault(&mut self, row: usize, function: Option<FunctionId>, message: String) {
-        self.notes.entry(row).or_insert(Note::Fault { function, message });
+    fn fault(&mut self, row: usize, function: Option<FunctionId>, message: String) {
+        self.specials.entry(row).or_insert(Special::Fault { function, message });
     }
 
     fn decode(&mut self, shape: Shape, decoders: &Decoders) {
@@ -338,7 +344,7 @@ impl Arrival {
                 Content::Row { value, timestamp, window, has_source, target } => {
                     values.push(value);
                     sender.has_source = has_source;
-                    self.notes.extend(target.map(|target| (row, Note::Detoured(target))));
+                    self.specials.extend(target.map(|target| (row, Special::Detoured(target))));
                     self.rows.timestamps[row] =
                         timestamp.unwrap_or(self.rows.timestamps[row]).max(0);
                     if window.is_some() {
@@ -348,15 +354,15 @@ impl Arrival {
                 }
                 Content::Time(time) => {
                     values.push(None);
-                    self.notes.insert(row, Note::Time(time));
+                    self.specials.insert(row, Special::Time(time));
                 }
                 Content::Closed(closed) => {
                     values.push(None);
-                    self.notes.insert(row, Note::Closed(closed));
+                    self.specials.insert(row, Special::Closed(closed));
                 }
                 Content::Nothing => {
                     values.push(None);
-                    self.notes.insert(row, Note::Nothing);
+                    self.specials.insert(row, Special::Nothing);
                 }
             }
             self.senders.push(sender);

@@ -2,10 +2,10 @@
 
 use weir_pipeline::topology::Topology;
 
-use crate::call::Origin;
+use crate::record::RecordId;
 
-/// Sorts by time, and then by the source record, so that a partition's own order holds at equal
-/// times however its records have travelled.
+/// A record's position in the order of time. It sorts by time, and then by the source record, so
+/// that a partition's own order holds at equal times however its records have travelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Turn {
     pub time: i64,
@@ -18,8 +18,8 @@ impl Turn {
     pub const FIRST: Self = Self { time: i64::MIN, precedence: 0, partition: 0, offset: 0 };
 
     #[inline]
-    pub fn new(time: i64, cause: Option<Origin>, topology: &Topology) -> Self {
-        cause.map_or(Self { time, ..Self::FIRST }, |Origin { topic, partition, offset }| Self {
+    pub fn new(time: i64, cause: Option<RecordId>, topology: &Topology) -> Self {
+        cause.map_or(Self { time, ..Self::FIRST }, |RecordId { topic, partition, offset }| Self {
             time,
             precedence: topology.input_order[topic].precedence,
             partition,

@@ -1,17 +1,18 @@
-//! The keys of a source's records, as a table of that source would store them.
+//! Reads the keys of a source's records as a table of that source would store them.
 
 use std::sync::Arc;
 
 use weir_pipeline::topology::{Format, OperatorId, TopicId};
 
-use super::TaskConfig;
 use super::decoders::Decoders;
 use crate::batch::Batch;
 use crate::column::Column;
+use crate::config::TaskConfig;
 use crate::lineage::Place;
 use crate::placement::canonical_or_same;
 use crate::record::{Input, Records};
 
+/// The keys of one batch of a source's records, which may still wait for their schemas.
 pub struct SourceKeys {
     rows: Batch,
     format: Format,
@@ -19,6 +20,7 @@ pub struct SourceKeys {
 }
 
 impl SourceKeys {
+    /// Takes the keys of `input`, and starts to fetch any schemas that they name.
     pub fn of(config: &TaskConfig, source: OperatorId, topic: TopicId, input: Input) -> Self {
         let Records { keys, headers, timestamps, .. } = input.records;
         let rows = Batch {
@@ -33,12 +35,13 @@ impl SourceKeys {
         Self { rows, format: config.topology.operators[source].shape.key, decoders }
     }
 
-    /// False while a schema is being fetched.
+    /// Returns false while a schema is being fetched.
     pub fn is_ready(&self) -> bool {
         self.decoders.are_ready()
     }
 
-    /// Each key as it is spelled and, if that differs, in its canonical form too. None is null.
+    /// Returns each key as it is spelled and, if that differs, in its canonical form too. No cell
+    /// is null.
     pub fn into_spellings(mut self) -> Column {
         // A key that cannot be read has never reached a table.
         self.decoders.decode(&mut self.rows);

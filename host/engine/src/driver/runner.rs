@@ -7,25 +7,28 @@ use weir_pipeline::topology::StoreId;
 
 use crate::changelog;
 use crate::column::Column;
+use crate::config::{Stores, TaskConfig};
 use crate::counters::Counters;
+use crate::input::Position;
 use crate::progress::Progress;
 use crate::record::Records;
 use crate::store::{MemoryStore, Store, StoreError, Write};
-use crate::task::{Position, Stores, Task, TaskConfig};
+use crate::task::Task;
 
-pub(super) struct Member {
+/// Does for one task what the runtime would: commits it, and reopens it from its last commit.
+pub(super) struct TaskRunner {
     config: TaskConfig,
     pub task: Task,
     pub stores: Stores,
     pub progress: Progress,
-    /// Kept only on request, since they are never compacted.
+    /// Each store's changelog. They are kept only on request, since they are never compacted.
     changelogs: Option<BTreeMap<StoreId, Records>>,
-    /// Of the task's earlier lives, and of this one's commits.
+    /// What the task had committed before it was last reopened. The next field has the rest.
     earlier_counters: Counters,
     committed_counters: Counters,
 }
 
-impl Member {
+impl TaskRunner {
     pub fn new(
         config: TaskConfig,
         global: Arc<dyn Store>,
@@ -62,7 +65,8 @@ impl Member {
             }
         }
         self.task.committed();
-        (self.progress, self.committed_counters) = (commit.progress, self.task.counters());
+        self.progress = commit.progress;
+        self.committed_counters = self.task.counters();
         Ok(())
     }
 

@@ -1,11 +1,13 @@
-//! The steps that fold one run of rows, and the accumulators that they work on.
+//! Plans the steps that fold one run of rows, and loads the accumulators that they work on.
+
+mod index;
 
 use std::ops::Range;
 
 use weir_pipeline::topology::{Aggregate, Fold};
 
-use super::Input;
-use super::index::Index;
+use self::index::Index;
+use super::AggregateInput;
 use crate::batch::Window;
 use crate::column::Column;
 use crate::failure::Interrupt;
@@ -17,40 +19,43 @@ use crate::progress::Clock;
 use crate::state::{table, windows};
 use crate::step::Context;
 
-/// A run ends here, however many windows each row has.
+/// A run ends once it has this many steps, however many windows each row has.
 const MAX_STEPS: usize = 1 << 14;
 const MAX_STATE_BYTES: usize = 8 << 20;
 
 /// Which updates go downstream.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Emit {
-    /// With `store_each`, someone reads the store as of each one.
+    /// Every update does. With `store_each` each is also stored, since another operator reads the
+    /// store as of each one.
     Every {
         store_each: bool,
     },
-    /// Each accumulator's last in the run.
+    /// Only each accumulator's last update in the run does.
     Last,
     Nothing,
 }
 
 /// One accumulator.
 pub(super) struct Slot {
-    /// Its store key, in [`Plan::keys`].
+    /// The number of its store key in [`RunPlan::keys`].
     pub key: usize,
     pub window: Option<Window>,
-    /// As the plan so far leaves it, unless the guest deletes it.
+    /// Whether it exists after the plan so far, unless the guest deletes it.
     pub exists: bool,
     pub timestamp: i64,
-    /// Present if it came from the store.
+    /// Its state version, if it came from the store.
     pub version: Option<u32>,
     /// The first and last rows whose planning looked at it.
     pub first_row: usize,
     pub last_row: usize,
     pub last_update: Option<usize>,
-    /// When it came from the store with a `ttl`, or was last updated.
+    /// The stream time from which its `ttl` runs, if it came from the store with one or has been
+    /// updated.
     written: Option<i64>,
 }
 
+/// One change to one accumulator, which may be stored, emitted or both.
 pub(super) struct Update {
     pub row: usize,
     pub slot: usize,
@@ -64,8 +69,9 @@ pub(super) struct Update {
     pub is_emitted: bool,
 }
 
+/// All that is needed to fold one run of rows and to apply the result.
 #[derive(Default)]
-pub(super) struct Plan {
+pub(super) struct RunPlan {
     pub rows: Range<usize>,
     pub keys: KeySet,
     pub slots: Vec<Slot>,
@@ -77,7 +83,7 @@ pub(super) struct Plan {
     pub state_count: usize,
     pub result_count: usize,
     pub has_finish: bool,
-    pub index: Index,
+    index: Index,
     /// Each input's time, after the run.
     pub observed: Vec<i64>,
     pub longest_session: i64,
@@ -86,15 +92,17 @@ pub(super) struct Plan {
     pub closings: Vec<Closing>,
 }
 
+/// Builds the plan of one run, row by row.
 pub(super) struct Planner<'p, 'a, 's> {
     pub ctx: &'p mut Context<'a, 's>,
     pub spec: &'p Aggregate,
-    pub input: &'p Input,
-    pub plan: Plan,
+    pub input: &'p AggregateInput,
+    pub plan: RunPlan,
     /// The row being planned.
     pub row: usize,
     emit: Emit,
-    /// By number in `plan.keys`: the slot that now stands for that key, and whether the store has it.
+    /// For each key in `plan.keys`: the slot that now stands for that key. The next field says
+    /// whether the store has the key.
     current: Vec<usize>,
     was_stored: Vec<bool>,
     store_key: Vec<u8>,
@@ -104,14 +112,19 @@ impl<'p, 'a, 's> Planner<'p, 'a, 's> {
     pub fn new(
         ctx: &'p mut Context<'a, 's>,
         spec: &'p Aggregate,
-        input: &'p Input,
+        input: &'p AggregateInput,
         emit: Emit,
     ) -> Self {
         let has_finish = matches!(spec.folds[0], Fold::Function(function) if ctx.caller.guest.info(function).traits.finish);
         let observed = (0..spec.folds.len()).map(|side| ctx.clock.time(side)).collect();
         let Clock { longest_session, furthest_session, .. } = *ctx.clock;
-        let plan =
-            Plan { has_finish, observed, longest_session, furthest_session, ..Plan::default() };
+        let plan = RunPlan {
+            has_finish,
+            observed,
+            longest_session,
+            furthest_session,
+            ..RunPlan::default()
+        };
         Self {
             ctx,
             spec,
@@ -126,7 +139,7 @@ impl<'p, 'a, 's> Planner<'p, 'a, 's> {
     }
 
     /// Plans `rows`, or as many of them as make a plan of a sensible size.
-    pub fn plan(mut self, rows: Range<usize>) -> Result<Plan, Interrupt> {
+    pub fn plan(mut self, rows: Range<usize>) -> Result<RunPlan, Interrupt> {
         self.plan.rows = rows.start..rows.start;
         for row in rows {
             self.row = row;

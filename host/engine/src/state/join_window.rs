@@ -1,0 +1,27 @@
+//! The layout of the keys under which a stream-stream join stores its records.
+//!
+//! ```text
+//! segment key timestamp sequence
+//! ```
+
+use crate::pack::{Pack, Unpack, packed};
+
+/// Returns a record's store key without the sequence at its end.
+pub(crate) fn record_key(segment: i64, key: &[u8], timestamp: i64) -> Vec<u8> {
+    packed(|out| {
+        out.ordered(segment);
+        out.terminated(key);
+        out.ordered(timestamp);
+    })
+}
+
+/// The key of the record that a side's store holds under `store_key`, if it holds one there.
+pub(crate) fn key_of_record(store_key: &[u8]) -> Option<Vec<u8>> {
+    let mut parts = Unpack(store_key);
+    parts.ordered_time().and_then(|_| parts.terminated()).ok()
+}
+
+/// How much of a record's store key it shares with the others of its key and segment.
+pub(crate) fn group_of(store_key: &[u8]) -> usize {
+    store_key.len() - 2 * size_of::<i64>()
+}
