@@ -3,19 +3,16 @@
 //! Only its form is checked here. Whoever loads the pipeline checks topics, stores and records
 //! against it, and reports through [`CaseFile::refuse`].
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::diagnostic::{Diagnostics, Report, Span};
-use crate::environment::Environment;
-use crate::read::{self, Reader};
-use crate::yaml;
 
 pub struct CaseFile {
     /// Already joined to this file's directory.
     pub pipeline: Placed<PathBuf>,
     pub cases: Vec<Case>,
-    path: PathBuf,
-    text: String,
+    pub(crate) path: PathBuf,
+    pub(crate) text: String,
 }
 
 /// Where something stands in the file.
@@ -76,21 +73,6 @@ pub struct Mistake {
 }
 
 impl CaseFile {
-    pub fn parse(
-        path: &Path,
-        bytes: &[u8],
-        environment: &dyn Environment,
-    ) -> Result<Self, Diagnostics> {
-        let report = Report::default();
-        let text = yaml::decode(bytes, &report);
-        let reader = Reader::new(path, &report, environment);
-        let read = || read::cases::file(&reader, &yaml::parse(&text, &report)?);
-        match (report.count() == 0).then(|| report.unless_faulty(read)).flatten() {
-            Some((pipeline, cases)) => Ok(Self { pipeline, cases, path: path.into(), text }),
-            None => Err(report.into_diagnostics(path, &text)),
-        }
-    }
-
     /// From 1.
     pub fn line(&self, place: Place) -> u64 {
         self.text.bytes().take(place.0.start).filter(|&byte| byte == b'\n').count() as u64 + 1

@@ -53,7 +53,7 @@ impl fmt::Debug for Diagnostics {
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Mistake {
+struct RawDiagnostic {
     span: Span,
     message: String,
     help: String,
@@ -64,12 +64,12 @@ struct Mistake {
 /// Throughout the crate, `None` from a check means that the reason has been reported here.
 #[derive(Default)]
 pub(crate) struct Report {
-    mistakes: RefCell<Vec<Mistake>>,
+    mistakes: RefCell<Vec<RawDiagnostic>>,
 }
 
 impl Report {
     pub fn add(&self, span: Span, message: impl Into<String>, help: impl Into<String>) {
-        let mistake = Mistake { span, message: message.into(), help: help.into() };
+        let mistake = RawDiagnostic { span, message: message.into(), help: help.into() };
         self.mistakes.borrow_mut().push(mistake);
     }
 
@@ -121,7 +121,7 @@ impl Report {
 }
 
 /// Shows only the line where the mistake starts. `masked` has the same characters per line.
-fn render(mistake: &Mistake, file: &str, text: &str, masked: &str) -> (Diagnostic, String) {
+fn render(mistake: &RawDiagnostic, file: &str, text: &str, masked: &str) -> (Diagnostic, String) {
     let start = text.floor_char_boundary(mistake.span.start);
     let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
     let line = text[..line_start].matches('\n').count() + 1;

@@ -26,8 +26,9 @@ pub mod summary;
 pub mod topology;
 
 mod diagnostic;
+mod digest;
 mod environment;
-mod groups;
+mod graph;
 mod lower;
 mod mermaid;
 mod order;

@@ -7,8 +7,7 @@ use crate::config::Pipeline;
 use crate::diagnostic::{Diagnostics, Report, Span};
 use crate::environment::{Environment, Substitution};
 use crate::manifest::Manifest;
-use crate::plan::{Ledger, LedgerError};
-use crate::read::{self, Places, Reader};
+use crate::read::{self, Reader, Spans};
 use crate::sections::{self, Sections};
 use crate::summary::Summary;
 use crate::topology::{CodecId, FunctionId, Topology};
@@ -26,7 +25,7 @@ pub struct Parsed {
     sections: Sections,
     /// Before any ledger gave it stored names.
     lowered: Arc<Topology>,
-    places: Places,
+    spans: Spans,
     usages: Vec<Usage>,
     schema_spans: Vec<Span>,
     substitutions: Vec<Substitution>,
@@ -102,7 +101,7 @@ fn parse_edited(
         text,
         sections,
         lowered: topology,
-        places: file.places,
+        spans: file.spans,
         usages: lowered.usages,
         schema_spans: lowered.schema_spans,
         substitutions,
@@ -144,12 +143,11 @@ impl Parsed {
         parse(&self.path.with_file_name("(deployed file)"), text.as_bytes(), environment)
     }
 
-    /// The same pipeline under a deployment's stored names. Ids and bindings stay as they are.
-    pub fn with_ledger(&self, ledger: &Ledger) -> Result<Self, LedgerError> {
-        let topology = Arc::new(ledger.apply(&self.pipeline.application, &self.lowered)?);
-        let mut named = self.clone();
-        named.pipeline.topology = topology;
-        Ok(named)
+    /// Copies the pipeline with another topology to run. [`Self::lowered`] stays as it is.
+    pub(crate) fn with_topology(&self, topology: Topology) -> Self {
+        let mut copy = self.clone();
+        copy.pipeline.topology = Arc::new(topology);
+        copy
     }
 
     pub(crate) fn lowered(&self) -> &Topology {
@@ -188,14 +186,12 @@ impl Parsed {
         let report = Report::default();
         for Fault { place, message, help } in faults {
             let span = match place {
-                Place::PluginPath(plugin) => self.places.plugins.get(plugin).map(|p| p.path),
-                Place::PluginSettings(plugin) => {
-                    self.places.plugins.get(plugin).map(|p| p.settings)
-                }
+                Place::PluginPath(plugin) => self.spans.plugins.get(plugin).map(|p| p.path),
+                Place::PluginSettings(plugin) => self.spans.plugins.get(plugin).map(|p| p.settings),
                 Place::Function(function) => self.usages.get(function).map(|usage| usage.span),
                 Place::Schema(codec) => self.schema_spans.get(codec).copied(),
                 Place::KafkaProperty(name) => {
-                    self.places.kafka.iter().find(|p| p.0 == name).map(|p| p.1)
+                    self.spans.kafka.iter().find(|p| p.0 == name).map(|p| p.1)
                 }
             };
             let redact = |text| secrets::redact(text, &self.substitutions);

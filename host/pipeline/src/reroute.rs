@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::config::Pipeline;
-use crate::plan::digest;
+use crate::digest::digest;
 use crate::read::MAX_TOPIC_LENGTH;
 use crate::topology::{
     Edge, Format, Op, Operator, OperatorId, Partitioner, Send, Source, StoreKind, StoreSpec, Topic,

@@ -56,7 +56,7 @@ impl Node {
         references
     }
 
-    pub fn source(&self) -> Option<&Source> {
+    pub fn source(&self) -> Option<&SourceNode> {
         match &self.operation.value {
             Operation::Source(source) => Some(source),
             _ => None,
@@ -87,7 +87,7 @@ pub(crate) struct Reference {
 }
 
 pub(crate) enum Operation {
-    Source(Box<Source>),
+    Source(Box<SourceNode>),
     /// Only `from`.
     Pass,
     Filter(FunctionName),
@@ -111,7 +111,7 @@ pub(crate) enum Operation {
     Aggregate(Box<Aggregation>),
     Cogroup(Box<Cogroup>),
     Join(Box<Join>),
-    Process(Process),
+    Process(ProcessNode),
 }
 
 #[derive(Clone)]
@@ -176,7 +176,7 @@ pub(crate) enum SourceKind {
     Global,
 }
 
-pub(crate) struct Source {
+pub(crate) struct SourceNode {
     pub kind: SourceKind,
     pub topics: Vec<TopicName>,
     pub timestamp: Option<TimestampRule>,
@@ -217,7 +217,7 @@ pub(crate) struct Join {
     pub by: Option<Selection>,
 }
 
-pub(crate) struct Process {
+pub(crate) struct ProcessNode {
     pub function: FunctionName,
     pub stores: Vec<ProcessorStore>,
     pub reads: Vec<Reference>,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::groups::Groups;
+use crate::graph::DisjointSets;
 use crate::topology::{Op, Stage, StageId, Topology};
 
 /// `global` is by operator. Operators must already follow their inputs and their stores' writers.
@@ -30,7 +30,7 @@ pub(crate) fn assign(topology: &mut Topology, global: &[bool], idle: bool) {
 }
 
 fn components(topology: &Topology, global: &[bool]) -> Vec<Stage> {
-    let mut groups = Groups::new(topology.operators.len());
+    let mut groups = DisjointSets::new(topology.operators.len());
     for (id, operator) in topology.operators.iter().enumerate() {
         let read = match &operator.op {
             Op::LookupJoin(join) => &[join.table][..],

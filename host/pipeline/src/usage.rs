@@ -26,11 +26,11 @@ const KINDS: [(&str, &str); 12] = [
 pub(crate) struct Usage {
     pub span: Span,
     pub kinds: &'static [&'static str],
-    pub needs: Vec<Need>,
+    pub requirements: Vec<Requirement>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Need {
+pub(crate) enum Requirement {
     Subtract,
     Merge,
     OptionalLeft,
@@ -57,9 +57,10 @@ pub(crate) fn check(
         .collect();
     for ((function, usage), definition) in functions.iter().zip(usages).zip(&definitions) {
         let Some(definition) = definition else { continue };
-        for &need in &usage.needs {
-            if let Some((problem, help)) = unmet(need, definition, &definitions) {
-                let span = if let Need::NoFinish(span) = need { span } else { usage.span };
+        for &requirement in &usage.requirements {
+            if let Some((problem, help)) = unmet(requirement, definition, &definitions) {
+                let span =
+                    if let Requirement::NoFinish(span) = requirement { span } else { usage.span };
                 report.add(span, format!("`{}` {problem}", function.label), help);
             }
         }
@@ -97,33 +98,33 @@ fn find<'a>(
 }
 
 fn unmet(
-    need: Need,
+    requirement: Requirement,
     definition: &Definition,
     all: &[Option<&Definition>],
 ) -> Option<(&'static str, &'static str)> {
     let traits = definition.traits;
-    match need {
-        Need::Subtract if !traits.subtract => Some((
+    match requirement {
+        Requirement::Subtract if !traits.subtract => Some((
             "has no `subtract`, which aggregating a table needs",
             "add `subtract` to it, which takes out a row that changed or left its group",
         )),
-        Need::Merge if !traits.merge => Some((
+        Requirement::Merge if !traits.merge => Some((
             "has no `merge`, which a session window needs",
             "add `merge` to it, which combines two sessions when a record bridges them",
         )),
-        Need::OptionalLeft if traits.needs_value => Some((
+        Requirement::OptionalLeft if traits.needs_value => Some((
             "needs a left value, which this join may lack",
             "make its left parameter optional, or change the join's `type`",
         )),
-        Need::OptionalRight if traits.needs_right => Some((
+        Requirement::OptionalRight if traits.needs_right => Some((
             "needs a right value, which this join may lack",
             "make its right parameter optional, or use `type: inner`",
         )),
-        Need::NoFinish(_) if traits.finish => Some((
+        Requirement::NoFinish(_) if traits.finish => Some((
             "has `finish`, so this table stores accumulators, which a processor cannot read",
             "add a node `{ from: TABLE, store: {} }`, which stores the results, and read that",
         )),
-        Need::SameState(first) => all[first]
+        Requirement::SameState(first) => all[first]
             .filter(|first| {
                 (first.traits.finish, first.state_version)
                     != (traits.finish, definition.state_version)

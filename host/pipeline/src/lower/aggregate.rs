@@ -8,7 +8,7 @@ use crate::topology::{
     Aggregate, Fold, FunctionId, LATE_PORT, OnError, Op, Regrouped, Shape, StoreKind, WindowKind,
     WindowOrigin, Windowing,
 };
-use crate::usage::Need;
+use crate::usage::Requirement;
 
 /// Of a store that has an entry for some of a table's rows, and must expire with them.
 fn kind_by_row(table: Shape) -> StoreKind {
@@ -48,7 +48,7 @@ impl Lowering<'_> {
             }
         };
         if let (Fold::Function(function), Some(_)) = (fold, regrouped) {
-            self.usages[function].needs.push(Need::Subtract);
+            self.usages[function].requirements.push(Requirement::Subtract);
         }
         let shape = Shape { value, ..rows.shape };
         Some(self.aggregate(&[rows], vec![fold], window, regrouped, shape))
@@ -68,7 +68,7 @@ impl Lowering<'_> {
             }
             if let Some(first) = inputs.first() {
                 self.require_same_keys(first, &input)?;
-                self.usages[function].needs.push(Need::SameState(functions[0]));
+                self.usages[function].requirements.push(Requirement::SameState(functions[0]));
                 if window.is_none() && first.shape.window != input.shape.window {
                     let message =
                         format!("`{}` and `{}` carry different windows", first.name, input.name);
@@ -96,7 +96,7 @@ impl Lowering<'_> {
         let slots = (self.key_format(), self.node.result_format());
         let function = self.function(name, &["aggregator"], &[rows, slots], slots);
         if window.is_some_and(|window| matches!(window.value.kind, WindowKind::Session { .. })) {
-            self.usages[function].needs.push(Need::Merge);
+            self.usages[function].requirements.push(Requirement::Merge);
         }
         function
     }

@@ -1,6 +1,6 @@
 //! Adds operators and stores to the topology, on behalf of the current node.
 
-use super::keys::Key;
+use super::keys::KeyType;
 use super::{Flow, Lowering};
 use crate::spec::{ErrorPolicy, Node, NodeId};
 use crate::topology::{
@@ -20,7 +20,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The key of the current node's result.
-    pub(super) fn key(&self) -> Key {
+    pub(super) fn key(&self) -> KeyType {
         self.keys.outputs[self.id]
     }
 
@@ -105,7 +105,7 @@ impl<'a> Lowering<'a> {
         prefix: &str,
         flow: &Flow,
         topic: TopicId,
-        key: Key,
+        key: KeyType,
     ) -> Flow {
         let send = Send {
             topic,
@@ -136,7 +136,7 @@ impl<'a> Lowering<'a> {
 
     /// The same rows, each in its key's partition. All readers of a marked flow share one topic.
     pub(super) fn placed(&mut self, flow: Flow) -> Option<Flow> {
-        if !flow.key.marked {
+        if !flow.key.needs_repartition {
             return Some(flow);
         }
         let rank = self.rank(&flow);

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::Lowering;
-use super::keys::Key;
+use super::keys::KeyType;
 use crate::spec::{FunctionName, Partitioning, Selection};
 use crate::topology::{Format, Function, FunctionId, Partitioner, Selector, Shape};
 use crate::usage::Usage;
@@ -43,7 +43,7 @@ impl Lowering<'_> {
             node: self.node.name.clone(),
             binding,
         });
-        self.usages.push(Usage { span: name.span, kinds, needs: Vec::new() });
+        self.usages.push(Usage { span: name.span, kinds, requirements: Vec::new() });
         self.usages.len() - 1
     }
 
@@ -81,7 +81,7 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn partitioner_of(&mut self, key: Key) -> Partitioner {
+    pub(super) fn partitioner_of(&mut self, key: KeyType) -> Partitioner {
         self.partitioner(self.keys.partitioning(key), self.keys.format(key))
     }
 

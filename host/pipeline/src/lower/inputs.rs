@@ -154,7 +154,7 @@ impl Lowering<'_> {
     pub(super) fn require_placed(&self, first: &Flow, second: &Flow) -> Option<()> {
         let is_unplaced = |flow: &&Flow| *self.keys.partitioning(flow.key) == Partitioning::NONE;
         // A computed key takes after its partner, which is the one to name.
-        let mut sides = [first, second].into_iter().filter(|flow| !flow.key.marked);
+        let mut sides = [first, second].into_iter().filter(|flow| !flow.key.needs_repartition);
         sides.find(is_unplaced).map_or(Some(()), |flow| {
             self.report.fail(
                 second.span,

@@ -8,7 +8,7 @@ use crate::topology::{
     Answer, Format, JoinType, Joiner, LookupJoin, Op, Resolve, Shape, StoreId, StoreKind,
     StreamJoin, Subscribe, TableJoin,
 };
-use crate::usage::Need;
+use crate::usage::Requirement;
 
 impl Lowering<'_> {
     pub(super) fn join(&mut self, join: &Join) -> Option<Flow> {
@@ -67,10 +67,10 @@ impl Lowering<'_> {
         let function = join.using.as_ref().map(|name| {
             let inputs = [row(left.shape), row(right.shape)];
             let function = self.function(name, &["joiner"], &inputs, row(shape));
-            self.usages[function].needs = match join_type {
+            self.usages[function].requirements = match join_type {
                 JoinType::Inner => vec![],
-                JoinType::Left => vec![Need::OptionalRight],
-                JoinType::Outer => vec![Need::OptionalLeft, Need::OptionalRight],
+                JoinType::Left => vec![Requirement::OptionalRight],
+                JoinType::Outer => vec![Requirement::OptionalLeft, Requirement::OptionalRight],
             };
             function
         });

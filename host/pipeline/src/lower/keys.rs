@@ -4,53 +4,53 @@
 //! runs before lowering, over unknowns that joins and merges equate. Where two settled values
 //! differ they stay apart, and lowering reports it.
 
-use crate::groups::Groups;
+use crate::graph::DisjointSets;
 use crate::spec::{
-    Node, NodeId, Operation, Partitioning, Process, Reference, SourceKind, StatedFormat,
+    Node, NodeId, Operation, Partitioning, ProcessNode, Reference, SourceKind, StatedFormat,
 };
 use crate::topology::Format;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Key {
+pub(super) struct KeyType {
     format: usize,
     placement: usize,
     /// Rows may lie in another partition than their key's, so state needs a repartition first.
     /// The placement then says how to do that.
-    pub marked: bool,
+    pub needs_repartition: bool,
 }
 
-impl Key {
+impl KeyType {
     pub fn placed(self) -> Self {
-        Self { marked: false, ..self }
+        Self { needs_repartition: false, ..self }
     }
 }
 
-pub(super) struct Keys<'a> {
+pub(super) struct KeyInference<'a> {
     nodes: &'a [Option<Node>],
     formats: Unknowns<Format>,
     /// For each unknown format, what its node says of it.
     statements: Vec<Option<&'a StatedFormat>>,
     placements: Unknowns<&'a Partitioning>,
     /// Of each node's `from`, once merged.
-    pub inputs: Vec<Key>,
+    pub inputs: Vec<KeyType>,
     /// Of each node's result and ports.
-    pub outputs: Vec<Key>,
+    pub outputs: Vec<KeyType>,
 }
 
-impl<'a> Keys<'a> {
+impl<'a> KeyInference<'a> {
     pub fn infer(nodes: &'a [Option<Node>], sorted: &[(NodeId, &'a Node)]) -> Self {
         let mut keys = Self {
             nodes,
             formats: Unknowns::new(),
             statements: Vec::new(),
             placements: Unknowns::new(),
-            inputs: vec![Key::default(); nodes.len()],
-            outputs: vec![Key::default(); nodes.len()],
+            inputs: vec![KeyType::default(); nodes.len()],
+            outputs: vec![KeyType::default(); nodes.len()],
         };
         for &(id, node) in sorted {
             let input = keys.merge(&node.from);
             let mut output = keys.output(node, input);
-            if output.marked {
+            if output.needs_repartition {
                 // Each marked node has its own repartition, free to suit its own readers.
                 output.placement = keys.placements.add(None);
             }
@@ -60,53 +60,57 @@ impl<'a> Keys<'a> {
         keys
     }
 
-    pub fn format(&self, key: Key) -> Format {
+    pub fn format(&self, key: KeyType) -> Format {
         self.formats.value(key.format).unwrap_or(Format::String)
     }
 
     /// The `key_format` of the node that made the key, or else that of a join partner.
-    pub fn statement(&self, key: Key) -> Option<&'a StatedFormat> {
+    pub fn statement(&self, key: KeyType) -> Option<&'a StatedFormat> {
         let root = |unknown| self.formats.groups.root(unknown);
         let partners = (0..self.statements.len()).filter(|&other| root(other) == root(key.format));
         [key.format].into_iter().chain(partners).find_map(|unknown| self.statements[unknown])
     }
 
-    pub fn partitioning(&self, key: Key) -> &'a Partitioning {
+    pub fn partitioning(&self, key: KeyType) -> &'a Partitioning {
         self.placements.value(key.placement).unwrap_or(&Partitioning::DEFAULT)
     }
 
-    fn merge(&mut self, from: &[Reference]) -> Key {
+    fn merge(&mut self, from: &[Reference]) -> KeyType {
         let inputs: Vec<_> = from.iter().map(|input| self.outputs[input.node]).collect();
-        let Some((&first, rest)) = inputs.split_first() else { return Key::default() };
+        let Some((&first, rest)) = inputs.split_first() else { return KeyType::default() };
         for other in rest {
             self.formats.equate(first.format, other.format);
         }
         // Only a join moves a key off the default partitioner: adding a merge must not move state.
         let stated =
-            |key: &Key| self.placements.stated[key.placement].unwrap_or(&Partitioning::DEFAULT);
-        let stays_placed = inputs.iter().all(|key| !key.marked && stated(key) == stated(&first))
-            && rest.iter().all(|key| self.placements.equate(first.placement, key.placement));
+            |key: &KeyType| self.placements.stated[key.placement].unwrap_or(&Partitioning::DEFAULT);
+        let stays_placed =
+            inputs.iter().all(|key| !key.needs_repartition && stated(key) == stated(&first))
+                && rest.iter().all(|key| self.placements.equate(first.placement, key.placement));
         if rest.is_empty() || stays_placed {
             return first;
         }
-        Key { placement: self.placements.add(None), marked: true, ..first }
+        KeyType { placement: self.placements.add(None), needs_repartition: true, ..first }
     }
 
-    fn output(&mut self, node: &'a Node, input: Key) -> Key {
+    fn output(&mut self, node: &'a Node, input: KeyType) -> KeyType {
         match &node.operation.value {
             // Producers place a registry key by bytes that include its schema's id, so equal keys
             // may lie anywhere. A table is repartitioned on its way to its store.
             Operation::Source(source) if stated_format(node).is_some_and(Format::is_registry) => {
-                Key { marked: source.kind == SourceKind::Stream, ..self.computed(node) }
+                KeyType {
+                    needs_repartition: source.kind == SourceKind::Stream,
+                    ..self.computed(node)
+                }
             }
-            Operation::Source(source) => Key {
+            Operation::Source(source) => KeyType {
                 format: self.add_format(node, Some(Format::String)),
                 placement: self.placements.add(Some(&source.partitioner)),
-                marked: false,
+                needs_repartition: false,
             },
             Operation::KeyBy(_) | Operation::FlatMap { keep_key: false, .. } => self.computed(node),
             Operation::Repartition { partitioner, .. } => {
-                Key { placement: self.placements.add(partitioner.as_ref()), ..input.placed() }
+                KeyType { placement: self.placements.add(partitioner.as_ref()), ..input.placed() }
             }
             Operation::Aggregate(aggregation) if aggregation.group_by.is_some() => {
                 self.computed(node).placed()
@@ -134,7 +138,7 @@ impl<'a> Keys<'a> {
         }
     }
 
-    fn process(&mut self, node: &'a Node, process: &Process, input: Key) -> Key {
+    fn process(&mut self, node: &'a Node, process: &ProcessNode, input: KeyType) -> KeyType {
         for table in &process.reads {
             if !self.is_global(table) {
                 self.pair(input, table);
@@ -148,7 +152,7 @@ impl<'a> Keys<'a> {
     }
 
     /// A global table is whole in every task, so reading one needs no repartition.
-    pub fn has_keyed_state(&self, process: &Process) -> bool {
+    pub fn has_keyed_state(&self, process: &ProcessNode) -> bool {
         !process.stores.is_empty() || process.reads.iter().any(|table| !self.is_global(table))
     }
 
@@ -161,12 +165,12 @@ impl<'a> Keys<'a> {
         self.formats.add(stated_format(node).or(default))
     }
 
-    fn computed(&mut self, node: &'a Node) -> Key {
+    fn computed(&mut self, node: &'a Node) -> KeyType {
         let format = self.add_format(node, None);
-        Key { format, placement: self.placements.add(None), marked: true }
+        KeyType { format, placement: self.placements.add(None), needs_repartition: true }
     }
 
-    fn pair(&mut self, key: Key, partner: &Reference) {
+    fn pair(&mut self, key: KeyType, partner: &Reference) {
         let partner = self.outputs[partner.node];
         if self.formats.equate(key.format, partner.format) {
             self.placements.equate(key.placement, partner.placement);
@@ -179,7 +183,7 @@ fn stated_format(node: &Node) -> Option<Format> {
 }
 
 struct Unknowns<T> {
-    groups: Groups,
+    groups: DisjointSets,
     /// As each was added.
     stated: Vec<Option<T>>,
     /// Meaningful at each group's root.
@@ -188,7 +192,7 @@ struct Unknowns<T> {
 
 impl<T: Copy + PartialEq> Unknowns<T> {
     fn new() -> Self {
-        Self { groups: Groups::new(0), stated: Vec::new(), values: Vec::new() }
+        Self { groups: DisjointSets::new(0), stated: Vec::new(), values: Vec::new() }
     }
 
     fn add(&mut self, value: Option<T>) -> usize {

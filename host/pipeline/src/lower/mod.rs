@@ -9,9 +9,9 @@ mod functions;
 mod inputs;
 mod join;
 mod keys;
-mod order;
 mod process;
 mod sink;
+mod sort;
 mod source;
 mod stream;
 mod table;
@@ -19,7 +19,7 @@ mod topics;
 
 use std::collections::HashMap;
 
-use keys::{Key, Keys};
+use keys::{KeyInference, KeyType};
 use topics::Topics;
 
 use crate::diagnostic::{Report, Span};
@@ -48,7 +48,7 @@ struct Flow {
     from: OperatorId,
     port: u32,
     shape: Shape,
-    key: Key,
+    key: KeyType,
     /// Holds exactly this table.
     store: Option<StoreId>,
     /// A windowed row may arrive after its window has closed.
@@ -69,7 +69,7 @@ struct Outputs {
 struct Lowering<'a> {
     graph: &'a Graph,
     report: &'a Report,
-    keys: Keys<'a>,
+    keys: KeyInference<'a>,
     /// By [`NodeId`]: a join or a processor looks rows up in it.
     looked_up: Vec<bool>,
     /// The node being lowered.
@@ -94,12 +94,12 @@ struct Lowering<'a> {
 
 /// `None` if `report` has any mistake, old or new.
 pub(crate) fn lower(graph: &Graph, report: &Report) -> Option<Lowered> {
-    let sorted = order::sort(&graph.nodes, report);
+    let sorted = sort::topologically(&graph.nodes, report);
     let &(id, node) = sorted.first()?;
     let mut lowering = Lowering {
         graph,
         report,
-        keys: Keys::infer(&graph.nodes, &sorted),
+        keys: KeyInference::infer(&graph.nodes, &sorted),
         looked_up: table::looked_up(graph, &sorted),
         id,
         node,

@@ -5,12 +5,12 @@ use serde_json::{Value as Json, json};
 use super::functions::row;
 use super::stream::with_ports;
 use super::{Flow, Lowering, Outputs};
-use crate::spec::{self, ProcessorStore, Reference};
+use crate::spec::{ProcessNode, ProcessorStore, Reference};
 use crate::topology::{Fold, Op, Process, Shape, StoreId, StoreKind};
-use crate::usage::Need;
+use crate::usage::Requirement;
 
 impl Lowering<'_> {
-    pub(super) fn process(&mut self, process: &spec::Process) -> Option<Outputs> {
+    pub(super) fn process(&mut self, process: &ProcessNode) -> Option<Outputs> {
         let mut input = self.stream_input()?;
         let tables: Vec<_> =
             process.reads.iter().map(|table| self.read_store(&input, table)).collect();
@@ -35,7 +35,7 @@ impl Lowering<'_> {
         Some(with_ports(self.add("", op, &[&input], shape), &process.ports))
     }
 
-    fn store_bindings(&self, process: &spec::Process, stores: &[StoreId]) -> Json {
+    fn store_bindings(&self, process: &ProcessNode, stores: &[StoreId]) -> Json {
         let own = process.stores.iter().map(|store| (&store.name, false));
         let names = own.chain(process.reads.iter().map(|table| (&table.written, true)));
         let bindings = names.zip(stores).map(|((name, read_only), &store)| {
@@ -68,7 +68,7 @@ impl Lowering<'_> {
         if let Op::Aggregate(aggregate) = &writer.op
             && let Some(&Fold::Function(function)) = aggregate.folds.first()
         {
-            self.usages[function].needs.push(Need::NoFinish(reference.span));
+            self.usages[function].requirements.push(Requirement::NoFinish(reference.span));
         }
         Some(store)
     }

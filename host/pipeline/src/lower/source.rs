@@ -2,11 +2,11 @@
 
 use super::functions::row;
 use super::{Flow, Lowering};
-use crate::spec::{self, Node, SourceKind, StatedFormat, TimestampRule, TopicName};
+use crate::spec::{Node, SourceKind, SourceNode, StatedFormat, TimestampRule, TopicName};
 use crate::topology::{Op, Shape, Source, TimeUnit, Timestamp};
 
 impl Lowering<'_> {
-    pub(super) fn source(&mut self, source: &spec::Source) -> Option<Flow> {
+    pub(super) fn source(&mut self, source: &SourceNode) -> Option<Flow> {
         let key = self.key_format();
         let value = self.node.result_format();
         let shape = Shape { table: false, key, value, window: None, coalesce: false };
@@ -42,7 +42,7 @@ impl Lowering<'_> {
     fn read_topic(
         &mut self,
         role: &str,
-        source: &spec::Source,
+        source: &SourceNode,
         name: &TopicName,
         shape: Shape,
     ) -> Option<Flow> {
@@ -79,13 +79,13 @@ impl Lowering<'_> {
     fn require_same_reading(
         &self,
         first: &Flow,
-        ours: &spec::Source,
+        ours: &SourceNode,
         name: &TopicName,
         shape: Shape,
     ) -> Option<()> {
         let other = self.spec(first.owner)?;
         let theirs = other.source()?;
-        let rule = |source: &spec::Source| {
+        let rule = |source: &SourceNode| {
             let parts = |r: &TimestampRule| {
                 (r.selection.written(), r.unit.unwrap_or(TimeUnit::Milliseconds), r.format.clone())
             };

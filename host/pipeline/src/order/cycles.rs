@@ -5,7 +5,8 @@
 //! meet, the shallower must be delayed. An input that feeds no cycle simply waits with the deeper
 //! ones. The rows of one that does make a *detour*, through their own partition of the cycle's topic.
 
-use super::{Graph, closure};
+use super::StageGraph;
+use crate::graph::closure;
 use crate::topology::{Delay, InputOrder, Op, OperatorId, StageId, TopicId};
 
 pub(super) struct Depths {
@@ -17,7 +18,7 @@ pub(super) struct Depths {
     pub time_detours: Vec<Option<TopicId>>,
 }
 
-impl Graph<'_> {
+impl StageGraph<'_> {
     /// Those of its stage whose rows or stores the operator takes. They all come before it.
     fn dependencies(&self, id: OperatorId) -> Vec<OperatorId> {
         let operator = &self.topology.operators[id];

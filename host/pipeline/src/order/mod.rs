@@ -5,11 +5,12 @@ mod cycles;
 use std::collections::BTreeSet;
 
 use self::cycles::Depths;
+use crate::graph::closure;
 use crate::topology::{Fold, Op, OperatorId, StageId, StoreKind, TopicId, TopicRole, Topology};
 
 /// Call once stages and topics are settled.
 pub(crate) fn settle(topology: &mut Topology) {
-    let graph = Graph::new(topology);
+    let graph = StageGraph::new(topology);
     let mut depths = graph.depths();
     let ordered = graph.ordered_stages();
     graph.find_feeders(&mut depths);
@@ -33,7 +34,7 @@ pub(crate) fn settle(topology: &mut Topology) {
 }
 
 /// How rows move between a topology's stages. Global tables have no part in it.
-struct Graph<'a> {
+struct StageGraph<'a> {
     topology: &'a Topology,
     /// By operator.
     stage_of: Vec<StageId>,
@@ -43,7 +44,7 @@ struct Graph<'a> {
     writers: Vec<Vec<OperatorId>>,
 }
 
-impl<'a> Graph<'a> {
+impl<'a> StageGraph<'a> {
     fn new(topology: &'a Topology) -> Self {
         let stages = || topology.stages.iter().filter(|stage| !stage.global);
         let mut readers = vec![None; topology.topics.len()];
@@ -218,19 +219,4 @@ impl<'a> Graph<'a> {
         read.sort_by_key(|&(id, _)| (!is_looked_up[id], !of_tables.contains(&id), id));
         read.into_iter().map(|(_, topic)| topic).collect()
     }
-}
-
-/// `starts`, and all that `next` leads to from there.
-pub(crate) fn closure(
-    starts: impl IntoIterator<Item = usize>,
-    next: impl Fn(usize) -> Vec<usize>,
-) -> BTreeSet<usize> {
-    let mut reached = BTreeSet::new();
-    let mut pending = Vec::from_iter(starts);
-    while let Some(item) = pending.pop() {
-        if reached.insert(item) {
-            pending.extend(next(item));
-        }
-    }
-    reached
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::renames::node_of;
-use super::{Plan, Sides};
+use super::{Plan, Planner};
 use crate::suggest;
 use crate::topology::Op;
 
@@ -16,7 +16,7 @@ impl Discards {
     }
 }
 
-impl Sides<'_> {
+impl Planner<'_> {
     pub(super) fn discards(&self, plan: &mut Plan) -> Discards {
         // Records that wait for a node in a repartition topic are its state too.
         let fed = self.before.topics.values().flat_map(|topic| &topic.feeds);

@@ -8,14 +8,14 @@ use crate::secrets;
 use crate::yaml::{self, Entry, Kind};
 
 /// Values on one line, by their paths, such as `window.grace`.
-pub(super) type Keys = BTreeMap<String, String>;
+pub(super) type FlatKeys = BTreeMap<String, String>;
 
 #[derive(Default)]
 pub(super) struct Outline {
     /// All but the nodes.
-    pub settings: Keys,
+    pub settings: FlatKeys,
     /// In the file's order, without `was`.
-    pub nodes: Vec<(String, Keys)>,
+    pub nodes: Vec<(String, FlatKeys)>,
     pub was: BTreeMap<String, String>,
 }
 
@@ -42,7 +42,7 @@ impl Outline {
     }
 
     fn add_node(&mut self, node: &Entry) {
-        let mut keys = Keys::new();
+        let mut keys = FlatKeys::new();
         for entry in node.value.entries() {
             match (&*entry.key, &entry.value.kind) {
                 ("was", Kind::Scalar { text, .. }) => {
@@ -54,7 +54,7 @@ impl Outline {
         self.nodes.push((node.key.to_string(), keys));
     }
 
-    pub fn node(&self, name: &str) -> Option<&Keys> {
+    pub fn node(&self, name: &str) -> Option<&FlatKeys> {
         self.nodes.iter().find(|node| node.0 == name).map(|node| &node.1)
     }
 
@@ -64,7 +64,7 @@ impl Outline {
     }
 }
 
-fn flatten(prefix: &str, entry: &Entry, keys: &mut Keys) {
+fn flatten(prefix: &str, entry: &Entry, keys: &mut FlatKeys) {
     let path = format!("{prefix}{}", entry.key);
     match entry.value.entries() {
         [] => drop(keys.insert(path, yaml::line(&entry.value))),
@@ -72,12 +72,12 @@ fn flatten(prefix: &str, entry: &Entry, keys: &mut Keys) {
     }
 }
 
-pub(super) fn edits(old: &Keys, new: &Keys) -> Vec<Edit> {
+pub(super) fn edits(old: &FlatKeys, new: &FlatKeys) -> Vec<Edit> {
     let changed = BTreeSet::from_iter(old.keys().chain(new.keys()))
         .into_iter()
         .filter(|&key| old.get(key) != new.get(key));
     let edit = |key: &String| {
-        let shown = |keys: &Keys| keys.get(key).map(|value| masked(key, value));
+        let shown = |keys: &FlatKeys| keys.get(key).map(|value| masked(key, value));
         Edit { key: key.clone(), from: shown(old), to: shown(new) }
     };
     changed.map(edit).collect()

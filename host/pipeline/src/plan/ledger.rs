@@ -4,17 +4,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use super::difference::Aspect;
 use super::meaning::{self, Meaning};
+use super::migration;
 use crate::Parsed;
 use crate::topology::{Op, TopicRole, Topology};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(try_from = "StoredLedger")]
 pub struct Ledger {
-    format: Format,
+    format: Version,
     pub(super) deployment: u64,
     /// Each function's component, by digest.
     pub(super) functions: BTreeMap<String, String>,
@@ -31,8 +34,7 @@ pub struct Ledger {
     pub(super) taken: BTreeSet<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct StoreRecord {
     pub name: String,
     pub meaning: Meaning,
@@ -64,25 +66,69 @@ pub(super) struct TopicRecord {
     pub feeds: BTreeSet<String>,
 }
 
-/// Deserializes only from the number that this version writes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "u32", into = "u32")]
-struct Format;
+/// A ledger of any format that this version reads, before its stores are migrated.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StoredLedger {
+    /// It is written first, so a newer format is refused before its fields can be misread.
+    format: Option<Version>,
+    deployment: u64,
+    functions: BTreeMap<String, String>,
+    former_names: BTreeMap<String, BTreeSet<String>>,
+    stores: BTreeMap<String, Value>,
+    topics: BTreeMap<String, TopicRecord>,
+    clocks: BTreeMap<String, String>,
+    sources: BTreeSet<String>,
+    taken: BTreeSet<String>,
+}
 
-impl From<Format> for u32 {
-    fn from(_: Format) -> Self {
-        FORMAT
+impl TryFrom<StoredLedger> for Ledger {
+    type Error = String;
+
+    fn try_from(stored: StoredLedger) -> Result<Self, String> {
+        let read = |mut record: Value| {
+            if matches!(stored.format, None | Some(Version(1))) {
+                migration::upgrade_store(&mut record)?;
+            }
+            serde_json::from_value(record)
+        };
+        let stores = stored.stores.into_iter().map(|(label, record)| match read(record) {
+            Ok(record) => Ok((label, record)),
+            Err(error) => Err(format!("the ledger's record of `{label}` is damaged: {error}")),
+        });
+        Ok(Self {
+            format: Version::default(),
+            deployment: stored.deployment,
+            functions: stored.functions,
+            former_names: stored.former_names,
+            stores: stores.collect::<Result<_, _>>()?,
+            topics: stored.topics,
+            clocks: stored.clocks,
+            sources: stored.sources,
+            taken: stored.taken,
+        })
     }
 }
 
-impl TryFrom<u32> for Format {
+/// The number of a ledger format that this version reads. The default is the one that it writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "u32")]
+struct Version(u32);
+
+impl Default for Version {
+    fn default() -> Self {
+        Self(FORMAT)
+    }
+}
+
+impl TryFrom<u32> for Version {
     type Error = String;
 
     fn try_from(format: u32) -> Result<Self, String> {
-        (format == FORMAT).then_some(Self).ok_or_else(|| {
+        (1..=FORMAT).contains(&format).then_some(Self(format)).ok_or_else(|| {
             format!(
-                "the deployment's ledger has format {format}, but this weir reads only format \
-                 {FORMAT}; run a newer weir"
+                "the deployment's ledger has format {format}, but this weir reads only up to \
+                 format {FORMAT}; run a newer weir"
             )
         })
     }
@@ -98,7 +144,7 @@ pub enum LedgerError {
         "the {aspect} of `{store}` is not the one that was deployed, so its state would be \
          misread; does a `${{..}}` have another value here?"
     )]
-    Differs { store: String, aspect: &'static str },
+    Differs { store: String, aspect: Aspect },
 }
 
 impl Ledger {
@@ -128,11 +174,7 @@ impl Ledger {
     }
 
     /// `topology`, as lowering left it, under this deployment's stored names.
-    pub(crate) fn apply(
-        &self,
-        application: &str,
-        topology: &Topology,
-    ) -> Result<Topology, LedgerError> {
+    fn apply(&self, application: &str, topology: &Topology) -> Result<Topology, LedgerError> {
         let unknown = |label: &str| LedgerError::Unknown(label.to_owned());
         let deployment = self.deployment;
         let mut named = Topology { deployment, ..topology.clone() };
@@ -165,6 +207,13 @@ impl Ledger {
             operator.key = self.clocks.get(&operator.key).cloned().unwrap_or_else(own);
         }
         Ok(named)
+    }
+}
+
+impl Parsed {
+    /// Copies the pipeline under a deployment's stored names. Ids and bindings stay as they are.
+    pub fn with_ledger(&self, ledger: &Ledger) -> Result<Self, LedgerError> {
+        Ok(self.with_topology(ledger.apply(&self.pipeline().application, self.lowered())?))
     }
 }
 

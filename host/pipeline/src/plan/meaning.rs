@@ -1,146 +1,177 @@
-//! All that decides what a store's rows mean, and in which partition each lies.
+//! The facts that decide what a store's rows mean, and in which partition each lies.
+//!
+//! The ledger stores these types, so their serde names are a stored format. How messages word
+//! them is up to `difference`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::naming::digest;
+use crate::digest::digest;
 use crate::topology::{
-    Fold, JoinType, Op, Operator, Part, Partitioner, Selector, StoreId, StoreKind, Subscribe,
-    TopicRole, Topology, WindowKind,
+    Encoding, Fold, Format, JoinType, Op, Operator, Part, Partitioner, Selector, StoreId,
+    StoreKind, Subscribe, TopicRole, Topology, WindowKind,
 };
 
-/// Its texts are stored, and compared by later versions. What `${..}` can give is a digest.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+/// Everything about a store that must stay the same for its rows to be read correctly.
+///
+/// A value that `${..}` can give is held as a digest, since it may be a secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Meaning {
-    kind: String,
-    storage: String,
-    key_format: String,
-    value_format: Option<String>,
-    /// How an aggregator encodes it, which only its manifest tells.
-    pub accumulator: Option<String>,
-    window: String,
-    join_type: Option<String>,
-    /// Of a table that is read from one.
-    topic: Option<String>,
+    pub kind: Contents,
+    pub storage: Storage,
+    pub key_format: Format,
+    /// The values' format, which an index lacks.
+    pub value_format: Option<Format>,
+    /// How a guest encodes the values, which only its plugin's manifest tells.
+    pub accumulator: Option<Encoding>,
+    /// A digest of the window's shape, if the rows have one.
+    pub window: Option<String>,
+    /// The join's type, if the store remembers which rows have had a result.
+    pub join_type: Option<JoinType>,
+    /// A digest of the topic's name, if the store is a table that is read from a topic.
+    pub topic: Option<String>,
     /// What last set the key, on each way that rows come by.
-    keyed_by: BTreeSet<String>,
-    /// By each source topic whose registry keys it has: how a reader's schema shows them.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub keyed_by: BTreeSet<KeyOrigin>,
+    /// How the reader's schema shows the registry keys of each source topic. Both are digests.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub key_schemas: BTreeMap<String, String>,
-    partitioner: String,
-    /// Where the file states the count.
-    partitions: Option<String>,
-    /// `emit: final`.
-    holds_results: bool,
+    pub partitioner: PlacedBy,
+    /// A digest of the partition count, if the file states one.
+    pub partitions: Option<String>,
+    /// Whether the store holds results back for `emit: final`.
+    pub holds_results: bool,
 }
 
-pub(super) struct Difference {
-    pub aspect: &'static str,
-    /// Before and after, if they may be shown.
-    pub values: Option<(String, String)>,
+/// What a store's rows are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Contents {
+    #[serde(rename = "count")]
+    Count,
+    #[serde(rename = "table-count")]
+    TableCount,
+    #[serde(rename = "aggregate")]
+    Aggregate,
+    #[serde(rename = "table-aggregate")]
+    TableAggregate,
+    #[serde(rename = "table")]
+    Table,
+    #[serde(rename = "global-table")]
+    GlobalTable,
+    #[serde(rename = "versioned-table")]
+    VersionedTable,
+    /// A store that a processor declares.
+    #[serde(rename = "processor")]
+    Processor,
+    /// Input rows that a join, a throttle or a table's `group_by` keeps for later.
+    #[serde(rename = "buffer")]
+    Buffer,
+    /// An operator's bookkeeping, which holds none of the user's values.
+    #[serde(rename = "index")]
+    Index,
 }
 
-impl Meaning {
-    /// The first reason why rows stored under `self` would be wrong under `new`.
-    pub fn difference(&self, new: &Self) -> Option<Difference> {
-        let shown = |aspect, old: &str, new: &str| {
-            (old != new).then(|| Difference { aspect, values: Some((old.into(), new.into())) })
-        };
-        let if_both = |aspect, old: &Option<String>, new: &Option<String>| {
-            shown(aspect, old.as_ref()?, new.as_ref()?)
-        };
-        let hidden = |difference| Difference { values: None, ..difference };
-        // A merge may gain or lose an input, whose keys are then meant to be like the others.
-        let keeps_key =
-            self.keyed_by.is_subset(&new.keyed_by) || new.keyed_by.is_subset(&self.keyed_by);
-        let keys = |meaning: &Self| Vec::from_iter(meaning.keyed_by.clone()).join(" and ");
-        let shows_other_keys = (self.key_schemas.iter())
-            .any(|(topic, old)| new.key_schemas.get(topic).is_some_and(|new| new != old));
-        // Rows stay where a built-in partitioner has put them, whichever the file names later.
-        let has_function = [self, new].iter().any(|it| it.partitioner.starts_with("the function"));
-        let drops_results = self.holds_results && !new.holds_results;
-        [
-            shown("kind", &self.kind, &new.kind),
-            shown("window", &self.window, &new.window).map(hidden),
-            shown("key", &keys(self), &keys(new)).filter(|_| !keeps_key),
-            shown("key format", &self.key_format, &new.key_format),
-            shows_other_keys.then_some(Difference { aspect: "key schema", values: None }),
-            shown("partitioner", &self.partitioner, &new.partitioner).filter(|_| has_function),
-            if_both("partition count", &self.partitions, &new.partitions).map(hidden),
-            if_both("value format", &self.value_format, &new.value_format),
-            if_both("accumulator's encoding", &self.accumulator, &new.accumulator),
-            if_both("join type", &self.join_type, &new.join_type),
-            if_both("topic", &self.topic, &new.topic).map(hidden),
-            shown("store kind", &self.storage, &new.storage),
-            shown("`emit`", "`final`", "updates").filter(|_| drops_results),
-        ]
-        .into_iter()
-        .flatten()
-        .next()
-    }
+/// Where an instance keeps a store's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Storage {
+    #[serde(rename = "memory")]
+    Memory,
+    #[serde(rename = "rocksdb")]
+    RocksDb,
+}
+
+/// What gave rows their key.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum KeyOrigin {
+    /// A field of the value, by its path joined with dots.
+    #[serde(rename = "field")]
+    Field(String),
+    /// A guest function, by its name without its plugin's.
+    #[serde(rename = "function")]
+    Function(String),
+    /// The key that the source record came with.
+    #[serde(rename = "source")]
+    Source,
+}
+
+/// A [`Partitioner`] in a form that outlasts its topology, since it names its function.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum PlacedBy {
+    #[default]
+    #[serde(rename = "murmur2")]
+    Murmur2,
+    #[serde(rename = "crc32")]
+    Crc32,
+    #[serde(rename = "fnv1a")]
+    Fnv1a,
+    /// A guest function, by its name without its plugin's.
+    #[serde(rename = "function")]
+    Function(String),
+    #[serde(rename = "none")]
+    None,
 }
 
 /// Where an operator's rows have their keys from, and what placed them.
 #[derive(Clone, Default)]
-struct Keying {
-    keyed_by: BTreeSet<String>,
+struct KeyLineage {
+    keyed_by: BTreeSet<KeyOrigin>,
     key_schemas: BTreeMap<String, String>,
-    partitioner: String,
+    partitioner: PlacedBy,
     partitions: Option<u32>,
 }
 
 /// By [`StoreId`].
 pub(super) fn of_stores(topology: &Topology) -> Vec<Meaning> {
-    let mut keyings: Vec<Keying> = Vec::new();
+    let mut lineages: Vec<KeyLineage> = Vec::new();
     for (id, operator) in topology.operators.iter().enumerate() {
-        let mut keying = keying_after(topology, operator, &keyings);
+        let mut lineage = lineage_after(topology, operator, &lineages);
         let codec = operator.op.topic_read().and_then(|it| topology.codec(id, it, Part::Key));
         if let Some(codec) = codec.map(|codec| &topology.codecs[codec]) {
             let topic = &topology.topics[codec.topic].name;
-            keying.key_schemas.insert(digest(topic), digest(&codec.shape));
+            lineage.key_schemas.insert(digest(topic), digest(&codec.shape));
         }
-        keyings.push(keying);
+        lineages.push(lineage);
     }
     let meaning = |store: StoreId| {
         let spec = &topology.stores[store];
         let writer = &topology.operators[spec.owner];
-        let Keying { keyed_by, key_schemas, partitioner, partitions } =
-            keying_before(writer, &keyings);
+        let KeyLineage { keyed_by, key_schemas, partitioner, partitions } =
+            lineage_before(writer, &lineages);
         let held = |input: usize| Some(topology.shape_along(writer.inputs[input]).value);
         let (kind, value_format) = match &writer.op {
             Op::Aggregate(aggregate) if aggregate.store == store => {
                 let kind = match (aggregate.folds.first(), aggregate.regrouped) {
-                    (Some(Fold::Count), None) => "a count",
-                    (Some(Fold::Count), Some(_)) => "a count of a table",
-                    (_, None) => "an aggregate",
-                    (_, Some(_)) => "an aggregate of a table",
+                    (Some(Fold::Count), None) => Contents::Count,
+                    (Some(Fold::Count), Some(_)) => Contents::TableCount,
+                    (_, None) => Contents::Aggregate,
+                    (_, Some(_)) => Contents::TableAggregate,
                 };
                 (kind, Some(spec.value_format))
             }
             Op::Materialize(_) if spec.changelog.is_none() => {
-                ("a global table", Some(writer.shape.value))
+                (Contents::GlobalTable, Some(writer.shape.value))
             }
             Op::Materialize(_) if matches!(spec.kind, StoreKind::Versioned { .. }) => {
-                ("a versioned table", Some(writer.shape.value))
+                (Contents::VersionedTable, Some(writer.shape.value))
             }
-            Op::Materialize(_) => ("a table", Some(writer.shape.value)),
+            Op::Materialize(_) => (Contents::Table, Some(writer.shape.value)),
             Op::Process(process) if process.timers != store => {
-                ("a processor's store", Some(spec.value_format))
+                (Contents::Processor, Some(spec.value_format))
             }
-            Op::StreamJoin(join) => ("held rows", held(usize::from(store == join.stores[1]))),
-            Op::Regroup { .. } | Op::Throttle { .. } | Op::LookupJoin(_) => ("held rows", held(0)),
-            _ => ("an index", None),
+            Op::StreamJoin(join) => (Contents::Buffer, held(usize::from(store == join.stores[1]))),
+            Op::Regroup { .. } | Op::Throttle { .. } | Op::LookupJoin(_) => {
+                (Contents::Buffer, held(0))
+            }
+            _ => (Contents::Index, None),
         };
         Meaning {
-            kind: kind.into(),
-            storage: if spec.in_memory { "`memory`" } else { "`rocksdb`" }.into(),
-            key_format: format!("`{}`", spec.key_format.name()),
-            value_format: value_format.map(|format| format!("`{}`", format.plain().name())),
+            kind,
+            storage: if spec.in_memory { Storage::Memory } else { Storage::RocksDb },
+            key_format: spec.key_format,
+            value_format: value_format.map(Format::plain),
             accumulator: None,
             window: window(writer),
-            join_type: join_type(&writer.op).map(String::from),
+            join_type: join_type(&writer.op),
             topic: own_topic(topology, writer).map(digest),
             keyed_by,
             key_schemas,
@@ -168,77 +199,74 @@ pub(super) fn own_topic<'a>(topology: &'a Topology, writer: &Operator) -> Option
     }
 }
 
-fn keying_before(operator: &Operator, keyings: &[Keying]) -> Keying {
-    let mut inputs = operator.inputs.iter().map(|edge| &keyings[edge.from]);
-    let mut keying = inputs.next().cloned().unwrap_or_default();
+fn lineage_before(operator: &Operator, lineages: &[KeyLineage]) -> KeyLineage {
+    let mut inputs = operator.inputs.iter().map(|edge| &lineages[edge.from]);
+    let mut lineage = inputs.next().cloned().unwrap_or_default();
     for other in inputs {
-        keying.keyed_by.extend(other.keyed_by.iter().cloned());
-        keying.key_schemas.extend(other.key_schemas.clone());
+        lineage.keyed_by.extend(other.keyed_by.iter().cloned());
+        lineage.key_schemas.extend(other.key_schemas.clone());
     }
-    keying
+    lineage
 }
 
-fn keying_after(topology: &Topology, operator: &Operator, keyings: &[Keying]) -> Keying {
+fn lineage_after(topology: &Topology, operator: &Operator, lineages: &[KeyLineage]) -> KeyLineage {
     // Without its plugin's name, so that a function can move to another language.
-    let function = |id: usize| format!("the function `{}`", topology.functions[id].name);
+    let function = |id: usize| topology.functions[id].name.clone();
     let placed_by = |partitioner| match partitioner {
-        Partitioner::Murmur2 => "`murmur2`".into(),
-        Partitioner::Crc32 => "`crc32`".into(),
-        Partitioner::Fnv1a => "`fnv1a`".into(),
-        Partitioner::Function(id) => function(id),
-        Partitioner::None => "`none`".into(),
+        Partitioner::Murmur2 => PlacedBy::Murmur2,
+        Partitioner::Crc32 => PlacedBy::Crc32,
+        Partitioner::Fnv1a => PlacedBy::Fnv1a,
+        Partitioner::Function(id) => PlacedBy::Function(function(id)),
+        Partitioner::None => PlacedBy::None,
     };
-    let before = keying_before(operator, keyings);
+    let before = lineage_before(operator, lineages);
     let keyed_by = match &operator.op {
         Op::Source(source) => {
-            let keyed_by = BTreeSet::from(["the source record's".to_owned()]);
-            return Keying { keyed_by, partitioner: placed_by(source.partitioner), ..before };
+            let keyed_by = BTreeSet::from([KeyOrigin::Source]);
+            return KeyLineage { keyed_by, partitioner: placed_by(source.partitioner), ..before };
         }
         Op::Send(send) => {
             let partitions = match topology.topics[send.topic].role {
                 TopicRole::Repartition { partitions } => partitions,
                 TopicRole::External => None,
             };
-            return Keying { partitioner: placed_by(send.partitioner), partitions, ..before };
+            return KeyLineage { partitioner: placed_by(send.partitioner), partitions, ..before };
         }
         // It directly follows its `Send`.
-        Op::Receive { .. } => return keyings.last().cloned().unwrap_or_default(),
-        Op::Resolve(resolve) => return keyings[topology.stores[resolve.left].owner].clone(),
+        Op::Receive { .. } => return lineages.last().cloned().unwrap_or_default(),
+        Op::Resolve(resolve) => return lineages[topology.stores[resolve.left].owner].clone(),
         Op::KeyBy(selector)
         | Op::Regroup { selector, .. }
         | Op::Subscribe(Subscribe { by: selector, .. }) => match selector {
-            Selector::Field(path) => format!("the field `{}`", path.join(".")),
-            Selector::Function(id) => function(*id),
+            Selector::Field(path) => KeyOrigin::Field(path.join(".")),
+            Selector::Function(id) => KeyOrigin::Function(function(*id)),
         },
-        Op::FlatMap { function: id, keep_key: false } => function(*id),
-        Op::Process(process) if !process.keep_key => function(process.function),
+        Op::FlatMap { function: id, keep_key: false } => KeyOrigin::Function(function(*id)),
+        Op::Process(process) if !process.keep_key => {
+            KeyOrigin::Function(function(process.function))
+        }
         _ => return before,
     };
-    Keying { keyed_by: BTreeSet::from([keyed_by]), key_schemas: BTreeMap::new(), ..before }
+    KeyLineage { keyed_by: BTreeSet::from([keyed_by]), key_schemas: BTreeMap::new(), ..before }
 }
 
 /// An aggregate's `grace` and `retention` are no part of it: a closed window never opens again.
-fn window(writer: &Operator) -> String {
+fn window(writer: &Operator) -> Option<String> {
     let text = match (&writer.op, writer.shape.window.map(|window| window.windowing.kind)) {
         (Op::StreamJoin(join), _) => format!("{} {} {}", join.before, join.after, join.grace),
         (_, Some(WindowKind::Hopping { size, advance })) => format!("hopping {size} {advance}"),
         (_, Some(WindowKind::Sliding { size })) => format!("sliding {size}"),
         (_, Some(WindowKind::Session { gap })) => format!("session {gap}"),
-        (_, None) => return String::new(),
+        (_, None) => return None,
     };
-    digest(&text)
+    Some(digest(&text))
 }
 
 /// Of the joins that remember which rows have had a result.
-fn join_type(op: &Op) -> Option<&'static str> {
-    let join_type = match op {
-        Op::StreamJoin(join) => join.joiner.join_type,
-        Op::Subscribe(subscribe) => subscribe.join_type,
-        _ => return None,
-    };
-    Some(match join_type {
-        JoinType::Inner => "`inner`",
-        JoinType::Left => "`left`",
-        JoinType::Outer => "`outer`",
-    })
+fn join_type(op: &Op) -> Option<JoinType> {
+    match op {
+        Op::StreamJoin(join) => Some(join.joiner.join_type),
+        Op::Subscribe(subscribe) => Some(subscribe.join_type),
+        _ => None,
+    }
 }

@@ -3,10 +3,12 @@
 //! A plan compares a proposed pipeline with the running one's shipped text and [`Ledger`].
 //! Neither has resolved values, so a plan has none to show.
 
+mod difference;
 mod discards;
 mod files;
 mod ledger;
 mod meaning;
+mod migration;
 mod naming;
 mod rejoin;
 mod renames;
@@ -16,14 +18,15 @@ mod topics;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use difference::Aspect;
 use files::Outline;
 pub use ledger::{Ledger, LedgerError};
-pub use naming::digest;
 pub use rejoin::{JoinTerms, Rejoin};
 use renames::{Renames, node_of};
 use serde::Serialize;
 
 use crate::Parsed;
+pub use crate::digest::digest;
 use crate::manifest::Manifest;
 use crate::topology::Topology;
 
@@ -220,7 +223,7 @@ impl Plan {
 }
 
 /// What each part of a plan starts from.
-struct Sides<'a> {
+struct Planner<'a> {
     before: &'a Ledger,
     old_file: &'a Outline,
     new_file: &'a Outline,
@@ -241,7 +244,7 @@ pub fn plan(running: Option<Running<'_>>, proposal: Proposal<'_>) -> Plan {
         ..Plan::default()
     };
     let renames = Renames::find(before, &old_file, &new_file, &mut plan);
-    let sides = Sides {
+    let planner = Planner {
         before,
         old_file: &old_file,
         new_file: &new_file,
@@ -249,12 +252,12 @@ pub fn plan(running: Option<Running<'_>>, proposal: Proposal<'_>) -> Plan {
         topology: proposal.parsed.lowered(),
         renames: &renames,
     };
-    sides.compare_functions(&mut plan);
-    sides.compare_nodes(&mut plan);
-    let discards = sides.discards(&mut plan);
-    sides.place_stores(&discards, &mut plan);
-    sides.place_clocks(&mut plan);
-    sides.place_topics(&discards, &mut plan);
+    planner.compare_functions(&mut plan);
+    planner.compare_nodes(&mut plan);
+    let discards = planner.discards(&mut plan);
+    planner.place_stores(&discards, &mut plan);
+    planner.place_clocks(&mut plan);
+    planner.place_topics(&discards, &mut plan);
     if let Some(running) = running {
         plan.is_unrelated = before.is_unrelated_to(&plan.ledger);
         plan.settings = files::edits(&old_file.settings, &new_file.settings);
@@ -274,7 +277,7 @@ pub fn plan(running: Option<Running<'_>>, proposal: Proposal<'_>) -> Plan {
     plan
 }
 
-impl Sides<'_> {
+impl Planner<'_> {
     fn compare_functions(&self, plan: &mut Plan) {
         for function in &self.topology.functions {
             let digest = self.proposal.digests.get(function.plugin).cloned().unwrap_or_default();

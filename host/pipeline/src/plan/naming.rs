@@ -2,15 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Plan, Sides, renames};
+use super::{Plan, Planner, renames};
 use crate::read::MAX_TOPIC_LENGTH;
 use crate::topology::{Op, OperatorId, StoreId, Topology};
-
-/// Stands for a value that may have come from `${..}`, or is long. FNV-1a, which must not change.
-pub fn digest(text: &str) -> String {
-    let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-    format!("{:016x}", text.bytes().fold(0xcbf2_9ce4_8422_2325, step))
-}
 
 /// The store that an operator's clock describes: the two last exactly as long as each other.
 pub(super) fn clocked_store(topology: &Topology, operator: OperatorId) -> Option<StoreId> {
@@ -21,7 +15,7 @@ pub(super) fn clocked_store(topology: &Topology, operator: OperatorId) -> Option
     }
 }
 
-impl Sides<'_> {
+impl Planner<'_> {
     /// For the topic `APP.STEM.ENDING`: `stem` the first time, and later with a number.
     pub(super) fn unused_stem(&self, stem: &str, ending: &str, plan: &mut Plan) -> String {
         // A broker refuses a topic that differs from another only in `.` and `_`.

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use super::difference::{Aspect, Difference};
 use super::discards::Discards;
 use super::ledger::StoreRecord;
-use super::meaning::{self, Difference, Meaning};
-use super::naming::digest;
+use super::meaning::{self, Meaning};
 use super::renames::node_of;
-use super::{Fate, Plan, Sides, StoreChange};
+use super::{Fate, Plan, Planner, StoreChange};
+use crate::digest::digest;
 use crate::manifest::Definition;
 use crate::topology::{Encoding, Fold, Function, Op, StoreId, StoreSpec};
 
@@ -15,14 +16,14 @@ const STARTS_EMPTY: &str = "starts empty at the switch";
 const FILLED: &str = "filled from the start of its topic";
 
 /// One proposed store.
-struct Proposed<'a> {
+struct ProposedStore<'a> {
     spec: &'a StoreSpec,
     meaning: Meaning,
     /// The function that gives its values their state version.
     guest: Option<(&'a Function, &'a Definition)>,
 }
 
-impl<'a> Sides<'a> {
+impl<'a> Planner<'a> {
     pub(super) fn place_stores(&self, discards: &Discards, plan: &mut Plan) {
         let sources = self.topology.stages.iter().filter(|stage| !stage.global);
         let sources = sources.flat_map(|stage| self.topology.inputs(stage));
@@ -79,7 +80,7 @@ impl<'a> Sides<'a> {
         }
     }
 
-    fn proposed(&self, id: StoreId, mut meaning: Meaning) -> Proposed<'a> {
+    fn proposed(&self, id: StoreId, mut meaning: Meaning) -> ProposedStore<'a> {
         let spec = &self.topology.stores[id];
         let (function, kinds) = match &self.topology.operators[spec.owner].op {
             Op::Aggregate(aggregate) if aggregate.store == id => match aggregate.folds.first() {
@@ -99,14 +100,14 @@ impl<'a> Sides<'a> {
         });
         meaning.accumulator = guest.map(|(_, definition)| {
             let own = spec.value_format.encoding();
-            format!("`{}`", if definition.traits.finish { Encoding::Json } else { own }.name())
+            if definition.traits.finish { Encoding::Json } else { own }
         });
-        Proposed { spec, meaning, guest }
+        ProposedStore { spec, meaning, guest }
     }
 
     fn start(
         &self,
-        store: &Proposed<'_>,
+        store: &ProposedStore<'_>,
         fate: Fate,
         plan: &mut Plan,
     ) -> (StoreRecord, Fate, Vec<String>) {
@@ -114,13 +115,16 @@ impl<'a> Sides<'a> {
         let is_filled = is_global || self.can_read_from_start(store.spec);
         let record = StoreRecord {
             name: self.unused_stem(&store.spec.label, "changelog", plan),
+            meaning: store.meaning.clone(),
             is_global,
+            clock: None,
+            version: None,
+            versions: BTreeSet::new(),
             // On a first run, someone may have set the group's offsets on purpose.
             filled_in: plan
                 .replaces
                 .filter(|_| is_filled && !is_global)
                 .map_or(0, |_| plan.deployment),
-            ..StoreRecord::default()
         };
         let note = plan.replaces.map(|_| if is_filled { FILLED } else { STARTS_EMPTY }.to_owned());
         let topic = (!is_global && record.name != store.spec.label).then(|| {
@@ -148,7 +152,7 @@ impl<'a> Sides<'a> {
 
     fn keep(
         &self,
-        store: &Proposed<'_>,
+        store: &ProposedStore<'_>,
         old_label: &str,
         old: &StoreRecord,
         plan: &mut Plan,
@@ -228,9 +232,11 @@ impl<'a> Sides<'a> {
 fn reinterpreted(Difference { aspect, values }: Difference) -> String {
     let values = values.map_or(String::new(), |(old, new)| format!(" from {old} to {new}"));
     let harm = match aspect {
-        "`emit`" => "the results that it holds back might never be emitted",
-        "store kind" => "its state would be left behind",
-        "partitioner" | "partition count" | "key schema" => "keys would no longer meet their state",
+        Aspect::Emit => "the results that it holds back might never be emitted",
+        Aspect::Storage => "its state would be left behind",
+        Aspect::Partitioner | Aspect::PartitionCount | Aspect::KeySchema => {
+            "keys would no longer meet their state"
+        }
         _ => "its state would be misread",
     };
     format!("its {aspect} changes{values}, so {harm}")
@@ -238,8 +244,8 @@ fn reinterpreted(Difference { aspect, values }: Difference) -> String {
 
 fn undoing(difference: &Difference) -> &'static str {
     match difference.aspect {
-        "key" => "undo that (a function that leaves keys alone can say `keep_key: true`)",
-        "key format" | "partitioner" => {
+        Aspect::Key => "undo that (a function that leaves keys alone can say `keep_key: true`)",
+        Aspect::KeyFormat | Aspect::Partitioner => {
             "undo that (if a new join caused it, give the join a `key_by` of its own: a computed \
              key takes after its join partner)"
         }

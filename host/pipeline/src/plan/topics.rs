@@ -9,14 +9,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::discards::Discards;
 use super::ledger::{TopicRecord, topic_label};
-use super::naming::digest;
 use super::renames::node_of;
-use super::{Change, Drain, Fate, Plan, Sides, TopicChange};
+use super::{Change, Drain, Fate, Plan, Planner, TopicChange};
+use crate::digest::digest;
 use crate::topology::{
     Destination, Fold, FunctionId, Op, OperatorId, Partitioner, Selector, Send, TopicRole,
 };
 
-impl Sides<'_> {
+impl Planner<'_> {
     /// Call once the stores are placed.
     pub(super) fn place_topics(&self, discards: &Discards, plan: &mut Plan) {
         let (upstream, downstream) = self.surroundings(plan);

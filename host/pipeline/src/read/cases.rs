@@ -1,21 +1,40 @@
 //! From the YAML tree to [`crate::cases`].
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::item::{Fields, Item, Reader, every};
 use super::plugins;
-use crate::cases::{self, Case, Contents, Input, Object, Place, Placed, Step};
-use crate::yaml::{Kind, Value};
+use crate::cases::{self, Case, CaseFile, Contents, Input, Object, Place, Placed, Step};
+use crate::diagnostic::{Diagnostics, Report};
+use crate::environment::Environment;
+use crate::yaml::{self, Kind, Value};
 
 const CASE_KEYS: [&str; 5] = ["name", "settings", "partitions", "clock", "steps"];
 const STEP_KEYS: [&str; 7] = ["input", "advance_to", "wait", "drain", "error", "output", "stores"];
 const CELL_KEYS: [&str; 6] =
     ["key", "value", "key_text", "value_text", "key_base64", "value_base64"];
 
-pub(crate) fn file(reader: &Reader<'_>, value: &Value) -> Option<(Placed<PathBuf>, Vec<Case>)> {
+impl CaseFile {
+    pub fn parse(
+        path: &Path,
+        bytes: &[u8],
+        environment: &dyn Environment,
+    ) -> Result<Self, Diagnostics> {
+        let report = Report::default();
+        let text = yaml::decode(bytes, &report);
+        let reader = Reader::new(path, &report, environment);
+        let read = || file(&reader, &yaml::parse(&text, &report)?);
+        match (report.count() == 0).then(|| report.unless_faulty(read)).flatten() {
+            Some((pipeline, cases)) => Ok(Self { pipeline, cases, path: path.into(), text }),
+            None => Err(report.into_diagnostics(path, &text)),
+        }
+    }
+}
+
+fn file(reader: &Reader<'_>, value: &Value) -> Option<(Placed<PathBuf>, Vec<Case>)> {
     let root = Item { reader, value, key: "test file", key_span: value.span };
     let mut items = root.entries("a mapping with `cases`")?;
     // Keys that start with `x-` are a home for anchors.

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 
+use super::node_keys::stands_beside;
 use crate::diagnostic::{Report, Span};
 use crate::environment::{self, Environment, Substitution};
 use crate::spec::Located;
@@ -192,7 +193,7 @@ impl<'a> Fields<'a> {
 
     pub fn allow_only(&self, keys: &[&str]) {
         for item in self.items.iter().filter(|item| !keys.contains(&item.key)) {
-            if super::node::stands_beside(self.parent.key, item.key) {
+            if stands_beside(self.parent.key, item.key) {
                 let message = format!("`{}` belongs beside `{}`", item.key, self.parent.key);
                 item.refuse_key(message, "move it out one level, into the node");
                 continue;

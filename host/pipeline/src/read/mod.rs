@@ -1,11 +1,12 @@
 //! From the YAML tree to settings and [`crate::spec`] nodes.
 
-pub(crate) mod cases;
+mod cases;
 mod formats;
 mod item;
 mod kafka;
 mod names;
 mod node;
+mod node_keys;
 mod operation;
 mod options;
 mod plugins;
@@ -18,7 +19,7 @@ use std::time::Duration;
 pub(crate) use item::Reader;
 use item::{Fields, Item};
 use names::Names;
-pub(crate) use plugins::PluginPlaces;
+pub(crate) use plugins::PluginSpans;
 pub(crate) use scalar::MAX_TOPIC_LENGTH;
 pub use scalar::parse_millis;
 pub use schema::json_schema;
@@ -55,13 +56,13 @@ pub(crate) struct File {
     /// With an empty topology.
     pub pipeline: Pipeline,
     pub graph: Graph,
-    pub places: Places,
+    pub spans: Spans,
 }
 
 /// For mistakes that only show once plugins or the Kafka client see their settings.
 #[derive(Clone, Default)]
-pub(crate) struct Places {
-    pub plugins: Vec<PluginPlaces>,
+pub(crate) struct Spans {
+    pub plugins: Vec<PluginSpans>,
     pub kafka: Vec<(String, Span)>,
 }
 
@@ -77,9 +78,9 @@ pub(crate) fn file(reader: &Reader<'_>, value: &Value) -> Option<File> {
     let application = application.unwrap_or_else(|| root.located(String::new()));
     let plugins =
         fields.read("plugins", |item| item.entries("plugins by name")).unwrap_or_default();
-    let mut places = Places::default();
-    let mut pipeline = settings(&fields, &application, &mut places);
-    (pipeline.plugins, places.plugins) = plugins.iter().filter_map(|&p| plugins::plugin(p)).unzip();
+    let mut spans = Spans::default();
+    let mut pipeline = settings(&fields, &application, &mut spans);
+    (pipeline.plugins, spans.plugins) = plugins.iter().filter_map(|&p| plugins::plugin(p)).unzip();
 
     let graph = Graph {
         application,
@@ -89,15 +90,15 @@ pub(crate) fn file(reader: &Reader<'_>, value: &Value) -> Option<File> {
         idle: pipeline.idle.is_some(),
         max_clock_skew: fields.read("max_clock_skew", Item::millis).map_or(3_600_000, |m| m.value),
     };
-    Some(File { pipeline, graph, places })
+    Some(File { pipeline, graph, spans })
 }
 
-fn settings(fields: &Fields<'_>, application: &Located<String>, places: &mut Places) -> Pipeline {
+fn settings(fields: &Fields<'_>, application: &Located<String>, spans: &mut Spans) -> Pipeline {
     let guarantees =
         [("exactly-once", Guarantee::ExactlyOnce), ("at-least-once", Guarantee::AtLeastOnce)];
     Pipeline {
         application: application.value.clone(),
-        kafka: fields.read("kafka", |i| kafka::client(i, &mut places.kafka)).unwrap_or_default(),
+        kafka: fields.read("kafka", |i| kafka::client(i, &mut spans.kafka)).unwrap_or_default(),
         guarantee: fields
             .read("guarantee", |item| item.choice(&guarantees))
             .unwrap_or(Guarantee::ExactlyOnce),

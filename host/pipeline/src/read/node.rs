@@ -2,36 +2,12 @@
 
 use super::item::{Fields, Item};
 use super::names::Names;
+use super::node_keys::{COMMON, OPERATIONS, is_operation, options_of};
 use super::scalar::{NAME_RULE, is_name};
 use crate::spec::{Located, Node, Operation};
 use crate::suggest;
 
-pub(super) const COMMON: [&str; 5] = ["to", "on_error", "emit", "store", "was"];
 const FORMATS: [&str; 2] = ["key_format", "value_format"];
-const SOURCE: &[&str] = &["key_format", "value_format", "timestamp", "partitioner"];
-const MAPPING: &[&str] = &["from", "key_format", "value_format", "keep_key"];
-
-/// Each operation, with the keys that it takes besides [`COMMON`].
-pub(super) const OPERATIONS: [(&str, &[&str]); 18] = [
-    ("stream", &["key_format", "value_format", "timestamp", "partitioner", "start"]),
-    ("table", SOURCE),
-    ("global", SOURCE),
-    ("filter", &["from"]),
-    ("map_values", &["from", "value_format"]),
-    ("map", MAPPING),
-    ("flat_map", MAPPING),
-    ("key_by", &["from", "key_format"]),
-    ("branch", &["from"]),
-    ("repartition", &["from"]),
-    ("to_stream", &["from"]),
-    ("to_table", &["from"]),
-    ("count", &["from", "group_by", "window", "key_format"]),
-    ("reduce", &["from", "group_by", "window", "key_format"]),
-    ("aggregate", &["from", "group_by", "window", "key_format", "value_format"]),
-    ("cogroup", &["window", "value_format"]),
-    ("join", &["from", "value_format"]),
-    ("process", MAPPING),
-];
 
 /// Keys that are often put beside their operation rather than inside it.
 const NESTED: [(&str, &[&str]); 5] = [
@@ -94,19 +70,6 @@ fn check_former_name(was: Item<'_>, own: &str) -> Option<()> {
         name if !is_name(name) => was.fail(format!("`{name}` is no node's name"), NAME_RULE),
         _ => Some(()),
     }
-}
-
-/// Whether `key` is an option of nodes that have `operation`.
-pub(super) fn stands_beside(operation: &str, key: &str) -> bool {
-    is_operation(operation) && (options_of(operation).contains(&key) || COMMON.contains(&key))
-}
-
-fn is_operation(key: &str) -> bool {
-    OPERATIONS.iter().any(|operation| operation.0 == key)
-}
-
-fn options_of(key: &str) -> &'static [&'static str] {
-    OPERATIONS.iter().find(|operation| operation.0 == key).map_or(&[], |operation| operation.1)
 }
 
 fn only_operation<'a>(entries: &[Item<'a>]) -> Option<Option<Item<'a>>> {

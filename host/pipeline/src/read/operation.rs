@@ -7,8 +7,8 @@ use super::names::Names;
 use super::options::store_options;
 use super::scalar::{NAME_RULE, is_name};
 use crate::spec::{
-    Aggregation, Cogroup, Folding, Join, Located, Operation, Partitioning, Process, ProcessorStore,
-    Source, SourceKind,
+    Aggregation, Cogroup, Folding, Join, Located, Operation, Partitioning, ProcessNode,
+    ProcessorStore, SourceKind, SourceNode,
 };
 use crate::topology::{Format, JoinType};
 
@@ -59,7 +59,7 @@ impl Names<'_> {
             let help = "remove it: each of its records would be read twice";
             return item.reader.report.fail(again.span, "this topic is listed twice", help);
         }
-        Some(Operation::Source(Box::new(Source {
+        Some(Operation::Source(Box::new(SourceNode {
             kind,
             topics,
             timestamp,
@@ -153,7 +153,7 @@ impl Names<'_> {
             let message = format!("the processor would have two stores named `{}`", again.written);
             item.reader.report.add(again.span, message, "rename or remove one of them");
         }
-        Some(Operation::Process(Process {
+        Some(Operation::Process(ProcessNode {
             function: self.function(fields.require("using", "PLUGIN.FUNCTION")?)?,
             stores,
             reads,

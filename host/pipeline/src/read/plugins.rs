@@ -10,24 +10,24 @@ use crate::diagnostic::Span;
 use crate::yaml::Kind;
 
 #[derive(Clone)]
-pub(crate) struct PluginPlaces {
+pub(crate) struct PluginSpans {
     pub path: Span,
     /// The plugin's name, if it has no `settings`.
     pub settings: Span,
 }
 
-pub(super) fn plugin(item: Item<'_>) -> Option<(Plugin, PluginPlaces)> {
+pub(super) fn plugin(item: Item<'_>) -> Option<(Plugin, PluginSpans)> {
     let name = item.key_as_name("a plugin");
     let fields = item.fields(&["path", "settings", "limits"])?;
     let limits = fields.read("limits", limits).unwrap_or_default();
     let settings = fields.read("settings", |item| object(item.entries("settings by name")?));
     let path = fields.require("path", &format!("{}.wasm", item.key))?;
-    let places = PluginPlaces {
+    let spans = PluginSpans {
         path: path.value.span,
         settings: fields.get("settings").unwrap_or(item).key_span,
     };
     let settings = settings.unwrap_or_else(|| Json::Object(serde_json::Map::new()));
-    Some((Plugin { path: path.path()?, name: name?, settings, limits }, places))
+    Some((Plugin { path: path.path()?, name: name?, settings, limits }, spans))
 }
 
 fn limits(item: Item<'_>) -> Option<Limits> {

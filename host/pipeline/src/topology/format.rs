@@ -1,28 +1,42 @@
 //! How keys and values are written on a topic, and how guests see them.
 
+use serde::{Deserialize, Serialize};
+
 /// Inside the engine a key keeps its topic's bytes, which decide its partition and order.
 /// A value is held in its format's [`Encoding`].
 ///
 /// The registry formats are the exception: their keys are held as canonical JSON, since the
 /// topic's bytes include a schema id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Format {
+    #[serde(rename = "json")]
     Json,
+    #[serde(rename = "string")]
     String,
+    #[serde(rename = "bytes")]
     Bytes,
+    #[serde(rename = "int")]
     Int,
+    #[serde(rename = "long")]
     Long,
+    #[serde(rename = "double")]
     Double,
+    #[serde(rename = "avro")]
     Avro,
+    #[serde(rename = "protobuf")]
     Protobuf,
+    #[serde(rename = "json-schema")]
     JsonSchema,
 }
 
 /// The only three forms that guests meet, so a new format needs no new SDK.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Encoding {
+    #[serde(rename = "json")]
     Json,
+    #[serde(rename = "string")]
     String,
+    #[serde(rename = "bytes")]
     Bytes,
 }
 

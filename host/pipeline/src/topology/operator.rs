@@ -1,5 +1,7 @@
 //! The operators that nodes are lowered to.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Format, FunctionId, OperatorId, StoreId, TopicId, Windowing};
 
 /// The port of a windowed aggregate that carries late records.
@@ -274,10 +276,13 @@ pub struct Regrouped {
     pub refused: Option<StoreId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JoinType {
+    #[serde(rename = "inner")]
     Inner,
+    #[serde(rename = "left")]
     Left,
+    #[serde(rename = "outer")]
     Outer,
 }
 

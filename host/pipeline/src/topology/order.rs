@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{StageId, TopicId, Topology};
-use crate::order::closure;
+use crate::graph::closure;
 
 /// How one input takes its place among the others.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub struct Delay {
 
 impl Topology {
     /// The stage that reads a topic, leaving global tables aside.
-    pub fn reading_stage(&self, topic: TopicId) -> Option<StageId> {
+    fn reading_stage(&self, topic: TopicId) -> Option<StageId> {
         let reads = |stage| self.inputs(stage).any(|(_, input)| input == topic);
         self.stages.iter().position(|stage| !stage.global && reads(stage))
     }

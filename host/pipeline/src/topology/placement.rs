@@ -8,7 +8,7 @@ use super::{
     Format, Op, Operator, OperatorId, Partitioner, Send, StageId, StoreId, StoreSpec, TopicId,
     Topology,
 };
-use crate::groups::Groups;
+use crate::graph::DisjointSets;
 
 /// Index into [`Topology::key_groups`].
 pub type KeyGroupId = usize;
@@ -178,7 +178,7 @@ impl Topology {
     fn placed_together(&self, stores: &[BTreeSet<StoreId>]) -> Vec<(OperatorId, usize)> {
         let operators = &self.operators;
         let mut is_placed = vec![false; stores.len()];
-        let mut sets = Groups::new(stores.len());
+        let mut sets = DisjointSets::new(stores.len());
         for (id, operator) in operators.iter().enumerate().rev() {
             let stores = stores[id].iter().filter(|&&store| self.is_partitioned(store));
             let owners: Vec<_> = stores.map(|&store| self.stores[store].owner).collect();

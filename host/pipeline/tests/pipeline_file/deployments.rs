@@ -72,6 +72,12 @@ impl History {
         plan
     }
 
+    /// Replaces the running ledger with one that another version stored for the same file.
+    pub fn set_ledger(&mut self, ledger: Ledger) {
+        let running = self.running.as_mut().unwrap();
+        *running = (running.0.with_ledger(&ledger).unwrap(), ledger);
+    }
+
     /// Gives the running ledger its key schemas the way that one from 0.1.0 gets them.
     pub fn recover_key_schemas(&mut self) {
         let (parsed, ledger) = self.running.as_mut().unwrap();

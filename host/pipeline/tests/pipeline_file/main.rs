@@ -5,6 +5,7 @@ mod generated;
 mod invariants;
 mod keys;
 mod layout;
+mod ledgers;
 mod lowering;
 mod manual;
 mod mistakes;

@@ -143,7 +143,7 @@ fn waiting_records_may_be_dropped_only_if_nothing_that_stays_would_miss_them() {
 
 #[test]
 fn a_ledger_of_a_newer_format_is_refused() {
-    let error = serde_json::from_str::<Ledger>(r#"{"format":2,"stores":7}"#).unwrap_err();
+    let error = serde_json::from_str::<Ledger>(r#"{"format":3,"stores":7}"#).unwrap_err();
     assert!(error.to_string().contains("run a newer weir"), "{error}");
 }
 

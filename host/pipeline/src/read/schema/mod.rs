@@ -1,9 +1,12 @@
 //! A JSON Schema for pipeline files, for editors. It knows every key and fixed choice, but leaves
 //! what depends on other nodes, or on `${..}`, to the parser.
 
+#[cfg(test)]
+mod tests;
+
 use serde_json::{Map, Value, json};
 
-use super::node::{COMMON, OPERATIONS};
+use super::node_keys::{COMMON, OPERATIONS};
 
 /// Draft 7, which most editors read.
 pub fn json_schema() -> Value {
@@ -14,10 +17,10 @@ pub fn json_schema() -> Value {
     schema
 }
 
-type Key = (&'static str, &'static str, Value);
+type Property = (&'static str, &'static str, Value);
 
 /// Each key comes with its description. No value is an empty mapping.
-fn mapping(keys: impl IntoIterator<Item = Key>, required: &[&str]) -> Value {
+fn mapping(keys: impl IntoIterator<Item = Property>, required: &[&str]) -> Value {
     let described = keys.into_iter().map(|(key, description, mut schema)| {
         schema["description"] = json!(description);
         (key.to_owned(), schema)
@@ -60,7 +63,7 @@ fn function() -> Value {
     json!({ "type": "string", "pattern": r"^[^.]+\..+$" })
 }
 
-fn field() -> Key {
+fn field() -> Property {
     ("field", "A path into the JSON value, such as customer.id", one_or_more(scalar()))
 }
 
@@ -68,7 +71,7 @@ fn selector() -> Value {
     when("object", mapping([field()], &["field"]), function())
 }
 
-fn settings() -> [Key; 15] {
+fn settings() -> [Property; 15] {
     let limits = [
         ("memory", "For each instance of the plugin. Default: 256MiB", scalar()),
         ("timeout", "For each call. Default: 5s", duration()),
@@ -115,7 +118,7 @@ fn settings() -> [Key; 15] {
     ]
 }
 
-fn on_error() -> Key {
+fn on_error() -> Property {
     let dead_letter = mapping([("dead_letter", "A topic for it", scalar())], &["dead_letter"]);
     let schema = when("object", dead_letter, choice(&["fail", "skip"]));
     ("on_error", "What happens to a record that fails", schema)
@@ -138,7 +141,7 @@ fn node() -> Value {
     node
 }
 
-fn operations() -> [Key; 18] {
+fn operations() -> [Property; 18] {
     let using = || ("using", "PLUGIN.FUNCTION", function());
     let ports = || ("ports", "The names of its outputs", one_or_more(scalar()));
     let nothing = || mapping([], &[]);
@@ -185,7 +188,7 @@ fn operations() -> [Key; 18] {
     ]
 }
 
-fn options() -> Vec<Key> {
+fn options() -> Vec<Property> {
     let window = [
         ("tumbling", "The size of back-to-back windows", duration()),
         ("hopping", "The size of overlapping windows", duration()),
@@ -236,7 +239,7 @@ fn target() -> Value {
     when("object", mapping(own.into_iter().chain(formats()), &["topic"]), scalar())
 }
 
-fn storage() -> [Key; 3] {
+fn storage() -> [Property; 3] {
     [
         ("kind", "Default: rocksdb", choice(&["rocksdb", "memory"])),
         ("ttl", "How long a row lasts after its last write, in stream time", duration()),
@@ -244,12 +247,12 @@ fn storage() -> [Key; 3] {
     ]
 }
 
-fn partitioner() -> Key {
+fn partitioner() -> Property {
     let schema = json!({ "anyOf": [choice(&["murmur2", "crc32", "fnv1a"]), function()] });
     ("partitioner", "Places keys. Default: murmur2", schema)
 }
 
-fn formats() -> [Key; 2] {
+fn formats() -> [Property; 2] {
     let name = || choice(&super::formats::FORMATS.map(|format| format.name()));
     let settings = [
         ("format", "Its name", name()),

@@ -1,11 +1,13 @@
-//! Disjoint sets of small numbers.
+//! Graph algorithms over small numbers: union-find and reachability.
 
-pub(crate) struct Groups {
+use std::collections::BTreeSet;
+
+pub(crate) struct DisjointSets {
     parents: Vec<usize>,
     sizes: Vec<usize>,
 }
 
-impl Groups {
+impl DisjointSets {
     pub fn new(members: usize) -> Self {
         Self { parents: (0..members).collect(), sizes: vec![1; members] }
     }
@@ -35,4 +37,19 @@ impl Groups {
         }
         large
     }
+}
+
+/// `starts`, and all that `next` leads to from there.
+pub(crate) fn closure(
+    starts: impl IntoIterator<Item = usize>,
+    next: impl Fn(usize) -> Vec<usize>,
+) -> BTreeSet<usize> {
+    let mut reached = BTreeSet::new();
+    let mut pending = Vec::from_iter(starts);
+    while let Some(item) = pending.pop() {
+        if reached.insert(item) {
+            pending.extend(next(item));
+        }
+    }
+    reached
 }

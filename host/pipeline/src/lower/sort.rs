@@ -7,7 +7,10 @@ use crate::spec::{Node, NodeId, Reference};
 
 /// Keeps the file's order where it can. Leaves out nodes that have a mistake, lie on a cycle, or
 /// depend on such a node.
-pub(super) fn sort<'a>(nodes: &'a [Option<Node>], report: &Report) -> Vec<(NodeId, &'a Node)> {
+pub(super) fn topologically<'a>(
+    nodes: &'a [Option<Node>],
+    report: &Report,
+) -> Vec<(NodeId, &'a Node)> {
     let references: Vec<_> =
         nodes.iter().map(|node| node.as_ref().map(Node::references).unwrap_or_default()).collect();
     let mut readers = vec![Vec::new(); nodes.len()];
