@@ -1,4 +1,4 @@
-//! Mistakes in a pipeline file: collecting them, and showing each beside its source.
+//! Collects the mistakes in a pipeline file, and shows each beside its source.
 
 use std::cell::RefCell;
 use std::fmt;
@@ -9,24 +9,26 @@ use serde::Serialize;
 
 use crate::secrets;
 
-/// Beyond this many, a report only says how many more there are.
+/// The most mistakes that a report shows. It only counts the rest.
 const MOST_SHOWN: usize = 20;
 
-/// Byte offsets into the file's text, once it is decoded to UTF-8.
+/// A range of byte offsets into the file's text, once that is decoded to UTF-8.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Span {
     pub start: usize,
     pub end: usize,
 }
 
-/// One mistake.
+/// One mistake in a file, with its position and a way to fix it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Diagnostic {
+    /// The file's path, as the caller gave it.
     pub file: String,
-    /// From 1.
+    /// The line where the mistake starts, counting from 1.
     pub line: usize,
-    /// In characters, from 1.
+    /// The column where the mistake starts, in characters and counting from 1.
     pub column: usize,
+    /// What is wrong.
     pub message: String,
     /// What was expected, or what to try.
     pub help: String,
@@ -41,6 +43,7 @@ pub struct Diagnostics {
 }
 
 impl Diagnostics {
+    /// Lists the mistakes that the report shows, which are at most the first 20.
     pub fn items(&self) -> &[Diagnostic] {
         &self.items
     }
@@ -52,6 +55,7 @@ impl fmt::Debug for Diagnostics {
     }
 }
 
+/// A mistake whose span has not yet been turned into a line and a column.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct RawDiagnostic {
     span: Span,

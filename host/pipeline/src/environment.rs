@@ -1,29 +1,31 @@
-//! `${VAR}`, `${VAR:-default}` and `${file:PATH}`.
+//! Resolves the references `${VAR}`, `${VAR:-default}` and `${file:PATH}`.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// What one value may grow to, which is ample for a chain of certificates.
+/// The size that one resolved value may have, which is ample for a chain of certificates.
 pub const MAX_VALUE_BYTES: usize = 1 << 20;
 
-/// Where references get their values.
+/// The variables and files from which references get their values.
 pub trait Environment {
-    /// `Ok(None)` if it is unset.
+    /// Reads a variable, and returns `Ok(None)` if it is unset.
     fn variable(&self, name: &str) -> io::Result<Option<String>>;
-    /// `path` is already joined to the pipeline file's directory. Reading may stop after
-    /// [`MAX_VALUE_BYTES`] + 1 bytes.
+    /// Reads a file as text. `path` is already joined to the pipeline file's directory. Reading may
+    /// stop after [`MAX_VALUE_BYTES`] + 1 bytes.
     fn file(&self, path: &Path) -> io::Result<String>;
-    /// A schema file, which unlike any other travels with a deployment.
+    /// Reads a schema file, which unlike any other file travels with a deployment.
     fn schema(&self, path: &Path) -> io::Result<String> {
         self.file(path)
     }
 }
 
-/// Variables and files held in memory. The default has none.
+/// An [`Environment`] whose variables and files are held in memory. The default has none.
 #[derive(Clone, Default)]
 pub struct FixedEnvironment {
+    /// Each variable's value, by its name.
     pub variables: BTreeMap<String, String>,
+    /// Each file's text, by its path as joined to the pipeline file's directory.
     pub files: BTreeMap<PathBuf, String>,
 }
 
@@ -44,6 +46,7 @@ pub(crate) struct Substitution {
     pub value: String,
 }
 
+/// The reason why a reference has no value.
 pub(crate) struct Unresolved {
     pub message: String,
     pub help: String,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+/// A union-find structure over the numbers from 0.
 pub(crate) struct DisjointSets {
     parents: Vec<usize>,
     sizes: Vec<usize>,
@@ -12,7 +13,7 @@ impl DisjointSets {
         Self { parents: (0..members).collect(), sizes: vec![1; members] }
     }
 
-    /// A new member, in a group of its own.
+    /// Adds a member in a set of its own, and returns it.
     pub fn add(&mut self) -> usize {
         self.parents.push(self.parents.len());
         self.sizes.push(1);
@@ -26,7 +27,7 @@ impl DisjointSets {
         member
     }
 
-    /// Returns the joined group's root.
+    /// Unites the sets of two members, and returns the new root.
     pub fn join(&mut self, a: usize, b: usize) -> usize {
         let a = self.root(a);
         let b = self.root(b);
@@ -39,7 +40,7 @@ impl DisjointSets {
     }
 }
 
-/// `starts`, and all that `next` leads to from there.
+/// Returns `starts`, and all that `next` leads to from there.
 pub(crate) fn closure(
     starts: impl IntoIterator<Item = usize>,
     next: impl Fn(usize) -> Vec<usize>,

@@ -16,6 +16,37 @@
 //! assert_eq!(parsed.pipeline().topology.stages.len(), 2);
 //! # Ok::<(), weir_pipeline::Diagnostics>(())
 //! ```
+//!
+//! The operators are then split into stages (`stages`), which get their order of time (`order`).
+//! [`plan`] compares the result with the running deployment.
+//!
+//! # Adding an operator
+//!
+//! A *node's operation* is what the file says, and an *operator* is what the engine runs. An
+//! operation that existing operators can express needs only steps 1 and 2.
+//!
+//! 1. Read it: add its key to `OPERATIONS` in `read/node_keys.rs`, a variant to `Operation` in
+//!    `spec.rs`, an arm to `read/operation.rs`, and its description to `read/schema/mod.rs`.
+//! 2. Lower it: add an arm to `Lowering::operation` in `lower/mod.rs`, and to `describe_operation`
+//!    in `summary/mod.rs`. If it changes keys or needs them in place, say so in `lower/keys.rs`.
+//! 3. Define it: add a variant to [`topology::Op`] in `topology/operator.rs`, and give it its
+//!    stored name in `work` in `plan/topics.rs`.
+//! 4. Run it: add it to `host/engine/src/operator/mod.rs`.
+//!
+//! The compiler does not point out the matches whose default suits a stateless operator that
+//! keeps its keys. For any other, see `Op::stores_read`, `keeps_keys` in `topology/placement.rs`,
+//! `keyed_state` in `topology/layout.rs`, `components` in `stages.rs`, `sees_order` in
+//! `order/mod.rs`, and `plan/meaning.rs`. A new kind of guest function also goes in `usage.rs`.
+//!
+//! # Adding a format
+//!
+//! 1. Add a variant to [`topology::Format`] in `topology/format.rs`, with its name and the
+//!    [`topology::Encoding`] in which guests see it.
+//! 2. List it in `FORMATS` in `read/formats.rs`, which the reader and the JSON Schema follow.
+//! 3. Convert its bytes in `host/engine/src/format/mod.rs`. A Schema Registry format goes in
+//!    `host/registry` instead, and in `Format::is_registry` and `host/engine/src/provenance.rs`.
+
+#![warn(missing_docs)]
 
 pub mod cases;
 pub mod config;

@@ -1,9 +1,9 @@
-//! The nodes and the user's topics as a Mermaid flowchart, with no value of a `${..}` in it.
+//! Draws the nodes and the user's topics as a Mermaid flowchart, without any value of a `${..}`.
 
 use crate::spec::Graph;
 use crate::summary::Summary;
 
-/// Tables are cylinders, topics are slanted, and a lookup is a dotted line.
+/// Draws tables as cylinders, topics as slanted boxes, and lookups as dotted lines.
 pub(crate) fn flowchart(graph: &Graph, summary: &Summary) -> String {
     let mut boxes = Vec::new();
     let mut edges = Vec::new();
@@ -42,7 +42,7 @@ pub(crate) fn flowchart(graph: &Graph, summary: &Summary) -> String {
     "flowchart LR\n".to_owned() + &lines.collect::<String>()
 }
 
-/// A field's name may hold anything, and a label may hold HTML or Markdown.
+/// Escapes a label, since a field's name may hold anything and Mermaid reads HTML and Markdown.
 fn escaped(text: &str) -> String {
     let escape = |c: char| match c.is_alphanumeric() || " .,_-".contains(c) {
         true => c.to_string(),

@@ -14,7 +14,7 @@ use crate::topology::{CodecId, FunctionId, Topology};
 use crate::usage::{self, Usage};
 use crate::{lower, mermaid, secrets, yaml};
 
-/// Holds resolved secrets, so it has no `Debug`.
+/// A checked pipeline together with its file. It holds resolved secrets, so it has no `Debug`.
 #[derive(Clone)]
 pub struct Parsed {
     pipeline: Pipeline,
@@ -23,7 +23,7 @@ pub struct Parsed {
     path: PathBuf,
     text: String,
     sections: Sections,
-    /// Before any ledger gave it stored names.
+    /// The topology as lowering left it, before any ledger gave it stored names.
     lowered: Arc<Topology>,
     spans: Spans,
     usages: Vec<Usage>,
@@ -34,24 +34,31 @@ pub struct Parsed {
 /// A part of the file that something outside this crate has found fault with.
 #[derive(Clone, Copy, Debug)]
 pub enum Place<'a> {
-    /// By index into [`Pipeline::plugins`].
+    /// A plugin's `path`, by the plugin's index in [`Pipeline::plugins`].
     PluginPath(usize),
+    /// A plugin's `settings`, by the plugin's index in [`Pipeline::plugins`].
     PluginSettings(usize),
+    /// The `PLUGIN.FUNCTION` by which a node names this function.
     Function(FunctionId),
+    /// The key of this name in `kafka`.
     KafkaProperty(&'a str),
+    /// The format or schema file that a source or sink states for this codec.
     Schema(CodecId),
 }
 
-/// A mistake for [`Parsed::report`].
+/// A mistake that was found outside this crate, for [`Parsed::report`] to show in the file.
 #[derive(Clone, Debug)]
 pub struct Fault<'a> {
+    /// The part of the file that is at fault.
     pub place: Place<'a>,
+    /// What is wrong. Resolved values in it are redacted before it is shown.
     pub message: String,
+    /// What was expected, or what to try.
     pub help: String,
 }
 
-/// Checks all that can be checked without the plugins. `path` names the file in messages, and
-/// relative paths start from its directory.
+/// Reads a pipeline file, and checks all that can be checked without the plugins. `path` names the
+/// file in messages, and relative paths start from its directory.
 pub fn parse(
     path: &Path,
     bytes: &[u8],
@@ -60,8 +67,8 @@ pub fn parse(
     parse_edited(path, bytes, environment, |tree| tree)
 }
 
-/// The same for a single broker of one's own, at `address`. It replaces the file's `kafka` and
-/// `topics`, which describe another cluster.
+/// Does what [`parse`] does, for a single local broker at `address`. That replaces the file's
+/// `kafka` and `topics`, which describe another cluster.
 pub fn parse_for_broker(
     path: &Path,
     bytes: &[u8],
@@ -109,31 +116,34 @@ fn parse_edited(
 }
 
 impl Parsed {
+    /// Returns the settings and the topology, with `${..}` resolved.
     pub fn pipeline(&self) -> &Pipeline {
         &self.pipeline
     }
 
-    /// Where relative paths start.
+    /// Returns the file's directory, from which relative paths start.
     pub fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
     }
 
+    /// Returns the description of the pipeline that `weir check` prints.
     pub fn summary(&self) -> &Summary {
         &self.summary
     }
 
-    /// The nodes and topics, in Mermaid.
+    /// Returns the nodes and topics as a Mermaid flowchart.
     pub fn flowchart(&self) -> &str {
         &self.flowchart
     }
 
-    /// The file as a deployment carries it: without comments, plugins' paths and the sections that
-    /// stay local, and with `${..}` unresolved. Layout and anchors make no difference to it.
+    /// Returns the file as a deployment carries it: without comments, plugins' paths and the
+    /// sections that stay local, and with `${..}` unresolved. Layout and anchors make no difference
+    /// to it.
     pub fn shipped(&self) -> &str {
         &self.sections.shipped
     }
 
-    /// What another file's [`Self::shipped`] gave, with this file's directory and local sections.
+    /// Parses another file's [`Self::shipped`] text, with this file's directory and local sections.
     pub fn parse_shipped(
         &self,
         shipped: &str,
@@ -150,13 +160,16 @@ impl Parsed {
         copy
     }
 
+    /// Returns the topology as lowering left it, without a deployment's stored names.
     pub(crate) fn lowered(&self) -> &Topology {
         &self.lowered
     }
 
-    /// Tells plans what the schema files say, since this crate does not read them. By
-    /// [`CodecId`], a text that differs between files that may show one record as different JSON.
-    /// It is empty where records are shown as they were written. Ledgers hold its digest.
+    /// Tells plans what the schema files say, since this crate does not read them.
+    ///
+    /// `shapes` has a text for each [`CodecId`], which differs between files that may show one
+    /// record as different JSON. The text is empty where records are shown as they were written.
+    /// Ledgers hold its digest.
     pub fn set_shapes(&mut self, shapes: Vec<String>) {
         for topology in [&mut self.lowered, &mut self.pipeline.topology] {
             for (codec, shape) in Arc::make_mut(topology).codecs.iter_mut().zip(&shapes) {

@@ -15,7 +15,7 @@ use crate::topology::{
 use crate::{order, stages};
 
 impl Pipeline {
-    /// The name of the topic by which `source` is rerouted, if it ever is.
+    /// Names the topic through which `source` is rerouted, if it ever is.
     pub fn reroute_topic(&self, source: TopicId) -> String {
         let named = |stem: &str| format!("{}.{stem}.reroute", self.application);
         let source = &self.topology.topics[source].name;
@@ -24,7 +24,9 @@ impl Pipeline {
             .unwrap_or_else(|| named(&digest(source)))
     }
 
-    /// Stands for all that a waiting record in the source's reroute topic depends on.
+    /// Digests all that a record waiting in the source's reroute topic depends on.
+    ///
+    /// The digest is stored, so its text is a stored format and must not change.
     pub fn reroute_form(&self, source: OperatorId) -> String {
         let operator = &self.topology.operators[source];
         let function = match operator.op {
@@ -36,7 +38,7 @@ impl Pipeline {
         digest(&format!("{} {} {function}", operator.shape.key.name(), operator.shape.value.name()))
     }
 
-    /// The pipeline as it runs on Kafka, where the sources of `topics` are rerouted.
+    /// Returns the pipeline as it runs on Kafka, where the sources of `topics` are rerouted.
     pub fn rerouted(&self, topics: &[TopicId]) -> Self {
         let mut topology = Topology::clone(&self.topology);
         let stage_of = topology.stage_of_operators();

@@ -3,7 +3,8 @@
 use crate::environment::Substitution;
 use crate::suggest;
 
-/// A shorter value is hidden only as a whole word, or `1` would be found in every number.
+/// The length from which a value is hidden even inside a word. A shorter value is hidden only as a
+/// whole word, or `1` would be found in every number.
 const SHORTEST_HIDDEN_ANYWHERE: usize = 4;
 
 const SECRET_WORDS: [&str; 4] = ["password", "passphrase", "secret", "token"];
@@ -49,7 +50,7 @@ pub(crate) fn mask(text: &str) -> String {
     text.split('\n').map(|line| mask_line(&mask_urls(line))).collect::<Vec<_>>().join("\n")
 }
 
-/// A URL may have `USER:PASSWORD@` before its host.
+/// Masks the password in a URL that has `USER:PASSWORD@` before its host.
 fn mask_urls(line: &str) -> String {
     let parts = line.split("://").enumerate().map(|(index, part)| {
         let url = part.split(char::is_whitespace).next().filter(|_| index > 0);
@@ -113,7 +114,7 @@ fn value_length(value: &str, in_flow: bool) -> usize {
     end.unwrap_or(value.len())
 }
 
-/// A lone `${..}` with no default only names its secret.
+/// Whether the value is a lone `${..}` with no default, which only names its secret.
 fn is_reference(value: &str) -> bool {
     let inner = value.trim_matches(['"', '\'', ' ']).strip_prefix("${");
     inner

@@ -2,7 +2,7 @@
 
 use crate::yaml::{self, Entry, Kind, Value};
 
-/// They hold credentials, or describe one machine.
+/// The sections that are not shipped, since they hold credentials or describe one machine.
 const LOCAL: [&str; 4] = ["kafka", "schema_registry", "http", "cache_memory"];
 
 /// Two YAML texts with `${..}` unresolved, which make a file again when one follows the other.
@@ -26,7 +26,7 @@ impl Sections {
     }
 }
 
-/// The file with its `kafka` and `topics` replaced, to suit a lone broker at `address`.
+/// Replaces the file's `kafka` and `topics`, to suit a lone broker at `address`.
 pub(crate) fn with_broker(file: Value, address: &str) -> Value {
     let Kind::Map(entries) = &file.kind else { return file };
     let span = file.span;
@@ -44,7 +44,8 @@ pub(crate) fn with_broker(file: Value, address: &str) -> Value {
     Value { span, kind: Kind::Map(kept.chain(added).collect()) }
 }
 
-/// Components travel by digest, and their paths mean nothing on another machine.
+/// Replaces a plugin's path with a fixed one. Components travel by digest, and their paths mean
+/// nothing on another machine.
 fn without_path(plugin: &Entry) -> Entry {
     map_entries(plugin, |entry| {
         let mut entry = entry.clone();

@@ -1,26 +1,27 @@
-//! Nodes as the file states them: each valid by itself, but not yet checked against the others.
+//! The nodes as the file states them: each valid by itself, but not yet checked against the others.
 
 use crate::diagnostic::Span;
 use crate::topology::{Format, JoinType, Partitioner, SchemaSettings, TimeUnit, Windowing};
 
-/// Position in the file's `nodes`.
+/// A node's position in the file's `nodes`.
 pub(crate) type NodeId = usize;
 
+/// A value together with its position and its spelling in the file.
 #[derive(Clone)]
 pub(crate) struct Located<T> {
     pub value: T,
     pub span: Span,
-    /// With its `${..}` unresolved: the only form that may be shown.
+    /// The text with its `${..}` unresolved, which is the only form that may be shown.
     pub written: String,
 }
 
 pub(crate) type TopicName = Located<String>;
 pub(crate) type Millis = Located<i64>;
 
-/// What lowering needs of a file.
+/// The nodes of a file, with the settings that lowering needs.
 pub(crate) struct Graph {
     pub application: Located<String>,
-    /// `None` where a mistake has been reported.
+    /// The nodes by [`NodeId`], with `None` where a mistake has been reported.
     pub nodes: Vec<Option<Node>>,
     pub on_error: ErrorPolicy,
     pub at_least_once: bool,
@@ -28,12 +29,13 @@ pub(crate) struct Graph {
     pub max_clock_skew: i64,
 }
 
+/// One entry of the file's `nodes`.
 pub(crate) struct Node {
     pub name: String,
     pub span: Span,
-    /// Empty for a source or a cogroup.
+    /// The node's inputs. A source or a cogroup has none here.
     pub from: Vec<Reference>,
-    /// `written` is its key, such as `count`.
+    /// What the node does. Its `written` is the operation's key, such as `count`.
     pub operation: Located<Operation>,
     pub key_format: Option<StatedFormat>,
     pub value_format: Option<StatedFormat>,
@@ -44,7 +46,7 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    /// Every node or port that this one needs.
+    /// Lists every node or port that this node needs.
     pub fn references(&self) -> Vec<&Reference> {
         let mut references: Vec<_> = self.from.iter().collect();
         match &self.operation.value {
@@ -72,13 +74,15 @@ impl Node {
     }
 }
 
+/// A `key_format` or `value_format` that the file states.
 pub(crate) struct StatedFormat {
     pub value: Format,
     pub settings: SchemaSettings,
-    /// Of the schema file's name, if there is one.
+    /// The position of the schema file's name, or else that of the format.
     pub span: Span,
 }
 
+/// A `NODE` or `NODE.PORT` that another node names.
 pub(crate) struct Reference {
     pub node: NodeId,
     pub port: Option<String>,
@@ -86,9 +90,10 @@ pub(crate) struct Reference {
     pub written: String,
 }
 
+/// What a node does, with the options that belong to that operation.
 pub(crate) enum Operation {
     Source(Box<SourceNode>),
-    /// Only `from`.
+    /// The node has only `from`, and passes its inputs on.
     Pass,
     Filter(FunctionName),
     MapValues(FunctionName),
@@ -114,15 +119,17 @@ pub(crate) enum Operation {
     Process(ProcessNode),
 }
 
+/// A plugin's function, where the file names it.
 #[derive(Clone)]
 pub(crate) struct FunctionName {
     pub plugin: usize,
     pub name: String,
-    /// `PLUGIN.FUNCTION`.
+    /// The name as written: `PLUGIN.FUNCTION`.
     pub label: String,
     pub span: Span,
 }
 
+/// A field or a function that picks a key, a timestamp or a topic out of a record.
 pub(crate) enum Selection {
     Field(Located<Vec<String>>),
     Function(FunctionName),
@@ -144,6 +151,7 @@ impl Selection {
     }
 }
 
+/// A `partitioner` as the file names it.
 #[derive(Clone)]
 pub(crate) enum Partitioning {
     Builtin(&'static str, Partitioner),
@@ -207,11 +215,12 @@ pub(crate) struct Cogroup {
     pub window: Option<Located<Windowing>>,
 }
 
+/// The options of a `join`.
 pub(crate) struct Join {
     pub with: Reference,
     pub join_type: Located<JoinType>,
     pub using: Option<FunctionName>,
-    /// Before and after.
+    /// How many milliseconds before and after the left record its partners may be.
     pub within: Option<Located<(i64, i64)>>,
     pub grace: Option<Millis>,
     pub by: Option<Selection>,
@@ -249,15 +258,15 @@ pub(crate) enum Emit {
     AtMostEvery(i64),
 }
 
-/// One entry of `to`.
+/// One entry of `to`, which becomes a sink.
 pub(crate) struct Target {
-    /// With a selector, those that it may choose. Otherwise exactly one.
+    /// The topics that `selection` may choose, or exactly one topic if there is no selection.
     pub topics: Vec<TopicName>,
     pub selection: Option<Selection>,
     pub key_format: Option<StatedFormat>,
     pub value_format: Option<StatedFormat>,
     pub partitioner: Partitioning,
-    /// Where `window_key: true` stands.
+    /// The position of `window_key: true`, if the file says so.
     pub window_key: Option<Span>,
 }
 

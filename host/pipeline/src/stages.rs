@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use crate::graph::DisjointSets;
 use crate::topology::{Op, Stage, StageId, Topology};
 
-/// `global` is by operator. Operators must already follow their inputs and their stores' writers.
+/// Fills in [`Topology::stages`] and each store's stage. `global` tells for each operator whether
+/// it feeds a global table. Operators must already follow their inputs and their stores' writers.
 pub(crate) fn assign(topology: &mut Topology, global: &[bool], idle: bool) {
     topology.stages = components(topology, global);
     let reaches = reachability(topology);
@@ -61,7 +62,7 @@ fn components(topology: &Topology, global: &[bool]) -> Vec<Stage> {
     stages
 }
 
-/// `[a][b]`: whether `a` is `b`, or rows can get from `a` to `b` through repartition topics.
+/// Tells at `[a][b]` whether stage `a` is `b`, or its rows can get to `b` through repartitions.
 fn reachability(topology: &Topology) -> Vec<Vec<bool>> {
     let stage_of = topology.stage_of_operators();
     let mut readers = vec![Vec::new(); topology.stages.len()];

@@ -1,10 +1,10 @@
-//! The wording of suggestions.
+//! Words the suggestions that follow an unknown name.
 
-/// Edit distance is quadratic, and no valid name is longer.
+/// The longest name that is compared. Edit distance is quadratic, and no valid name is longer.
 const LONGEST_COMPARED: usize = 100;
 const MOST_LISTED: usize = 24;
 
-/// The candidate that `given` is most likely a slip for.
+/// Finds the candidate that `given` is most likely a slip for, if any is close.
 pub fn nearest<'a>(given: &str, candidates: &[&'a str]) -> Option<&'a str> {
     if given.len() > LONGEST_COMPARED {
         return None;
@@ -21,7 +21,7 @@ pub fn nearest<'a>(given: &str, candidates: &[&'a str]) -> Option<&'a str> {
         .map(|(_, candidate)| candidate)
 }
 
-/// Names the nearest candidate, or else all of them.
+/// Words the help for an unknown name: the nearest candidate, or else all of them.
 pub fn instead_of(given: &str, candidates: &[&str]) -> String {
     match nearest(given, candidates) {
         Some(name) => format!("did you mean `{name}`?"),
@@ -30,7 +30,7 @@ pub fn instead_of(given: &str, candidates: &[&str]) -> String {
     }
 }
 
-/// ``` `a`, `b` or `c` ```
+/// Lists names as ``` `a`, `b` or `c` ```.
 pub(crate) fn one_of(names: &[&str]) -> String {
     let mut quoted: Vec<_> = names.iter().take(MOST_LISTED).map(|n| format!("`{n}`")).collect();
     if names.len() > MOST_LISTED {

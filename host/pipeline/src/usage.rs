@@ -1,4 +1,4 @@
-//! What the pipeline asks of each plugin function, checked once the plugins are loaded.
+//! Checks that each plugin function can do what its node asks, once the plugins are loaded.
 
 use crate::diagnostic::{Report, Span};
 use crate::manifest::{Definition, Manifest};
@@ -21,7 +21,7 @@ const KINDS: [(&str, &str); 12] = [
     ("processor", "`process`"),
 ];
 
-/// One for each [`Function`] of the topology.
+/// What a node asks of one [`Function`] of the topology.
 #[derive(Clone)]
 pub(crate) struct Usage {
     pub span: Span,
@@ -29,15 +29,16 @@ pub(crate) struct Usage {
     pub requirements: Vec<Requirement>,
 }
 
+/// An ability that a function must have at its node.
 #[derive(Clone, Copy)]
 pub(crate) enum Requirement {
     Subtract,
     Merge,
     OptionalLeft,
     OptionalRight,
-    /// A processor `reads` its store, at this place.
+    /// The function must have no `finish`, since a processor `reads` its store at this span.
     NoFinish(Span),
-    /// It shares its accumulator with this other function of a cogroup.
+    /// The function must keep its accumulator as this other function of its cogroup does.
     SameState(FunctionId),
 }
 

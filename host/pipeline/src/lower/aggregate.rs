@@ -1,4 +1,4 @@
-//! `count`, `reduce`, `aggregate` and `cogroup`.
+//! Lowers `count`, `reduce`, `aggregate` and `cogroup`.
 
 use super::functions::{Row, row};
 use super::inputs::common_window;
@@ -10,7 +10,8 @@ use crate::topology::{
 };
 use crate::usage::Requirement;
 
-/// Of a store that has an entry for some of a table's rows, and must expire with them.
+/// Chooses the kind of a store that has an entry for some of a table's rows, and must expire with
+/// them.
 fn kind_by_row(table: Shape) -> StoreKind {
     table.window.map_or(StoreKind::Private, |origin| StoreKind::Windowed(origin.windowing))
 }
@@ -101,7 +102,7 @@ impl Lowering<'_> {
         function
     }
 
-    /// A table's changes, packed and brought to their groups' partitions.
+    /// Packs a table's changes, and brings them to their groups' partitions.
     fn regroup(&mut self, table: &Flow, aggregation: &Aggregation) -> Option<Flow> {
         let selection = self.table_grouping(table, aggregation)?;
         let shape = Shape { table: false, key: self.key_format(), ..table.shape };
@@ -133,7 +134,7 @@ impl Lowering<'_> {
         })
     }
 
-    /// `shape` has the result's formats, and the inputs' window.
+    /// Adds the aggregate and its store. `shape` has the result's formats, and the inputs' window.
     fn aggregate(
         &mut self,
         inputs: &[Flow],

@@ -28,7 +28,8 @@ impl<'a> Lowering<'a> {
         self.keys.format(self.key())
     }
 
-    /// `role` is empty for the operator that does the node's own work.
+    /// Adds an operator to the current node. `role` is empty for the operator that does the node's
+    /// own work.
     pub(super) fn add(&mut self, role: &str, op: Op, inputs: &[&Flow], shape: Shape) -> Flow {
         let name = &self.node.name;
         let edge = |flow: &&Flow| Edge { from: flow.from, port: flow.port, order: self.rank(flow) };
@@ -60,13 +61,13 @@ impl<'a> Lowering<'a> {
         if self.owners[flow.from] == self.id { 0 } else { self.id as u32 + 1 }
     }
 
-    /// A store in weir's own layout, named `NODE._ROLE`, for the next operator to be added.
+    /// Adds a store in weir's own layout, named `NODE._ROLE`, for the next operator to be added.
     pub(super) fn private_store(&mut self, role: &str, kind: StoreKind, key: Format) -> StoreId {
         let store = self.new_store(format!("{}._{role}", self.node.name), kind, key, Format::Bytes);
         self.add_store(store)
     }
 
-    /// Owned by the next operator to be added.
+    /// Describes a store that the next operator to be added will own.
     pub(super) fn new_store(
         &mut self,
         name: String,
@@ -127,14 +128,15 @@ impl<'a> Lowering<'a> {
         Flow { from: received.from, port: 0, shape, key: key.placed(), ..flow.clone() }
     }
 
-    /// Through the current node's own topic, `APP.NODE.repartition`.
+    /// Sends rows through the current node's own topic, `APP.NODE.repartition`.
     pub(super) fn shuffle(&mut self, flow: &Flow, partitions: Option<u32>) -> Flow {
         let suffix = format!("{}.repartition", self.node.name);
         let topic = self.topics.repartition(&suffix, partitions, self.node.span);
         self.send_through("", flow, topic, self.key())
     }
 
-    /// The same rows, each in its key's partition. All readers of a marked flow share one topic.
+    /// Brings each row to its key's partition, unless it is there. All readers of a flow share one
+    /// topic.
     pub(super) fn placed(&mut self, flow: Flow) -> Option<Flow> {
         if !flow.key.needs_repartition {
             return Some(flow);

@@ -37,7 +37,7 @@ impl<'a> Lowering<'a> {
     }
 }
 
-/// Its port `late` carries its input's values.
+/// Whether the node is an aggregate, whose port `late` carries its input's values.
 fn aggregates(node: &Node) -> bool {
     matches!(node.operation.value, Operation::Aggregate(_) | Operation::Cogroup(_))
 }

@@ -1,4 +1,4 @@
-//! What can only be settled once every operator exists.
+//! Settles what can only be known once every operator exists.
 
 use std::collections::{HashMap, HashSet};
 
@@ -44,7 +44,7 @@ impl Lowering<'_> {
         Lowered { topology, usages, schema_spans, written_topics, results }
     }
 
-    /// By [`NodeId`]: whether nothing can tell that a key's earlier updates in a commit are skipped.
+    /// Tells for each node whether a key's earlier updates in a commit can be skipped unnoticed.
     fn coalescing(&self, sorted: &[(NodeId, &Node)]) -> Vec<bool> {
         let sources = sorted.iter().filter_map(|(_, node)| node.source());
         let read_back: HashSet<_> = sources
@@ -76,7 +76,8 @@ impl Lowering<'_> {
         coalesces
     }
 
-    /// A record that fails where its own dead letter arrives would go round for ever.
+    /// Refuses a node that reads its own dead letters, since a failing record would go round for
+    /// ever.
     fn refuse_dead_letter_loops(&self) {
         let upstream = upstream(&self.topology);
         let operators = &self.topology.operators;
@@ -105,7 +106,7 @@ impl Lowering<'_> {
     }
 }
 
-/// By [`OperatorId`]: its [`Topology::feeders`], without their ports.
+/// Lists each operator's [`Topology::feeders`], without their ports.
 fn upstream(topology: &Topology) -> Vec<Vec<OperatorId>> {
     (0..topology.operators.len())
         .map(|id| topology.feeders(id).into_iter().map(|(from, _)| from).collect())

@@ -1,4 +1,5 @@
-//! Guest functions, selectors and partitioners, with the bindings that `wit/plugin.wit` documents.
+//! Adds guest functions, selectors and partitioners, with the bindings that `wit/plugin.wit`
+//! documents.
 
 use serde_json::{Value as Json, json};
 
@@ -85,7 +86,8 @@ impl Lowering<'_> {
         self.partitioner(self.keys.partitioning(key), self.keys.format(key))
     }
 
-    /// One function serves every use, so that equal partitioners compare equal.
+    /// Lowers a partitioner. One function serves every use, so that equal partitioners compare
+    /// equal.
     pub(super) fn partitioner(&mut self, partitioning: &Partitioning, key: Format) -> Partitioner {
         let name = match partitioning {
             Partitioning::Builtin(_, partitioner) => return *partitioner,

@@ -8,7 +8,7 @@ use crate::suggest;
 use crate::topology::{Op, Shape, WindowOrigin};
 
 impl Lowering<'_> {
-    /// A node or port, which may be a global table.
+    /// Finds the rows of a node or port, which may be a global table.
     pub(super) fn lookup(&self, reference: &Reference) -> Option<Flow> {
         let node = self.spec(reference.node)?;
         let outputs = self.outputs[reference.node].as_ref()?;
@@ -35,7 +35,8 @@ impl Lowering<'_> {
         })
     }
 
-    /// A node or port whose rows come to the current node.
+    /// Finds the rows of a node or port that flow into the current node, which a global table's
+    /// cannot.
     pub(super) fn read(&self, reference: &Reference) -> Option<Flow> {
         if self.keys.is_global(reference) {
             return self.report.fail(
@@ -47,7 +48,7 @@ impl Lowering<'_> {
         self.lookup(reference)
     }
 
-    /// The current node's `from`.
+    /// Finds the rows of the current node's `from`, and merges them if it lists several.
     pub(super) fn input(&mut self) -> Option<Flow> {
         let flows: Vec<_> = self.node.from.iter().map(|input| self.read(input)).collect();
         let mut flows = flows.into_iter().collect::<Option<Vec<_>>>()?;
@@ -131,7 +132,8 @@ impl Lowering<'_> {
         )
     }
 
-    /// Equal keys must be able to meet. Among the built-in partitioners, weir sees to that.
+    /// Checks that equal keys of two flows can meet. Among the built-in partitioners, weir sees to
+    /// that.
     pub(super) fn require_same_keys(&self, first: &Flow, second: &Flow) -> Option<()> {
         self.require_key_format(first, second, "joined")?;
         self.require_placed(first, second)?;
@@ -150,7 +152,7 @@ impl Lowering<'_> {
         )
     }
 
-    /// A key's partition must be known on both sides of a join.
+    /// Checks that a key's partition is known on both sides of a join.
     pub(super) fn require_placed(&self, first: &Flow, second: &Flow) -> Option<()> {
         let is_unplaced = |flow: &&Flow| *self.keys.partitioning(flow.key) == Partitioning::NONE;
         // A computed key takes after its partner, which is the one to name.

@@ -1,4 +1,4 @@
-//! `join`. The two inputs decide its kind.
+//! Lowers `join`, whose two inputs decide its kind.
 
 use super::functions::row;
 use super::{Flow, Lowering};
@@ -60,7 +60,7 @@ impl Lowering<'_> {
         })
     }
 
-    /// Also gives the result's shape.
+    /// Makes the join's [`Joiner`], and returns it with the result's shape.
     fn joiner(&mut self, join: &Join, left: &Flow, right: &Flow) -> (Joiner, Shape) {
         let shape = Shape { value: self.node.result_format(), ..left.shape };
         let join_type = join.join_type.value;

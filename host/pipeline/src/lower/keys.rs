@@ -10,12 +10,13 @@ use crate::spec::{
 };
 use crate::topology::Format;
 
+/// The format and the partitioner of a flow's keys, as unknowns of a [`KeyInference`].
 #[derive(Clone, Copy, Default)]
 pub(super) struct KeyType {
     format: usize,
     placement: usize,
-    /// Rows may lie in another partition than their key's, so state needs a repartition first.
-    /// The placement then says how to do that.
+    /// Whether rows may lie in another partition than their key's, so that state needs a
+    /// repartition first. The placement then says how to do that.
     pub needs_repartition: bool,
 }
 
@@ -25,15 +26,16 @@ impl KeyType {
     }
 }
 
+/// The inferred key types of all nodes.
 pub(super) struct KeyInference<'a> {
     nodes: &'a [Option<Node>],
     formats: Unknowns<Format>,
-    /// For each unknown format, what its node says of it.
+    /// The `key_format` that the node of each unknown format states, if it states one.
     statements: Vec<Option<&'a StatedFormat>>,
     placements: Unknowns<&'a Partitioning>,
-    /// Of each node's `from`, once merged.
+    /// The key type of each node's `from`, once merged.
     pub inputs: Vec<KeyType>,
-    /// Of each node's result and ports.
+    /// The key type of each node's result and ports.
     pub outputs: Vec<KeyType>,
 }
 
@@ -151,7 +153,8 @@ impl<'a> KeyInference<'a> {
         }
     }
 
-    /// A global table is whole in every task, so reading one needs no repartition.
+    /// Whether a processor needs its rows in their keys' partitions. A global table is whole in
+    /// every task, so reading one needs no repartition.
     pub fn has_keyed_state(&self, process: &ProcessNode) -> bool {
         !process.stores.is_empty() || process.reads.iter().any(|table| !self.is_global(table))
     }
@@ -182,11 +185,12 @@ fn stated_format(node: &Node) -> Option<Format> {
     node.key_format.as_ref().map(|format| format.value)
 }
 
+/// Variables that can be equated with one another, and that may have a value.
 struct Unknowns<T> {
     groups: DisjointSets,
-    /// As each was added.
+    /// The value that each unknown was added with.
     stated: Vec<Option<T>>,
-    /// Meaningful at each group's root.
+    /// The value of each set of equal unknowns, at the set's root.
     values: Vec<Option<T>>,
 }
 
@@ -205,7 +209,7 @@ impl<T: Copy + PartialEq> Unknowns<T> {
         self.values[self.groups.root(unknown)]
     }
 
-    /// False, with no effect, if their values differ.
+    /// Makes two unknowns equal. It returns false, with no effect, if their values differ.
     fn equate(&mut self, a: usize, b: usize) -> bool {
         match (self.value(a), self.value(b)) {
             (Some(first), Some(second)) if first != second => false,

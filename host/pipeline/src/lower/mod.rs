@@ -1,5 +1,5 @@
-//! From nodes to operators: checks each node against its inputs, and makes every repartition
-//! and store explicit.
+//! Lowers nodes to operators: checks each node against its inputs, and makes every repartition and
+//! store explicit.
 
 mod aggregate;
 mod builder;
@@ -27,18 +27,20 @@ use crate::spec::{Graph, Node, NodeId, Operation};
 use crate::topology::{Format, FunctionId, OnError, OperatorId, Shape, StoreId, TopicId, Topology};
 use crate::usage::Usage;
 
-/// Ordering the stages takes memory by the square of their number.
+/// The most operators in a topology. Ordering the stages takes memory by the square of their
+/// number.
 const MAX_OPERATORS: usize = 10_000;
 
+/// A topology, with what relates it back to the file.
 pub(crate) struct Lowered {
     pub topology: Topology,
-    /// By [`FunctionId`].
+    /// What is asked of each function, indexed by [`FunctionId`].
     pub usages: Vec<Usage>,
-    /// By codec.
+    /// The position of each codec's format or schema in the file.
     pub schema_spans: Vec<Span>,
-    /// By [`TopicId`], with `${..}` unresolved.
+    /// Each topic's name with `${..}` unresolved, indexed by [`TopicId`].
     pub written_topics: Vec<String>,
-    /// By [`NodeId`]: the shape of each node's result, and its ports' names.
+    /// The shape of each node's result and its ports' names, indexed by [`NodeId`].
     pub results: Vec<(Shape, Vec<String>)>,
 }
 
@@ -49,28 +51,30 @@ struct Flow {
     port: u32,
     shape: Shape,
     key: KeyType,
-    /// Holds exactly this table.
+    /// The store that holds exactly this table, if one does.
     store: Option<StoreId>,
-    /// A windowed row may arrive after its window has closed.
+    /// Whether a windowed row may arrive after its window has closed.
     delayed: bool,
     /// The node whose output or merged input this is.
     owner: NodeId,
-    /// Names its repartition: `NODE`, `NODE.PORT`, or `NODE._input` for a list in `from`.
+    /// The name of its repartition: `NODE`, `NODE.PORT`, or `NODE._input` for a list in `from`.
     name: String,
-    /// Where the current node asks for it.
+    /// The position where the current node asks for these rows.
     span: Span,
 }
 
+/// The rows that leave a node, by its main output and its named ports.
 struct Outputs {
     main: Flow,
     ports: Vec<(String, Flow)>,
 }
 
+/// The topology under construction, and the node that is being added to it.
 struct Lowering<'a> {
     graph: &'a Graph,
     report: &'a Report,
     keys: KeyInference<'a>,
-    /// By [`NodeId`]: a join or a processor looks rows up in it.
+    /// Whether a join or a processor looks rows up in each node, indexed by [`NodeId`].
     looked_up: Vec<bool>,
     /// The node being lowered.
     id: NodeId,
@@ -81,18 +85,18 @@ struct Lowering<'a> {
     topics: Topics<'a>,
     usages: Vec<Usage>,
     schema_spans: Vec<Span>,
-    /// By [`OperatorId`].
+    /// The node of each operator, indexed by [`OperatorId`].
     owners: Vec<NodeId>,
-    /// By [`NodeId`]; `None` after a mistake.
+    /// Each node's outputs, or `None` after a mistake, indexed by [`NodeId`].
     outputs: Vec<Option<Outputs>>,
     sources: HashMap<TopicId, Flow>,
-    /// By [`Flow::name`]: the `Send`, and what its `Receive` gives.
+    /// The `Send` of each repartitioned flow and what its `Receive` gives, by [`Flow::name`].
     repartitions: HashMap<String, (OperatorId, Flow)>,
-    /// By label and key format.
+    /// The partitioner functions so far, by label and key format.
     partitioners: HashMap<(String, Format), FunctionId>,
 }
 
-/// `None` if `report` has any mistake, old or new.
+/// Lowers every node. It gives `None` if `report` has any mistake, old or new.
 pub(crate) fn lower(graph: &Graph, report: &Report) -> Option<Lowered> {
     let sorted = sort::topologically(&graph.nodes, report);
     let &(id, node) = sorted.first()?;

@@ -1,4 +1,4 @@
-//! `process`.
+//! Lowers `process`, with its stores, timers and ports.
 
 use serde_json::{Value as Json, json};
 

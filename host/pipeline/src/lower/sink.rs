@@ -1,4 +1,4 @@
-//! `to`.
+//! Lowers each entry of `to` to a sink.
 
 use super::functions::row;
 use super::{Flow, Lowering};

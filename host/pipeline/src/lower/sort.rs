@@ -1,12 +1,12 @@
-//! An order of the nodes in which each follows all that it reads.
+//! Sorts the nodes so that each follows all that it reads.
 
 use std::collections::BTreeSet;
 
 use crate::diagnostic::Report;
 use crate::spec::{Node, NodeId, Reference};
 
-/// Keeps the file's order where it can. Leaves out nodes that have a mistake, lie on a cycle, or
-/// depend on such a node.
+/// Sorts the nodes, and keeps the file's order where it can. It leaves out nodes that have a
+/// mistake, lie on a cycle, or depend on such a node.
 pub(super) fn topologically<'a>(
     nodes: &'a [Option<Node>],
     report: &Report,
@@ -39,7 +39,8 @@ pub(super) fn topologically<'a>(
     sorted
 }
 
-/// A node that still waits reads another that does, so following those ends in a cycle.
+/// Reports each cycle. A node that still waits reads another that does, so following those ends in
+/// a cycle.
 fn report_cycles(references: &[Vec<&Reference>], waiting: &[usize], report: &Report) {
     let mut visited = vec![false; waiting.len()];
     for start in 0..waiting.len() {

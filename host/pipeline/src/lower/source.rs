@@ -1,4 +1,4 @@
-//! `stream`, `table` and `global`.
+//! Lowers the sources: `stream`, `table` and `global`.
 
 use super::functions::row;
 use super::{Flow, Lowering};
@@ -75,7 +75,7 @@ impl Lowering<'_> {
         Some(flow)
     }
 
-    /// A task reads a topic once, however many nodes name it.
+    /// Checks that two nodes read a topic alike, since a task reads it once for both.
     fn require_same_reading(
         &self,
         first: &Flow,
@@ -112,7 +112,7 @@ impl Lowering<'_> {
     }
 }
 
-/// All that decides a reader's schema.
+/// Returns all that decides a reader's schema.
 fn reader(format: &Option<StatedFormat>) -> Option<(&String, &[String], Option<&String>)> {
     let settings = &format.as_ref()?.settings;
     Some((settings.file.as_ref()?, &settings.references, settings.message.as_ref()))

@@ -1,4 +1,4 @@
-//! Operations that look at one row at a time.
+//! Lowers the operations that look at one row at a time.
 
 use super::functions::row;
 use super::{Flow, Lowering, Outputs, table};

@@ -1,10 +1,10 @@
-//! Which tables are stored and how, and `emit`.
+//! Decides which tables are stored and how, and lowers `emit`.
 
 use super::{Flow, Lowering};
 use crate::spec::{Emit, Graph, Node, NodeId, Operation};
 use crate::topology::{Materialize, Op, Partitioner, Shape, StoreId, StoreKind};
 
-/// Another name for its input, whose store it shares.
+/// Whether the node is only another name for its input, whose store it shares.
 pub(super) fn is_alias(node: &Node) -> bool {
     matches!(node.operation.value, Operation::Pass)
         && node.store.is_none()
@@ -15,7 +15,7 @@ pub(super) fn emit(node: &Node) -> Emit {
     node.emit.as_ref().map_or(Emit::Coalesced, |emit| emit.value)
 }
 
-/// By [`NodeId`]: whether the node, if it is a table, must be stored for its readers' sake.
+/// Tells for each node whether, if it is a table, it must be stored for its readers' sake.
 pub(super) fn looked_up(graph: &Graph, sorted: &[(NodeId, &Node)]) -> Vec<bool> {
     let mut looked_up = vec![false; graph.nodes.len()];
     for &(id, node) in sorted.iter().rev() {
@@ -99,7 +99,8 @@ impl Lowering<'_> {
         Some(Flow { store: Some(store), ..self.add(role, Op::Materialize(op), &[input], shape) })
     }
 
-    /// State that is kept by its input's windows would refuse rows that come after they close.
+    /// Checks that no row can come after its window has closed, since windowed state would refuse
+    /// it.
     pub(super) fn require_timely(&self, input: &Flow) -> Option<()> {
         if !input.delayed {
             return Some(());
@@ -115,7 +116,7 @@ impl Lowering<'_> {
         )
     }
 
-    /// The store named after the current node, for the next operator to be added.
+    /// Adds the store named after the current node, for the next operator to be added.
     pub(super) fn node_store(&mut self, shape: Shape, can_keep_history: bool) -> StoreId {
         let options = self.node.store.clone().unwrap_or_default();
         let kind = match (shape.window, &options.history) {
@@ -186,7 +187,8 @@ impl Lowering<'_> {
         })
     }
 
-    /// For a node whose result is a stream. It may still choose where its own bookkeeping lives.
+    /// Refuses `emit` and `store` on a node whose result is a stream. Such a node may still choose
+    /// where its own bookkeeping lives.
     pub(super) fn refuse_table_options(&self, has_stores: bool) {
         let mut settings = Vec::from_iter(self.node.emit.as_ref().map(|emit| ("emit", emit.span)));
         match &self.node.store {

@@ -1,4 +1,4 @@
-//! Every topic that the pipeline names or needs, and whether Kafka can have them all.
+//! Collects every topic that the pipeline names or needs, and checks that Kafka can have them all.
 
 use std::collections::HashMap;
 
@@ -7,14 +7,15 @@ use crate::read::MAX_TOPIC_LENGTH;
 use crate::spec::{Located, TopicName};
 use crate::topology::{Topic, TopicId, TopicRole};
 
+/// The topics that lowering has met so far.
 pub(super) struct Topics<'a> {
     application: &'a Located<String>,
     report: &'a Report,
     pub listed: Vec<Topic>,
-    /// By [`TopicId`], with `${..}` unresolved.
+    /// Each topic's name with `${..}` unresolved, indexed by [`TopicId`].
     pub written: Vec<String>,
     external: HashMap<String, TopicId>,
-    /// By name with `.` as `_`: a broker refuses a topic that differs from another only so.
+    /// Every name so far, keyed with `.` as `_`: a broker refuses topics that differ only in those.
     claims: HashMap<String, TopicName>,
 }
 
@@ -41,7 +42,7 @@ impl<'a> Topics<'a> {
         self.list(name.clone(), TopicRole::External)
     }
 
-    /// `suffix` follows the application's name.
+    /// Adds the repartition topic `APP.SUFFIX`.
     pub fn repartition(&mut self, suffix: &str, partitions: Option<u32>, span: Span) -> TopicId {
         let name = self.internal(suffix, span);
         self.list(name, TopicRole::Repartition { partitions })

@@ -9,17 +9,19 @@ use super::StageGraph;
 use crate::graph::closure;
 use crate::topology::{Delay, InputOrder, Op, OperatorId, StageId, TopicId};
 
+/// How deep each input lies behind cycles, and the delays that follow from that.
 pub(super) struct Depths {
-    /// By topic, without feeders yet.
+    /// Each topic's place in the order, without its feeders yet.
     pub inputs: Vec<InputOrder>,
-    /// By operator.
+    /// Each operator's delay.
     pub delays: Vec<Delay>,
-    /// By stage. See [`crate::topology::Stage::time_detour`].
+    /// Each stage's [`crate::topology::Stage::time_detour`].
     pub time_detours: Vec<Option<TopicId>>,
 }
 
 impl StageGraph<'_> {
-    /// Those of its stage whose rows or stores the operator takes. They all come before it.
+    /// Lists the operators of the same stage whose rows or stores `id` takes. They all come before
+    /// it.
     fn dependencies(&self, id: OperatorId) -> Vec<OperatorId> {
         let operator = &self.topology.operators[id];
         let stores = &self.topology.stores;
@@ -28,7 +30,8 @@ impl StageGraph<'_> {
         operator.inputs.iter().map(|edge| edge.from).chain(owners).collect()
     }
 
-    /// By operator: the depth of the deepest input that it depends on. Sets that of each cycle's topic.
+    /// Returns for each operator the depth of the deepest input that it depends on, and sets the
+    /// depth of each cycle's topic.
     fn deepen(&self, inputs: &mut [InputOrder]) -> Vec<u32> {
         let mut depths: Vec<u32> = Vec::new();
         for (id, operator) in self.topology.operators.iter().enumerate() {
@@ -114,8 +117,8 @@ impl StageGraph<'_> {
         matches!(op, Op::Process(_)) || used.any(|store| store.ttl.is_some())
     }
 
-    /// Tables must be joined as their stores have them, and rows must not come after the word
-    /// that their windows have closed.
+    /// Whether the operator's input may be delayed. Tables must be joined as their stores have
+    /// them, and rows must not come after the word that their windows have closed.
     fn can_take_detours(&self, id: OperatorId) -> bool {
         let operator = &self.topology.operators[id];
         let takes_streams = matches!(

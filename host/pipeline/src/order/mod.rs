@@ -8,7 +8,7 @@ use self::cycles::Depths;
 use crate::graph::closure;
 use crate::topology::{Fold, Op, OperatorId, StageId, StoreKind, TopicId, TopicRole, Topology};
 
-/// Call once stages and topics are settled.
+/// Fills in all that the topology says about order. Call it once stages and topics are settled.
 pub(crate) fn settle(topology: &mut Topology) {
     let graph = StageGraph::new(topology);
     let mut depths = graph.depths();
@@ -36,11 +36,11 @@ pub(crate) fn settle(topology: &mut Topology) {
 /// How rows move between a topology's stages. Global tables have no part in it.
 struct StageGraph<'a> {
     topology: &'a Topology,
-    /// By operator.
+    /// Each operator's stage.
     stage_of: Vec<StageId>,
-    /// By topic.
+    /// The operator that reads each topic, if any does.
     readers: Vec<Option<OperatorId>>,
-    /// By topic, if the pipeline reads it.
+    /// The operators that write each topic. A topic that the pipeline does not read has none here.
     writers: Vec<Vec<OperatorId>>,
 }
 
@@ -160,7 +160,8 @@ impl<'a> StageGraph<'a> {
         }
     }
 
-    /// By stage. One that writes for an ordered stage must keep the order too.
+    /// Tells for each stage whether it must keep the order of time, which it also must if it writes
+    /// for an ordered stage.
     fn ordered_stages(&self) -> Vec<bool> {
         let stages = &self.topology.stages;
         let sees_order = |&id: &StageId| {
@@ -172,7 +173,7 @@ impl<'a> StageGraph<'a> {
         (0..stages.len()).map(|stage| ordered.contains(&stage)).collect()
     }
 
-    /// By operator: whether it, or one downstream over any repartitions, is `wanted`.
+    /// Tells for each operator whether it, or one downstream over any repartitions, is `wanted`.
     fn leads_to(&self, wanted: impl Fn(OperatorId) -> bool) -> Vec<bool> {
         let mut leads = vec![false; self.topology.operators.len()];
         for id in (0..leads.len()).rev() {
@@ -184,8 +185,8 @@ impl<'a> StageGraph<'a> {
         leads
     }
 
-    /// By operator: whether it leads to final results of windows that closed elsewhere, and
-    /// something can tell at which moment those come.
+    /// Tells for each operator whether it leads to final results of windows that closed elsewhere,
+    /// where something can tell at which moment those results come.
     fn timely_closings(&self) -> Vec<bool> {
         let operators = &self.topology.operators;
         let mut is_watched = vec![false; operators.len()];
@@ -200,7 +201,8 @@ impl<'a> StageGraph<'a> {
         })
     }
 
-    /// The topics that are read. At equal times, a table's update comes before what looks it up.
+    /// Ranks the topics that are read. At equal times, a table's update comes before what looks it
+    /// up.
     fn precedence(&self) -> Vec<TopicId> {
         let operators = &self.topology.operators;
         let stores = &self.topology.stores;

@@ -1,4 +1,4 @@
-//! What `--discard-state` names.
+//! Works out which state `--discard-state` names.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use super::{Plan, Planner};
 use crate::suggest;
 use crate::topology::Op;
 
-/// Nodes and single stores, as the running deployment calls them.
+/// The nodes and single stores to discard, under their names in the running deployment.
 pub(super) struct Discards(BTreeSet<String>);
 
 impl Discards {

@@ -7,15 +7,17 @@ use crate::diagnostic::Report;
 use crate::secrets;
 use crate::yaml::{self, Entry, Kind};
 
-/// Values on one line, by their paths, such as `window.grace`.
+/// Values written on one line, by their keys' paths, such as `window.grace`.
 pub(super) type FlatKeys = BTreeMap<String, String>;
 
+/// A shipped file, flattened so that it can be compared key by key.
 #[derive(Default)]
 pub(super) struct Outline {
-    /// All but the nodes.
+    /// Every key outside `nodes`.
     pub settings: FlatKeys,
-    /// In the file's order, without `was`.
+    /// Each node's name and keys, in the file's order and without `was`.
     pub nodes: Vec<(String, FlatKeys)>,
+    /// The old name of each node that says `was`.
     pub was: BTreeMap<String, String>,
 }
 
@@ -83,7 +85,8 @@ pub(super) fn edits(old: &FlatKeys, new: &FlatKeys) -> Vec<Edit> {
     changed.map(edit).collect()
 }
 
-/// A plan ends up in the logs of whatever deploys, and a setting may be a password written out.
+/// Hides a secret value. A plan ends up in the logs of whatever deploys, and a setting may be a
+/// password written out.
 fn masked(key: &str, value: &str) -> String {
     let lead = format!("{}: ", key.replace([':', '\n', '{'], "_"));
     secrets::mask(&format!("{lead}{value}")).split_off(lead.len())

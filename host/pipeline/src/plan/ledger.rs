@@ -1,5 +1,6 @@
-//! What a deployment remembers of those before it: under which names its state is stored, and
-//! what that state means. No name is ever given out twice, so new state never meets old rows.
+//! The ledger is what a deployment remembers of those before it: under which names its state is
+//! stored, and what that state means. No name is ever given out twice, so new state never meets old
+//! rows.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,21 +13,26 @@ use super::migration;
 use crate::Parsed;
 use crate::topology::{Op, TopicRole, Topology};
 
+/// The format that this version writes. `migration` reads the one before it.
 const FORMAT: u32 = 2;
 
+/// A deployment's record of its stored names, and of what the state under each means.
+///
+/// It is stored as JSON. Reading migrates an older format, and refuses a newer one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "StoredLedger")]
 pub struct Ledger {
     format: Version,
     pub(super) deployment: u64,
-    /// Each function's component, by digest.
+    /// The digest of each function's component, by `PLUGIN.FUNCTION`.
     pub(super) functions: BTreeMap<String, String>,
+    /// The names that each node has had before, so that a rollback finds its state.
     pub(super) former_names: BTreeMap<String, BTreeSet<String>>,
-    /// By label.
+    /// The stores, by their labels.
     pub(super) stores: BTreeMap<String, StoreRecord>,
-    /// By the name that lowering gives, without the application's.
+    /// The repartition topics, by the names that lowering gives, without the application's.
     pub(super) topics: BTreeMap<String, TopicRecord>,
-    /// Stored operator keys, by those that lowering gives.
+    /// The key that each operator's clock is stored under, by the key that lowering gives.
     pub(super) clocks: BTreeMap<String, String>,
     /// Digests of the names of the topics that tasks read.
     pub(super) sources: BTreeSet<String>,
@@ -34,33 +40,37 @@ pub struct Ledger {
     pub(super) taken: BTreeSet<String>,
 }
 
+/// What the ledger remembers of one store.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct StoreRecord {
+    /// The name that its rows are stored under.
     pub name: String,
     pub meaning: Meaning,
-    /// A copy of a topic on each instance, which can always be made again.
+    /// Whether it is a copy of a topic on each instance, which can always be made again.
     pub is_global: bool,
     /// The stored key of its writer, if that operator's clock describes this store.
     pub clock: Option<String>,
-    /// That of new values, if a guest gives them one.
+    /// The state version of new values, if a guest gives them one.
     pub version: Option<u32>,
-    /// Migration is lazy, so a value may still have any version that the store ever had.
+    /// Every state version that the store has had. Migration is lazy, so a value may have any.
     pub versions: BTreeSet<u32>,
     /// The deployment in which it began to read its topic from the start, or 0.
     pub filled_in: u64,
 }
 
+/// What the ledger remembers of one repartition topic.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct TopicRecord {
-    /// Without the application's name.
+    /// The topic's stored name, without the application's.
     pub name: String,
     /// A digest of how its records are written and placed.
     pub layout: String,
-    /// Digests of all the operators that lead to it, and of all that follow it.
+    /// A digest of all the operators that lead to the topic.
     pub upstream: String,
+    /// A digest of all the operators that follow the topic.
     pub downstream: String,
-    /// It may hold records that other operators than today's led to.
+    /// Whether it may hold records that came from other operators than the present ones.
     pub is_mixed: bool,
     /// The nodes behind it that have state or a sink.
     pub feeds: BTreeSet<String>,
@@ -134,20 +144,28 @@ impl TryFrom<u32> for Version {
     }
 }
 
-/// The pipeline is not the one that the ledger was made for.
+/// The reason why a pipeline is not the one that a ledger was made for.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum LedgerError {
+    /// The ledger has no record of the store or topic with this label.
     #[error("the deployment has no record of `{0}`; was it made by another version of weir?")]
     Unknown(String),
+    /// A store's rows mean something else than the ledger says.
     #[error(
         "the {aspect} of `{store}` is not the one that was deployed, so its state would be \
          misread; does a `${{..}}` have another value here?"
     )]
-    Differs { store: String, aspect: Aspect },
+    Differs {
+        /// The store's label.
+        store: String,
+        /// The first property that differs.
+        aspect: Aspect,
+    },
 }
 
 impl Ledger {
+    /// Returns the number of the deployment that the ledger belongs to.
     pub fn deployment(&self) -> u64 {
         self.deployment
     }
@@ -168,12 +186,12 @@ impl Ledger {
         }
     }
 
-    /// With only what is never forgotten.
+    /// Starts the next deployment's ledger, with only the names that were ever taken.
     pub(super) fn successor(&self, deployment: u64) -> Self {
         Self { deployment, taken: self.taken.clone(), ..Self::default() }
     }
 
-    /// `topology`, as lowering left it, under this deployment's stored names.
+    /// Gives `topology`, as lowering left it, this deployment's stored names.
     fn apply(&self, application: &str, topology: &Topology) -> Result<Topology, LedgerError> {
         let unknown = |label: &str| LedgerError::Unknown(label.to_owned());
         let deployment = self.deployment;
@@ -217,6 +235,7 @@ impl Parsed {
     }
 }
 
+/// Strips the application's name from an internal topic's.
 pub(super) fn topic_label<'a>(application: &str, topic: &'a str) -> &'a str {
     topic.get(application.len() + 1..).unwrap_or(topic)
 }

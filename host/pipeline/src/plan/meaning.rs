@@ -120,7 +120,7 @@ struct KeyLineage {
     partitions: Option<u32>,
 }
 
-/// By [`StoreId`].
+/// Works out each store's meaning, indexed by [`StoreId`].
 pub(super) fn of_stores(topology: &Topology) -> Vec<Meaning> {
     let mut lineages: Vec<KeyLineage> = Vec::new();
     for (id, operator) in topology.operators.iter().enumerate() {
@@ -187,7 +187,7 @@ pub(super) fn of_stores(topology: &Topology) -> Vec<Meaning> {
     (0..topology.stores.len()).map(meaning).collect()
 }
 
-/// The topic that a `table` or `global` node stores.
+/// Finds the topic that a `table` or `global` node stores.
 pub(super) fn own_topic<'a>(topology: &'a Topology, writer: &Operator) -> Option<&'a str> {
     let reader = &topology.operators[topology.source_before(writer)?];
     match (&reader.op, &writer.op) {
@@ -250,7 +250,10 @@ fn lineage_after(topology: &Topology, operator: &Operator, lineages: &[KeyLineag
     KeyLineage { keyed_by: BTreeSet::from([keyed_by]), key_schemas: BTreeMap::new(), ..before }
 }
 
-/// An aggregate's `grace` and `retention` are no part of it: a closed window never opens again.
+/// Digests the shape of the writer's windows. The digested texts are a stored format, and must not
+/// change.
+///
+/// An aggregate's `grace` and `retention` are left out: a closed window never opens again.
 fn window(writer: &Operator) -> Option<String> {
     let text = match (&writer.op, writer.shape.window.map(|window| window.windowing.kind)) {
         (Op::StreamJoin(join), _) => format!("{} {} {}", join.before, join.after, join.grace),
@@ -262,7 +265,7 @@ fn window(writer: &Operator) -> Option<String> {
     Some(digest(&text))
 }
 
-/// Of the joins that remember which rows have had a result.
+/// Returns the type of a join that remembers which rows have had a result.
 fn join_type(op: &Op) -> Option<JoinType> {
     match op {
         Op::StreamJoin(join) => Some(join.joiner.join_type),

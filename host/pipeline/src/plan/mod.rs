@@ -1,4 +1,4 @@
-//! What a deployment would change, and whether state survives it.
+//! Works out what a deployment would change, and whether state survives it.
 //!
 //! A plan compares a proposed pipeline with the running one's shipped text and [`Ledger`].
 //! Neither has resolved values, so a plan has none to show.
@@ -30,43 +30,55 @@ pub use crate::digest::digest;
 use crate::manifest::Manifest;
 use crate::topology::Topology;
 
-/// The current deployment.
+/// The deployment that runs now, which a proposal is compared with.
 #[derive(Clone, Copy)]
 pub struct Running<'a> {
-    /// What [`Parsed::shipped`] gave for it.
+    /// Its pipeline file, as [`Parsed::shipped`] gave it.
     pub file: &'a str,
+    /// The ledger that its own plan made.
     pub ledger: &'a Ledger,
 }
 
+/// A pipeline that is to be deployed, with its plugins.
 #[derive(Clone, Copy)]
 pub struct Proposal<'a> {
-    /// With its plugins checked.
+    /// The pipeline, which must have passed [`Parsed::check_plugins`].
     pub parsed: &'a Parsed,
-    /// These two follow [`crate::config::Pipeline::plugins`].
+    /// Each plugin's manifest, in the order of [`crate::config::Pipeline::plugins`].
     pub manifests: &'a [Manifest],
+    /// The digest of each plugin's component, in the same order.
     pub digests: &'a [String],
-    /// What `--discard-state` named: nodes, or single stores.
+    /// The nodes or single stores that `--discard-state` named.
     pub discard: &'a [String],
-    /// Larger than the number of any deployment before it.
+    /// The new deployment's number, which is larger than that of any before it.
     pub deployment: u64,
 }
 
-/// Displays as a finished report. Lists other than `stores` have only what changes.
+/// What a deployment would change, and any reasons to refuse it. It displays as a finished report.
+///
+/// Lists other than `stores` have only what changes.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Plan {
+    /// The proposed deployment's number.
     pub deployment: u64,
-    /// The running deployment's number.
+    /// The running deployment's number, unless this is the first.
     pub replaces: Option<u64>,
+    /// The guest functions that come, go or get new code.
     pub functions: Vec<FunctionChange>,
+    /// The edits to everything in the file but its nodes.
     pub settings: Vec<Edit>,
     /// The paths of the schema files whose text changes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub schemas: Vec<String>,
+    /// The nodes that are added, edited, renamed or removed.
     pub nodes: Vec<NodeChange>,
+    /// What becomes of every store: first the proposed ones, then those that go.
     pub stores: Vec<StoreChange>,
+    /// The repartition topics that are added, drained or removed.
     pub topics: Vec<TopicChange>,
     /// The changed settings for which each instance must hand its tasks over and join again.
     pub rejoin_for: Vec<String>,
+    /// The reasons why the deployment cannot go ahead. It can if there are none.
     pub refusals: Vec<Refusal>,
     #[serde(skip)]
     ledger: Ledger,
@@ -74,103 +86,129 @@ pub struct Plan {
     drains: Vec<Drain>,
     #[serde(skip)]
     is_same: bool,
-    /// It reads none of the topics that the running deployment does.
+    /// Whether the proposal reads none of the topics that the running deployment does.
     #[serde(skip)]
     pub is_unrelated: bool,
 }
 
+/// How a function, node or topic differs between the two deployments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Change {
+    /// Only the proposal has it.
     Added,
+    /// Both have it, in different forms.
     Changed,
+    /// Only the running deployment has it.
     Removed,
 }
 
-/// A function counts as changed whenever its component does.
+/// A guest function that differs. It counts as changed whenever its component does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct FunctionChange {
-    /// `PLUGIN.FUNCTION`.
+    /// The function's name, as `PLUGIN.FUNCTION`.
     pub function: String,
+    /// Whether it comes, goes or gets new code.
     pub change: Change,
 }
 
-/// One key of the file, with its values as they are written there.
+/// One key of the file that differs, with its values as they are written there and secrets masked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Edit {
+    /// The key's path, such as `window.grace`.
     pub key: String,
+    /// The running value, unless the key is new.
     pub from: Option<String>,
+    /// The proposed value, unless the key is removed.
     pub to: Option<String>,
 }
 
+/// A node that differs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct NodeChange {
+    /// The node's proposed name, or its running name if it is removed.
     pub node: String,
+    /// Whether it comes, goes or is edited. A rename counts as an edit.
     pub change: Change,
     /// Its name in the running deployment, if that differs.
     pub was: Option<String>,
+    /// The keys that differ, in a node that both deployments have.
     pub edits: Vec<Edit>,
 }
 
+/// What a deployment does to one store.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct StoreChange {
+    /// The store's label, as in [`crate::topology::StoreSpec::label`].
     pub store: String,
+    /// What becomes of its rows.
     pub fate: Fate,
+    /// Remarks for people to read, such as how a new store is filled.
     pub notes: Vec<String>,
 }
 
+/// What becomes of a store's rows in a deployment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Fate {
+    /// The rows stay as they are.
     Kept,
-    /// Kept under another state version.
+    /// The rows stay, and are converted to another state version as each is read.
     Migrated,
+    /// The store has no earlier rows to continue from.
     New,
-    /// Its rows are lost. If the store itself stays, it starts empty.
+    /// The rows are lost. If the store itself stays, it starts empty.
     Discarded,
-    /// See the plan's refusals.
+    /// The rows would be misread or orphaned, as [`Plan::refusals`] explains.
     Refused,
 }
 
-/// A repartition topic. One that is changed or removed is drained first.
+/// A repartition topic that differs. If it is changed or removed, it is drained first.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct TopicChange {
+    /// The topic's name, with `${..}` unresolved.
     pub topic: String,
+    /// Whether it comes, goes, or stays and is drained.
     pub change: Change,
 }
 
 /// A repartition topic that must be empty at the switch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Drain {
-    /// As the running topology names it, so it may hold a resolved value.
+    /// The topic's name in the running topology, so it may hold a resolved value.
     pub topic: String,
+    /// The running node that the topic belongs to.
     pub node: String,
-    /// Its records may be dropped if they cannot be processed: all that they would reach is
-    /// removed or discarded, and `--discard-state` names some of it.
+    /// Whether its records may be dropped if they cannot be processed. They may if all that they
+    /// would reach is removed or discarded, and `--discard-state` names some of it.
     pub optional: bool,
 }
 
+/// One reason why a deployment cannot go ahead, with a way out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Refusal {
-    /// Absent if a setting is at fault.
+    /// The node at fault. It is absent if a setting is at fault.
     pub node: Option<String>,
+    /// What would go wrong, for people to read.
     pub reason: String,
+    /// What to do about it, for people to read.
     pub fix: String,
     /// What `--discard-state` would have to name, where that is a way out.
     pub discard: Option<String>,
 }
 
 impl Plan {
-    /// What the deployment must carry, unless it is refused.
+    /// Returns the ledger that the deployment must carry, unless it is refused.
     pub fn ledger(&self) -> Option<&Ledger> {
         self.refusals.is_empty().then_some(&self.ledger)
     }
 
+    /// Lists the repartition topics that must be empty at the switch.
     pub fn drains(&self) -> &[Drain] {
         &self.drains
     }
 
-    /// Takes the text of each schema file, by its path.
+    /// Fills in [`Self::schemas`]. Each map has the text of each schema file, by its path.
     pub fn compare_schemas(
         &mut self,
         old: &BTreeMap<String, String>,
@@ -209,7 +247,8 @@ impl Plan {
         self.add(Refusal { node: node.map(str::to_owned), reason, fix: fix.into(), discard: None });
     }
 
-    /// `fix` ends where the option follows.
+    /// Adds a refusal that discarding would lift. `--discard-state` is appended to the words of
+    /// `fix`.
     fn refuse_unless_discarded(&mut self, node: &str, reason: String, fix: &str, discard: &str) {
         let fix = format!("{fix} `--discard-state {discard}`");
         self.add(Refusal { node: Some(node.into()), reason, fix, discard: Some(discard.into()) });
@@ -222,7 +261,7 @@ impl Plan {
     }
 }
 
-/// What each part of a plan starts from.
+/// The running deployment and the proposal, from which each step of planning starts.
 struct Planner<'a> {
     before: &'a Ledger,
     old_file: &'a Outline,
@@ -232,6 +271,7 @@ struct Planner<'a> {
     renames: &'a Renames,
 }
 
+/// Compares a proposal with the running deployment, or plans the first if none runs.
 pub fn plan(running: Option<Running<'_>>, proposal: Proposal<'_>) -> Plan {
     let none = Ledger::default();
     let before = running.map_or(&none, |running| running.ledger);

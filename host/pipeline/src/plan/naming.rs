@@ -6,7 +6,7 @@ use super::{Plan, Planner, renames};
 use crate::read::MAX_TOPIC_LENGTH;
 use crate::topology::{Op, OperatorId, StoreId, Topology};
 
-/// The store that an operator's clock describes: the two last exactly as long as each other.
+/// Finds the store that an operator's clock describes. The two last exactly as long as each other.
 pub(super) fn clocked_store(topology: &Topology, operator: OperatorId) -> Option<StoreId> {
     match &topology.operators[operator].op {
         Op::Aggregate(aggregate) => Some(aggregate.store),
@@ -16,7 +16,8 @@ pub(super) fn clocked_store(topology: &Topology, operator: OperatorId) -> Option
 }
 
 impl Planner<'_> {
-    /// For the topic `APP.STEM.ENDING`: `stem` the first time, and later with a number.
+    /// Chooses an unused stem for the topic `APP.STEM.ENDING`: `stem` itself the first time, and
+    /// later `stem` with the deployment's number.
     pub(super) fn unused_stem(&self, stem: &str, ending: &str, plan: &mut Plan) -> String {
         // A broker refuses a topic that differs from another only in `.` and `_`.
         if plan.ledger.taken.insert(format!("{stem}.{ending}").replace('.', "_")) {
@@ -34,7 +35,8 @@ impl Planner<'_> {
         numbered
     }
 
-    /// Call once the stores are placed.
+    /// Chooses the key that each operator's clock is stored under. Call it once the stores are
+    /// placed.
     pub(super) fn place_clocks(&self, plan: &mut Plan) {
         let of_stores: BTreeSet<_> =
             self.before.stores.values().filter_map(|store| store.clock.as_ref()).collect();

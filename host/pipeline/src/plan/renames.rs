@@ -1,16 +1,16 @@
-//! Which node of the running deployment each proposed node continues.
+//! Works out which node of the running deployment each proposed node continues.
 
 use std::collections::BTreeMap;
 
 use super::files::Outline;
 use super::{Ledger, Plan};
 
-/// Old names by new ones, for every node that continues one.
+/// The old name of every node that continues a running one, by its new name.
 #[derive(Default)]
 pub(super) struct Renames(BTreeMap<String, String>);
 
 impl Renames {
-    /// Also notes each node's former names in the plan's ledger.
+    /// Pairs the nodes, and notes each node's former names in the plan's ledger.
     pub fn find(before: &Ledger, old: &Outline, new: &Outline, plan: &mut Plan) -> Self {
         let mut renames = Self::default();
         let was_once = |node: &str, name: &str| {
@@ -39,7 +39,7 @@ impl Renames {
         renames
     }
 
-    /// Among the nodes that have no partner yet.
+    /// Pairs the old and new nodes that have no partner yet, and for which `is_same` holds.
     fn pair(&mut self, old: &Outline, new: &Outline, is_same: impl Fn(&str, &str) -> bool) {
         for (node, _) in &new.nodes {
             let mut candidates = old.nodes.iter().map(|(old, _)| old);
@@ -60,7 +60,8 @@ impl Renames {
         self.0.iter().find(|pair| pair.1 == old).map(|pair| pair.0.as_str())
     }
 
-    /// What the running deployment calls a store, topic or operator, which starts with its node.
+    /// Translates the label of a store, topic or operator, which starts with its node's name, to
+    /// what the running deployment calls it.
     pub fn old_label(&self, label: &str) -> Option<String> {
         let node = node_of(label);
         Some(format!("{}{}", self.old_name(node)?, &label[node.len()..]))

@@ -24,6 +24,7 @@ struct ProposedStore<'a> {
 }
 
 impl<'a> Planner<'a> {
+    /// Decides each store's fate, and records it in the plan and its ledger.
     pub(super) fn place_stores(&self, discards: &Discards, plan: &mut Plan) {
         let sources = self.topology.stages.iter().filter(|stage| !stage.global);
         let sources = sources.flat_map(|stage| self.topology.inputs(stage));
@@ -67,7 +68,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// A discard sends no tombstones. Call while the plan's stores are the topology's.
+    /// Notes which stores keep what discarded state has sent, since a discard sends no tombstones.
+    /// Call it while the plan's stores are exactly the topology's.
     fn note_what_outlives_discards(&self, plan: &mut Plan) {
         let stores = &self.topology.stores;
         let discarded =
@@ -133,8 +135,9 @@ impl<'a> Planner<'a> {
         (record, fate, note.into_iter().chain(topic).collect())
     }
 
-    /// Only where no record would reach anything twice: the topic is no stream's, and either it is
-    /// new or the table is only looked up.
+    /// Whether a new table can be filled from the start of its topic. No record may reach anything
+    /// twice, so the topic must be no stream's, and either it is new or the table is only looked
+    /// up.
     fn can_read_from_start(&self, spec: &StoreSpec) -> bool {
         let writer = &self.topology.operators[spec.owner];
         let Some(topic) = meaning::own_topic(self.topology, writer) else { return false };

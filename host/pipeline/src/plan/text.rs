@@ -1,4 +1,4 @@
-//! A plan for people to read.
+//! Prints a plan for people to read.
 
 use std::fmt::{self, Display, Formatter};
 

@@ -17,7 +17,7 @@ use crate::topology::{
 };
 
 impl Planner<'_> {
-    /// Call once the stores are placed.
+    /// Keeps, adds or drains each repartition topic. Call it once the stores are placed.
     pub(super) fn place_topics(&self, discards: &Discards, plan: &mut Plan) {
         let (upstream, downstream) = self.surroundings(plan);
         let application = &self.proposal.parsed.pipeline().application;
@@ -79,7 +79,7 @@ impl Planner<'_> {
         }
     }
 
-    /// By operator.
+    /// Tells for each operator whether it is among `starts` or gets their rows.
     pub(super) fn reached_from(&self, starts: &[OperatorId]) -> Vec<bool> {
         let mut reached = vec![false; self.topology.operators.len()];
         for id in 0..reached.len() {
@@ -89,6 +89,7 @@ impl Planner<'_> {
         reached
     }
 
+    /// Names the nodes behind a `Send` that have state or a sink.
     fn fed_by(&self, send: OperatorId) -> BTreeSet<String> {
         let operators = &self.topology.operators;
         let reached = self.reached_from(&[send]);
@@ -97,7 +98,8 @@ impl Planner<'_> {
         ends.filter(|&id| reached[id]).map(|id| operators[id].node.clone()).collect()
     }
 
-    /// By operator: digests of it with all that leads to it, and with all that follows it.
+    /// Returns two digests for each operator: one of it with all that leads to it, and one of it
+    /// with all that follows it. The digested texts are a stored format, and must not change.
     fn surroundings(&self, plan: &Plan) -> (Vec<String>, Vec<String>) {
         let operators = &self.topology.operators;
         let works: Vec<_> = (0..operators.len()).map(|id| self.work(id, plan)).collect();
@@ -119,7 +121,8 @@ impl Planner<'_> {
         (upstream, downstream)
     }
 
-    /// What an operator does, in words that renaming its node or replacing code leaves alone.
+    /// Describes what an operator does, in words that renaming its node or replacing code leaves
+    /// alone. Ledgers hold digests of these words, so they are a stored format and must not change.
     fn work(&self, id: OperatorId, plan: &Plan) -> String {
         let topology = self.topology;
         let operator = &topology.operators[id];
@@ -167,7 +170,8 @@ impl Planner<'_> {
         format!("{kind} {detail} {}", Vec::from_iter(stores).join(" "))
     }
 
-    /// How a topic's records are written and placed.
+    /// Digests how a topic's records are written and placed. The digested text is a stored format,
+    /// and must not change.
     fn layout(&self, send: &Send, id: OperatorId) -> String {
         let shape = self.topology.operators[id].shape;
         let partitioner = match send.partitioner {

@@ -1,4 +1,4 @@
-//! From the YAML tree to [`crate::cases`].
+//! Reads a test file's YAML tree into the types of [`crate::cases`].
 
 use std::path::{Path, PathBuf};
 
@@ -18,6 +18,8 @@ const CELL_KEYS: [&str; 6] =
     ["key", "value", "key_text", "value_text", "key_base64", "value_base64"];
 
 impl CaseFile {
+    /// Reads a test file and checks its form. `path` names the file in messages, and relative paths
+    /// start from its directory.
     pub fn parse(
         path: &Path,
         bytes: &[u8],
@@ -157,7 +159,7 @@ fn text(item: Item<'_>) -> Option<Placed<String>> {
     }
 }
 
-/// Records are data, so `${..}` in them is left alone.
+/// Reads a value as JSON. Records are data, so `${..}` in them is left alone.
 fn json(item: Item<'_>) -> cases::Json {
     placed(item, to_json(item.value))
 }

@@ -1,10 +1,11 @@
-//! `key_format`, `value_format` and `schema_registry`.
+//! Reads `key_format`, `value_format` and `schema_registry`.
 
 use super::item::{Fields, Item};
 use crate::config::SchemaRegistry;
 use crate::spec::StatedFormat;
 use crate::topology::{Format, SchemaSettings};
 
+/// Every format that a file may name. The JSON Schema lists these too.
 pub(super) const FORMATS: [Format; 9] = [
     Format::Json,
     Format::String,
@@ -49,7 +50,8 @@ impl Item<'_> {
         Some(StatedFormat { value: format, settings, span })
     }
 
-    /// Of a processor's store, which is on no topic of the user's.
+    /// Reads the format of a processor's store. That is on no topic of the user's, so it cannot be
+    /// a registry format.
     pub fn store_format(self) -> Option<Format> {
         let format = self.format()?.value;
         if format.is_registry() {

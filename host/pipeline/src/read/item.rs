@@ -1,4 +1,4 @@
-//! Typed access to YAML values. Whatever does not fit is reported, and reads as `None`.
+//! Gives typed access to YAML values. Whatever does not fit is reported, and reads as `None`.
 
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
@@ -14,10 +14,11 @@ use crate::yaml::{Entry, Kind, Value};
 const MAX_RESOLVED_BYTES: usize = 16 << 20;
 const MORE_MISTAKES_IN_A_LIST: usize = 4;
 
+/// The context in which one file is read: where mistakes go, and how `${..}` is resolved.
 pub(crate) struct Reader<'a> {
     pub report: &'a Report,
     pub environment: &'a dyn Environment,
-    /// The pipeline file's.
+    /// The directory of the file, from which relative paths start.
     pub directory: &'a Path,
     pub substitutions: RefCell<Vec<Substitution>>,
     pub resolved_bytes: Cell<usize>,
@@ -49,7 +50,8 @@ impl<'a> Item<'a> {
         self.reader.report.add(self.key_span, message, help);
     }
 
-    /// Never quotes the value, which the snippet shows unless it is a secret.
+    /// Reports that the value is not what was `expected`. The message never quotes the value, which
+    /// the snippet shows unless it is a secret.
     pub fn expected<T>(self, expected: &str) -> Option<T> {
         let key = self.key;
         let message = match &self.value.kind {
@@ -83,7 +85,8 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// Text that shapes the graph, and so must be the same on every instance.
+    /// Reads text that shapes the graph. It must be the same on every instance, so `${..}` is
+    /// refused.
     pub fn literal(self, expected: &str) -> Option<&'a str> {
         let text = self.scalar(expected)?;
         if text.contains("${") {
@@ -95,7 +98,7 @@ impl<'a> Item<'a> {
         Some(text)
     }
 
-    /// Text with its references resolved.
+    /// Reads text, with its references resolved.
     pub fn text(self, expected: &str) -> Option<String> {
         let text = self.scalar(expected)?;
         let Reader { directory, environment, substitutions, resolved_bytes, .. } = self.reader;
@@ -110,7 +113,7 @@ impl<'a> Item<'a> {
         resolved.map_or_else(|unresolved| self.fail(unresolved.message, unresolved.help), Some)
     }
 
-    /// Resolved text that `parse` accepts.
+    /// Reads resolved text that `parse` accepts.
     pub fn parsed<T>(self, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
         parse(&self.text(expected)?).or_else(|| self.expected(expected))
     }
@@ -128,7 +131,7 @@ impl<'a> Item<'a> {
         })
     }
 
-    /// The items of a list, or any other value by itself.
+    /// Returns the items of a list, or any other value by itself.
     pub fn items(self) -> Vec<Self> {
         match &self.value.kind {
             Kind::List(values) => values.iter().map(|value| Self { value, ..self }).collect(),
@@ -145,7 +148,7 @@ impl<'a> Item<'a> {
         every(items.into_iter().map(read))
     }
 
-    /// A mapping with keys of the user's choice. No value is an empty mapping.
+    /// Reads a mapping with keys of the user's choice. An absent value is an empty mapping.
     pub fn entries(self, expected: &str) -> Option<Vec<Self>> {
         let item = |entry: &'a Entry| Self {
             reader: self.reader,
@@ -160,7 +163,7 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// A mapping with only the given keys.
+    /// Reads a mapping that may have only the given keys.
     pub fn fields(self, keys: &[&str]) -> Option<Fields<'a>> {
         let expected = match keys {
             [] => "`{}`".to_owned(),
@@ -172,7 +175,7 @@ impl<'a> Item<'a> {
     }
 }
 
-/// Unlike collecting into an `Option`, goes on after a mistake so as to report a few more.
+/// Collects results into an `Option`, but goes on after a mistake so as to report a few more.
 pub(super) fn every<T>(mut results: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
     let all: Option<_> = results.by_ref().collect();
     if all.is_none() {
@@ -181,6 +184,7 @@ pub(super) fn every<T>(mut results: impl Iterator<Item = Option<T>>) -> Option<V
     all
 }
 
+/// The entries of a mapping with fixed keys.
 pub(super) struct Fields<'a> {
     parent: Item<'a>,
     items: Vec<Item<'a>>,
@@ -207,7 +211,7 @@ impl<'a> Fields<'a> {
         self.items.iter().find(|item| item.key == key).copied()
     }
 
-    /// `None` if the key is absent or its value is wrong.
+    /// Reads a key's value. It gives `None` if the key is absent or its value is wrong.
     pub fn read<T>(&self, key: &str, read: impl FnOnce(Item<'a>) -> Option<T>) -> Option<T> {
         self.get(key).and_then(read)
     }

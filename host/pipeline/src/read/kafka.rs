@@ -1,4 +1,4 @@
-//! Kafka client properties and topic settings, less those that weir must own.
+//! Reads Kafka client properties and topic settings, and refuses those that weir must own.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,7 @@ const fn reserved(
 const LOG_IS_READ: &str =
     "weir reads the client's log to learn whether a commit was disrupted; set WEIR_LOG instead";
 
-/// These start from the pipeline file's directory, as every other path in it does.
+/// The properties that are paths. They start from the pipeline file's directory, as all paths do.
 const PATHS: [&str; 6] = [
     "ssl.ca.location",
     "ssl.certificate.location",
@@ -120,7 +120,8 @@ pub(super) fn topic_config(item: Item<'_>) -> Option<BTreeMap<String, String>> {
     Some(entries.into_iter().filter_map(|entry| property(entry, TOPIC)).collect())
 }
 
-/// Also `None` for a harmless value of a setting that weir makes itself.
+/// Reads one property. It gives `None` after a mistake, and also for a harmless value of a setting
+/// that weir makes itself.
 fn property(entry: Item<'_>, reserved: &[Reserved]) -> Option<(String, String)> {
     let expected = "text, a number or a boolean; write nested names with dots, as `sasl.username`";
     // Kafka spells a list with commas. Numbers and booleans keep their spelling.

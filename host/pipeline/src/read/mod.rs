@@ -1,4 +1,4 @@
-//! From the YAML tree to settings and [`crate::spec`] nodes.
+//! Reads the YAML tree into settings and [`crate::spec`] nodes.
 
 mod cases;
 mod formats;
@@ -47,19 +47,21 @@ const KEYS: [&str; 15] = [
     "http",
 ];
 const MAX_NODES: usize = 1000;
-/// Suggestions are costly, and few can be shown.
+/// The number of mistakes after which nodes are no longer read. Suggestions are costly, and few can
+/// be shown.
 const ENOUGH_MISTAKES: usize = 100;
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// Where a value is wrong, its default stands in, so that the rest can still be checked.
+/// All that is read from a pipeline file. Where a value is wrong, its default stands in, so that
+/// the rest can still be checked.
 pub(crate) struct File {
-    /// With an empty topology.
+    /// The settings, with a topology that is still empty.
     pub pipeline: Pipeline,
     pub graph: Graph,
     pub spans: Spans,
 }
 
-/// For mistakes that only show once plugins or the Kafka client see their settings.
+/// The positions of settings whose mistakes only show once plugins or the Kafka client see them.
 #[derive(Clone, Default)]
 pub(crate) struct Spans {
     pub plugins: Vec<PluginSpans>,

@@ -1,4 +1,5 @@
-//! References to nodes and plugin functions, and what is built from them.
+//! Reads references to nodes and plugin functions, and the selectors and partitioners built on
+//! them.
 
 use super::item::Item;
 use crate::diagnostic::Span;
@@ -12,7 +13,7 @@ const PARTITIONERS: [(&str, Partitioner); 3] = [
     ("fnv1a", Partitioner::Fnv1a),
 ];
 
-/// What the file declares, in its order.
+/// The names of the nodes and plugins that the file declares, in its order.
 pub(super) struct Names<'a> {
     pub nodes: Vec<&'a str>,
     pub plugins: Vec<&'a str>,
@@ -65,7 +66,7 @@ impl Names<'_> {
         self.function_or(item, "`{ field: a.b }` or `PLUGIN.FUNCTION`").map(Selection::Function)
     }
 
-    /// Only a source may leave it to its producers.
+    /// Reads a source's `partitioner`. Only a source may say `none`, and leave it to its producers.
     pub fn source_partitioning(&self, item: Item<'_>) -> Option<Partitioning> {
         match item.literal("`murmur2`, `crc32`, `fnv1a`, `none` or `PLUGIN.FUNCTION`")? {
             "none" => Some(Partitioning::NONE),
@@ -83,7 +84,7 @@ impl Names<'_> {
     }
 }
 
-/// `a.b`, or `[a, b]` for names that have dots in them.
+/// Reads a field's path: `a.b`, or `[a, b]` for names that have dots in them.
 pub(super) fn field(item: Item<'_>) -> Option<Selection> {
     let expected = "a path such as `customer.id`, or a list of its names";
     let names = item.one_or_more(|name| name.literal(expected))?;

@@ -1,4 +1,4 @@
-//! One node: which operation it has, and which keys may stand beside that.
+//! Reads one node: its operation, and the keys that stand beside that.
 
 use super::item::{Fields, Item};
 use super::names::Names;
@@ -63,7 +63,7 @@ pub(super) fn node(item: Item<'_>, names: &Names<'_>) -> Option<Node> {
     })
 }
 
-/// Only a deployment's plan has a use for it.
+/// Checks `was` without keeping it, since only a deployment's plan has a use for the old name.
 fn check_former_name(was: Item<'_>, own: &str) -> Option<()> {
     match was.literal("the node's old name")? {
         name if name == own => was.fail("`was` gives the node's own name", "give its old name"),

@@ -1,5 +1,6 @@
 //! The keys that a node may have. The reader and the JSON Schema both follow these tables.
 
+/// The keys that any node may have.
 pub(super) const COMMON: [&str; 5] = ["to", "on_error", "emit", "store", "was"];
 const SOURCE: &[&str] = &["key_format", "value_format", "timestamp", "partitioner"];
 const MAPPING: &[&str] = &["from", "key_format", "value_format", "keep_key"];

@@ -1,4 +1,4 @@
-//! The value of each operation's key.
+//! Reads the value of each operation's key.
 
 use std::collections::HashSet;
 
@@ -16,7 +16,7 @@ const MAX_PORTS: usize = 1000;
 const RESERVED: &str = "names that start with `_` are weir's own";
 
 impl Names<'_> {
-    /// `node` holds the options that stand beside `item`.
+    /// Reads the operation that `item` names. `node` holds the options that stand beside it.
     pub fn operation(&self, item: Item<'_>, node: &Fields<'_>) -> Option<Operation> {
         let keep_key = node.read("keep_key", Item::flag).unwrap_or(false);
         if keep_key {

@@ -1,4 +1,5 @@
-//! What may stand beside an operation: `window`, `emit`, `store`, `to`, `timestamp`, `on_error`.
+//! Reads what may stand beside an operation: `window`, `emit`, `store`, `to`, `timestamp` and
+//! `on_error`.
 
 use jiff::Timestamp;
 use jiff::fmt::strtime;

@@ -1,4 +1,4 @@
-//! The `plugins` section.
+//! Reads the `plugins` section.
 
 use std::time::Duration;
 
@@ -9,10 +9,11 @@ use crate::config::{Limits, Plugin};
 use crate::diagnostic::Span;
 use crate::yaml::Kind;
 
+/// The positions of one plugin's keys, for mistakes that show once it is loaded.
 #[derive(Clone)]
 pub(crate) struct PluginSpans {
     pub path: Span,
-    /// The plugin's name, if it has no `settings`.
+    /// The position of `settings`, or of the plugin's name if it has none.
     pub settings: Span,
 }
 
@@ -60,7 +61,8 @@ fn json(item: Item<'_>) -> Option<Json> {
     }
 }
 
-/// Only what JSON would also read as a number is one, so `007` and `1.2.3` stay as written.
+/// Gives a plain scalar its JSON type. Only what JSON would also read as a number is one, so `007`
+/// and `1.2.3` stay as written.
 fn typed(text: String) -> Option<Json> {
     let is_integer = text.strip_prefix('-').unwrap_or(&text).bytes().all(|b| b.is_ascii_digit());
     match (text.as_str(), text.parse::<Number>()) {

@@ -1,4 +1,4 @@
-//! Durations, sizes, numbers and names.
+//! Reads durations, sizes, numbers and names.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -9,17 +9,17 @@ use super::item::Item;
 use crate::spec::{Millis, TopicName};
 
 const DAY: i64 = 86_400_000;
-/// A century, so that no sum of a few durations and a date overflows.
+/// The longest duration is a century, so that no sum of a few durations and a date overflows.
 const MAX_DURATION: i64 = 36_500 * DAY;
 const UNITS: [(&str, i64); 5] =
     [("d", DAY), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
 
-/// Kafka's own limit.
+/// The longest name that Kafka allows a topic.
 pub(crate) const MAX_TOPIC_LENGTH: usize = 249;
 const MAX_NAME_LENGTH: usize = 100;
 
 impl Item<'_> {
-    /// Zero or more.
+    /// Reads a duration, which may be zero.
     pub fn millis(self) -> Option<Millis> {
         let expected =
             "a duration of at most 36500d, such as `250ms`, `30s`, `5m`, `1h30m` or `7d`";
@@ -65,7 +65,7 @@ impl Item<'_> {
         self.parsed("`true` or `false`", |text| text.to_ascii_lowercase().parse().ok())
     }
 
-    /// A boolean that shapes the graph.
+    /// Reads a boolean that shapes the graph, and so cannot come from `${..}`.
     pub fn flag(self) -> Option<bool> {
         self.literal("`true` or `false`")?;
         self.boolean()
@@ -102,7 +102,7 @@ fn is_name_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
 }
 
-/// A duration such as `250ms` or `1h30m`, of at most a century.
+/// Parses a duration such as `250ms` or `1h30m`, of at most a century, into milliseconds.
 pub fn parse_millis(text: &str) -> Option<i64> {
     if text == "0" {
         return Some(0);

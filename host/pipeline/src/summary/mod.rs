@@ -1,4 +1,4 @@
-//! The topology for people to read: what `weir check` prints.
+//! Describes a topology for people to read, as `weir check` prints it.
 //!
 //! It is built from the file's own spelling, so no value of a `${..}` appears in it.
 
@@ -12,65 +12,97 @@ use crate::lower::Lowered;
 use crate::spec::{Folding, Graph, Join, Node, Operation, Reference, Selection, Target};
 use crate::topology::{Op, Shape, Stage, StoreKind, StoreSpec, TopicRole};
 
+/// A description of a pipeline's nodes, stages, stores and topics. It displays as tables.
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
+    /// The application's name, as the file spells it.
     pub application: String,
-    /// In the file's order.
+    /// The nodes, in the file's order.
     pub nodes: Vec<NodeSummary>,
+    /// The edges between the nodes.
     pub links: Vec<Link>,
+    /// The stages, in the topology's order.
     pub stages: Vec<StageSummary>,
+    /// The stores, including those for weir's own bookkeeping.
     pub stores: Vec<StoreSummary>,
+    /// The repartition topics, and then the changelogs.
     pub internal_topics: Vec<InternalTopic>,
 }
 
+/// A description of one node of the file.
 #[derive(Clone, Debug, Serialize)]
 pub struct NodeSummary {
+    /// The node's key in `nodes`.
     pub name: String,
-    /// `stream`, `table` or `global`.
+    /// What the node gives: `stream`, `table` or `global`.
     pub kind: &'static str,
+    /// The name of the format that its results' keys have.
     pub key_format: &'static str,
+    /// The name of the format that its results' values have.
     pub value_format: &'static str,
+    /// The nodes and ports that its `from` lists.
     pub from: Vec<String>,
+    /// What the node does, in a few words.
     pub operation: String,
-    /// Its own, or the one that its rows carry.
+    /// The node's own window, or else the window that its rows carry.
     pub window: Option<String>,
+    /// The node's `emit`, if the file states one.
     pub emit: Option<String>,
+    /// The names of its outputs other than the main one.
     pub ports: Vec<String>,
+    /// The topics that it writes, with one text for each entry of `to`.
     pub to: Vec<String>,
 }
 
+/// An edge from one node to another that reads it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Link {
+    /// The name of the node that is read.
     pub from: String,
+    /// The name of the node that reads.
     pub to: String,
+    /// The port that is read, unless it is the main output.
     pub port: Option<String>,
     /// Whether `to` names it as a join's `with` or a processor's `reads`.
     pub lookup: bool,
 }
 
+/// A description of one stage.
 #[derive(Clone, Debug, Serialize)]
 pub struct StageSummary {
+    /// Whether the stage feeds a global table.
     pub global: bool,
+    /// The topics that the stage reads.
     pub reads: Vec<String>,
+    /// The nodes that do some of their work in the stage.
     pub nodes: Vec<String>,
-    /// Repartition topics.
+    /// The repartition topics that the stage writes.
     pub sends: Vec<String>,
 }
 
+/// A description of one store.
 #[derive(Clone, Debug, Serialize)]
 pub struct StoreSummary {
+    /// The store's name, before any deployment gives it a stored one.
     pub name: String,
+    /// The layout: `key-value`, `versioned`, `windowed`, `join-window` or `private`.
     pub kind: &'static str,
+    /// Whether its rows lie in memory, and not in RocksDB.
     pub in_memory: bool,
+    /// Whether it has a `ttl`.
     pub expires: bool,
+    /// Whether HTTP queries may read it.
     pub queryable: bool,
+    /// The index of its stage in [`Summary::stages`].
     pub stage: usize,
 }
 
+/// A topic that weir makes for the pipeline's own use.
 #[derive(Clone, Debug, Serialize)]
 pub struct InternalTopic {
+    /// The topic's full name, with `${..}` unresolved.
     pub name: String,
-    /// `repartition` or `changelog`.
+    /// What the topic is for: `repartition` or `changelog`.
     pub kind: &'static str,
 }
 
@@ -114,7 +146,7 @@ fn links_into(node: &Node, nodes: &[&Node]) -> Vec<Link> {
     node.references().into_iter().enumerate().map(link).collect()
 }
 
-/// By the operator that closes the windows.
+/// Maps each operator that closes windows to the file's words for those windows.
 fn window_names(nodes: &[&Node], lowered: &Lowered) -> HashMap<usize, String> {
     let mut names = HashMap::new();
     for (node, (shape, _)) in nodes.iter().zip(&lowered.results) {

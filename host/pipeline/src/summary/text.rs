@@ -1,4 +1,4 @@
-//! A summary as tables of text.
+//! Prints a summary as tables of text.
 
 use std::fmt;
 
@@ -47,7 +47,7 @@ fn store_row(store: &StoreSummary) -> [String; 5] {
     [store.name.clone(), store.kind.into(), store.stage.to_string(), kept, queries.into()]
 }
 
-/// Writes nothing if there are no rows.
+/// Writes a table with aligned columns, or nothing if there are no rows.
 fn table<const N: usize>(
     f: &mut fmt::Formatter<'_>,
     heading: [&str; N],

@@ -1,46 +1,62 @@
-//! How keys and values are written on a topic, and how guests see them.
+//! The formats in which keys and values are written on a topic, and in which guests see them.
 
 use serde::{Deserialize, Serialize};
 
-/// Inside the engine a key keeps its topic's bytes, which decide its partition and order.
-/// A value is held in its format's [`Encoding`].
+/// The way in which a topic's keys or values are written. Ledgers store its serde names.
 ///
-/// The registry formats are the exception: their keys are held as canonical JSON, since the
-/// topic's bytes include a schema id.
+/// Inside the engine a key keeps its topic's bytes, which decide its partition and order. A value
+/// is held in its format's [`Encoding`].
+///
+/// The registry formats are the exception: their keys are held as canonical JSON, since the topic's
+/// bytes include a schema id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Format {
+    /// JSON text in UTF-8.
     #[serde(rename = "json")]
     Json,
+    /// Plain text in UTF-8.
     #[serde(rename = "string")]
     String,
+    /// Bytes that weir does not interpret.
     #[serde(rename = "bytes")]
     Bytes,
+    /// A signed 32-bit integer, big-endian, as Kafka's serializer writes it.
     #[serde(rename = "int")]
     Int,
+    /// A signed 64-bit integer, big-endian, as Kafka's serializer writes it.
     #[serde(rename = "long")]
     Long,
+    /// A 64-bit float, big-endian, as Kafka's serializer writes it.
     #[serde(rename = "double")]
     Double,
+    /// Avro's binary encoding, behind the id of its schema in the registry.
     #[serde(rename = "avro")]
     Avro,
+    /// A Protobuf message, behind the id of its schema in the registry.
     #[serde(rename = "protobuf")]
     Protobuf,
+    /// JSON text, behind the id of its JSON Schema in the registry.
     #[serde(rename = "json-schema")]
     JsonSchema,
 }
 
-/// The only three forms that guests meet, so a new format needs no new SDK.
+/// The form in which a guest meets a key or a value. There are only three, so a new format needs no
+/// new SDK. Ledgers store its serde names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Encoding {
+    /// JSON text, which also stands for numbers and the registry formats.
     #[serde(rename = "json")]
     Json,
+    /// Plain text in UTF-8.
     #[serde(rename = "string")]
     String,
+    /// The topic's bytes, unchanged.
     #[serde(rename = "bytes")]
     Bytes,
 }
 
 impl Format {
+    /// Returns the name that pipeline files use. Stored digests include it, so it must not change.
     pub fn name(self) -> &'static str {
         match self {
             Self::Json => "json",
@@ -60,7 +76,7 @@ impl Format {
         matches!(self, Self::Avro | Self::Protobuf | Self::JsonSchema)
     }
 
-    /// What it is between a source and a sink: `json` for a registry format.
+    /// Returns the format that rows have between a source and a sink: `json` for a registry format.
     pub fn plain(self) -> Self {
         if self.is_registry() { Self::Json } else { self }
     }
@@ -85,6 +101,7 @@ impl Format {
 }
 
 impl Encoding {
+    /// Returns the name that a function's binding uses.
     pub fn name(self) -> &'static str {
         match self {
             Self::Json => "json",

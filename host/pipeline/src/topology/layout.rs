@@ -2,43 +2,56 @@
 
 use super::{Layout, Op, OperatorId, Stage, StageId, TopicId, TopicRole, Topology};
 
-/// The partition count of a topic, if it exists.
+/// A function that gives the partition count of a topic by its name, if the topic exists.
 type Existing<'a> = &'a dyn Fn(&str) -> Option<u32>;
 
-/// Why the topics that exist cannot run this topology.
+/// The reason why the topics that exist cannot run this topology.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum LayoutError {
+    /// The user's topic of this name is missing, or has no partitions.
     #[error("the topic `{0}` has no partitions")]
     NoPartitions(String),
+    /// Two inputs of one stage's keyed state have different partition counts.
     #[error(
         "the node `{state}` needs its inputs to have equal partition counts, but {first} and \
          {second}. weir cannot even that out where a `repartition` states its `partitions`, or \
          where keys lie as their producers chose"
     )]
-    Unequal { state: String, first: Box<SizedInput>, second: Box<SizedInput> },
+    Unequal {
+        /// The node whose state needs the counts to be equal.
+        state: String,
+        /// The first of the stage's inputs that has a fixed count.
+        first: Box<SizedInput>,
+        /// An input with another count.
+        second: Box<SizedInput>,
+    },
 }
 
 /// An input topic whose partition count weir cannot choose.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the topic `{topic}` (of the node `{node}`) has {partitions}")]
 pub struct SizedInput {
+    /// The node that reads the topic.
     pub node: String,
+    /// The topic's full name.
     pub topic: String,
+    /// The count that the topic has, or that the file states for it.
     pub partitions: u32,
 }
 
 impl Topology {
-    /// `partitions_of` is asked about each [`TopicRole::External`] topic.
+    /// Works out every partition count. `partitions_of` is asked about each [`TopicRole::External`]
+    /// topic.
     ///
-    /// In a stage with keyed state, all inputs have the stage's own count. So a key's partition
-    /// in any of its stores follows from [`Layout::stages`].
+    /// In a stage with keyed state, all inputs have the stage's own count. So a key's partition in
+    /// any of its stores follows from [`Layout::stages`].
     pub fn layout(&self, partitions_of: impl Fn(TopicId) -> u32) -> Result<Layout, LayoutError> {
         self.fill_layout(self.given_counts(partitions_of)?)
     }
 
-    /// The same in a cluster, where a stage keeps the count that its state has.
-    /// `existing` gives a topic's count by its name.
+    /// Does what [`Self::layout`] does in a cluster, where a stage keeps the count that its state
+    /// has. `existing` gives a topic's count by its name.
     pub fn layout_in(&self, existing: Existing<'_>) -> Result<Layout, LayoutError> {
         let mut topics = self.given_counts(|id| existing(&self.topics[id].name).unwrap_or(0))?;
         for (id, stage) in self.stages.iter().enumerate() {
@@ -50,7 +63,7 @@ impl Topology {
         self.fill_layout(topics)
     }
 
-    /// The sources whose partition counts do not suit their stages' state.
+    /// Lists the source topics whose partition counts do not suit their stages' state.
     pub fn unequal_sources(&self, existing: Existing<'_>) -> Vec<TopicId> {
         let mut unequal = Vec::new();
         for (id, stage) in self.stages.iter().enumerate().filter(|(_, stage)| !stage.global) {
@@ -78,7 +91,8 @@ impl Topology {
         unequal
     }
 
-    /// That of the stage's changelogs, or else of a reroute topic that may hold its records.
+    /// Finds the partition count of the stage's changelogs, or else of a reroute topic that may
+    /// hold the stage's records.
     fn kept_count(&self, stage: StageId, existing: Existing<'_>) -> Option<u32> {
         let stores = self.stores.iter().filter(|store| store.stage == stage);
         let reroutes = (self.inputs(&self.stages[stage]))
@@ -87,7 +101,7 @@ impl Topology {
         stores.filter_map(|store| store.changelog.as_deref()).chain(reroutes).find_map(existing)
     }
 
-    /// By topic. Zero where weir chooses.
+    /// Lists each topic's fixed partition count, with zero where weir chooses.
     fn given_counts(
         &self,
         partitions_of: impl Fn(TopicId) -> u32,
@@ -121,7 +135,7 @@ impl Topology {
         Ok(Layout { stages: self.stages.iter().map(count).collect(), topics })
     }
 
-    /// By [`OperatorId`].
+    /// Lists each operator's stage, indexed by [`OperatorId`].
     pub fn stage_of_operators(&self) -> Vec<StageId> {
         let mut stage_of = vec![0; self.operators.len()];
         for (id, stage) in self.stages.iter().enumerate() {
@@ -130,18 +144,18 @@ impl Topology {
         stage_of
     }
 
-    /// The topics that a stage reads, each with its `Source` or `Receive`.
+    /// Lists the topics that a stage reads, each with its `Source` or `Receive`.
     pub fn inputs(&self, stage: &Stage) -> impl Iterator<Item = (OperatorId, TopicId)> {
         stage.operators.iter().filter_map(|&id| Some((id, self.operators[id].op.topic_read()?)))
     }
 
-    /// The topics that the global stages read, or else those that the others read.
+    /// Lists the [`Self::inputs`] of all global stages, or of all the others if `global` is false.
     pub fn readers(&self, global: bool) -> impl Iterator<Item = (OperatorId, TopicId)> {
         let stages = self.stages.iter().filter(move |stage| stage.global == global);
         stages.flat_map(|stage| self.inputs(stage))
     }
 
-    /// The topics that have a partition for `task`, each with the operator that reads it.
+    /// Lists the topics that have a partition for `task`, each with the operator that reads it.
     pub fn task_inputs(&self, layout: &Layout, task: u32) -> Vec<(OperatorId, TopicId)> {
         self.readers(false).filter(|&(_, topic)| task < layout.topics[topic]).collect()
     }
@@ -150,7 +164,7 @@ impl Topology {
         self.inputs(stage).map(|(_, topic)| topics[topic]).max().unwrap_or(0)
     }
 
-    /// An operator for which the stage's inputs must match; a join, if there is one.
+    /// Finds an operator for which the stage's inputs must match, and prefers a join.
     fn keyed_state(&self, stage: &Stage) -> Option<OperatorId> {
         let is_local = |&store: &usize| self.stores[store].changelog.is_some();
         let weight = |id: OperatorId| match &self.operators[id].op {
@@ -164,7 +178,7 @@ impl Topology {
         stage.operators.iter().filter_map(|&id| Some((weight(id)?, id))).min().map(|(_, id)| id)
     }
 
-    /// The one count of the stage's inputs that are already sized, if it has any.
+    /// Returns the partition count that the stage's sized inputs share, if it has any such inputs.
     fn common_count(
         &self,
         stage: &Stage,

@@ -41,62 +41,80 @@ pub type TopicId = usize;
 /// Index into [`Topology::functions`].
 pub type FunctionId = usize;
 
+/// A pipeline as operators, stores and topics, which refer to one another by index.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Topology {
-    /// Global stages first, then writers before their readers wherever no cycle forbids it.
+    /// The stages: global ones first, then writers before their readers wherever no cycle forbids
+    /// it.
     pub stages: Vec<Stage>,
+    /// Every operator, each after those that feed it.
     pub operators: Vec<Operator>,
+    /// Every store, including those for weir's own bookkeeping.
     pub stores: Vec<StoreSpec>,
     /// Every topic read or written, once each, except changelogs.
     pub topics: Vec<Topic>,
-    /// By [`TopicId`].
+    /// Each topic's place in the order of time, indexed by [`TopicId`].
     pub input_order: Vec<InputOrder>,
-    /// By [`OperatorId`].
+    /// How each operator keeps in step with a cycle, indexed by [`OperatorId`].
     pub delays: Vec<Delay>,
+    /// The sets of stores that must agree on where their keys lie.
     pub key_groups: Vec<KeyGroup>,
-    /// By [`OperatorId`].
+    /// What each operator needs of its keys, indexed by [`OperatorId`].
     pub keying: Vec<Keying>,
+    /// The guest functions, with an entry for each node that uses one.
     pub functions: Vec<Function>,
+    /// The registry formats at the sources and sinks.
     pub codecs: Vec<Codec>,
+    /// How far a record's timestamp may be ahead of the wall clock.
     pub max_clock_skew: i64,
     /// The number of the deployment that this is, or 0 outside any.
     pub deployment: u64,
 }
 
+/// A set of operators with no repartition between them, which share one stream time.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stage {
-    /// Each comes after its inputs, and after the writers of the stores that it reads.
+    /// The stage's operators. Each comes after its inputs, and after the writers of the stores that
+    /// it reads.
     pub operators: Vec<OperatorId>,
-    /// Feeds a global table: every instance runs it once, over all partitions.
+    /// Whether it feeds a global table. Every instance runs such a stage once, over all partitions.
     pub global: bool,
-    /// It, or a stage after it, can see time or order. So it takes a record only once no earlier
-    /// one can still come.
+    /// Whether this stage, or one after it, can see time or order. If so, it takes a record only
+    /// once no earlier record can still come.
     pub is_ordered: bool,
-    /// The cycle's topic by which stream time reaches the operators with a [`Delay`]ed one.
+    /// The cycle's topic through which stream time reaches the operators that have
+    /// [`Delay::has_delayed_time`].
     pub time_detour: Option<TopicId>,
 }
 
+/// A Kafka topic that the pipeline reads or writes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Topic {
+    /// The topic's full name in Kafka, with `${..}` resolved.
     pub name: String,
+    /// Whether the topic is the user's or weir's own.
     pub role: TopicRole,
 }
 
+/// Who owns a topic, and what it is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TopicRole {
-    /// The user's: a source, a sink, a dead-letter topic, or several of these.
+    /// A user's topic: a source, a sink, a dead-letter topic, or several of these.
     External,
-    /// Written by one [`Op::Send`] and read by one [`Op::Receive`].
-    Repartition { partitions: Option<u32> },
+    /// An internal topic, written by one [`Op::Send`] and read by one [`Op::Receive`].
+    Repartition {
+        /// The count that the file states. Without one, weir chooses.
+        partitions: Option<u32>,
+    },
 }
 
-/// Partition counts, which only the cluster (or `--partitions`) knows.
+/// The partition counts of a topology, which only the cluster (or `--partitions`) knows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
-    /// By [`TopicId`].
+    /// Each topic's partition count, indexed by [`TopicId`].
     pub topics: Vec<u32>,
-    /// By [`StageId`]: how many tasks run the stage, and so its changelogs' partition count.
-    /// Zero for a global stage.
+    /// How many tasks run each stage, indexed by [`StageId`]. That is also the partition count of
+    /// the stage's changelogs. It is zero for a global stage.
     pub stages: Vec<u32>,
 }
 
@@ -107,40 +125,56 @@ impl Layout {
     }
 }
 
+/// The description of one state store, from which a task opens it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoreSpec {
-    /// `NODE`, `NODE.STORE` for a processor's, or `NODE._ROLE` for weir's own bookkeeping.
+    /// The name that the file gives it: `NODE`, `NODE.STORE` for a processor's, or `NODE._ROLE` for
+    /// weir's own bookkeeping.
     pub label: String,
-    /// What its rows are stored under: the label, unless it was renamed or once discarded.
+    /// The name that its rows are stored under: the label, unless it was renamed or once discarded.
     pub name: String,
-    /// `APP.NAME.changelog`. A global table has none: its topic is its log.
+    /// The topic that backs it, `APP.NAME.changelog`. A global table has none: its topic is its
+    /// log.
     pub changelog: Option<String>,
     /// The operator that writes it.
     pub owner: OperatorId,
+    /// The stage of its owner.
     pub stage: StageId,
+    /// How its rows are laid out, and how they expire.
     pub kind: StoreKind,
+    /// Whether its rows lie in memory, and not in RocksDB.
     pub in_memory: bool,
+    /// How long a row lasts after its last write, in stream time.
     pub ttl: Option<i64>,
+    /// Whether HTTP queries may read it.
     pub queryable: bool,
     /// The file says `query: false`, so not even a tap may show its rows.
     pub is_secret: bool,
+    /// The format of its rows' keys.
     pub key_format: Format,
+    /// The format of its rows' values, which is `bytes` in weir's own bookkeeping.
     pub value_format: Format,
-    /// Where a key lives. `None` if any partition may hold it, as in a processor's store.
+    /// What puts a key in its partition. It is `None` if any partition may hold the key, as in a
+    /// processor's store.
     pub partitioner: Option<Partitioner>,
 }
 
+/// The layout of a store's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StoreKind {
+    /// Each key has its latest value.
     KeyValue,
+    /// Each key has its values by time, so that a lookup can see the past.
     Versioned {
+        /// How long an old version is kept.
         history: i64,
     },
-    /// Keyed by window and key. Expires by time, so its changelog is trimmed.
+    /// Rows are keyed by window and key. They expire by time, so the changelog is trimmed.
     Windowed(Windowing),
-    /// One side of a stream-stream join. Expires by time, so its changelog is trimmed.
+    /// The rows are one side of a stream-stream join. They expire by time, so the changelog is
+    /// trimmed.
     JoinWindow,
-    /// In a layout that only its owner knows.
+    /// Rows have a layout that only the store's owner knows.
     Private,
 }
 
@@ -156,16 +190,18 @@ impl StoreKind {
 pub struct Function {
     /// Index into [`crate::config::Pipeline::plugins`].
     pub plugin: usize,
+    /// The function's name within its plugin.
     pub name: String,
     /// `PLUGIN.FUNCTION`, for messages.
     pub label: String,
+    /// The name of the node that calls the function.
     pub node: String,
     /// The `node` argument of `setup.bind` in `wit/plugin.wit`.
     pub binding: serde_json::Value,
 }
 
 impl Topology {
-    /// Of the rows that cross an edge.
+    /// Returns the shape of the rows that cross an edge.
     pub fn shape_along(&self, edge: Edge) -> Shape {
         let from = &self.operators[edge.from];
         match from.op {
@@ -176,7 +212,7 @@ impl Topology {
         }
     }
 
-    /// The one operator that writes a repartition topic. `None` for a user's topic.
+    /// Finds the one operator that writes a repartition topic. A user's topic has none.
     pub fn sender(&self, topic: TopicId) -> Option<(OperatorId, &Send)> {
         self.operators.iter().enumerate().find_map(|(id, operator)| match &operator.op {
             Op::Send(send) if send.topic == topic => Some((id, send)),
@@ -184,7 +220,7 @@ impl Topology {
         })
     }
 
-    /// The operators and ports that an operator's rows come from, which all come before it.
+    /// Lists the operators and ports that an operator's rows come from, which all come before it.
     /// For a `Receive` that is its `Send`, which it directly follows.
     pub fn feeders(&self, id: OperatorId) -> Vec<(OperatorId, u32)> {
         let operator = &self.operators[id];
@@ -194,8 +230,8 @@ impl Topology {
         }
     }
 
-    /// The source whose rows an operator gets as they were read, if need be by way of a topic that
-    /// only brings keys to their state.
+    /// Finds the source whose rows an operator gets as they were read, either directly or through a
+    /// topic that only brings keys to their state.
     pub fn source_before(&self, operator: &Operator) -> Option<OperatorId> {
         let mut from = operator.inputs.first()?.from;
         while let Op::Receive { .. } = self.operators[from].op
@@ -207,7 +243,8 @@ impl Topology {
         matches!(self.operators[from].op, Op::Source(_)).then_some(from)
     }
 
-    /// Whether an operator's rows are its node's: it is the last that does more than move them.
+    /// Whether an operator's rows are its node's results. They are if it is the node's last
+    /// operator that does more than move rows.
     pub fn gives_results(&self, id: OperatorId) -> bool {
         let node = &self.operators[id].node;
         let does_work = |operator: &Operator| {

@@ -7,59 +7,76 @@ use super::{Format, FunctionId, OperatorId, StoreId, TopicId, Windowing};
 /// The port of a windowed aggregate that carries late records.
 pub const LATE_PORT: u32 = 1;
 
+/// One step of the topology: what it does, where its rows come from, and what they look like.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Operator {
     /// The node that this is part of, for metrics and errors.
     pub node: String,
-    /// Unique, and unchanged by edits to other nodes: `NODE` or `NODE/ROLE`.
+    /// The operator's unique name, `NODE` or `NODE/ROLE`, which edits to other nodes leave alone.
     /// The operator's clock is saved under it, so a deployment may replace it with a stored one.
     pub key: String,
+    /// What the operator does.
     pub op: Op,
+    /// The edges that bring it rows. A `Source` or a `Receive` has none.
     pub inputs: Vec<Edge>,
-    /// Of the output. The late port has the input's shape instead.
+    /// The shape of the output's rows. The late port has the input's shape instead.
     pub shape: Shape,
+    /// What happens to a record that fails here.
     pub on_error: OnError,
 }
 
+/// The connection by which an operator gets another's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Edge {
+    /// The operator that gives the rows.
     pub from: OperatorId,
-    /// 0 is the main output; named ports count from 1.
+    /// The output that they leave by: 0 is the main output, and named ports count from 1.
     pub port: u32,
-    /// A row visits the edges that leave its operator in ascending `order`, depth first: the
-    /// node's own `to`, then the nodes that read it as the file lists them, a join's left
-    /// before its right. Distinct among those edges, and below 2^31.
+    /// The edge's rank among those that leave `from`. It is distinct among them, and below 2^31.
+    ///
+    /// A row visits these edges in ascending order, depth first: the node's own `to`, then the
+    /// nodes that read it as the file lists them, a join's left before its right.
     pub order: u32,
 }
 
+/// The type of the rows on an edge.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
-    /// Rows are updates, and a null value deletes.
+    /// Whether rows are a table's updates, in which a null value deletes.
     pub table: bool,
+    /// The format of the rows' keys.
     pub key: Format,
+    /// The format of the rows' values.
     pub value: Format,
+    /// The windows that the rows carry, if they have any.
     pub window: Option<WindowOrigin>,
-    /// Only a key's last update in a commit matters: this table, and all that it reaches, are
-    /// `coalesced` tables that feed nothing but sinks, filters and `map_values`.
+    /// Whether only a key's last update in a commit matters. That is so if this table, and all that
+    /// it reaches, are `coalesced` tables that feed nothing but sinks, filters and `map_values`.
     pub coalesce: bool,
 }
 
-/// Every row has a window, and `closed_by` knows which windows can change no more.
+/// The windows that rows carry, and the operator that knows which of them can change no more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WindowOrigin {
+    /// The windows' kind, grace and retention.
     pub windowing: Windowing,
-    /// In the same stage: the aggregate that made the windows, or the [`Op::Receive`] they came by.
+    /// The operator in the same stage that closes the windows: the aggregate that made them, or the
+    /// [`Op::Receive`] that they came by.
     pub closed_by: OperatorId,
 }
 
+/// What happens to a record that an operator fails on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnError {
+    /// Processing halts just before the record.
     Fail,
+    /// The record is dropped, and processing goes on.
     Skip,
+    /// The record is written to this topic, and processing goes on.
     DeadLetter(TopicId),
 }
 
-/// Unless it says otherwise, an operator has one input.
+/// The work that an operator does. Unless its variant says otherwise, an operator has one input.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
     /// Reads a user's topic, in the formats of its shape. Outside global stages, a topic has
@@ -67,49 +84,73 @@ pub enum Op {
     Source(Source),
     /// Reads a repartition topic. Its shape is that of the matching `Send`'s input.
     Receive {
+        /// The topic that the matching `Send` writes.
         topic: TopicId,
     },
+    /// Writes a repartition topic. Its `Receive` is always the next operator.
     Send(Send),
+    /// Writes a user's topic.
     Sink(Sink),
-    /// Passes on the rows of any number of inputs. Also `to_stream`.
+    /// Passes on the rows of any number of inputs. It also serves `to_stream`.
     Merge,
-    /// On a table, a rejected row becomes a tombstone.
+    /// Keeps the rows that the function accepts. On a table, a rejected row becomes a tombstone.
     Filter(FunctionId),
+    /// Replaces each row's value with the function's result.
     MapValues(FunctionId),
-    /// Also `map`. With `keep_key`, changing a key is an error, and no repartition follows.
+    /// Makes any number of rows of each row. It also serves `map`.
     FlatMap {
+        /// The function that gives the new rows.
         function: FunctionId,
+        /// Whether keys must stay as they are. Changing one is then an error, and no repartition
+        /// follows.
         keep_key: bool,
     },
+    /// Gives each row the key that the selector picks.
     KeyBy(Selector),
-    /// Rows leave by ports `1..=ports`.
+    /// Sends each row to the port that a function chooses.
     Branch {
+        /// The function that chooses the port.
         function: FunctionId,
+        /// How many ports there are. Rows leave by `1..=ports`.
         ports: u32,
     },
+    /// Keeps a table in a store.
     Materialize(Materialize),
-    /// `emit: { at_most_every }`, after the operator that makes the table.
+    /// Limits a table's updates for `emit: { at_most_every }`, after the operator that makes it.
     Throttle {
+        /// The least time between two updates of one key, in milliseconds.
         interval: i64,
+        /// The private store in which held updates wait.
         store: StoreId,
     },
-    /// The half of a table's `group_by` before the repartition. It remembers each row's
-    /// contribution in `store`, and emits packed changes keyed by group.
+    /// Does the half of a table's `group_by` before the repartition, and emits packed changes keyed
+    /// by group.
     Regroup {
+        /// What picks each row's group.
         selector: Selector,
+        /// The private store that remembers each row's contribution.
         store: StoreId,
     },
+    /// Folds each key's rows into an accumulator.
     Aggregate(Aggregate),
+    /// Joins a stream with a table or a global table.
     LookupJoin(LookupJoin),
+    /// Joins two streams within a window of time.
     StreamJoin(StreamJoin),
+    /// Joins two tables by key.
     TableJoin(TableJoin),
+    /// Does the first step of a foreign-key join, beside the left table.
     Subscribe(Subscribe),
+    /// Does the second step of a foreign-key join, beside the right table.
     Answer(Answer),
+    /// Does the last step of a foreign-key join, beside the left table.
     Resolve(Resolve),
+    /// Runs a guest's processor, with its stores and timers.
     Process(Process),
 }
 
 impl Op {
+    /// Returns the topic that a `Source` or a `Receive` reads.
     pub fn topic_read(&self) -> Option<TopicId> {
         match *self {
             Self::Source(Source { topic, .. }) | Self::Receive { topic } => Some(topic),
@@ -117,7 +158,7 @@ impl Op {
         }
     }
 
-    /// The tables that it looks up, and a processor's own stores.
+    /// Lists the tables that the operator looks up, and a processor's own stores.
     pub fn stores_read(&self) -> Vec<StoreId> {
         match self {
             Self::LookupJoin(join) => vec![join.table],
@@ -131,7 +172,7 @@ impl Op {
 }
 
 impl Operator {
-    /// Its dead-letter topic too.
+    /// Lists the topics that the operator may write, including its dead-letter topic.
     pub fn topics_written(&self) -> Vec<TopicId> {
         let mut topics = match &self.op {
             Op::Send(Send { topic, .. })
@@ -148,220 +189,288 @@ impl Operator {
     }
 }
 
+/// The settings of an [`Op::Source`], which reads a user's topic.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
+    /// The user's topic that is read.
     pub topic: TopicId,
+    /// How to find a record's time. Without it, the Kafka record's own timestamp holds.
     pub timestamp: Option<Timestamp>,
+    /// Whether a task with no committed offset starts at the topic's end.
     pub start_at_latest: bool,
     /// The deployment in which this table came back with an empty store, or 0. A task that
     /// last committed under an earlier one reads the topic from its start.
     pub reload_in: u64,
-    /// What the topic's producers are expected to use.
+    /// The partitioner that the topic's producers are expected to use.
     pub partitioner: Partitioner,
 }
 
+/// The rule by which a source finds each record's event time.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Timestamp {
+    /// The field or function that gives the time.
     pub selector: Selector,
-    /// Of numbers. When absent, a schema's, or else milliseconds.
+    /// The unit of a time that is a number. When absent it is the schema's, or else milliseconds.
     pub unit: Option<TimeUnit>,
     /// A `strftime` pattern for text and for a number's digits; RFC 3339 when absent.
     pub format: Option<String>,
 }
 
+/// The unit of a time that is given as a number since the Unix epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimeUnit {
-    /// Only a schema gives this one.
+    /// Whole days, which only a schema can state.
     Days,
+    /// Seconds, from `unit: s`.
     Seconds,
+    /// Milliseconds, from `unit: ms`.
     Milliseconds,
+    /// Microseconds, from `unit: us`.
     Microseconds,
+    /// Nanoseconds, from `unit: ns`.
     Nanoseconds,
 }
 
+/// A way to pick a key, a time or a topic's name out of a row.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Selector {
     /// A path into a JSON value. A number also indexes an array.
     Field(Vec<String>),
+    /// A guest function that computes it.
     Function(FunctionId),
 }
 
+/// The rule that puts a key in a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Partitioner {
+    /// The murmur2 hash, which is the default of Kafka's Java client.
     Murmur2,
+    /// The CRC-32 hash, which is librdkafka's default.
     Crc32,
+    /// The FNV-1a hash, which is Sarama's default.
     Fnv1a,
-    /// Sees only the key: values are null, so that a query can call it too.
+    /// A guest function. It sees only the key and a null value, so that a query can call it too.
     Function(FunctionId),
     /// A source's records stay in the partition that their producer chose.
     None,
 }
 
+/// The settings of an [`Op::Send`], which writes a repartition topic.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Send {
+    /// The repartition topic, which no other operator writes.
     pub topic: TopicId,
+    /// The rule that chooses each row's partition.
     pub partitioner: Partitioner,
-    /// As in Kafka Streams, false where a left or outer stream join lies downstream.
-    /// Also false on a foreign-key join's topics.
+    /// Whether rows without a key are dropped. As in Kafka Streams, they are kept where a left or
+    /// outer stream join lies downstream. They are also kept on a foreign-key join's topics.
     pub drop_null_keys: bool,
-    /// Windowed state downstream follows which windows the writers have closed.
+    /// Whether readers learn which windows the writers have closed, for windowed state downstream.
     pub announce_closed: bool,
-    /// The moment of each closing can show in results, so it also goes to every partition, as a
-    /// mark among the rows.
+    /// Whether each closing also goes to every partition as a mark among the rows, because its
+    /// moment can show in results.
     pub mark_closed: bool,
-    /// The reader's time follows that of idle writers. Set with `idle`,
-    /// except where stages form a cycle, as on a foreign-key join's topics.
+    /// Whether the reader's time follows that of idle writers. It is set with `idle`, except where
+    /// stages form a cycle, as on a foreign-key join's topics.
     pub announce_idle: bool,
-    /// It moves a table with registry keys from its source to its store.
+    /// Whether the topic moves a table with registry keys from its source to its store.
     pub carries_table: bool,
-    /// It takes all of a source's records, since some were not where their state is.
+    /// Whether the topic takes all of a source's records, since some were not where their state is.
     pub reroutes: bool,
 }
 
+/// The settings of an [`Op::Sink`], which writes a user's topic.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sink {
+    /// The topic to write, or how to choose it.
     pub destination: Destination,
+    /// The format that keys are converted to.
     pub key_format: Format,
+    /// The format that values are converted to.
     pub value_format: Format,
+    /// The rule that chooses each record's partition.
     pub partitioner: Partitioner,
-    /// Append the window to the key, as Kafka Streams does.
+    /// Whether the window is appended to the key, as Kafka Streams does.
     pub window_key: bool,
 }
 
+/// The topic or topics that a sink writes.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Destination {
+    /// Every row goes to this topic.
     Topic(TopicId),
-    Selected { selector: Selector, allow: Vec<TopicId> },
+    /// Each row names its own topic.
+    Selected {
+        /// What picks the topic's name out of a row.
+        selector: Selector,
+        /// The only topics that a row may name.
+        allow: Vec<TopicId>,
+    },
 }
 
-/// Keeps a table in a store, and passes its updates on. Drops null keys.
+/// The settings of an [`Op::Materialize`], which keeps a table in a store and passes its updates
+/// on. It drops rows with null keys.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Materialize {
+    /// The store that holds the table.
     pub store: StoreId,
-    /// After a filter (of an unversioned table): pass a tombstone on only if it deleted a row.
+    /// Whether a tombstone is passed on only if it deleted a row, as after the filter of an
+    /// unversioned table.
     pub omit_idle_tombstones: bool,
-    /// `emit: final` on a windowed table.
+    /// Whether a windowed table holds each result back until its window closes.
     pub emit_final: bool,
-    /// Private: the source partition and time of each key's last update. The updates of a key that
-    /// has changed its partition can overtake one another.
+    /// A private store of the source partition and time of each key's last update. It is needed
+    /// because the updates of a key that has changed its partition can overtake one another.
     pub origins: Option<StoreId>,
 }
 
-/// Count, reduce, aggregate and cogroup: one input for each of `folds`.
-/// Without `window` it keeps the windows of its input's shape, if that has any.
+/// The settings of an [`Op::Aggregate`], which serves count, reduce, aggregate and cogroup.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Aggregate {
-    /// All of one plugin.
+    /// How the rows of each input are folded in. All of the functions are of one plugin.
     pub folds: Vec<Fold>,
+    /// The windows to make. Without them, it keeps the windows of its input's shape, if any.
     pub window: Option<Windowing>,
+    /// The store that holds the accumulators.
     pub store: StoreId,
+    /// Whether each result is held back until its window closes.
     pub emit_final: bool,
-    /// Set when the input is a [`Op::Regroup`]'s packed changes.
+    /// What aggregating a table needs. It is set when the input is an [`Op::Regroup`]'s changes.
     pub regrouped: Option<Regrouped>,
 }
 
+/// The way in which an aggregate takes in one input's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fold {
+    /// The host counts the rows.
     Count,
+    /// A guest's aggregator or reducer folds them.
     Function(FunctionId),
 }
 
+/// The extra settings of an aggregate of a table, which must also subtract rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Regrouped {
     /// The format of the rows' original keys.
     pub row_key: Format,
-    /// `Fail`, unless the node has an `on_error` of its own.
+    /// What happens if subtracting fails: `Fail`, unless the node has an `on_error` of its own.
     pub on_subtract_error: OnError,
-    /// The rows whose values `on_error` kept out. A count has none, since it cannot fail.
+    /// A private store of the rows that `on_error` kept out. A count has none, since it cannot
+    /// fail.
     pub refused: Option<StoreId>,
 }
 
+/// Which rows of a join have a result without a partner. Ledgers store its serde names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JoinType {
+    /// Only rows with a partner have a result.
     #[serde(rename = "inner")]
     Inner,
+    /// Every left row has a result.
     #[serde(rename = "left")]
     Left,
+    /// Every row of either side has a result.
     #[serde(rename = "outer")]
     Outer,
 }
 
-/// Makes one value of two.
+/// The part of every join that makes one value of two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Joiner {
+    /// Which rows have a result without a partner.
     pub join_type: JoinType,
-    /// Without it the result is `{"left": ..., "right": ...}`.
+    /// The guest function that combines the values. Without it the result is `{"left": ...,
+    /// "right": ...}`.
     pub function: Option<FunctionId>,
+    /// The format of the left side's values.
     pub left: Format,
+    /// The format of the right side's values.
     pub right: Format,
 }
 
-/// A stream's rows look up a table or a global table, which is not an input.
+/// A join in which a stream's rows look up a table or a global table, which is not an input.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LookupJoin {
+    /// How a row and what it finds become a result.
     pub joiner: Joiner,
+    /// The store of the table that is looked up.
     pub table: StoreId,
-    /// For a global table: the key to look up.
+    /// What picks the key to look up in a global table. Without it, the row's own key is used.
     pub by: Option<Selector>,
-    /// For a versioned table: how long rows wait, and the private store they wait in.
+    /// How long rows wait for a versioned table, and the private store that they wait in.
     pub grace: Option<(i64, StoreId)>,
 }
 
-/// Inputs: left, right.
+/// A join of two streams within a window of time. Its inputs are the left and the right.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StreamJoin {
+    /// How two partners become a result.
     pub joiner: Joiner,
+    /// How long before the left record a right one may be.
     pub before: i64,
+    /// How long after the left record a right one may be.
     pub after: i64,
+    /// How much longer the join accepts late records.
     pub grace: i64,
-    /// Left, right. Each expires by its own side's time.
+    /// The stores of the left and the right rows. Each expires by its own side's time.
     pub stores: [StoreId; 2],
 }
 
-/// Inputs: left, right. Each is a stored table, and the stores are theirs.
+/// A join of two stored tables by key. Its inputs are the left and the right.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TableJoin {
+    /// How a key's two rows become a result.
     pub joiner: Joiner,
+    /// The left table's own store.
     pub left: StoreId,
+    /// The right table's own store.
     pub right: StoreId,
 }
 
-/// A foreign-key join's first step: a left update subscribes to its foreign key.
-/// The output is packed, keyed in the right table's format, and goes to a `Send`.
+/// A foreign-key join's first step: a left update subscribes to its foreign key. The output is
+/// packed, keyed in the right table's format, and goes to a `Send`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Subscribe {
+    /// What picks the foreign key out of a left row.
     pub by: Selector,
+    /// Whether a left row without a partner has a result. It is never `Outer`.
     pub join_type: JoinType,
-    /// Private: each left row's foreign key.
+    /// The private store of each left row's foreign key.
     pub store: StoreId,
 }
 
-/// The second step, beside the right table. Inputs: subscriptions, the right table.
-/// The output is packed, keyed in the left table's format, and goes to a `Send`.
+/// A foreign-key join's second step, whose inputs are the subscriptions and the right table. The
+/// output is packed, keyed in the left table's format, and goes to a `Send`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Answer {
+    /// The right table's own store.
     pub right: StoreId,
-    /// Private: who subscribes to each right key.
+    /// The private store of the left rows that subscribe to each right key.
     pub store: StoreId,
 }
 
-/// The last step, beside the left table: joins the answers that are still current.
+/// A foreign-key join's last step, which joins the answers that are still current.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resolve {
+    /// How a left row and its answer become a result.
     pub joiner: Joiner,
+    /// The left table's own store.
     pub left: StoreId,
     /// The [`Subscribe`]'s store.
     pub subscribed: StoreId,
 }
 
+/// The settings of an [`Op::Process`], which runs a guest's processor.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Process {
+    /// The processor, which gets both the rows and the timers.
     pub function: FunctionId,
-    /// Its own, then the tables in `reads`: the order of the binding's `stores`.
+    /// The processor's own stores and then the tables in `reads`, in the binding's order.
     pub stores: Vec<StoreId>,
-    /// Private.
+    /// The private store of the timers that it has set.
     pub timers: StoreId,
-    /// Named ports, besides the main output.
+    /// How many named ports it has, besides the main output.
     pub ports: u32,
+    /// Whether its rows must keep their input's key, so that no repartition follows.
     pub keep_key: bool,
 }

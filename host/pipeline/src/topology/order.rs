@@ -1,4 +1,4 @@
-//! How the topics that a pipeline reads depend on one another.
+//! Describes how the topics that a pipeline reads depend on one another in the order of time.
 
 use std::collections::BTreeSet;
 
@@ -8,28 +8,29 @@ use crate::graph::closure;
 /// How one input takes its place among the others.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct InputOrder {
-    /// Where the pipeline writes the topic itself: the inputs whose records may yet lead to some.
+    /// The inputs whose records may yet lead to records here, if the pipeline writes this topic.
     pub feeders: Vec<TopicId>,
-    /// It is a repartition whose reader feeds it, by repartitions alone.
+    /// Whether this is a repartition topic whose reader feeds it, by repartitions alone.
     pub is_on_cycle: bool,
-    /// How many such its rows have crossed within that cycle, or those that its rows meet.
-    /// No record waits for an input that is deeper than its own.
+    /// How many of a cycle's topics this input's rows, or the rows that they meet, have crossed. No
+    /// record waits for an input that is deeper than its own.
     pub depth: u32,
-    /// Of source records with equal times, that with the lower precedence comes first.
+    /// The rank that breaks ties: of source records with equal times, the lower rank comes first.
     pub precedence: u32,
 }
 
 /// How an operator behind a cycle keeps in step with the rows that have come round it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Delay {
-    /// Each of its inputs whose rows first go through their own partition of a cycle's topic.
+    /// The inputs, by index, whose rows first go through their own partition of a cycle's topic,
+    /// each with that topic.
     pub detours: Vec<(usize, TopicId)>,
-    /// Its stream time does the same.
+    /// Whether the operator's stream time also goes through a cycle's topic first.
     pub has_delayed_time: bool,
 }
 
 impl Topology {
-    /// The stage that reads a topic, leaving global tables aside.
+    /// Finds the stage that reads a topic, leaving global tables aside.
     fn reading_stage(&self, topic: TopicId) -> Option<StageId> {
         let reads = |stage| self.inputs(stage).any(|(_, input)| input == topic);
         self.stages.iter().position(|stage| !stage.global && reads(stage))
@@ -40,13 +41,13 @@ impl Topology {
         self.reading_stage(topic).is_some_and(|stage| self.stages[stage].is_ordered)
     }
 
-    /// The topics that feed any of `topics`, directly or not.
+    /// Returns the topics that feed any of `topics`, directly or not.
     pub fn upstream_of(&self, topics: impl Iterator<Item = TopicId>) -> BTreeSet<TopicId> {
         let feeders = |topic: TopicId| self.input_order[topic].feeders.clone();
         closure(topics.flat_map(feeders), feeders)
     }
 
-    /// `topics`, and every input for which their records may have to wait.
+    /// Returns `topics`, and every input for which their records may have to wait.
     pub fn awaited_by(&self, topics: impl Iterator<Item = TopicId>) -> BTreeSet<TopicId> {
         let inputs = |stage: StageId| self.inputs(&self.stages[stage]).map(|(_, topic)| topic);
         let stages = closure(topics.filter_map(|topic| self.reading_stage(topic)), |stage| {

@@ -1,4 +1,5 @@
-//! Which state must agree on where its keys lie, and the partitioners that may place them.
+//! Finds the stores that must agree on where their keys lie, and the partitioners that may place
+//! them.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,26 +14,29 @@ use crate::graph::DisjointSets;
 /// Index into [`Topology::key_groups`].
 pub type KeyGroupId = usize;
 
-/// Stores that meet by key, and the inputs that bring them their keys.
+/// A set of stores that meet by key, with the inputs that bring them their keys.
 #[derive(Clone, Debug, PartialEq)]
 pub struct KeyGroup {
+    /// The stage in which the stores meet.
     pub stage: StageId,
+    /// The format of the keys, whose bytes a partitioner hashes.
     pub key_format: Format,
-    /// What the file says. Among the built-in ones that is only a preference.
+    /// The partitioner that the file names. Among the built-in ones it is only a preference.
     pub partitioner: Partitioner,
+    /// The stores that must have each key in the same partition.
     pub stores: Vec<StoreId>,
     /// The user's topics whose keys come as their producers placed them.
     pub sources: Vec<TopicId>,
-    /// The topics in which weir has placed them.
+    /// The internal topics whose keys weir has placed.
     pub repartitions: Vec<TopicId>,
 }
 
-/// What an operator has to do with keys' places.
+/// What an operator needs of its keys' partitions and spelling.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Keying {
-    /// That of its input's keys, or for a `Send` that of its reader.
+    /// The key group of the operator's input, or for a `Send` that of the topic's reader.
     pub group: Option<KeyGroupId>,
-    /// It goes by JSON keys that are still spelled as their producer wrote them.
+    /// Whether the operator goes by JSON keys that are still spelled as their producer wrote them.
     pub needs_canonical: bool,
 }
 
@@ -42,13 +46,16 @@ pub struct Keying {
 #[serde(transparent)]
 pub struct Candidates(pub u8);
 
-/// A partitioner's place here is its bit, which is stored. A function has the next.
+/// The built-in partitioners. An index here is a bit of [`Candidates`], which is stored. A function
+/// has the next bit.
 const BUILT_IN: [Partitioner; 3] = [Partitioner::Murmur2, Partitioner::Crc32, Partitioner::Fnv1a];
 
 impl Candidates {
+    /// The empty set, under which keys lie wherever their producers chose.
     pub const NONE: Self = Self(0);
     const BUILT_IN: Self = Self(0b111);
 
+    /// Makes the set of one partitioner, or the empty set for [`Partitioner::None`].
     pub fn of(partitioner: Partitioner) -> Self {
         Self(match partitioner {
             Partitioner::Murmur2 => 1,
@@ -59,14 +66,17 @@ impl Candidates {
         })
     }
 
+    /// Whether no partitioner is left.
     pub fn is_empty(self) -> bool {
         self == Self::NONE
     }
 
+    /// Returns the partitioners that are in both sets.
     pub fn and(self, other: Self) -> Self {
         Self(self.0 & other.0)
     }
 
+    /// Returns the partitioners that are in either set.
     pub fn or(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
@@ -78,7 +88,7 @@ impl KeyGroup {
         Self { stage, key_format, partitioner: Partitioner::Murmur2, stores, sources, repartitions }
     }
 
-    /// All that may place its keys, before any is known.
+    /// Returns every partitioner that may place the group's keys, before any key is known.
     pub fn allowed(&self) -> Candidates {
         match self.partitioner {
             Partitioner::Function(_) | Partitioner::None => Candidates::of(self.partitioner),
@@ -86,14 +96,14 @@ impl KeyGroup {
         }
     }
 
-    /// The one that the file names comes first.
+    /// Lists the partitioners in `candidates`, starting with the one that the file names.
     pub fn partitioners(&self, candidates: Candidates) -> impl Iterator<Item = Partitioner> {
         let stated = self.partitioner;
         let all = [stated].into_iter().chain(BUILT_IN.into_iter().filter(move |&it| it != stated));
         all.filter(move |&it| !candidates.and(Candidates::of(it)).is_empty())
     }
 
-    /// The first of `candidates`, alone.
+    /// Narrows `candidates` to the first of its [`Self::partitioners`].
     pub fn choose(&self, candidates: Candidates) -> Candidates {
         self.partitioners(candidates).next().map_or(Candidates::NONE, Candidates::of)
     }
@@ -112,7 +122,7 @@ impl Op {
 }
 
 impl Topology {
-    /// By operator: the stores that it reads or writes under its input's keys.
+    /// Lists for each operator the stores that it reads or writes under its input's keys.
     fn keyed_stores(&self) -> Vec<BTreeSet<StoreId>> {
         let read = |operator: &Operator| BTreeSet::from_iter(operator.op.stores_read());
         let mut keyed: Vec<_> = self.operators.iter().map(read).collect();
@@ -130,7 +140,7 @@ impl Topology {
         self.stores[store].changelog.is_some()
     }
 
-    /// Where the operator is a `Receive`: the `Send` that it directly follows.
+    /// Returns the `Send` that the operator directly follows, if the operator is a `Receive`.
     fn send_before(&self, id: OperatorId) -> Option<&Send> {
         match (&self.operators[id].op, &self.operators[id.checked_sub(1)?].op) {
             (Op::Receive { .. }, Op::Send(send)) => Some(send),
@@ -138,7 +148,7 @@ impl Topology {
         }
     }
 
-    /// Call once the stages are settled.
+    /// Fills in `key_groups` and `keying`. Call it once the stages are settled.
     pub(crate) fn group_keys(&mut self) {
         let stores = self.keyed_stores();
         let stage_of = self.stage_of_operators();
@@ -173,8 +183,8 @@ impl Topology {
         self.keying = keying;
     }
 
-    /// The operators whose input must lie where its keys belong, each with the set of those that
-    /// it must agree with.
+    /// Lists the operators whose input must lie where its keys belong. Operators that must agree
+    /// with one another have the same number beside them.
     fn placed_together(&self, stores: &[BTreeSet<StoreId>]) -> Vec<(OperatorId, usize)> {
         let operators = &self.operators;
         let mut is_placed = vec![false; stores.len()];
@@ -195,7 +205,8 @@ impl Topology {
         (0..stores.len()).filter(|&id| is_placed[id]).map(|id| (id, sets.root(id))).collect()
     }
 
-    /// A key keeps its producer's spelling until something goes by it, so that a copy is exact.
+    /// Sets [`Keying::needs_canonical`]. A key keeps its producer's spelling until an operator goes
+    /// by the key, so that a copy is exact.
     fn mark_spellings(&self, stores: &[BTreeSet<StoreId>], keying: &mut [Keying]) {
         let mut is_as_written = vec![false; stores.len()];
         for (id, operator) in self.operators.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! Where an operator's rows can go.
+//! Works out where an operator's rows can go.
 
 use super::{Op, OperatorId, StoreId, TopicId, Topology};
 
@@ -8,10 +8,13 @@ pub const MAX_COPIES: usize = 1_000_000;
 /// A table that is nothing but a copy of a user's topic.
 #[derive(Clone, Copy, Debug)]
 pub struct Mirror {
+    /// The store that holds the table.
     pub store: StoreId,
+    /// The operator that reads the topic.
     pub source: OperatorId,
+    /// The user's topic that is copied.
     pub topic: TopicId,
-    /// A task's rows may have come from any of the topic's partitions.
+    /// Whether a task's rows may have come from any of the topic's partitions.
     pub is_gathered: bool,
 }
 
@@ -35,7 +38,7 @@ impl Topology {
         self.operators.iter().zip(reached).any(|(it, is_reached)| is_reached && it.node == node)
     }
 
-    /// By operator: whether rows of those that are `chosen` get there.
+    /// Tells for each operator whether it gets rows of the operators that are `chosen`.
     fn reach(&self, chosen: impl Fn(OperatorId) -> bool, by_lookups: bool) -> Vec<bool> {
         let mut readers = vec![Vec::new(); self.operators.len()];
         let mut topic_readers = vec![Vec::new(); self.topics.len()];
@@ -60,7 +63,7 @@ impl Topology {
         reached
     }
 
-    /// Global tables are left out.
+    /// Lists the tables that only copy a topic, leaving global tables out.
     pub fn mirrors(&self) -> impl Iterator<Item = Mirror> {
         self.operators.iter().filter_map(|operator| {
             let Op::Materialize(table) = &operator.op else { return None };
@@ -72,7 +75,7 @@ impl Topology {
         })
     }
 
-    /// The first operator that gets every record more than [`MAX_COPIES`] times.
+    /// Finds the first operator that gets every record more than [`MAX_COPIES`] times.
     pub(crate) fn flooded(&self) -> Option<OperatorId> {
         let mut copies: Vec<usize> = Vec::new();
         for (id, operator) in self.operators.iter().enumerate() {

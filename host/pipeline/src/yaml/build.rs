@@ -9,9 +9,10 @@ use super::{Entry, Kind, Value, hints};
 use crate::diagnostic::{Report, Span};
 
 const MAX_DEPTH: usize = 64;
-/// Of the document with every alias written out: its text, and `VALUE_WEIGHT` for each value.
+/// The most that a document may weigh with every alias written out: its text, and `VALUE_WEIGHT`
+/// for each value.
 const MAX_WEIGHT: usize = 8 << 20;
-/// So there are at most about 100,000 values, which bounds the work of all later steps.
+/// The weight of one value. It allows about 100,000 values, which bounds all later work.
 const VALUE_WEIGHT: usize = 80;
 
 pub(crate) fn parse(text: &str, report: &Report) -> Option<Value> {
@@ -210,7 +211,8 @@ impl<'a> Builder<'a> {
         Some(Kind::Map(inherited.into()))
     }
 
-    /// YAML reads `{ hosts: a,b }` as two keys, the second without a value.
+    /// Refuses a key without a colon. YAML reads `{ hosts: a,b }` as two keys, the second without a
+    /// value.
     fn require_colon(&self, key: Span) -> Option<()> {
         if self.text.get(key.end..).is_none_or(|after| after.trim_start().starts_with(':')) {
             return Some(());

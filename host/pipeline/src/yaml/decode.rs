@@ -5,9 +5,10 @@ use encoding_rs::{DecoderResult, UTF_8};
 
 use crate::diagnostic::{Report, Span};
 
+/// The largest pipeline or test file that is read.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 
-/// After a mistake, the text is what came before it.
+/// Decodes a file. After a mistake, it returns the text that came before the mistake.
 pub(crate) fn decode(bytes: &[u8], report: &Report) -> String {
     if bytes.len() > MAX_FILE_BYTES {
         let help = "a YAML file may have at most 1 MiB; is this the right file?";

@@ -1,4 +1,4 @@
-//! The likely causes of mistakes that YAML's own errors do not name.
+//! Names the likely causes of mistakes that YAML's own errors do not explain.
 
 use granit_parser::ScanError;
 
@@ -33,8 +33,8 @@ pub(super) fn syntax_error(text: &str, error: &ScanError, report: &Report) {
     report.add(Span { start, end: start + 1 }, message, help);
 }
 
-/// For a file that has mistakes: reports the first character that only looks like the space which
-/// YAML needs there. Text copied from a web page often has them.
+/// Reports the first character that only looks like the space which YAML needs there. Text copied
+/// from a web page often has them. Call it only for a file that has mistakes.
 pub(crate) fn invisible_characters(text: &str, report: &Report) {
     let suspect = text.match_indices(INVISIBLE).find(|(start, _)| {
         let before = text[..*start].trim_end_matches(' ');

@@ -1,4 +1,4 @@
-//! YAML as a tree whose every value knows its place in the file.
+//! Reads YAML into a tree whose every value knows its position in the file, and writes it back.
 
 mod build;
 mod decode;
@@ -15,13 +15,14 @@ pub(crate) use write::{document, line};
 
 use crate::diagnostic::Span;
 
-/// Cheap to clone: aliases share their anchor's children.
+/// A YAML value and its position. It is cheap to clone: aliases share their anchor's children.
 #[derive(Clone)]
 pub(crate) struct Value {
     pub span: Span,
     pub kind: Kind,
 }
 
+/// The three forms of a YAML value.
 #[derive(Clone)]
 pub(crate) enum Kind {
     /// Only a plain (unquoted) scalar can be null, a number or a boolean.
@@ -30,7 +31,7 @@ pub(crate) enum Kind {
         plain: bool,
     },
     List(Rc<[Value]>),
-    /// With distinct keys, and with `<<` merged in.
+    /// A mapping with distinct keys, and with `<<` merged in.
     Map(Rc<[Entry]>),
 }
 
@@ -42,7 +43,7 @@ pub(crate) struct Entry {
 }
 
 impl Value {
-    /// Empty unless it is a mapping.
+    /// Returns a mapping's entries, or none for any other value.
     pub fn entries(&self) -> &[Entry] {
         match &self.kind {
             Kind::Map(entries) => entries,

@@ -2,7 +2,8 @@
 
 use super::{Entry, Kind, Value};
 
-/// In block style, since `${..}` can be plain only there, and quotes would make a number text.
+/// Writes entries in block style, since `${..}` can be plain only there, and quotes would make a
+/// number text.
 pub(crate) fn document<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> String {
     let mut out = String::new();
     entries.into_iter().for_each(|entry| write_entry(&mut out, entry, 0));
@@ -32,7 +33,7 @@ fn write_item(out: &mut String, lead: &str, value: &Value, depth: usize) {
     }
 }
 
-/// On one line, for people to read.
+/// Writes a value on one line, for people to read.
 pub(crate) fn line(value: &Value) -> String {
     match &value.kind {
         _ if value.is_null() => "null".into(),
@@ -47,7 +48,8 @@ pub(crate) fn line(value: &Value) -> String {
     }
 }
 
-/// It was plain where it stood, which may have been inside braces or across lines.
+/// Whether a scalar that was plain, perhaps inside braces or across lines, is so in block style
+/// too.
 fn can_stay_plain(text: &str) -> bool {
     !matches!(text, "-" | "?") && !text.ends_with(':') && !text.contains(needs_escape)
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::node_keys::{COMMON, OPERATIONS};
 
-/// Draft 7, which most editors read.
+/// Builds the JSON Schema of pipeline files, in draft 7, which most editors read.
 pub fn json_schema() -> Value {
     let mut schema = mapping(settings(), &["application", "nodes"]);
     schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
@@ -17,9 +17,10 @@ pub fn json_schema() -> Value {
     schema
 }
 
+/// A key of a mapping, with its description and its value's schema.
 type Property = (&'static str, &'static str, Value);
 
-/// Each key comes with its description. No value is an empty mapping.
+/// Describes a mapping with fixed keys. An absent value counts as an empty mapping.
 fn mapping(keys: impl IntoIterator<Item = Property>, required: &[&str]) -> Value {
     let described = keys.into_iter().map(|(key, description, mut schema)| {
         schema["description"] = json!(description);
@@ -37,7 +38,8 @@ fn by_name(schema: Value) -> Value {
     json!({ "type": ["object", "null"], "additionalProperties": schema })
 }
 
-/// Unlike `anyOf`, this lets an editor report the one form that was meant.
+/// Chooses a schema by the value's type. Unlike `anyOf`, this lets an editor report the one form
+/// that was meant.
 fn when(kind: &str, then: Value, otherwise: Value) -> Value {
     json!({ "if": { "type": kind }, "then": then, "else": otherwise })
 }
@@ -46,7 +48,7 @@ fn one_or_more(schema: Value) -> Value {
     when("array", json!({ "items": schema }), schema)
 }
 
-/// weir reads any scalar as text, and a number or a boolean may come from `${..}`.
+/// Allows any scalar: weir reads each as text, and a number or a boolean may come from `${..}`.
 fn scalar() -> Value {
     json!({ "type": ["string", "number", "boolean"] })
 }
@@ -124,7 +126,7 @@ fn on_error() -> Property {
     ("on_error", "What happens to a record that fails", schema)
 }
 
-/// Each operation allows its own keys.
+/// Describes a node, in which each operation allows its own keys.
 fn node() -> Value {
     let only = |keys: &[&[&str]]| {
         let allowed = keys.concat().into_iter().map(|key| (key.to_owned(), json!(true)));
