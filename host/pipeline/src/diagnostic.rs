@@ -1,4 +1,4 @@
-//! Mistakes in a pipeline file: collecting them, and showing each beside its source.
+//! Collects the mistakes in a pipeline file, and shows each beside its source.
 
 use std::cell::RefCell;
 use std::fmt;
@@ -9,24 +9,26 @@ use serde::Serialize;
 
 use crate::secrets;
 
-/// Beyond this many, a report only says how many more there are.
+/// The most mistakes that a report shows. It only counts the rest.
 const MOST_SHOWN: usize = 20;
 
-/// Byte offsets into the file's text, once it is decoded to UTF-8.
+/// A range of byte offsets into the file's text, once that is decoded to UTF-8.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Span {
     pub start: usize,
     pub end: usize,
 }
 
-/// One mistake.
+/// One mistake in a file, with its position and a way to fix it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Diagnostic {
+    /// The file's path, as the caller gave it.
     pub file: String,
-    /// From 1.
+    /// The line where the mistake starts, counting from 1.
     pub line: usize,
-    /// In characters, from 1.
+    /// The column where the mistake starts, in characters and counting from 1.
     pub column: usize,
+    /// What is wrong.
     pub message: String,
     /// What was expected, or what to try.
     pub help: String,
@@ -41,6 +43,7 @@ pub struct Diagnostics {
 }
 
 impl Diagnostics {
+    /// Lists the mistakes that the report shows, which are at most the first 20.
     pub fn items(&self) -> &[Diagnostic] {
         &self.items
     }
@@ -52,8 +55,9 @@ impl fmt::Debug for Diagnostics {
     }
 }
 
+/// A mistake whose span has not yet been turned into a line and a column.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Mistake {
+struct RawDiagnostic {
     span: Span,
     message: String,
     help: String,
@@ -64,12 +68,12 @@ struct Mistake {
 /// Throughout the crate, `None` from a check means that the reason has been reported here.
 #[derive(Default)]
 pub(crate) struct Report {
-    mistakes: RefCell<Vec<Mistake>>,
+    mistakes: RefCell<Vec<RawDiagnostic>>,
 }
 
 impl Report {
     pub fn add(&self, span: Span, message: impl Into<String>, help: impl Into<String>) {
-        let mistake = Mistake { span, message: message.into(), help: help.into() };
+        let mistake = RawDiagnostic { span, message: message.into(), help: help.into() };
         self.mistakes.borrow_mut().push(mistake);
     }
 
@@ -121,7 +125,7 @@ impl Report {
 }
 
 /// Shows only the line where the mistake starts. `masked` has the same characters per line.
-fn render(mistake: &Mistake, file: &str, text: &str, masked: &str) -> (Diagnostic, String) {
+fn render(mistake: &RawDiagnostic, file: &str, text: &str, masked: &str) -> (Diagnostic, String) {
     let start = text.floor_char_boundary(mistake.span.start);
     let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
     let line = text[..line_start].matches('\n').count() + 1;

@@ -7,15 +7,14 @@ use crate::config::Pipeline;
 use crate::diagnostic::{Diagnostics, Report, Span};
 use crate::environment::{Environment, Substitution};
 use crate::manifest::Manifest;
-use crate::plan::{Ledger, LedgerError};
-use crate::read::{self, Places, Reader};
+use crate::read::{self, Reader, Spans};
 use crate::sections::{self, Sections};
 use crate::summary::Summary;
 use crate::topology::{CodecId, FunctionId, Topology};
 use crate::usage::{self, Usage};
 use crate::{lower, mermaid, secrets, yaml};
 
-/// Holds resolved secrets, so it has no `Debug`.
+/// A checked pipeline together with its file. It holds resolved secrets, so it has no `Debug`.
 #[derive(Clone)]
 pub struct Parsed {
     pipeline: Pipeline,
@@ -24,9 +23,9 @@ pub struct Parsed {
     path: PathBuf,
     text: String,
     sections: Sections,
-    /// Before any ledger gave it stored names.
+    /// The topology as lowering left it, before any ledger gave it stored names.
     lowered: Arc<Topology>,
-    places: Places,
+    spans: Spans,
     usages: Vec<Usage>,
     schema_spans: Vec<Span>,
     substitutions: Vec<Substitution>,
@@ -35,24 +34,31 @@ pub struct Parsed {
 /// A part of the file that something outside this crate has found fault with.
 #[derive(Clone, Copy, Debug)]
 pub enum Place<'a> {
-    /// By index into [`Pipeline::plugins`].
+    /// A plugin's `path`, by the plugin's index in [`Pipeline::plugins`].
     PluginPath(usize),
+    /// A plugin's `settings`, by the plugin's index in [`Pipeline::plugins`].
     PluginSettings(usize),
+    /// The `PLUGIN.FUNCTION` by which a node names this function.
     Function(FunctionId),
+    /// The key of this name in `kafka`.
     KafkaProperty(&'a str),
+    /// The format or schema file that a source or sink states for this codec.
     Schema(CodecId),
 }
 
-/// A mistake for [`Parsed::report`].
+/// A mistake that was found outside this crate, for [`Parsed::report`] to show in the file.
 #[derive(Clone, Debug)]
 pub struct Fault<'a> {
+    /// The part of the file that is at fault.
     pub place: Place<'a>,
+    /// What is wrong. Resolved values in it are redacted before it is shown.
     pub message: String,
+    /// What was expected, or what to try.
     pub help: String,
 }
 
-/// Checks all that can be checked without the plugins. `path` names the file in messages, and
-/// relative paths start from its directory.
+/// Reads a pipeline file, and checks all that can be checked without the plugins. `path` names the
+/// file in messages, and relative paths start from its directory.
 pub fn parse(
     path: &Path,
     bytes: &[u8],
@@ -61,8 +67,8 @@ pub fn parse(
     parse_edited(path, bytes, environment, |tree| tree)
 }
 
-/// The same for a single broker of one's own, at `address`. It replaces the file's `kafka` and
-/// `topics`, which describe another cluster.
+/// Does what [`parse`] does, for a single local broker at `address`. That replaces the file's
+/// `kafka` and `topics`, which describe another cluster.
 pub fn parse_for_broker(
     path: &Path,
     bytes: &[u8],
@@ -102,7 +108,7 @@ fn parse_edited(
         text,
         sections,
         lowered: topology,
-        places: file.places,
+        spans: file.spans,
         usages: lowered.usages,
         schema_spans: lowered.schema_spans,
         substitutions,
@@ -110,31 +116,34 @@ fn parse_edited(
 }
 
 impl Parsed {
+    /// Returns the settings and the topology, with `${..}` resolved.
     pub fn pipeline(&self) -> &Pipeline {
         &self.pipeline
     }
 
-    /// Where relative paths start.
+    /// Returns the file's directory, from which relative paths start.
     pub fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
     }
 
+    /// Returns the description of the pipeline that `weir check` prints.
     pub fn summary(&self) -> &Summary {
         &self.summary
     }
 
-    /// The nodes and topics, in Mermaid.
+    /// Returns the nodes and topics as a Mermaid flowchart.
     pub fn flowchart(&self) -> &str {
         &self.flowchart
     }
 
-    /// The file as a deployment carries it: without comments, plugins' paths and the sections that
-    /// stay local, and with `${..}` unresolved. Layout and anchors make no difference to it.
+    /// Returns the file as a deployment carries it: without comments, plugins' paths and the
+    /// sections that stay local, and with `${..}` unresolved. Layout and anchors make no difference
+    /// to it.
     pub fn shipped(&self) -> &str {
         &self.sections.shipped
     }
 
-    /// What another file's [`Self::shipped`] gave, with this file's directory and local sections.
+    /// Parses another file's [`Self::shipped`] text, with this file's directory and local sections.
     pub fn parse_shipped(
         &self,
         shipped: &str,
@@ -144,21 +153,23 @@ impl Parsed {
         parse(&self.path.with_file_name("(deployed file)"), text.as_bytes(), environment)
     }
 
-    /// The same pipeline under a deployment's stored names. Ids and bindings stay as they are.
-    pub fn with_ledger(&self, ledger: &Ledger) -> Result<Self, LedgerError> {
-        let topology = Arc::new(ledger.apply(&self.pipeline.application, &self.lowered)?);
-        let mut named = self.clone();
-        named.pipeline.topology = topology;
-        Ok(named)
+    /// Copies the pipeline with another topology to run. [`Self::lowered`] stays as it is.
+    pub(crate) fn with_topology(&self, topology: Topology) -> Self {
+        let mut copy = self.clone();
+        copy.pipeline.topology = Arc::new(topology);
+        copy
     }
 
+    /// Returns the topology as lowering left it, without a deployment's stored names.
     pub(crate) fn lowered(&self) -> &Topology {
         &self.lowered
     }
 
-    /// Tells plans what the schema files say, since this crate does not read them. By
-    /// [`CodecId`], a text that differs between files that may show one record as different JSON.
-    /// It is empty where records are shown as they were written. Ledgers hold its digest.
+    /// Tells plans what the schema files say, since this crate does not read them.
+    ///
+    /// `shapes` has a text for each [`CodecId`], which differs between files that may show one
+    /// record as different JSON. The text is empty where records are shown as they were written.
+    /// Ledgers hold its digest.
     pub fn set_shapes(&mut self, shapes: Vec<String>) {
         for topology in [&mut self.lowered, &mut self.pipeline.topology] {
             for (codec, shape) in Arc::make_mut(topology).codecs.iter_mut().zip(&shapes) {
@@ -188,14 +199,12 @@ impl Parsed {
         let report = Report::default();
         for Fault { place, message, help } in faults {
             let span = match place {
-                Place::PluginPath(plugin) => self.places.plugins.get(plugin).map(|p| p.path),
-                Place::PluginSettings(plugin) => {
-                    self.places.plugins.get(plugin).map(|p| p.settings)
-                }
+                Place::PluginPath(plugin) => self.spans.plugins.get(plugin).map(|p| p.path),
+                Place::PluginSettings(plugin) => self.spans.plugins.get(plugin).map(|p| p.settings),
                 Place::Function(function) => self.usages.get(function).map(|usage| usage.span),
                 Place::Schema(codec) => self.schema_spans.get(codec).copied(),
                 Place::KafkaProperty(name) => {
-                    self.places.kafka.iter().find(|p| p.0 == name).map(|p| p.1)
+                    self.spans.kafka.iter().find(|p| p.0 == name).map(|p| p.1)
                 }
             };
             let redact = |text| secrets::redact(text, &self.substitutions);

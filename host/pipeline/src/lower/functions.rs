@@ -1,9 +1,10 @@
-//! Guest functions, selectors and partitioners, with the bindings that `wit/plugin.wit` documents.
+//! Adds guest functions, selectors and partitioners, with the bindings that `wit/plugin.wit`
+//! documents.
 
 use serde_json::{Value as Json, json};
 
 use super::Lowering;
-use super::keys::Key;
+use super::keys::KeyType;
 use crate::spec::{FunctionName, Partitioning, Selection};
 use crate::topology::{Format, Function, FunctionId, Partitioner, Selector, Shape};
 use crate::usage::Usage;
@@ -43,7 +44,7 @@ impl Lowering<'_> {
             node: self.node.name.clone(),
             binding,
         });
-        self.usages.push(Usage { span: name.span, kinds, needs: Vec::new() });
+        self.usages.push(Usage { span: name.span, kinds, requirements: Vec::new() });
         self.usages.len() - 1
     }
 
@@ -81,11 +82,12 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn partitioner_of(&mut self, key: Key) -> Partitioner {
+    pub(super) fn partitioner_of(&mut self, key: KeyType) -> Partitioner {
         self.partitioner(self.keys.partitioning(key), self.keys.format(key))
     }
 
-    /// One function serves every use, so that equal partitioners compare equal.
+    /// Lowers a partitioner. One function serves every use, so that equal partitioners compare
+    /// equal.
     pub(super) fn partitioner(&mut self, partitioning: &Partitioning, key: Format) -> Partitioner {
         let name = match partitioning {
             Partitioning::Builtin(_, partitioner) => return *partitioner,

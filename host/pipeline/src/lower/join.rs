@@ -1,4 +1,4 @@
-//! `join`. The two inputs decide its kind.
+//! Lowers `join`, whose two inputs decide its kind.
 
 use super::functions::row;
 use super::{Flow, Lowering};
@@ -8,7 +8,7 @@ use crate::topology::{
     Answer, Format, JoinType, Joiner, LookupJoin, Op, Resolve, Shape, StoreId, StoreKind,
     StreamJoin, Subscribe, TableJoin,
 };
-use crate::usage::Need;
+use crate::usage::Requirement;
 
 impl Lowering<'_> {
     pub(super) fn join(&mut self, join: &Join) -> Option<Flow> {
@@ -60,17 +60,17 @@ impl Lowering<'_> {
         })
     }
 
-    /// Also gives the result's shape.
+    /// Makes the join's [`Joiner`], and returns it with the result's shape.
     fn joiner(&mut self, join: &Join, left: &Flow, right: &Flow) -> (Joiner, Shape) {
         let shape = Shape { value: self.node.result_format(), ..left.shape };
         let join_type = join.join_type.value;
         let function = join.using.as_ref().map(|name| {
             let inputs = [row(left.shape), row(right.shape)];
             let function = self.function(name, &["joiner"], &inputs, row(shape));
-            self.usages[function].needs = match join_type {
+            self.usages[function].requirements = match join_type {
                 JoinType::Inner => vec![],
-                JoinType::Left => vec![Need::OptionalRight],
-                JoinType::Outer => vec![Need::OptionalLeft, Need::OptionalRight],
+                JoinType::Left => vec![Requirement::OptionalRight],
+                JoinType::Outer => vec![Requirement::OptionalLeft, Requirement::OptionalRight],
             };
             function
         });

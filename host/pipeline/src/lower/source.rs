@@ -1,12 +1,12 @@
-//! `stream`, `table` and `global`.
+//! Lowers the sources: `stream`, `table` and `global`.
 
 use super::functions::row;
 use super::{Flow, Lowering};
-use crate::spec::{self, Node, SourceKind, StatedFormat, TimestampRule, TopicName};
+use crate::spec::{Node, SourceKind, SourceNode, StatedFormat, TimestampRule, TopicName};
 use crate::topology::{Op, Shape, Source, TimeUnit, Timestamp};
 
 impl Lowering<'_> {
-    pub(super) fn source(&mut self, source: &spec::Source) -> Option<Flow> {
+    pub(super) fn source(&mut self, source: &SourceNode) -> Option<Flow> {
         let key = self.key_format();
         let value = self.node.result_format();
         let shape = Shape { table: false, key, value, window: None, coalesce: false };
@@ -42,7 +42,7 @@ impl Lowering<'_> {
     fn read_topic(
         &mut self,
         role: &str,
-        source: &spec::Source,
+        source: &SourceNode,
         name: &TopicName,
         shape: Shape,
     ) -> Option<Flow> {
@@ -75,17 +75,17 @@ impl Lowering<'_> {
         Some(flow)
     }
 
-    /// A task reads a topic once, however many nodes name it.
+    /// Checks that two nodes read a topic alike, since a task reads it once for both.
     fn require_same_reading(
         &self,
         first: &Flow,
-        ours: &spec::Source,
+        ours: &SourceNode,
         name: &TopicName,
         shape: Shape,
     ) -> Option<()> {
         let other = self.spec(first.owner)?;
         let theirs = other.source()?;
-        let rule = |source: &spec::Source| {
+        let rule = |source: &SourceNode| {
             let parts = |r: &TimestampRule| {
                 (r.selection.written(), r.unit.unwrap_or(TimeUnit::Milliseconds), r.format.clone())
             };
@@ -112,7 +112,7 @@ impl Lowering<'_> {
     }
 }
 
-/// All that decides a reader's schema.
+/// Returns all that decides a reader's schema.
 fn reader(format: &Option<StatedFormat>) -> Option<(&String, &[String], Option<&String>)> {
     let settings = &format.as_ref()?.settings;
     Some((settings.file.as_ref()?, &settings.references, settings.message.as_ref()))

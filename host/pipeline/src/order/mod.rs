@@ -5,11 +5,12 @@ mod cycles;
 use std::collections::BTreeSet;
 
 use self::cycles::Depths;
+use crate::graph::closure;
 use crate::topology::{Fold, Op, OperatorId, StageId, StoreKind, TopicId, TopicRole, Topology};
 
-/// Call once stages and topics are settled.
+/// Fills in all that the topology says about order. Call it once stages and topics are settled.
 pub(crate) fn settle(topology: &mut Topology) {
-    let graph = Graph::new(topology);
+    let graph = StageGraph::new(topology);
     let mut depths = graph.depths();
     let ordered = graph.ordered_stages();
     graph.find_feeders(&mut depths);
@@ -33,17 +34,17 @@ pub(crate) fn settle(topology: &mut Topology) {
 }
 
 /// How rows move between a topology's stages. Global tables have no part in it.
-struct Graph<'a> {
+struct StageGraph<'a> {
     topology: &'a Topology,
-    /// By operator.
+    /// Each operator's stage.
     stage_of: Vec<StageId>,
-    /// By topic.
+    /// The operator that reads each topic, if any does.
     readers: Vec<Option<OperatorId>>,
-    /// By topic, if the pipeline reads it.
+    /// The operators that write each topic. A topic that the pipeline does not read has none here.
     writers: Vec<Vec<OperatorId>>,
 }
 
-impl<'a> Graph<'a> {
+impl<'a> StageGraph<'a> {
     fn new(topology: &'a Topology) -> Self {
         let stages = || topology.stages.iter().filter(|stage| !stage.global);
         let mut readers = vec![None; topology.topics.len()];
@@ -159,7 +160,8 @@ impl<'a> Graph<'a> {
         }
     }
 
-    /// By stage. One that writes for an ordered stage must keep the order too.
+    /// Tells for each stage whether it must keep the order of time, which it also must if it writes
+    /// for an ordered stage.
     fn ordered_stages(&self) -> Vec<bool> {
         let stages = &self.topology.stages;
         let sees_order = |&id: &StageId| {
@@ -171,7 +173,7 @@ impl<'a> Graph<'a> {
         (0..stages.len()).map(|stage| ordered.contains(&stage)).collect()
     }
 
-    /// By operator: whether it, or one downstream over any repartitions, is `wanted`.
+    /// Tells for each operator whether it, or one downstream over any repartitions, is `wanted`.
     fn leads_to(&self, wanted: impl Fn(OperatorId) -> bool) -> Vec<bool> {
         let mut leads = vec![false; self.topology.operators.len()];
         for id in (0..leads.len()).rev() {
@@ -183,8 +185,8 @@ impl<'a> Graph<'a> {
         leads
     }
 
-    /// By operator: whether it leads to final results of windows that closed elsewhere, and
-    /// something can tell at which moment those come.
+    /// Tells for each operator whether it leads to final results of windows that closed elsewhere,
+    /// where something can tell at which moment those results come.
     fn timely_closings(&self) -> Vec<bool> {
         let operators = &self.topology.operators;
         let mut is_watched = vec![false; operators.len()];
@@ -199,7 +201,8 @@ impl<'a> Graph<'a> {
         })
     }
 
-    /// The topics that are read. At equal times, a table's update comes before what looks it up.
+    /// Ranks the topics that are read. At equal times, a table's update comes before what looks it
+    /// up.
     fn precedence(&self) -> Vec<TopicId> {
         let operators = &self.topology.operators;
         let stores = &self.topology.stores;
@@ -218,19 +221,4 @@ impl<'a> Graph<'a> {
         read.sort_by_key(|&(id, _)| (!is_looked_up[id], !of_tables.contains(&id), id));
         read.into_iter().map(|(_, topic)| topic).collect()
     }
-}
-
-/// `starts`, and all that `next` leads to from there.
-pub(crate) fn closure(
-    starts: impl IntoIterator<Item = usize>,
-    next: impl Fn(usize) -> Vec<usize>,
-) -> BTreeSet<usize> {
-    let mut reached = BTreeSet::new();
-    let mut pending = Vec::from_iter(starts);
-    while let Some(item) = pending.pop() {
-        if reached.insert(item) {
-            pending.extend(next(item));
-        }
-    }
-    reached
 }

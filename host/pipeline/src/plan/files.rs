@@ -7,15 +7,17 @@ use crate::diagnostic::Report;
 use crate::secrets;
 use crate::yaml::{self, Entry, Kind};
 
-/// Values on one line, by their paths, such as `window.grace`.
-pub(super) type Keys = BTreeMap<String, String>;
+/// Values written on one line, by their keys' paths, such as `window.grace`.
+pub(super) type FlatKeys = BTreeMap<String, String>;
 
+/// A shipped file, flattened so that it can be compared key by key.
 #[derive(Default)]
 pub(super) struct Outline {
-    /// All but the nodes.
-    pub settings: Keys,
-    /// In the file's order, without `was`.
-    pub nodes: Vec<(String, Keys)>,
+    /// Every key outside `nodes`.
+    pub settings: FlatKeys,
+    /// Each node's name and keys, in the file's order and without `was`.
+    pub nodes: Vec<(String, FlatKeys)>,
+    /// The old name of each node that says `was`.
     pub was: BTreeMap<String, String>,
 }
 
@@ -42,7 +44,7 @@ impl Outline {
     }
 
     fn add_node(&mut self, node: &Entry) {
-        let mut keys = Keys::new();
+        let mut keys = FlatKeys::new();
         for entry in node.value.entries() {
             match (&*entry.key, &entry.value.kind) {
                 ("was", Kind::Scalar { text, .. }) => {
@@ -54,7 +56,7 @@ impl Outline {
         self.nodes.push((node.key.to_string(), keys));
     }
 
-    pub fn node(&self, name: &str) -> Option<&Keys> {
+    pub fn node(&self, name: &str) -> Option<&FlatKeys> {
         self.nodes.iter().find(|node| node.0 == name).map(|node| &node.1)
     }
 
@@ -64,7 +66,7 @@ impl Outline {
     }
 }
 
-fn flatten(prefix: &str, entry: &Entry, keys: &mut Keys) {
+fn flatten(prefix: &str, entry: &Entry, keys: &mut FlatKeys) {
     let path = format!("{prefix}{}", entry.key);
     match entry.value.entries() {
         [] => drop(keys.insert(path, yaml::line(&entry.value))),
@@ -72,18 +74,19 @@ fn flatten(prefix: &str, entry: &Entry, keys: &mut Keys) {
     }
 }
 
-pub(super) fn edits(old: &Keys, new: &Keys) -> Vec<Edit> {
+pub(super) fn edits(old: &FlatKeys, new: &FlatKeys) -> Vec<Edit> {
     let changed = BTreeSet::from_iter(old.keys().chain(new.keys()))
         .into_iter()
         .filter(|&key| old.get(key) != new.get(key));
     let edit = |key: &String| {
-        let shown = |keys: &Keys| keys.get(key).map(|value| masked(key, value));
+        let shown = |keys: &FlatKeys| keys.get(key).map(|value| masked(key, value));
         Edit { key: key.clone(), from: shown(old), to: shown(new) }
     };
     changed.map(edit).collect()
 }
 
-/// A plan ends up in the logs of whatever deploys, and a setting may be a password written out.
+/// Hides a secret value. A plan ends up in the logs of whatever deploys, and a setting may be a
+/// password written out.
 fn masked(key: &str, value: &str) -> String {
     let lead = format!("{}: ", key.replace([':', '\n', '{'], "_"));
     secrets::mask(&format!("{lead}{value}")).split_off(lead.len())

@@ -1,29 +1,38 @@
-//! What a deployment remembers of those before it: under which names its state is stored, and
-//! what that state means. No name is ever given out twice, so new state never meets old rows.
+//! The ledger is what a deployment remembers of those before it: under which names its state is
+//! stored, and what that state means. No name is ever given out twice, so new state never meets old
+//! rows.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use super::difference::Aspect;
 use super::meaning::{self, Meaning};
+use super::migration;
 use crate::Parsed;
 use crate::topology::{Op, TopicRole, Topology};
 
-const FORMAT: u32 = 1;
+/// The format that this version writes. `migration` reads the one before it.
+const FORMAT: u32 = 2;
 
+/// A deployment's record of its stored names, and of what the state under each means.
+///
+/// It is stored as JSON. Reading migrates an older format, and refuses a newer one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(try_from = "StoredLedger")]
 pub struct Ledger {
-    format: Format,
+    format: Version,
     pub(super) deployment: u64,
-    /// Each function's component, by digest.
+    /// The digest of each function's component, by `PLUGIN.FUNCTION`.
     pub(super) functions: BTreeMap<String, String>,
+    /// The names that each node has had before, so that a rollback finds its state.
     pub(super) former_names: BTreeMap<String, BTreeSet<String>>,
-    /// By label.
+    /// The stores, by their labels.
     pub(super) stores: BTreeMap<String, StoreRecord>,
-    /// By the name that lowering gives, without the application's.
+    /// The repartition topics, by the names that lowering gives, without the application's.
     pub(super) topics: BTreeMap<String, TopicRecord>,
-    /// Stored operator keys, by those that lowering gives.
+    /// The key that each operator's clock is stored under, by the key that lowering gives.
     pub(super) clocks: BTreeMap<String, String>,
     /// Digests of the names of the topics that tasks read.
     pub(super) sources: BTreeSet<String>,
@@ -31,77 +40,132 @@ pub struct Ledger {
     pub(super) taken: BTreeSet<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+/// What the ledger remembers of one store.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct StoreRecord {
+    /// The name that its rows are stored under.
     pub name: String,
     pub meaning: Meaning,
-    /// A copy of a topic on each instance, which can always be made again.
+    /// Whether it is a copy of a topic on each instance, which can always be made again.
     pub is_global: bool,
     /// The stored key of its writer, if that operator's clock describes this store.
     pub clock: Option<String>,
-    /// That of new values, if a guest gives them one.
+    /// The state version of new values, if a guest gives them one.
     pub version: Option<u32>,
-    /// Migration is lazy, so a value may still have any version that the store ever had.
+    /// Every state version that the store has had. Migration is lazy, so a value may have any.
     pub versions: BTreeSet<u32>,
     /// The deployment in which it began to read its topic from the start, or 0.
     pub filled_in: u64,
 }
 
+/// What the ledger remembers of one repartition topic.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct TopicRecord {
-    /// Without the application's name.
+    /// The topic's stored name, without the application's.
     pub name: String,
     /// A digest of how its records are written and placed.
     pub layout: String,
-    /// Digests of all the operators that lead to it, and of all that follow it.
+    /// A digest of all the operators that lead to the topic.
     pub upstream: String,
+    /// A digest of all the operators that follow the topic.
     pub downstream: String,
-    /// It may hold records that other operators than today's led to.
+    /// Whether it may hold records that came from other operators than the present ones.
     pub is_mixed: bool,
     /// The nodes behind it that have state or a sink.
     pub feeds: BTreeSet<String>,
 }
 
-/// Deserializes only from the number that this version writes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "u32", into = "u32")]
-struct Format;
+/// A ledger of any format that this version reads, before its stores are migrated.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StoredLedger {
+    /// It is written first, so a newer format is refused before its fields can be misread.
+    format: Option<Version>,
+    deployment: u64,
+    functions: BTreeMap<String, String>,
+    former_names: BTreeMap<String, BTreeSet<String>>,
+    stores: BTreeMap<String, Value>,
+    topics: BTreeMap<String, TopicRecord>,
+    clocks: BTreeMap<String, String>,
+    sources: BTreeSet<String>,
+    taken: BTreeSet<String>,
+}
 
-impl From<Format> for u32 {
-    fn from(_: Format) -> Self {
-        FORMAT
+impl TryFrom<StoredLedger> for Ledger {
+    type Error = String;
+
+    fn try_from(stored: StoredLedger) -> Result<Self, String> {
+        let read = |mut record: Value| {
+            if matches!(stored.format, None | Some(Version(1))) {
+                migration::upgrade_store(&mut record)?;
+            }
+            serde_json::from_value(record)
+        };
+        let stores = stored.stores.into_iter().map(|(label, record)| match read(record) {
+            Ok(record) => Ok((label, record)),
+            Err(error) => Err(format!("the ledger's record of `{label}` is damaged: {error}")),
+        });
+        Ok(Self {
+            format: Version::default(),
+            deployment: stored.deployment,
+            functions: stored.functions,
+            former_names: stored.former_names,
+            stores: stores.collect::<Result<_, _>>()?,
+            topics: stored.topics,
+            clocks: stored.clocks,
+            sources: stored.sources,
+            taken: stored.taken,
+        })
     }
 }
 
-impl TryFrom<u32> for Format {
+/// The number of a ledger format that this version reads. The default is the one that it writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "u32")]
+struct Version(u32);
+
+impl Default for Version {
+    fn default() -> Self {
+        Self(FORMAT)
+    }
+}
+
+impl TryFrom<u32> for Version {
     type Error = String;
 
     fn try_from(format: u32) -> Result<Self, String> {
-        (format == FORMAT).then_some(Self).ok_or_else(|| {
+        (1..=FORMAT).contains(&format).then_some(Self(format)).ok_or_else(|| {
             format!(
-                "the deployment's ledger has format {format}, but this weir reads only format \
-                 {FORMAT}; run a newer weir"
+                "the deployment's ledger has format {format}, but this weir reads only up to \
+                 format {FORMAT}; run a newer weir"
             )
         })
     }
 }
 
-/// The pipeline is not the one that the ledger was made for.
+/// The reason why a pipeline is not the one that a ledger was made for.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum LedgerError {
+    /// The ledger has no record of the store or topic with this label.
     #[error("the deployment has no record of `{0}`; was it made by another version of weir?")]
     Unknown(String),
+    /// A store's rows mean something else than the ledger says.
     #[error(
         "the {aspect} of `{store}` is not the one that was deployed, so its state would be \
          misread; does a `${{..}}` have another value here?"
     )]
-    Differs { store: String, aspect: &'static str },
+    Differs {
+        /// The store's label.
+        store: String,
+        /// The first property that differs.
+        aspect: Aspect,
+    },
 }
 
 impl Ledger {
+    /// Returns the number of the deployment that the ledger belongs to.
     pub fn deployment(&self) -> u64 {
         self.deployment
     }
@@ -122,17 +186,13 @@ impl Ledger {
         }
     }
 
-    /// With only what is never forgotten.
+    /// Starts the next deployment's ledger, with only the names that were ever taken.
     pub(super) fn successor(&self, deployment: u64) -> Self {
         Self { deployment, taken: self.taken.clone(), ..Self::default() }
     }
 
-    /// `topology`, as lowering left it, under this deployment's stored names.
-    pub(crate) fn apply(
-        &self,
-        application: &str,
-        topology: &Topology,
-    ) -> Result<Topology, LedgerError> {
+    /// Gives `topology`, as lowering left it, this deployment's stored names.
+    fn apply(&self, application: &str, topology: &Topology) -> Result<Topology, LedgerError> {
         let unknown = |label: &str| LedgerError::Unknown(label.to_owned());
         let deployment = self.deployment;
         let mut named = Topology { deployment, ..topology.clone() };
@@ -168,6 +228,14 @@ impl Ledger {
     }
 }
 
+impl Parsed {
+    /// Copies the pipeline under a deployment's stored names. Ids and bindings stay as they are.
+    pub fn with_ledger(&self, ledger: &Ledger) -> Result<Self, LedgerError> {
+        Ok(self.with_topology(ledger.apply(&self.pipeline().application, self.lowered())?))
+    }
+}
+
+/// Strips the application's name from an internal topic's.
 pub(super) fn topic_label<'a>(application: &str, topic: &'a str) -> &'a str {
     topic.get(application.len() + 1..).unwrap_or(topic)
 }

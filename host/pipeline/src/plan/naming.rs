@@ -2,17 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{Plan, Sides, renames};
+use super::{Plan, Planner, renames};
 use crate::read::MAX_TOPIC_LENGTH;
 use crate::topology::{Op, OperatorId, StoreId, Topology};
 
-/// Stands for a value that may have come from `${..}`, or is long. FNV-1a, which must not change.
-pub fn digest(text: &str) -> String {
-    let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-    format!("{:016x}", text.bytes().fold(0xcbf2_9ce4_8422_2325, step))
-}
-
-/// The store that an operator's clock describes: the two last exactly as long as each other.
+/// Finds the store that an operator's clock describes. The two last exactly as long as each other.
 pub(super) fn clocked_store(topology: &Topology, operator: OperatorId) -> Option<StoreId> {
     match &topology.operators[operator].op {
         Op::Aggregate(aggregate) => Some(aggregate.store),
@@ -21,8 +15,9 @@ pub(super) fn clocked_store(topology: &Topology, operator: OperatorId) -> Option
     }
 }
 
-impl Sides<'_> {
-    /// For the topic `APP.STEM.ENDING`: `stem` the first time, and later with a number.
+impl Planner<'_> {
+    /// Chooses an unused stem for the topic `APP.STEM.ENDING`: `stem` itself the first time, and
+    /// later `stem` with the deployment's number.
     pub(super) fn unused_stem(&self, stem: &str, ending: &str, plan: &mut Plan) -> String {
         // A broker refuses a topic that differs from another only in `.` and `_`.
         if plan.ledger.taken.insert(format!("{stem}.{ending}").replace('.', "_")) {
@@ -40,7 +35,8 @@ impl Sides<'_> {
         numbered
     }
 
-    /// Call once the stores are placed.
+    /// Chooses the key that each operator's clock is stored under. Call it once the stores are
+    /// placed.
     pub(super) fn place_clocks(&self, plan: &mut Plan) {
         let of_stores: BTreeSet<_> =
             self.before.stores.values().filter_map(|store| store.clock.as_ref()).collect();

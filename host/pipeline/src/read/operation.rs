@@ -1,4 +1,4 @@
-//! The value of each operation's key.
+//! Reads the value of each operation's key.
 
 use std::collections::HashSet;
 
@@ -7,8 +7,8 @@ use super::names::Names;
 use super::options::store_options;
 use super::scalar::{NAME_RULE, is_name};
 use crate::spec::{
-    Aggregation, Cogroup, Folding, Join, Located, Operation, Partitioning, Process, ProcessorStore,
-    Source, SourceKind,
+    Aggregation, Cogroup, Folding, Join, Located, Operation, Partitioning, ProcessNode,
+    ProcessorStore, SourceKind, SourceNode,
 };
 use crate::topology::{Format, JoinType};
 
@@ -16,7 +16,7 @@ const MAX_PORTS: usize = 1000;
 const RESERVED: &str = "names that start with `_` are weir's own";
 
 impl Names<'_> {
-    /// `node` holds the options that stand beside `item`.
+    /// Reads the operation that `item` names. `node` holds the options that stand beside it.
     pub fn operation(&self, item: Item<'_>, node: &Fields<'_>) -> Option<Operation> {
         let keep_key = node.read("keep_key", Item::flag).unwrap_or(false);
         if keep_key {
@@ -59,7 +59,7 @@ impl Names<'_> {
             let help = "remove it: each of its records would be read twice";
             return item.reader.report.fail(again.span, "this topic is listed twice", help);
         }
-        Some(Operation::Source(Box::new(Source {
+        Some(Operation::Source(Box::new(SourceNode {
             kind,
             topics,
             timestamp,
@@ -153,7 +153,7 @@ impl Names<'_> {
             let message = format!("the processor would have two stores named `{}`", again.written);
             item.reader.report.add(again.span, message, "rename or remove one of them");
         }
-        Some(Operation::Process(Process {
+        Some(Operation::Process(ProcessNode {
             function: self.function(fields.require("using", "PLUGIN.FUNCTION")?)?,
             stores,
             reads,

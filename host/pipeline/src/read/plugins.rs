@@ -1,4 +1,4 @@
-//! The `plugins` section.
+//! Reads the `plugins` section.
 
 use std::time::Duration;
 
@@ -9,25 +9,26 @@ use crate::config::{Limits, Plugin};
 use crate::diagnostic::Span;
 use crate::yaml::Kind;
 
+/// The positions of one plugin's keys, for mistakes that show once it is loaded.
 #[derive(Clone)]
-pub(crate) struct PluginPlaces {
+pub(crate) struct PluginSpans {
     pub path: Span,
-    /// The plugin's name, if it has no `settings`.
+    /// The position of `settings`, or of the plugin's name if it has none.
     pub settings: Span,
 }
 
-pub(super) fn plugin(item: Item<'_>) -> Option<(Plugin, PluginPlaces)> {
+pub(super) fn plugin(item: Item<'_>) -> Option<(Plugin, PluginSpans)> {
     let name = item.key_as_name("a plugin");
     let fields = item.fields(&["path", "settings", "limits"])?;
     let limits = fields.read("limits", limits).unwrap_or_default();
     let settings = fields.read("settings", |item| object(item.entries("settings by name")?));
     let path = fields.require("path", &format!("{}.wasm", item.key))?;
-    let places = PluginPlaces {
+    let spans = PluginSpans {
         path: path.value.span,
         settings: fields.get("settings").unwrap_or(item).key_span,
     };
     let settings = settings.unwrap_or_else(|| Json::Object(serde_json::Map::new()));
-    Some((Plugin { path: path.path()?, name: name?, settings, limits }, places))
+    Some((Plugin { path: path.path()?, name: name?, settings, limits }, spans))
 }
 
 fn limits(item: Item<'_>) -> Option<Limits> {
@@ -60,7 +61,8 @@ fn json(item: Item<'_>) -> Option<Json> {
     }
 }
 
-/// Only what JSON would also read as a number is one, so `007` and `1.2.3` stay as written.
+/// Gives a plain scalar its JSON type. Only what JSON would also read as a number is one, so `007`
+/// and `1.2.3` stay as written.
 fn typed(text: String) -> Option<Json> {
     let is_integer = text.strip_prefix('-').unwrap_or(&text).bytes().all(|b| b.is_ascii_digit());
     match (text.as_str(), text.parse::<Number>()) {

@@ -1,16 +1,19 @@
-//! Disjoint sets of small numbers.
+//! Graph algorithms over small numbers: union-find and reachability.
 
-pub(crate) struct Groups {
+use std::collections::BTreeSet;
+
+/// A union-find structure over the numbers from 0.
+pub(crate) struct DisjointSets {
     parents: Vec<usize>,
     sizes: Vec<usize>,
 }
 
-impl Groups {
+impl DisjointSets {
     pub fn new(members: usize) -> Self {
         Self { parents: (0..members).collect(), sizes: vec![1; members] }
     }
 
-    /// A new member, in a group of its own.
+    /// Adds a member in a set of its own, and returns it.
     pub fn add(&mut self) -> usize {
         self.parents.push(self.parents.len());
         self.sizes.push(1);
@@ -24,7 +27,7 @@ impl Groups {
         member
     }
 
-    /// Returns the joined group's root.
+    /// Unites the sets of two members, and returns the new root.
     pub fn join(&mut self, a: usize, b: usize) -> usize {
         let a = self.root(a);
         let b = self.root(b);
@@ -35,4 +38,19 @@ impl Groups {
         }
         large
     }
+}
+
+/// Returns `starts`, and all that `next` leads to from there.
+pub(crate) fn closure(
+    starts: impl IntoIterator<Item = usize>,
+    next: impl Fn(usize) -> Vec<usize>,
+) -> BTreeSet<usize> {
+    let mut reached = BTreeSet::new();
+    let mut pending = Vec::from_iter(starts);
+    while let Some(item) = pending.pop() {
+        if reached.insert(item) {
+            pending.extend(next(item));
+        }
+    }
+    reached
 }
