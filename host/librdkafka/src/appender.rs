@@ -1,4 +1,4 @@
-//! Single records, written outside any transaction.
+//! Writes single records, outside any transaction.
 
 use std::cell::Cell;
 
@@ -8,8 +8,10 @@ use weir_kafka::{Appender, KafkaError, Outgoing, Partition};
 use crate::connection::Connection;
 use crate::properties::Properties;
 
+/// The [`Appender`] on librdkafka. It connects at its first record.
 pub struct KafkaAppender {
-    /// Dropped after any fault, so that it cannot send a record that it was thought to have lost.
+    /// The connection is dropped after any error, so that it cannot go on to deliver a record that
+    /// was reported as lost.
     connection: Option<Connection>,
     properties: Properties,
 }

@@ -1,4 +1,5 @@
-//! Has librdkafka judge the `kafka` section, so that its refusals are shown in the file.
+//! Checks the `kafka` section with librdkafka, so that mistakes are shown at their place in the
+//! file.
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
@@ -11,16 +12,17 @@ use weir_pipeline::{Fault, Place, suggest};
 
 use crate::oauth;
 
-/// Setting it loads native libraries, which checking a file must not do.
+/// This property is not checked, because setting it loads native libraries.
 const NATIVE_PLUGINS: &str = "plugin.library.paths";
 
-/// Returns what librdkafka has against the properties of a `kafka` section.
+/// Returns a fault for each property of a `kafka` section that librdkafka or weir's OAuth client
+/// would refuse. No broker is contacted.
 pub fn check_properties(properties: &BTreeMap<String, String>) -> Vec<Fault<'_>> {
     let checked = (properties.iter())
         .filter(|(name, _)| *name != NATIVE_PLUGINS && !oauth::PROPERTIES.contains(&name.as_str()));
-    let in_oauth = oauth::Tokens::new(properties).err().map(|mistake| Fault {
-        place: Place::KafkaProperty(mistake.property),
-        message: mistake.to_string(),
+    let in_oauth = oauth::TokenProvider::new(properties).err().map(|invalid| Fault {
+        place: Place::KafkaProperty(invalid.property),
+        message: invalid.to_string(),
         help: "weir gets its tokens by OAuth's client-credentials grant".into(),
     });
     checked.filter_map(|(name, value)| fault(name, value)).chain(in_oauth).collect()
@@ -30,7 +32,7 @@ fn fault<'a>(name: &'a str, value: &str) -> Option<Fault<'a>> {
     let refusal = ClientConfig::new().set(name, value).create_native_config().err()?;
     let ClientError::ClientConfig(result, reason, ..) = refusal else { return None };
     let reference = reference();
-    // Its rows start: name, client, range.
+    // Each row of the table starts with a property's name, its kind of client and its range.
     let rows: Vec<Vec<_>> =
         reference.lines().map(|row| row.split('|').map(str::trim).collect()).collect();
     let (message, help) = if result == RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN {
@@ -49,7 +51,8 @@ fn fault<'a>(name: &'a str, value: &str) -> Option<Fault<'a>> {
             Some(range) => format!("librdkafka's range for it is: {range}"),
             None => "correct or remove it".into(),
         };
-        // The reason may quote the value as librdkafka read it, so only these two are passed on.
+        // The reason may quote the value, which may be a secret, so it is passed on only if it is
+        // about the name.
         let is_about_name = reason.contains("not supported") || reason.starts_with("Java ");
         let message = if is_about_name && !reason.contains(&format!("\"{value}\"")) {
             format!("the Kafka property `{name}` is refused: {reason}")
@@ -61,7 +64,7 @@ fn fault<'a>(name: &'a str, value: &str) -> Option<Fault<'a>> {
     Some(Fault { place: Place::KafkaProperty(name), message, help })
 }
 
-/// librdkafka's table of its properties, which it only offers to print.
+/// Returns librdkafka's table of its properties, which it only offers to print.
 fn reference() -> String {
     let mut buffer = ptr::null_mut();
     let mut length = 0;

@@ -12,14 +12,16 @@ use rdkafka::bindings as sys;
 use rdkafka::types::RDKafkaType;
 use weir_kafka::KafkaError;
 
-use crate::native::{Code, OK, Owned, c_string, check_error, millis, text};
+use crate::codes::{self, Code, OK};
+use crate::native::{Owned, c_string, check_error, millis, text};
 use crate::properties::Properties;
-use crate::reports::{Reports, log};
-use crate::{codes, oauth};
+use crate::reports::{Reports, log, refresh_token};
 
+/// An event from a [`Queue`], such as a rebalance or the result of an admin request.
 pub type Event = Owned<sys::rd_kafka_event_t>;
 
-/// Its fields drop in order, since the handle must go before its client.
+/// A client's handle for one topic. Its fields drop in order, since the handle must go before its
+/// client.
 pub struct Topic {
     handle: Owned<sys::rd_kafka_topic_t>,
     _client: Arc<Client>,
@@ -31,13 +33,15 @@ impl Topic {
     }
 }
 
+/// A librdkafka producer or consumer, with what its callbacks have reported.
 pub struct Client {
     handle: Owned<sys::rd_kafka_t>,
     pub reports: Box<Reports>,
 }
 
 impl Client {
-    /// `configure` may register callbacks, whose opaque pointer is the client's [`Reports`].
+    /// Starts a client. `configure` may register callbacks, whose opaque pointer is the client's
+    /// [`Reports`].
     pub fn new(
         kind: RDKafkaType,
         properties: &Properties,
@@ -54,7 +58,7 @@ impl Client {
             sys::rd_kafka_conf_set_opaque(conf.get(), ptr::from_ref(&*reports).cast_mut().cast());
             sys::rd_kafka_conf_set_log_cb(conf.get(), Some(log));
             if has_tokens {
-                let refresh = Some(oauth::refresh as _);
+                let refresh = Some(refresh_token as _);
                 sys::rd_kafka_conf_set_oauthbearer_token_refresh_cb(conf.get(), refresh);
                 sys::rd_kafka_conf_enable_sasl_queue(conf.get(), 1);
             }
@@ -94,13 +98,14 @@ impl Client {
         unsafe { sys::rd_kafka_poll(self.get(), 0) };
     }
 
-    /// Why no broker has answered, if that is because of who this client is or whom it trusts.
+    /// Returns why no broker has answered, if the cause is this client's credentials or
+    /// certificates.
     pub fn refusal(&self) -> Option<KafkaError> {
         let reason = self.reports.refusal.lock().clone()?;
         Some(self.reports.login.refused(reason))
     }
 
-    /// A broker has answered.
+    /// Records that a broker has answered, and so has accepted the credentials.
     pub fn note_admitted(&self) {
         *self.reports.refusal.lock() = None;
         self.reports.login.note_admitted();
@@ -117,17 +122,20 @@ impl Client {
     }
 }
 
-/// A group's member has left by now, under a deadline. librdkafka's own farewell has none.
+/// Destroys a client without closing its consumer. A group's member has already left under a
+/// deadline, and librdkafka's own close has none.
 unsafe extern "C" fn destroy(handle: *mut sys::rd_kafka_t) {
     // SAFETY: `Owned` calls this once, with a live handle.
     unsafe { sys::rd_kafka_destroy_flags(handle, sys::RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE) }
 }
 
+/// What a queue's callback sets and wakes when the queue stops being empty.
 struct Signal {
     raised: AtomicBool,
     waker: Waker,
 }
 
+/// A queue on which a client delivers events or fetched records.
 pub struct Queue {
     queue: Owned<sys::rd_kafka_queue_t>,
     signal: Box<Signal>,
@@ -135,12 +143,12 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// `waker` is woken whenever the queue stops being empty.
+    /// Makes a new queue. `waker` is woken whenever it stops being empty.
     pub fn new(client: &Arc<Client>, waker: Waker) -> Result<Self, KafkaError> {
         Self::from(sys::rd_kafka_queue_new, client, waker)
     }
 
-    /// The queue of a group member's events.
+    /// Returns the queue of a group member's events.
     pub fn of_group(client: &Arc<Client>, waker: Waker) -> Result<Self, KafkaError> {
         Self::from(sys::rd_kafka_queue_get_consumer, client, waker)
     }
@@ -165,13 +173,14 @@ impl Queue {
         self.queue.get()
     }
 
-    /// Whether anything has come since the last call. Whoever then leaves the queue less than
-    /// empty must call [`Self::keep_news`].
-    pub fn take_news(&self) -> bool {
+    /// Returns whether anything has arrived since the last call. A caller that then does not empty
+    /// the queue must call [`Self::raise_signal`].
+    pub fn take_signal(&self) -> bool {
         self.signal.raised.swap(false, Ordering::AcqRel)
     }
 
-    pub fn keep_news(&self) {
+    /// Makes the next [`Self::take_signal`] return true.
+    pub fn raise_signal(&self) {
         self.signal.raised.store(true, Ordering::Release);
     }
 

@@ -1,4 +1,4 @@
-//! Error codes that come from a broker, which may be newer than the client's list of them.
+//! Reads error codes that come from a broker, which may be newer than the client's list of them.
 //!
 //! The bindings declare each as a Rust enum, for which an unlisted value is undefined behaviour.
 //! Here they are read as integers first.
@@ -8,13 +8,15 @@ use std::ptr;
 
 use rdkafka::bindings as sys;
 
-use crate::native::Code;
+pub use rdkafka::types::RDKafkaRespErr as Code;
+
+pub const OK: Code = Code::RD_KAFKA_RESP_ERR_NO_ERROR;
 
 fn known(number: c_int) -> Code {
     Code::try_from(number).unwrap_or(Code::RD_KAFKA_RESP_ERR_UNKNOWN)
 }
 
-/// The code in a field of one of librdkafka's structures.
+/// Reads the code in a field of one of librdkafka's structures.
 #[inline]
 pub fn in_field(field: &Code) -> Code {
     // SAFETY: the field is a live C `int`.
@@ -26,8 +28,10 @@ pub fn in_field(field: &Code) -> Code {
 
 macro_rules! returning_codes {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        /// Calls librdkafka's function of this name, and reads an unlisted code as unknown.
+        ///
         /// # Safety
-        /// As for librdkafka's function of this name.
+        /// The arguments must be valid for that function.
         #[allow(non_snake_case)]
         pub unsafe fn $name($($argument: $type),*) -> Code {
             unsafe extern "C" {

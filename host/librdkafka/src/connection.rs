@@ -1,5 +1,7 @@
-//! Delivers records. They reach librdkafka in runs of one partition, which spares most of its
-//! locking and clock reading. A run has no room for timestamps and headers, so [`on_send`] adds them.
+//! Delivers records to brokers.
+//!
+//! Records reach librdkafka in runs of one partition, which spares most of its locking and clock
+//! reading. A run has no room for timestamps and headers, so [`on_send`] adds them.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -14,18 +16,21 @@ use weir_engine::headers;
 use weir_kafka::{Acl, KafkaError, Operation, Outgoing};
 
 use crate::client::{Client, Topic};
-use crate::native::{Code, OK, check, describe, fault_needing, millis, text};
+use crate::codes::{self, Code, OK};
+use crate::native::{check, classify_needing, describe, millis, text};
 use crate::private::set_timestamp;
 use crate::properties::Properties;
 use crate::reports::Reports;
-use crate::{codes, strays};
+use crate::unanswered;
 
 /// How many records are sorted into runs at a time.
 const GATHERED_RECORDS: usize = 2048;
 
+/// A librdkafka producer and its topic handles.
 pub struct Connection {
     topics: HashMap<String, Topic>,
-    /// Shared only with a call that the producer has given up, which ends the connection.
+    /// The client is shared only with a call that the producer may abandon, which ends the
+    /// connection.
     pub client: Arc<Client>,
     pub timeout: Duration,
 }
@@ -39,7 +44,7 @@ impl Connection {
             unsafe {
                 sys::rd_kafka_conf_set_dr_msg_cb(conf, Some(on_delivery));
                 intercept(conf, c"weir".as_ptr(), Some(on_new), ptr::null_mut());
-                strays::watch(conf);
+                unanswered::watch(conf);
             }
         })?;
         let topics = HashMap::new();
@@ -47,7 +52,8 @@ impl Connection {
         Ok(Self { topics, client: Arc::new(client), timeout })
     }
 
-    /// Gives the connection back only if the brokers have every record.
+    /// Sends the records and waits until the brokers have all of them. After an error the
+    /// connection is dropped, so that it cannot send any later.
     pub fn deliver(
         mut self,
         records: &mut dyn Iterator<Item = Outgoing<'_>>,
@@ -81,6 +87,8 @@ impl Connection {
         Ok(self.topics[name].get())
     }
 
+    /// Hands one partition's messages to librdkafka, and flushes whenever its queue is full.
+    ///
     /// # Safety
     /// Each message came from [`message`], for an [`Outgoing`] that is still live. Values and
     /// receipts are not copied: they must live until [`Self::flush`] has succeeded on this thread,
@@ -112,7 +120,7 @@ impl Connection {
         }
     }
 
-    /// Why a record was refused, which an earlier failure may explain.
+    /// Returns why a record was refused, which an earlier failure may explain.
     fn explain(&self, code: Code, topic: &str) -> KafkaError {
         self.client.serve();
         self.check_deliveries().err().unwrap_or_else(|| {
@@ -126,7 +134,7 @@ impl Connection {
         // SAFETY: the client is live. Delivery reports run inside this call.
         let code = unsafe { sys::rd_kafka_flush(self.client.get(), millis(self.timeout)) };
         self.check_deliveries()?;
-        check(code, "cannot write to Kafka").map_err(|fault| self.client.refusal().unwrap_or(fault))
+        check(code, "cannot write to Kafka").map_err(|error| self.client.refusal().unwrap_or(error))
     }
 
     fn check_deliveries(&self) -> Result<(), KafkaError> {
@@ -134,8 +142,9 @@ impl Connection {
     }
 }
 
+/// A record's index among those gathered, with the key that it is sorted by.
 struct Ordered {
-    /// A number for the topic, above the partition.
+    /// A number for the topic in the upper 32 bits, and the partition in the lower.
     destination: u64,
     index: usize,
 }
@@ -186,10 +195,10 @@ fn memory(bytes: Option<&[u8]>) -> (*mut c_void, usize) {
 
 fn unwritten(code: Code, topic: &str, reason: &str) -> KafkaError {
     let doing = format!("cannot write to topic `{topic}`");
-    fault_needing(code, &doing, reason, &[Acl::topic(Operation::Write, topic)])
+    classify_needing(code, &doing, reason, &[Acl::topic(Operation::Write, topic)])
 }
 
-/// The list is the caller's to destroy.
+/// Copies a record's headers into a new list, which is the caller's to destroy.
 fn header_list(cell: &[u8]) -> *mut sys::rd_kafka_headers_t {
     // SAFETY: the list is new, and copies the given lengths of each name and value.
     unsafe {
@@ -215,7 +224,8 @@ unsafe extern "C" fn on_new(
     unsafe { add(client, c"weir".as_ptr(), Some(on_send), ptr::null_mut()) }
 }
 
-/// Completes a message from the [`Outgoing`] that is its opaque, and leaves it the receipt instead.
+/// Gives a message the timestamp and headers of the [`Outgoing`] that its opaque pointer names, and
+/// then points that at the receipt instead.
 unsafe extern "C" fn on_send(
     _: *mut sys::rd_kafka_t,
     message: *mut sys::rd_kafka_message_t,

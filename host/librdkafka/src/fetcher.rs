@@ -14,8 +14,8 @@ use weir_engine::record::{Input, Record};
 use weir_kafka::{Acl, Feed, Fetcher, KafkaError, Operation, Partition};
 
 use crate::client::{Client, Queue, Topic};
-use crate::codes;
-use crate::native::{Code, OK, bytes_or_null, c_string, check, fault_needing};
+use crate::codes::{self, Code, OK};
+use crate::native::{bytes_or_null, c_string, check, classify_needing};
 use crate::private::header_name;
 use crate::properties::Properties;
 
@@ -23,6 +23,7 @@ const BATCH_RECORDS: usize = 1024;
 const SMALLEST_BATCH_BYTES: usize = 16 << 10;
 const LARGEST_BATCH_BYTES: usize = 1 << 20;
 
+/// The [`Fetcher`] on librdkafka: one consumer, outside any group, for any number of partitions.
 pub struct KafkaFetcher {
     client: Arc<Client>,
     batch_bytes: usize,
@@ -31,7 +32,8 @@ pub struct KafkaFetcher {
 impl KafkaFetcher {
     pub fn new(properties: &Properties, queue_bytes: usize) -> Result<Self, KafkaError> {
         let client = Client::new(RDKafkaType::RD_KAFKA_CONSUMER, properties, |_| {})?;
-        // Each partition's reader holds one, so it must fit that partition's share.
+        // Each partition's reader holds one batch, so a batch must fit that partition's share of
+        // memory.
         let batch_bytes = (queue_bytes / 4).clamp(SMALLEST_BATCH_BYTES, LARGEST_BATCH_BYTES);
         Ok(Self { client: Arc::new(client), batch_bytes })
     }
@@ -74,9 +76,9 @@ impl Fetcher for KafkaFetcher {
     }
 }
 
-/// Its fields drop in the order that librdkafka needs.
+/// The [`Feed`] of one partition. Its fields drop in the order that librdkafka needs.
 struct KafkaFeed {
-    /// Out of the queue, but not yet in an [`Input`].
+    /// Messages that have left the queue, but are not yet in an [`Input`].
     taken: VecDeque<Message>,
     topic: Topic,
     queue: Queue,
@@ -84,7 +86,7 @@ struct KafkaFeed {
     partition: Partition,
     c_topic: CString,
     batch_bytes: usize,
-    /// The mean in the last batch.
+    /// The mean size of a record in the last batch.
     record_bytes: usize,
     position: i64,
     caught_up: bool,
@@ -102,7 +104,7 @@ impl KafkaFeed {
         };
         let batch = &batch[..count.max(0) as usize];
         if batch.len() == wanted {
-            self.queue.keep_news();
+            self.queue.raise_signal();
         }
         self.taken.extend(batch.iter().filter_map(|&message| NonNull::new(message)).map(Message));
     }
@@ -124,7 +126,7 @@ impl KafkaFeed {
             code => {
                 let needs = [Acl::topic(Operation::Read, &self.partition.topic)];
                 let doing = format!("cannot read {}", self.partition);
-                match fault_needing(code, &doing, &reason, &needs) {
+                match classify_needing(code, &doing, &reason, &needs) {
                     KafkaError::Retriable(message) if WARNINGS.allows() => {
                         tracing::warn!("{message}")
                     }
@@ -136,7 +138,8 @@ impl KafkaFeed {
         Ok(())
     }
 
-    /// The end of a partition is announced only by a later fetch, which may wait for a while.
+    /// Whether the position is the high watermark of the last fetch. librdkafka announces the end
+    /// of a partition only after a later fetch, which may wait for a while.
     fn is_at_last_known_end(&self) -> bool {
         let mut low = 0;
         let mut high = 0;
@@ -160,7 +163,7 @@ impl Feed for KafkaFeed {
     fn read(&mut self) -> Result<Option<Input>, KafkaError> {
         loop {
             if self.taken.is_empty() {
-                if !self.queue.take_news() {
+                if !self.queue.take_signal() {
                     return Ok(None);
                 }
                 self.take_batch();
@@ -186,7 +189,8 @@ impl Feed for KafkaFeed {
     }
 }
 
-/// librdkafka tells of a truncation only in words, under the code for any offset out of range.
+/// Returns the offset at which a log was truncated. librdkafka gives that only in the error's text,
+/// under the code for any offset out of range.
 fn truncation_in(reason: &str) -> Option<i64> {
     let (_, rest) = reason.split_once("log truncation detected")?;
     rest.split_once("broker end offset is ")?.1.split(' ').next()?.parse().ok()
@@ -252,7 +256,7 @@ impl Message {
         unsafe { bytes_or_null(self.fields().payload.cast(), self.fields().len) }
     }
 
-    /// `Err`, without headers, if those cannot be parsed.
+    /// Returns the record. If its headers cannot be parsed, returns it without them, as `Err`.
     #[inline]
     fn record<'a>(&'a self, header_cell: &'a mut Vec<u8>) -> Result<Record<'a>, Record<'a>> {
         header_cell.clear();
@@ -286,6 +290,8 @@ impl Drop for Message {
     }
 }
 
+/// Appends a message's headers to `cell`, in the engine's encoding.
+///
 /// # Safety
 /// `list` is a live header list.
 unsafe fn append_headers(cell: &mut Vec<u8>, list: *const sys::rd_kafka_headers_t) {

@@ -5,7 +5,6 @@ use std::task::Waker;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use rdkafka::bindings as sys;
 use rdkafka::types::RDKafkaType;
 use weir_common::LogLimiter;
@@ -14,42 +13,41 @@ use weir_kafka::{
 };
 
 use crate::client::{Client, Event, Queue};
-use crate::codes;
+use crate::codes::{self, Code, OK};
+use crate::member::{MemberClient, generation, live_generation};
 use crate::native::{
-    Code, OK, Owned, PartitionList, check, check_error, fault_needing, partition_list, read_list,
-    text,
+    PartitionList, check, check_error, classify_needing, partition_list, read_list, text,
 };
 use crate::producer::KafkaProducer;
 use crate::properties::Properties;
 
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
-/// As a partition's number, it subscribes to the whole topic.
+/// The partition number that subscribes to a whole topic.
 const ANY_PARTITION: u32 = -1_i32 as u32;
 const END: i64 = sys::RD_KAFKA_OFFSET_END as i64;
 
-pub type Generation = Owned<sys::rd_kafka_consumer_group_metadata_t>;
-
-/// The client that is the member at present, for its producers.
-pub type MemberClient = Arc<Mutex<Arc<Client>>>;
-
+/// The [`Group`] on librdkafka: one worker's membership of the consumer group.
 pub struct KafkaGroup {
     events: Queue,
-    client: Arc<Client>,
-    shared_client: MemberClient,
-    /// The client's.
+    client: MemberClient,
+    /// The properties of the member's client, which are needed again if it is replaced.
     member: Properties,
-    /// The pipeline's, for producers.
+    /// The pipeline's properties, from which producers derive theirs.
     properties: Properties,
     name: String,
+    /// The name of the token topic.
     tokens: String,
     unacknowledged: Option<Rebalance>,
-    /// The member that waits for [`GroupEvent::Renewed`], and for which heartbeat.
+    /// The member id that waits for [`GroupEvent::Renewed`], and the number of the heartbeat that
+    /// it waits for.
     renewing: Option<(String, u64)>,
     waker: Waker,
-    /// When it is dropped, it leaves its tokens for a successor with the same id.
+    /// Whether the member stays in the group when this is dropped, so that a successor with the
+    /// same id gets its tokens.
     keeps_place: bool,
 }
 
+/// A change of assignment that librdkafka waits to have acknowledged.
 enum Rebalance {
     Assign(PartitionList),
     Unassign(PartitionList),
@@ -69,8 +67,7 @@ impl KafkaGroup {
         let name = member.get("group.id").unwrap_or_default().to_owned();
         Ok(Self {
             events,
-            shared_client: Arc::new(Mutex::new(Arc::clone(&client))),
-            client,
+            client: MemberClient::new(client),
             member: member.clone(),
             properties,
             name,
@@ -96,8 +93,9 @@ impl KafkaGroup {
         match kind {
             sys::RD_KAFKA_EVENT_REBALANCE => self.rebalance(code, partitions).map(Some),
             sys::RD_KAFKA_EVENT_ERROR if self.has_fenced_itself() => {
-                (self.client, self.events) = subscribe(&self.member, &self.tokens, &self.waker)?;
-                *self.shared_client.lock() = Arc::clone(&self.client);
+                let (client, events) = subscribe(&self.member, &self.tokens, &self.waker)?;
+                self.events = events;
+                self.client.replace(client);
                 self.unacknowledged = None;
                 Ok(Some(self.lose()))
             }
@@ -106,10 +104,10 @@ impl KafkaGroup {
                     Acl::group(Operation::Read, &self.name),
                     Acl::topic(Operation::Read, &self.tokens),
                 ];
-                let reason = self.client.reports.login.redact(&reason);
+                let reason = self.client.current().reports.login.redact(&reason);
                 let advised = format!("{reason}{}", advice(code));
-                match fault_needing(code, "the group refuses this instance", &advised, &needs) {
-                    KafkaError::Retriable(_) if self.client.fatal_error().is_none() => {
+                match classify_needing(code, "the group refuses this instance", &advised, &needs) {
+                    KafkaError::Retriable(_) if self.client.current().fatal_error().is_none() => {
                         // The client has logged a broken connection already.
                         if code != Code::RD_KAFKA_RESP_ERR__TRANSPORT && WARNINGS.allows() {
                             tracing::warn!("Kafka: {reason}; still trying");
@@ -128,27 +126,30 @@ impl KafkaGroup {
         let list = partition_list(partitions.keys().map(|partition| (partition, &END)))?;
         if code == Code::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
             self.unacknowledged = Some(Rebalance::Assign(list));
-            let member = generation(&self.client).map(|(member, _)| member).unwrap_or_default();
+            let member =
+                generation(&self.client.current()).map(|(member, _)| member).unwrap_or_default();
             return Ok(GroupEvent::Assigned { tokens, member });
         }
         self.unacknowledged = Some(Rebalance::Unassign(list));
         // SAFETY: the client is live.
-        let lost = unsafe { sys::rd_kafka_assignment_lost(self.client.get()) } != 0;
+        let lost = unsafe { sys::rd_kafka_assignment_lost(self.client.current().get()) } != 0;
         Ok(if lost { self.lose() } else { GroupEvent::Revoked(tokens) })
     }
 
     fn lose(&mut self) -> GroupEvent {
-        // No heartbeat of that membership will come, so its answer is due at once.
+        // The lost membership sends no more heartbeats, so a pending renewal is answered at once.
         self.renewing = self.renewing.take().map(|_| (String::new(), 0));
         GroupEvent::Lost
     }
 
+    /// Whether the client has been fenced by its own heartbeat, and must be replaced.
+    ///
     /// When its coordinator falls silent, librdkafka 2.16 joins afresh, but also repeats its last
-    /// heartbeat. It takes the answer to that for a rival with its id, and is of no more use.
+    /// heartbeat. It takes the answer to that for a sign of a rival with its id.
     fn has_fenced_itself(&self) -> bool {
-        let code = self.client.fatal_error().map(|(code, _)| code);
+        let code = self.client.current().fatal_error().map(|(code, _)| code);
         code == Some(Code::RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID)
-            && (!self.keeps_place || self.client.reports.heartbeats.have_timed_out())
+            && (!self.keeps_place || self.client.current().reports.heartbeats.have_timed_out())
     }
 }
 
@@ -173,52 +174,48 @@ fn subscribe(
 
 impl Group for KafkaGroup {
     fn poll(&mut self) -> Result<Option<GroupEvent>, KafkaError> {
-        // Looked at first, so that a loss from before that heartbeat is told before the renewal.
-        let heartbeats = &self.client.reports.heartbeats;
-        let is_answered = self.renewing.as_ref().is_some_and(|it| heartbeats.has_accepted(it.1));
+        // The heartbeat is checked before the events, so that a loss from before that heartbeat is
+        // reported before the renewal.
+        let has_accepted = |number| self.client.current().reports.heartbeats.has_accepted(number);
+        let is_answered = self.renewing.as_ref().is_some_and(|it| has_accepted(it.1));
         while let Some(event) = self.events.poll(Duration::ZERO) {
             if let Some(event) = self.interpret(&event)? {
                 return Ok(Some(event));
             }
         }
         Ok(self.renewing.take_if(|_| is_answered).map(|(member, _)| GroupEvent::Renewed {
-            accepted: live_generation(&self.client, &member).is_ok(),
+            accepted: live_generation(&self.client.current(), &member).is_ok(),
         }))
     }
 
     fn acknowledge(&mut self) -> Result<(), KafkaError> {
-        let client = self.client.get();
+        let client = self.client.current();
         let doing = "cannot follow the group";
         // SAFETY: the client is live, and copies the lists.
         let outcome = unsafe {
             match self.unacknowledged.take() {
                 Some(Rebalance::Assign(list)) => {
-                    check_error(sys::rd_kafka_incremental_assign(client, list.get()), doing)?;
+                    check_error(sys::rd_kafka_incremental_assign(client.get(), list.get()), doing)?;
                     // Tokens hold no records.
-                    check(sys::rd_kafka_pause_partitions(client, list.get()), doing)
+                    check(sys::rd_kafka_pause_partitions(client.get(), list.get()), doing)
                 }
                 Some(Rebalance::Unassign(list)) => {
-                    check_error(sys::rd_kafka_incremental_unassign(client, list.get()), doing)
+                    check_error(sys::rd_kafka_incremental_unassign(client.get(), list.get()), doing)
                 }
                 None => Ok(()),
             }
         };
-        // An event tells of a fatal error.
-        outcome.or_else(|fault| self.client.fatal_error().map(drop).ok_or(fault))
+        // A fatal error is reported by the next poll instead.
+        outcome.or_else(|error| client.fatal_error().map(drop).ok_or(error))
     }
 
     fn renew(&mut self, member: &str) {
-        let heartbeat = self.client.reports.heartbeats.await_next(self.waker.clone());
+        let heartbeat = self.client.current().reports.heartbeats.await_next(self.waker.clone());
         self.renewing = Some((member.to_owned(), heartbeat));
     }
 
     fn producer(&self, spec: ProducerSpec) -> Box<dyn Producer> {
-        Box::new(KafkaProducer::new(
-            &self.properties,
-            spec,
-            Some(Arc::clone(&self.shared_client)),
-            &self.name,
-        ))
+        Box::new(KafkaProducer::new(&self.properties, spec, Some(self.client.clone()), &self.name))
     }
 }
 
@@ -226,13 +223,14 @@ impl Drop for KafkaGroup {
     fn drop(&mut self) {
         let deadline = Instant::now() + LEAVE_TIMEOUT;
         let _ = self.acknowledge();
-        if self.client.fatal_error().is_some() {
+        if self.client.current().fatal_error().is_some() {
             return;
         }
         // A static member leaves only by unsubscribing, after which it has no generation.
         // SAFETY: the client is live.
-        if !self.keeps_place && unsafe { sys::rd_kafka_unsubscribe(self.client.get()) } == OK {
-            while generation(&self.client).is_some() && Instant::now() < deadline {
+        let unsubscribe = || unsafe { sys::rd_kafka_unsubscribe(self.client.current().get()) };
+        if !self.keeps_place && unsubscribe() == OK {
+            while generation(&self.client.current()).is_some() && Instant::now() < deadline {
                 if let Some(event) = self.events.poll(Duration::from_millis(5)) {
                     drop(self.interpret(&event).and_then(|_| self.acknowledge()));
                 }
@@ -240,12 +238,16 @@ impl Drop for KafkaGroup {
         }
         // SAFETY: the client is live, and so is `farewell` for as long as it is polled.
         unsafe {
-            let Ok(farewell) = Queue::new(&self.client, Waker::noop().clone()) else { return };
-            let closing = sys::rd_kafka_consumer_close_queue(self.client.get(), farewell.get());
+            let Ok(farewell) = Queue::new(&self.client.current(), Waker::noop().clone()) else {
+                return;
+            };
+            let closing =
+                sys::rd_kafka_consumer_close_queue(self.client.current().get(), farewell.get());
             if check_error(closing, "cannot leave the group").is_err() {
                 return;
             }
-            while sys::rd_kafka_consumer_closed(self.client.get()) == 0 && Instant::now() < deadline
+            while sys::rd_kafka_consumer_closed(self.client.current().get()) == 0
+                && Instant::now() < deadline
             {
                 match farewell.poll(Duration::ZERO) {
                     Some(event) => drop(self.interpret(&event).and_then(|_| self.acknowledge())),
@@ -253,28 +255,6 @@ impl Drop for KafkaGroup {
                 }
             }
         }
-    }
-}
-
-/// The group's current generation, provided that this client is still `member` in it.
-///
-/// The coordinator checks nothing for a client without a generation. One with a new member id
-/// was out of the group, and others may have had its tasks meanwhile.
-pub fn live_generation(client: &Client, member: &str) -> Result<Generation, KafkaError> {
-    match generation(client) {
-        Some((current, generation)) if current == member => Ok(generation),
-        _ => Err(KafkaError::Retriable("this worker is no longer a member of the group".into())),
-    }
-}
-
-fn generation(client: &Client) -> Option<(String, Generation)> {
-    // SAFETY: the client is live, and the metadata is the caller's.
-    unsafe {
-        let metadata = sys::rd_kafka_consumer_group_metadata(client.get());
-        let metadata = Owned::new(metadata, sys::rd_kafka_consumer_group_metadata_destroy)?;
-        let member = text(sys::rd_kafka_consumer_group_metadata_member_id(metadata.get()));
-        let number = sys::rd_kafka_consumer_group_metadata_generation_id(metadata.get());
-        (number >= 0 && !member.is_empty()).then_some((member, metadata))
     }
 }
 

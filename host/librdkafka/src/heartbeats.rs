@@ -1,24 +1,27 @@
 //! Tells which of a member's heartbeats the coordinator has accepted.
 //!
 //! librdkafka 2.16 shows that only in its debug log. It has one heartbeat out at a time, and logs
-//! each as it is sent and any that fails. So one that is followed by the next has succeeded.
-//! An offset commit would serve as well, but brokers before 4.0 log a warning for each.
+//! each as it is sent and any that fails. So a heartbeat has succeeded if the next follows it with
+//! no failure between. An offset commit would serve as well, but brokers before 4.0 log a warning
+//! for each.
 
 use std::task::Waker;
 
 use parking_lot::Mutex;
 
+/// One member's heartbeats so far, which are numbered from 1.
 #[derive(Default)]
 pub struct Heartbeats(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// The numbers of the last that was sent, and of the last that was accepted.
+    /// The number of the last heartbeat that was sent.
     sent: u64,
+    /// The number of the last heartbeat that was accepted.
     accepted: u64,
     last_has_failed: bool,
     have_timed_out: bool,
-    /// The broker to which they go, or -1.
+    /// The id of the broker to which heartbeats go, or -1 while the client looks for it.
     coordinator: Option<i32>,
     waiter: Option<(u64, Waker)>,
 }
@@ -45,7 +48,8 @@ impl Heartbeats {
         }
     }
 
-    /// The number of the next to be sent. `waker` is woken once that or a later one is accepted.
+    /// Returns the number of the next heartbeat. `waker` is woken once that or a later one is
+    /// accepted.
     pub fn await_next(&self, waker: Waker) -> u64 {
         let state = &mut *self.0.lock();
         state.waiter.insert((state.sent + 1, waker)).0
@@ -68,7 +72,8 @@ impl Heartbeats {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::native::{Code, describe};
+    use crate::codes::Code;
+    use crate::native::describe;
 
     #[test]
     fn only_a_later_heartbeat_that_has_not_failed_counts() {

@@ -1,7 +1,12 @@
-//! The traits of [`weir_kafka`] on librdkafka. All of weir's unsafe calls into that are here.
+//! Implements the traits of [`weir_kafka`] on librdkafka.
 //!
-//! It uses the C interface. The Rust wrapper allocates for each message, stalls each flush for
-//! 100 ms, panics on some header names, and lacks several requests that weir needs.
+//! All of weir's unsafe calls into librdkafka are in this crate, and none shows in its public
+//! interface, which is [`Kafka`] and [`check_properties`].
+//!
+//! The crate calls the C interface, because the Rust wrapper allocates for each message, stalls
+//! each flush for 100 ms, panics on some header names, and lacks several requests that weir needs.
+
+#![warn(missing_docs)]
 
 mod admin;
 mod appender;
@@ -13,13 +18,14 @@ mod fetcher;
 mod group;
 mod heartbeats;
 mod login;
+mod member;
 mod native;
 mod oauth;
 mod private;
 mod producer;
 mod properties;
 mod reports;
-mod strays;
+mod unanswered;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -49,6 +55,7 @@ pub use self::check::check_properties;
 const FENCE_TIMEOUT: Duration = Duration::from_secs(3);
 const DEFAULT_MAX_MESSAGE_BYTES: u64 = 1_000_000;
 
+/// A Kafka cluster as one application sees it. It makes all of that application's clients.
 pub struct Kafka {
     admin: Mutex<Arc<Admin>>,
     coordinator: CoordinatorClient,
@@ -57,11 +64,12 @@ pub struct Kafka {
 }
 
 impl Kafka {
-    /// Fails only if the pipeline's properties are wrong: it does not wait for a broker.
+    /// Prepares the clients from the pipeline's `kafka` section. It does not wait for a broker, and
+    /// so fails only if those properties, or the linked librdkafka's version, are wrong.
     pub fn new(pipeline: &Pipeline) -> Result<Self, String> {
         private::check_version()?;
         let properties = Properties::new(&pipeline.application, &pipeline.kafka)?;
-        let admin = Admin::new(&properties.admin()).map_err(|fault| fault.to_string())?;
+        let admin = Admin::new(&properties.admin()).map_err(|error| error.to_string())?;
         Ok(Self {
             admin: Mutex::new(Arc::new(admin)),
             coordinator: CoordinatorClient::new(&properties, &pipeline.application),
@@ -70,8 +78,8 @@ impl Kafka {
         })
     }
 
-    /// After an outage a client can go on waiting for a coordinator whose connection it has
-    /// retired, so one that has timed out is not used again.
+    /// Returns the admin client, or a new one if it has timed out: after an outage a client can go
+    /// on waiting for a coordinator whose connection it has retired.
     fn admin(&self) -> Result<Arc<Admin>, KafkaError> {
         let mut admin = self.admin.lock();
         if admin.has_timed_out() {
@@ -171,8 +179,8 @@ impl Cluster for Kafka {
         session_timeout: Duration,
         waker: Waker,
     ) -> Result<Box<dyn Group>, KafkaError> {
-        // Kafka takes longer to replace a dead coordinator than a member waits for it. Only a static
-        // member can then take its own place again, and need not wait for that to expire.
+        // Kafka takes longer to replace a dead coordinator than a member waits for it. Only a
+        // static member can then rejoin at once, without waiting for its old membership to expire.
         let id = static_id
             .map_or_else(|| format!("{}.{}", self.group, uuid::Uuid::new_v4()), Into::into);
         let member = self.properties.member(&self.group, session_timeout, &id);

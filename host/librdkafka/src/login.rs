@@ -1,4 +1,4 @@
-//! What all of a process's clients share about getting in: secrets, tokens, and how it has gone.
+//! Authentication state that all of an application's clients share.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -8,27 +8,30 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use weir_kafka::KafkaError;
 
-use crate::oauth::Tokens;
+use crate::oauth::TokenProvider;
 
-/// A broker that has just restarted may refuse good credentials for a moment. If refusals go on,
-/// the credentials have changed, and only a new process reads them again.
+/// How long brokers may refuse credentials that have worked before. A broker that has just
+/// restarted may do so for a moment. If refusals go on, the credentials have changed, and only a
+/// new process reads them again.
 const REFUSALS_TOLERATED_FOR: Duration = Duration::from_secs(60);
 const REFUSALS_FORGOTTEN_AFTER: Duration = Duration::from_secs(30);
 const SECRET_ENDINGS: [&str; 5] = ["password", "passphrase", "secret", "key.pem", ".config"];
-/// Hiding a shorter one would garble the log, and so give it away.
+/// The length of the shortest secret that is hidden. Hiding a shorter one would garble the log, and
+/// so give it away.
 const SHORTEST_SECRET: usize = 4;
 const HIDDEN: &str = "[hidden]";
 
+/// The secrets to hide, the source of OAuth tokens, and whether brokers have accepted them.
 pub struct Login {
-    pub tokens: Option<Tokens>,
+    pub tokens: Option<TokenProvider>,
     secrets: Vec<String>,
     admitted: AtomicBool,
-    /// From the first to the latest of a run of refusals.
+    /// The times of the first and the latest in the current run of refusals.
     refusals: Mutex<Option<Range<Instant>>>,
 }
 
 impl Login {
-    pub fn new(properties: &BTreeMap<String, String>, tokens: Option<Tokens>) -> Self {
+    pub fn new(properties: &BTreeMap<String, String>, tokens: Option<TokenProvider>) -> Self {
         let secrets = properties.iter().filter(|(name, value)| {
             value.len() >= SHORTEST_SECRET && SECRET_ENDINGS.iter().any(|end| name.ends_with(end))
         });
@@ -44,7 +47,8 @@ impl Login {
         self.admitted.store(true, Ordering::Relaxed);
     }
 
-    /// Credentials that have never worked are wrong. Those that have get some time.
+    /// Turns a refusal into an error. It is fatal at once if the credentials have never worked, and
+    /// otherwise after [`REFUSALS_TOLERATED_FOR`].
     pub fn refused(&self, reason: String) -> KafkaError {
         self.refused_at(reason, Instant::now())
     }
@@ -60,8 +64,8 @@ impl Login {
     }
 }
 
-/// The cause of a failed connection, if trying again would not help. librdkafka's error codes
-/// cannot tell: a wrong password and a timeout during the login have the same one.
+/// Returns the cause of a failed connection, if trying again would not help. librdkafka's error
+/// codes cannot tell: a wrong password and a timeout during the login have the same code.
 pub fn name_refusal(failure: &str) -> Option<&'static str> {
     let says = |words: &[&str]| words.iter().any(|words| failure.contains(words));
     Some(if says(&["Unsupported SASL mechanism"]) {
@@ -94,8 +98,8 @@ mod tests {
         let login = Login::new(&BTreeMap::new(), None);
         let start = Instant::now();
         let is_final = |seconds| {
-            let fault = login.refused_at(String::new(), start + Duration::from_secs(seconds));
-            matches!(fault, KafkaError::Fatal(_))
+            let error = login.refused_at(String::new(), start + Duration::from_secs(seconds));
+            matches!(error, KafkaError::Fatal(_))
         };
         assert!(is_final(0));
         login.note_admitted();

@@ -8,11 +8,7 @@ use rdkafka::bindings as sys;
 use rdkafka::error::RDKafkaErrorCode;
 use weir_kafka::{Acl, KafkaError, Offsets, Operation, Partition, Resource};
 
-use crate::codes;
-
-pub use rdkafka::types::RDKafkaRespErr as Code;
-
-pub const OK: Code = Code::RD_KAFKA_RESP_ERR_NO_ERROR;
+use crate::codes::{self, Code, OK};
 
 /// An object that librdkafka handed over, and the function that gives it back.
 pub struct Owned<T> {
@@ -26,13 +22,16 @@ unsafe impl<T> Send for Owned<T> {}
 unsafe impl<T> Sync for Owned<T> {}
 
 impl<T> Owned<T> {
+    /// Takes over an object, or returns `None` for a null pointer.
+    ///
     /// # Safety
     /// `pointer` is null, or the caller's to pass to `destroy`.
     pub unsafe fn new(pointer: *mut T, destroy: unsafe extern "C" fn(*mut T)) -> Option<Self> {
         (!pointer.is_null()).then(|| Self { pointer, destroy })
     }
 
-    /// Like [`Self::new`], for an object that librdkafka withholds only from bad arguments.
+    /// Takes over an object that librdkafka withholds only for bad arguments, and reports a null
+    /// pointer as an error.
     ///
     /// # Safety
     /// As for [`Self::new`].
@@ -77,7 +76,7 @@ pub fn partition_list<'a>(
     }
 }
 
-/// The list's offsets, and the first error among its elements.
+/// Returns the list's offsets, and the first error among its elements.
 ///
 /// # Safety
 /// `list` is null or a live list.
@@ -97,7 +96,8 @@ pub unsafe fn read_list(list: *const sys::rd_kafka_topic_partition_list_t) -> (O
     }
 }
 
-/// The first error among the list's elements, and `operation` on each topic that has it.
+/// Returns the first error among the list's elements, and the ACL for `operation` on each topic
+/// that has that error.
 ///
 /// # Safety
 /// As for [`read_list`].
@@ -114,6 +114,8 @@ pub unsafe fn failures(
     }
 }
 
+/// Returns the elements of a list, or none for a null pointer.
+///
 /// # Safety
 /// `list` is null, or lives for `'a`.
 pub unsafe fn elements<'a>(
@@ -123,6 +125,8 @@ pub unsafe fn elements<'a>(
     unsafe { list.as_ref().map_or(&[], |list| items(list.elems, list.cnt as usize)) }
 }
 
+/// Returns a C array as a slice, which is empty for a null pointer.
+///
 /// # Safety
 /// `first` is null, or starts `count` items that live for `'a`.
 pub unsafe fn items<'a, T>(first: *const T, count: usize) -> &'a [T] {
@@ -130,6 +134,8 @@ pub unsafe fn items<'a, T>(first: *const T, count: usize) -> &'a [T] {
     unsafe { bytes_or_null(first, count) }.unwrap_or_default()
 }
 
+/// Returns a C array as a slice, or `None` for a null pointer.
+///
 /// # Safety
 /// As for [`items`].
 #[inline]
@@ -138,6 +144,8 @@ pub unsafe fn bytes_or_null<'a, T>(first: *const T, count: usize) -> Option<&'a 
     (!first.is_null()).then(|| unsafe { slice::from_raw_parts(first, count) })
 }
 
+/// Copies a C string. A null pointer gives the empty string.
+///
 /// # Safety
 /// `string` is null or a C string.
 pub unsafe fn text(string: *const c_char) -> String {
@@ -161,16 +169,19 @@ pub fn describe(code: Code) -> String {
     unsafe { text(sys::rd_kafka_err2str(code)) }
 }
 
+/// Turns a code into an error whose message starts with `doing`, unless it is [`OK`].
 pub fn check(code: Code, doing: &str) -> Result<(), KafkaError> {
-    if code == OK { Ok(()) } else { Err(fault(code, format!("{doing}: {}", describe(code)))) }
+    if code == OK { Ok(()) } else { Err(classify(code, format!("{doing}: {}", describe(code)))) }
 }
 
+/// Does what [`check`] does, but a denial names the missing ACLs among `needs`.
 pub fn check_needing(code: Code, doing: &str, needs: &[Acl]) -> Result<(), KafkaError> {
-    if code == OK { Ok(()) } else { Err(fault_needing(code, doing, &describe(code), needs)) }
+    if code == OK { Ok(()) } else { Err(classify_needing(code, doing, &describe(code), needs)) }
 }
 
-/// A broker names only the kind of resource that it denies. `needs` supplies the rest.
-pub fn fault_needing(code: Code, doing: &str, reason: &str, needs: &[Acl]) -> KafkaError {
+/// Does what [`classify`] does, but a denial names the missing ACLs among `needs`. A broker names
+/// only the kind of resource that it denies.
+pub fn classify_needing(code: Code, doing: &str, reason: &str, needs: &[Acl]) -> KafkaError {
     let denied = match code {
         Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => Some(Resource::Topic),
         Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED => Some(Resource::Group),
@@ -182,7 +193,7 @@ pub fn fault_needing(code: Code, doing: &str, reason: &str, needs: &[Acl]) -> Ka
     let lacking: Vec<_> =
         needs.iter().filter(|acl| Some(acl.resource) == denied).cloned().collect();
     if lacking.is_empty() {
-        return fault(code, format!("{doing}: {reason}"));
+        return classify(code, format!("{doing}: {reason}"));
     }
     KafkaError::Fatal(Acl::denial(doing, &lacking))
 }
@@ -197,11 +208,13 @@ pub unsafe fn check_error(
 ) -> Result<(), KafkaError> {
     // SAFETY: the caller's promise.
     match unsafe { take_error(error) } {
-        Some((code, reason)) => Err(fault(code, format!("{doing}: {reason}"))),
+        Some((code, reason)) => Err(classify(code, format!("{doing}: {reason}"))),
         None => Ok(()),
     }
 }
 
+/// Destroys the error that a call returned, if any, and returns its code and text.
+///
 /// # Safety
 /// As for [`check_error`].
 #[inline]
@@ -216,7 +229,8 @@ pub unsafe fn take_error(error: *mut sys::rd_kafka_error_t) -> Option<(Code, Str
     }
 }
 
-pub fn fault(code: Code, message: String) -> KafkaError {
+/// Makes the kind of error that says how to recover from `code`.
+pub fn classify(code: Code, message: String) -> KafkaError {
     use RDKafkaErrorCode::*;
     match code.into() {
         MessageSizeTooLarge

@@ -1,9 +1,9 @@
-//! OAUTHBEARER tokens by OAuth 2's client-credentials grant (RFC 6749, section 4.4).
+//! Fetches OAUTHBEARER tokens by OAuth 2's client-credentials grant (RFC 6749, section 4.4).
 //!
 //! librdkafka has this too, under the same property names, but only when it is linked with curl.
 
 use std::collections::BTreeMap;
-use std::ffi::{CString, c_char, c_void};
+use std::ffi::CString;
 use std::fs;
 use std::io::Read;
 use std::time::{Duration, Instant};
@@ -19,11 +19,10 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, StatusCode, Url};
 use serde_json::Value;
-use weir_common::LogLimiter;
 use weir_kafka::KafkaError;
 
-use crate::native::{OK, c_string, text};
-use crate::reports::Reports;
+use crate::codes::OK;
+use crate::native::{c_string, text};
 
 const METHOD: &str = "sasl.oauthbearer.method";
 const GRANT: &str = "sasl.oauthbearer.grant.type";
@@ -36,32 +35,33 @@ const SCOPE: &str = "sasl.oauthbearer.scope";
 const EXTENSIONS: &str = "sasl.oauthbearer.extensions";
 const CA_FILE: &str = "https.ca.location";
 const CA_TEXT: &str = "https.ca.pem";
-/// librdkafka would refuse these, so it never sees them.
+/// The properties that this module reads. librdkafka would refuse them, so it never sees them.
 pub const PROPERTIES: [&str; 11] =
     [METHOD, GRANT, URL, ID[0], ID[1], SECRET[0], SECRET[1], SCOPE, EXTENSIONS, CA_FILE, CA_TEXT];
 
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// Clients that wait their turn share a failure, and do not each wait for their own.
+/// How long a failed request is remembered, so that clients that queue for a token do not each wait
+/// for a failure of their own.
 const FAILURE_SERVES_FOR: Duration = Duration::from_secs(1);
 const LARGEST_ANSWER: u64 = 1 << 20;
-/// Keeps the expiry within what librdkafka can count.
+/// The longest life of a token, which keeps its expiry within what librdkafka can count.
 const LONGEST_LIFE_MS: f64 = 365.0 * 24.0 * 3600.0 * 1000.0;
 
-/// A mistake in the `kafka` section. It never shows a value.
+/// A mistake in an OAuth property of the `kafka` section. It never shows a value.
 #[derive(Debug, thiserror::Error)]
 #[error("the Kafka property `{property}` {problem}")]
-pub struct Mistake {
+pub struct PropertyError {
     pub property: &'static str,
     problem: String,
 }
 
-/// One token at a time serves all clients.
-pub struct Tokens {
+/// Fetches tokens from the endpoint. One token at a time serves all clients.
+pub struct TokenProvider {
     url: Url,
     id: String,
     secret: String,
     scope: Option<String>,
-    /// Names and values in turn.
+    /// The SASL extensions, as names and values in turn.
     extensions: Vec<CString>,
     authorities: Vec<Certificate>,
     latest: Mutex<Option<(Result<Token, KafkaError>, Instant)>>,
@@ -74,14 +74,15 @@ struct Token {
     life: Duration,
 }
 
-impl Tokens {
-    /// `None` unless the properties choose OAUTHBEARER with a token endpoint.
-    pub fn new(properties: &BTreeMap<String, String>) -> Result<Option<Self>, Mistake> {
+impl TokenProvider {
+    /// Reads the OAuth properties. Returns `None` unless they choose OAUTHBEARER with a token
+    /// endpoint.
+    pub fn new(properties: &BTreeMap<String, String>) -> Result<Option<Self>, PropertyError> {
         let get = |name: &str| properties.get(name).filter(|value| !value.is_empty()).cloned();
         let is = |name: &str, wanted: &str| {
             get(name).is_some_and(|value| value.eq_ignore_ascii_case(wanted))
         };
-        let mistake = |property, problem: &str| Mistake { property, problem: problem.into() };
+        let invalid = |property, problem: &str| PropertyError { property, problem: problem.into() };
         let mut mechanisms = ["sasl.mechanism", "sasl.mechanisms"].into_iter();
         let uses_sasl =
             is("security.protocol", "sasl_ssl") || is("security.protocol", "sasl_plaintext");
@@ -93,28 +94,29 @@ impl Tokens {
         }
         for (name, only) in [(METHOD, "oidc"), (GRANT, "client_credentials")] {
             if get(name).is_some() && !is(name, only) {
-                return Err(mistake(name, &format!("can only be `{only}`")));
+                return Err(invalid(name, &format!("can only be `{only}`")));
             }
         }
         let require = |names: &[&str]| {
-            let missing = || mistake(mechanism, &format!("also needs `{}`", names[0]));
+            let missing = || invalid(mechanism, &format!("also needs `{}`", names[0]));
             names.iter().find_map(|name| get(name)).ok_or_else(missing)
         };
         let url = Url::parse(&require(&[URL])?).ok();
         let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
         let extensions = parse_extensions(&get(EXTENSIONS).unwrap_or_default());
         Ok(Some(Self {
-            url: url.ok_or_else(|| mistake(URL, "must start with https:// or http://"))?,
+            url: url.ok_or_else(|| invalid(URL, "must start with https:// or http://"))?,
             id: require(&ID)?,
             secret: require(&SECRET)?,
             scope: get(SCOPE),
-            extensions: extensions.ok_or_else(|| mistake(EXTENSIONS, "must be like a=1,b=2"))?,
+            extensions: extensions.ok_or_else(|| invalid(EXTENSIONS, "must be like a=1,b=2"))?,
             authorities: authorities(get(CA_FILE), get(CA_TEXT))?,
             latest: Mutex::default(),
         }))
     }
 
-    /// librdkafka asks again when a fifth of a token's life is left, and so gets a new one.
+    /// Returns the latest token until half of its life is over, and then fetches another.
+    /// librdkafka asks again when a fifth is left, and so gets a new one.
     fn current(&self) -> Result<Token, KafkaError> {
         let mut latest = self.latest.lock();
         let serves = |(outcome, at): &(Result<Token, KafkaError>, Instant)| {
@@ -189,20 +191,24 @@ fn parse_extensions(list: &str) -> Option<Vec<CString>> {
     Some(parts)
 }
 
-/// Empty for the system's.
-fn authorities(file: Option<String>, text: Option<String>) -> Result<Vec<Certificate>, Mistake> {
+/// Returns the certificate authorities to trust. An empty list stands for those of the system.
+fn authorities(
+    file: Option<String>,
+    text: Option<String>,
+) -> Result<Vec<Certificate>, PropertyError> {
     let (property, pem) = match (file, text) {
         (Some(path), _) if path != "probe" => (CA_FILE, fs::read(path)),
         (_, Some(text)) => (CA_TEXT, Ok(text.into_bytes())),
         _ => return Ok(Vec::new()),
     };
-    let mistake = |problem| Mistake { property, problem };
-    let pem = pem.map_err(|error| mistake(format!("names no readable file: {error}")))?;
+    let invalid = |problem| PropertyError { property, problem };
+    let pem = pem.map_err(|error| invalid(format!("names no readable file: {error}")))?;
     let found = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
-    found.ok_or_else(|| mistake("gives no certificate in PEM form".into()))
+    found.ok_or_else(|| invalid("gives no certificate in PEM form".into()))
 }
 
-/// The token ends at the earlier of `expires_in` and, if it is a JWT, its `exp`.
+/// Reads the endpoint's answer. The token ends at the earlier of `expires_in` and, if it is a JWT,
+/// its `exp`.
 fn read_token(answer: &Value, now_ms: i64) -> Result<Token, &'static str> {
     let value = answer["access_token"].as_str().ok_or("gave no `access_token`")?;
     // Some servers put the number in quotes.
@@ -224,36 +230,15 @@ fn read_token(answer: &Value, now_ms: i64) -> Result<Token, &'static str> {
     })
 }
 
-/// librdkafka's callback, for a client whose opaque pointer is its [`Reports`].
-pub(super) unsafe extern "C" fn refresh(
-    client: *mut sys::rd_kafka_t,
-    _: *const c_char,
-    reports: *mut c_void,
-) {
-    static WARNINGS: LogLimiter = LogLimiter::new();
-    // SAFETY: the reports outlive their client, whose thread this is.
-    let reports = unsafe { &*reports.cast::<Reports>() };
-    let Some(tokens) = &reports.login.tokens else { return };
-    // SAFETY: the client is live during its callback.
-    let outcome = tokens.current().and_then(|token| unsafe { hand_over(client, tokens, &token) });
-    let Err(fault) = outcome else { return };
-    let reason = reports.login.redact(&format!("cannot get an OAuth token: {fault}"));
-    if WARNINGS.allows() {
-        tracing::warn!("{reason}");
-    }
-    *reports.refusal.lock() = matches!(fault, KafkaError::Fatal(_)).then(|| reason.clone());
-    *reports.last_failure.lock() = Some(reason);
-    // SAFETY: the client is live, and copies the text. It asks again in ten seconds.
-    unsafe { sys::rd_kafka_oauthbearer_set_token_failure(client, c"see weir's log".as_ptr()) };
-}
-
+/// Gives a client the current token, which is fetched first if need be.
+///
 /// # Safety
 /// `client` is live.
-unsafe fn hand_over(
+pub unsafe fn set_token(
     client: *mut sys::rd_kafka_t,
-    tokens: &Tokens,
-    token: &Token,
+    tokens: &TokenProvider,
 ) -> Result<(), KafkaError> {
+    let token = tokens.current()?;
     let mut extensions: Vec<_> = tokens.extensions.iter().map(|part| part.as_ptr()).collect();
     let principal = c_string(&tokens.id)?;
     let mut reason = [0; 512];

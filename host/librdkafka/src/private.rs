@@ -1,4 +1,5 @@
-//! Two things that librdkafka's public interface withholds.
+//! Reads a header's whole name and sets a message's timestamp, which librdkafka's public interface
+//! does not allow.
 //!
 //! Both rest on the layout of its private structures, so weir runs only with the version whose
 //! source was read for them. To move to another, read its source and then change [`VERSION`].
@@ -31,7 +32,8 @@ struct Message {
     timestamp: i64,
 }
 
-/// Must succeed before any record is read or written.
+/// Checks that the linked librdkafka is [`VERSION`]. This must succeed before any record is read or
+/// written.
 pub fn check_version() -> Result<(), String> {
     // SAFETY: this only returns a constant, whose lowest byte marks a pre-release.
     let [major, minor, patch, _] = unsafe { sys::rd_kafka_version() }.to_be_bytes();
@@ -42,7 +44,7 @@ pub fn check_version() -> Result<(), String> {
     Err(format!("weir needs librdkafka {needed}, and was linked with {major}.{minor}.{patch}"))
 }
 
-/// The whole name, which may contain zero bytes.
+/// Returns a header's whole name, which may contain zero bytes.
 ///
 /// # Safety
 /// `name` came from `rd_kafka_header_get_all`, for a list that lives for `'a`.
@@ -55,7 +57,8 @@ pub unsafe fn header_name<'a>(name: *const c_char) -> &'a [u8] {
     }
 }
 
-/// Producing in batches takes no timestamps, and producing singly reads 0 as "now".
+/// Sets a message's timestamp. librdkafka takes none when it produces in batches, and reads 0 as
+/// "now" when it produces singly.
 ///
 /// # Safety
 /// `message` is being produced on this thread, and is in no queue yet.

@@ -1,4 +1,6 @@
-//! Transactions. A connection that meets any fault is dropped, never aborted and used again.
+//! Produces records and commits offsets, in transactions if the producer has an id for them.
+//!
+//! A connection that meets any error is dropped. It is never used again after an abort.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -10,11 +12,11 @@ use rdkafka::bindings as sys;
 use weir_kafka::{Acl, KafkaError, Offsets, Operation, Outgoing, Producer, ProducerSpec};
 
 use crate::client::Client;
-use crate::codes;
+use crate::codes::{self, Code};
 use crate::connection::Connection;
-use crate::group::{MemberClient, live_generation};
+use crate::member::{MemberClient, live_generation};
 use crate::native::{
-    Code, check_error, check_needing, fault_needing, millis, partition_list, take_error,
+    check_error, check_needing, classify_needing, millis, partition_list, take_error,
 };
 use crate::properties::Properties;
 
@@ -25,10 +27,13 @@ const GRACE: Duration = Duration::from_secs(1);
 /// How long a call has to find a coordinator that has moved.
 const SEARCH: Duration = Duration::from_millis(500);
 
+/// The [`Producer`] on librdkafka.
 pub struct KafkaProducer {
     connection: Option<Connection>,
-    /// Made, but not accepted by the transaction coordinator in so many attempts.
+    /// A connection that the transaction coordinator has not accepted yet, and its number of
+    /// attempts so far.
     connecting: Option<(Connection, u32)>,
+    /// The member whose offsets this producer commits, unless it works outside the group.
     member: Option<MemberClient>,
     /// The broker that coordinated the group when this connection last sent offsets.
     coordinator: Option<i32>,
@@ -61,7 +66,8 @@ impl KafkaProducer {
         self.spec.transactional_id.is_some()
     }
 
-    /// If `step` fails or panics, the connection is gone before the caller goes on.
+    /// Runs `step` on the connection. If it fails or panics, the connection is dropped before the
+    /// caller goes on.
     fn with_connection(
         &mut self,
         step: impl FnOnce(&Connection) -> Result<(), KafkaError>,
@@ -88,12 +94,12 @@ impl Producer for KafkaProducer {
         };
         connection.client.serve();
         if let Some(id) = &self.spec.transactional_id
-            && let Err(fault) = init_transactions(&connection.client, id, CONNECT_ATTEMPT)
+            && let Err(error) = init_transactions(&connection.client, id, CONNECT_ATTEMPT)
         {
             // The next attempt resumes this one, unless the client is broken or may be stuck.
             let resume = attempts < RESUMED_ATTEMPTS && connection.client.fatal_error().is_none();
             self.connecting = resume.then_some((connection, attempts + 1));
-            return Err(fault);
+            return Err(error);
         }
         self.connection = Some(connection);
         Ok(())
@@ -121,7 +127,7 @@ impl Producer for KafkaProducer {
 
     fn send_offsets(&mut self, offsets: &Offsets, member: &str) -> Result<(), KafkaError> {
         let outside = || KafkaError::Fatal("a producer outside the group has no offsets".into());
-        let group = Arc::clone(&self.member.as_ref().ok_or_else(outside)?.lock());
+        let group = self.member.as_ref().ok_or_else(outside)?.current();
         let transactional = self.is_transactional();
         let topics = offsets.keys().map(|partition| Acl::topic(Operation::Read, &partition.topic));
         let needs: Vec<_> = topics.chain([Acl::group(Operation::Read, &self.group)]).collect();
@@ -151,7 +157,7 @@ impl Producer for KafkaProducer {
                     let send = sys::rd_kafka_send_offsets_to_transaction;
                     let error = take_error(send(client.get(), offsets, generation, timeout));
                     error.map_or(Ok(()), |(code, reason)| {
-                        Err(fault_needing(code, doing, &reason, &needs))
+                        Err(classify_needing(code, doing, &reason, &needs))
                     })
                 }
             })
@@ -170,17 +176,19 @@ impl Producer for KafkaProducer {
                 check_error(sys::rd_kafka_commit_transaction(client, timeout), "cannot commit")
             }
         })?;
-        let has_strays = |it: &mut Connection| it.client.reports.has_strays.load(Ordering::Acquire);
-        if self.connection.take_if(has_strays).is_some() {
+        let has_unanswered_request =
+            |it: &mut Connection| it.client.reports.has_unanswered_request.load(Ordering::Acquire);
+        if self.connection.take_if(has_unanswered_request).is_some() {
             tracing::info!("replacing the producer, since a request of its commit went unanswered");
         }
         Ok(())
     }
 }
 
-/// librdkafka ignores its timeout while it waits for a group coordinator that has left the
-/// cluster, and may never look for the next. So the call gets a thread, which is left behind if it
-/// does not return.
+/// Runs `call` on a thread, and abandons it after `limit` or once the coordinator has moved.
+///
+/// librdkafka ignores its own timeout while it waits for a group coordinator that has left the
+/// cluster, and may never look for the next.
 fn within(
     limit: Duration,
     has_moved: impl Fn() -> bool,
@@ -204,6 +212,7 @@ fn within(
     }
 }
 
+/// Gets a new epoch for the transactional id, which fences every earlier producer that had it.
 pub fn init_transactions(client: &Client, id: &str, timeout: Duration) -> Result<(), KafkaError> {
     // SAFETY: the client is live.
     unsafe {
@@ -215,7 +224,7 @@ pub fn init_transactions(client: &Client, id: &str, timeout: Duration) -> Result
                     || KafkaError::Retriable("the transaction coordinator has not answered".into());
                 Err(client.refusal().unwrap_or_else(silence))
             }
-            Some((code, reason)) => Err(fault_needing(
+            Some((code, reason)) => Err(classify_needing(
                 code,
                 "cannot start transactions",
                 &reason,

@@ -1,4 +1,5 @@
-//! The properties of each kind of client: weir's defaults, under the user's, under weir's rules.
+//! The properties of each kind of client. The user's override weir's defaults (`suggest`), and
+//! weir's rules (`require`) override both.
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
@@ -11,14 +12,16 @@ use weir_kafka::ProducerSpec;
 
 use crate::login::Login;
 use crate::native::{Owned, text};
-use crate::oauth::{self, Tokens};
+use crate::oauth::{self, TokenProvider};
 
 /// librdkafka's bookkeeping for one fetched message, roughly.
 const MESSAGE_OVERHEAD_BYTES: usize = 512;
-/// librdkafka's default `batch.size`, and the most that it takes for `message.max.bytes`.
+/// librdkafka's default `batch.size`.
 const DEFAULT_BATCH_BYTES: u64 = 1_000_000;
+/// The most that librdkafka takes for `message.max.bytes`.
 const LARGEST_MESSAGE_BYTES: u64 = 1_000_000_000;
 
+/// A client's librdkafka properties, and the login that it shares with the other clients.
 #[derive(Clone)]
 pub struct Properties {
     values: BTreeMap<String, String>,
@@ -33,7 +36,7 @@ impl Properties {
         if !user.contains_key("bootstrap.servers") && !user.contains_key("metadata.broker.list") {
             return Err("`kafka` needs `bootstrap.servers`, such as 127.0.0.1:9092".into());
         }
-        let tokens = Tokens::new(user).map_err(|mistake| mistake.to_string())?;
+        let tokens = TokenProvider::new(user).map_err(|invalid| invalid.to_string())?;
         let mut values = user.clone();
         values.retain(|name, _| !oauth::PROPERTIES.contains(&name.as_str()));
         let login = Arc::new(Login::new(user, tokens));
@@ -43,7 +46,7 @@ impl Properties {
             .suggest("client.id", format_args!("weir-{application}"))
             .suggest("reconnect.backoff.max.ms", 1000)
             // A frozen broker takes connections and answers nothing. Kafka replaces it within ten
-            // seconds, and a client looks for its heir only when a request has timed out.
+            // seconds, and a client looks for its successor only when a request has timed out.
             .suggest("socket.timeout.ms", 10_000)
             .suggest("socket.connection.setup.timeout.ms", 5000)
             .suggest("api.version.request.timeout.ms", 5000)
@@ -72,8 +75,9 @@ impl Properties {
         self.consumer().require("isolation.level", "read_uncommitted").replaced_on_failure()
     }
 
-    /// It never subscribes, and so never joins the group.
-    pub fn group_admin(&self, group: &str) -> Self {
+    /// Returns the properties of a [`crate::admin::CoordinatorClient`], which has the group's id
+    /// but never subscribes, and so never joins.
+    pub fn coordinator_client(&self, group: &str) -> Self {
         self.admin().require("group.id", group)
     }
 
@@ -95,7 +99,8 @@ impl Properties {
             .require("enable.partition.eof", true)
     }
 
-    /// With one partition, nothing else waits behind a fetch.
+    /// Returns the properties of a fetcher for one partition. Its fetches may wait longer, since
+    /// nothing else queues behind them.
     pub fn lone_fetcher(&self, queue_bytes: usize) -> Self {
         self.clone().suggest("fetch.wait.max.ms", 500).fetcher(queue_bytes)
     }
@@ -108,7 +113,7 @@ impl Properties {
         let heartbeat_ms = wished_ms.min(session_ms / 6).max(2);
         self.consumer()
             .require("heartbeat.interval.ms", heartbeat_ms)
-            // For `super::heartbeats`.
+            // `crate::heartbeats` reads the group's debug log.
             .require(
                 "debug",
                 Vec::from_iter(self.get("debug").into_iter().chain(["cgrp"])).join(","),
@@ -143,8 +148,9 @@ impl Properties {
         }
     }
 
-    /// Its timeout is that of one append. An idempotent producer would wait up to a second for its
-    /// id, so this one never sends a record twice instead.
+    /// Returns the properties of an appender, whose transaction timeout bounds one append. An
+    /// idempotent producer would wait up to a second for its id, so an appender avoids duplicates
+    /// by never retrying.
     pub fn appender(&self) -> Self {
         (self.clone())
             .require("enable.idempotence", false)
@@ -166,12 +172,13 @@ impl Properties {
         Duration::from_millis(self.number("transaction.timeout.ms").unwrap_or(10_000))
     }
 
+    /// Builds librdkafka's configuration object. An error never shows a value.
     pub fn native(&self) -> Result<Owned<sys::rd_kafka_conf_t>, String> {
         // SAFETY: the configuration is new.
         let conf = unsafe {
             Owned::required(sys::rd_kafka_conf_new(), sys::rd_kafka_conf_destroy, "its properties")
         };
-        let conf = conf.map_err(|fault| fault.to_string())?;
+        let conf = conf.map_err(|error| error.to_string())?;
         for (name, value) in &self.values {
             set(&conf, name, value).map_err(|reason| {
                 let reason = reason.replace(&format!("\"{value}\" "), "");
@@ -181,8 +188,9 @@ impl Properties {
         Ok(conf)
     }
 
-    /// When librdkafka 2.16 bootstraps again, it goes on waiting for the coordinator that it has
-    /// just retired. A new client does the same job without that.
+    /// Turns off bootstrapping again, for a client that weir replaces after a failure anyway. When
+    /// librdkafka 2.16 bootstraps again, it goes on waiting for the coordinator that it has just
+    /// retired.
     fn replaced_on_failure(self) -> Self {
         self.suggest("metadata.recovery.strategy", "none")
     }

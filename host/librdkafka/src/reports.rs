@@ -1,6 +1,7 @@
-//! What librdkafka's callbacks have seen. Some of it appears nowhere but in its log.
+//! A client's callbacks for its log and its OAuth token, and what they have seen. Some failures
+//! appear nowhere but in librdkafka's log.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -13,22 +14,24 @@ use weir_kafka::{Acl, KafkaError, Operation};
 use crate::heartbeats::Heartbeats;
 use crate::login::{Login, name_refusal};
 use crate::native::text;
+use crate::oauth;
 
 const SYSLOG_WARNING: c_int = 4;
 const SYSLOG_DEBUG: c_int = 7;
 
+/// What one client's callbacks have seen. The client's opaque pointer points here.
 pub struct Reports {
     pub login: Arc<Login>,
     /// Whether the pipeline has asked for librdkafka's debug log.
     shows_debug: bool,
     pub heartbeats: Heartbeats,
-    /// See [`super::strays`].
-    pub has_strays: AtomicBool,
+    /// Whether a request of a transaction went unanswered. See [`crate::unanswered`].
+    pub has_unanswered_request: AtomicBool,
     /// Why the last connection failed.
     pub last_failure: Mutex<Option<String>>,
     /// Why a connection failed that would fail again, such as for a wrong password.
     pub refusal: Mutex<Option<String>>,
-    /// The first record that was not delivered.
+    /// The error of the first record that was not delivered.
     pub undelivered: Mutex<Option<KafkaError>>,
 }
 
@@ -38,14 +41,14 @@ impl Reports {
             login,
             shows_debug,
             heartbeats: Heartbeats::default(),
-            has_strays: AtomicBool::new(false),
+            has_unanswered_request: AtomicBool::new(false),
             last_failure: Mutex::default(),
             refusal: Mutex::default(),
             undelivered: Mutex::default(),
         }
     }
 
-    /// Returns the line as it may be shown.
+    /// Records any failure that a log line tells of, and returns the line with its secrets hidden.
     fn note(&self, facility: &[u8], line: &str) -> String {
         let shown = self.login.redact(line);
         match facility {
@@ -68,6 +71,10 @@ impl Reports {
     }
 }
 
+/// Passes a line of librdkafka's log to the client's reports, and on to weir's log.
+///
+/// # Safety
+/// Only librdkafka may call this, for a client whose opaque pointer is its [`Reports`].
 pub unsafe extern "C" fn log(
     handle: *const sys::rd_kafka_t,
     level: c_int,
@@ -104,4 +111,30 @@ pub unsafe extern "C" fn log(
     } else {
         tracing::debug!("Kafka: {line}");
     }
+}
+
+/// Gives a client an OAuth token when librdkafka asks for one.
+///
+/// # Safety
+/// Only librdkafka may call this, for a client whose opaque pointer is its [`Reports`].
+pub unsafe extern "C" fn refresh_token(
+    client: *mut sys::rd_kafka_t,
+    _: *const c_char,
+    reports: *mut c_void,
+) {
+    static WARNINGS: LogLimiter = LogLimiter::new();
+    // SAFETY: the reports outlive their client, whose thread this is.
+    let reports = unsafe { &*reports.cast::<Reports>() };
+    let Some(tokens) = &reports.login.tokens else { return };
+    // SAFETY: the client is live during its callback.
+    let outcome = unsafe { oauth::set_token(client, tokens) };
+    let Err(error) = outcome else { return };
+    let reason = reports.login.redact(&format!("cannot get an OAuth token: {error}"));
+    if WARNINGS.allows() {
+        tracing::warn!("{reason}");
+    }
+    *reports.refusal.lock() = matches!(error, KafkaError::Fatal(_)).then(|| reason.clone());
+    *reports.last_failure.lock() = Some(reason);
+    // SAFETY: the client is live, and copies the text. It asks again in ten seconds.
+    unsafe { sys::rd_kafka_oauthbearer_set_token_failure(client, c"see weir's log".as_ptr()) };
 }

@@ -1,26 +1,26 @@
-//! The pieces of which Avro, Protobuf and the wire format's header are all made.
+//! Reads and writes the varints and byte strings that Avro, Protobuf and the wire format share.
 
-use crate::misfit::{Fit, misfit};
+use crate::error::{DataResult, bad_data};
 
-/// What is left of a record.
+/// A cursor over the bytes of a record that have not been read yet.
 pub struct Bytes<'a>(pub &'a [u8]);
 
 impl<'a> Bytes<'a> {
     #[inline]
-    pub fn take(&mut self, length: usize) -> Fit<&'a [u8]> {
+    pub fn take(&mut self, length: usize) -> DataResult<&'a [u8]> {
         self.0.split_off(..length).map_or_else(ends_early, Ok)
     }
 
     #[inline]
-    pub fn array<const N: usize>(&mut self) -> Fit<[u8; N]> {
+    pub fn array<const N: usize>(&mut self) -> DataResult<[u8; N]> {
         let Some((&first, rest)) = self.0.split_first_chunk() else { return ends_early() };
         self.0 = rest;
         Ok(first)
     }
 
-    /// A varint in zigzag encoding.
+    /// Reads a varint in zigzag encoding.
     #[inline]
-    pub fn signed(&mut self) -> Fit<i64> {
+    pub fn signed(&mut self) -> DataResult<i64> {
         let mut bits = 0;
         for shift in (0..64).step_by(7) {
             let [byte] = self.array()?;
@@ -32,25 +32,25 @@ impl<'a> Bytes<'a> {
                 return Ok((bits >> 1) as i64 ^ -((bits & 1) as i64));
             }
         }
-        misfit("a number has more than 64 bits")
+        bad_data("a number has more than 64 bits")
     }
 
-    /// A length or an index.
+    /// Reads a length or an index, which cannot be negative.
     #[inline]
-    pub fn size(&mut self) -> Fit<usize> {
+    pub fn size(&mut self) -> DataResult<usize> {
         let number = self.signed()?;
-        usize::try_from(number).or_else(|_| misfit(format!("{number} is no length or index")))
+        usize::try_from(number).or_else(|_| bad_data(format!("{number} is no length or index")))
     }
 
     #[inline]
-    pub fn sized(&mut self) -> Fit<&'a [u8]> {
+    pub fn sized(&mut self) -> DataResult<&'a [u8]> {
         let length = self.size()?;
         self.take(length)
     }
 }
 
-fn ends_early<T>() -> Fit<T> {
-    misfit("the record ends too early")
+fn ends_early<T>() -> DataResult<T> {
+    bad_data("the record ends too early")
 }
 
 #[inline]

@@ -1,4 +1,4 @@
-//! The schemas that records have named lately.
+//! A cache for the schemas that records have named lately.
 
 use std::hash::Hash;
 

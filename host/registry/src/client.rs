@@ -14,43 +14,45 @@ use weir_pipeline::topology::Format;
 
 use crate::document::{Document, MAX_DOCUMENTS};
 use crate::drafts;
-use crate::entry::{Entry, Reference};
+use crate::registered::{Reference, RegisteredSchema};
 use crate::wire::SchemaName;
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// Of one answer, and of one schema with all that it refers to.
+/// The most bytes of one answer, and of one schema with all that it refers to.
 const MAX_BYTES: usize = 16 << 20;
 // The registry's error codes.
 const NO_SUBJECT: i64 = 40401;
 const NO_VERSION: i64 = 40402;
 const NO_SCHEMA: i64 = 40403;
 
+/// A client for one Schema Registry, which may have several servers.
 pub struct Client {
     http: blocking::Client,
     servers: Vec<Server>,
-    /// The server that answered last.
+    /// The index of the server that answered last.
     current: Cell<usize>,
 }
 
 struct Server {
-    /// Without credentials.
+    /// The server's URL, without credentials.
     url: Url,
     credentials: Option<(String, String)>,
 }
 
-struct Refusal {
-    /// Only with a 404 that the registry itself gave, and not a proxy or a wrong URL.
+/// Why a request to the registry failed.
+struct RequestError {
+    /// The registry's error code, if it gave a 404 itself. A proxy or a wrong URL gives none.
     missing: Option<i64>,
-    /// With any 404.
+    /// Whether the status was 404, whoever gave it.
     is_not_found: bool,
     reason: String,
 }
 
-impl From<Refusal> for String {
-    fn from(refusal: Refusal) -> Self {
-        refusal.reason
+impl From<RequestError> for String {
+    fn from(failure: RequestError) -> Self {
+        failure.reason
     }
 }
 
@@ -75,27 +77,29 @@ impl Client {
         Ok(Self { http, servers, current: Cell::new(0) })
     }
 
-    /// `None` if the registry says that there is no such schema.
-    pub fn schema(&self, name: SchemaName) -> Result<Option<Entry>, String> {
+    /// Fetches a schema by its id or GUID. Returns `None` if the registry says that there is no
+    /// such schema.
+    pub fn schema(&self, name: SchemaName) -> Result<Option<RegisteredSchema>, String> {
         if let Some(draft) = drafts::find(|_, it| it.id().map(SchemaName::Id) == Ok(name)) {
             return Ok(Some(draft));
         }
         let by = if let SchemaName::Id(_) = name { "ids" } else { "guids" };
         match self.call(&["schemas", by, &name.to_string()], None, None) {
-            // An older registry lacks the route, which looks like a wrong URL unless it knows ids.
-            Err(Refusal { is_not_found: true, .. }) if by == "guids" => {
+            // An older registry lacks the route for GUIDs, which looks like a wrong URL. Asking for
+            // an id tells the two apart.
+            Err(RequestError { is_not_found: true, .. }) if by == "guids" => {
                 self.schema(SchemaName::Id(i32::MAX.unsigned_abs())).map(|_| None)
             }
             answer => optional(answer, &[NO_SCHEMA]),
         }
     }
 
-    pub fn version(&self, subject: &str, version: i64) -> Result<Option<Entry>, String> {
+    pub fn version(&self, subject: &str, version: i64) -> Result<Option<RegisteredSchema>, String> {
         optional(self.any_version(subject, version), &[NO_SUBJECT, NO_VERSION])
     }
 
-    /// Also a deleted one, since records outlive that.
-    fn any_version(&self, subject: &str, version: i64) -> Result<Entry, Refusal> {
+    /// Fetches a version even if it has been deleted, since records outlive that.
+    fn any_version(&self, subject: &str, version: i64) -> Result<RegisteredSchema, RequestError> {
         if let Some(draft) = drafts::find(|of, it| of == subject && it.version() == Ok(version)) {
             return Ok(draft);
         }
@@ -103,7 +107,7 @@ impl Client {
         self.call(&path, Some("deleted=true"), None)
     }
 
-    pub fn latest(&self, subject: &str) -> Result<Option<Entry>, String> {
+    pub fn latest(&self, subject: &str) -> Result<Option<RegisteredSchema>, String> {
         if let Some(draft) = drafts::find(|of, _| of == subject) {
             return Ok(Some(draft));
         }
@@ -111,8 +115,8 @@ impl Client {
         optional(answer, &[NO_SUBJECT, NO_VERSION])
     }
 
-    /// An entry after all that it refers to.
-    pub fn documents(&self, entry: &Entry) -> Result<Vec<Document>, String> {
+    /// Fetches all that a schema refers to, and returns those documents followed by its own.
+    pub fn documents(&self, entry: &RegisteredSchema) -> Result<Vec<Document>, String> {
         let mut documents = Vec::new();
         self.follow("", entry, 0, &mut documents).map(|()| documents)
     }
@@ -120,7 +124,7 @@ impl Client {
     fn follow(
         &self,
         name: &str,
-        entry: &Entry,
+        entry: &RegisteredSchema,
         depth: usize,
         documents: &mut Vec<Document>,
     ) -> Result<(), String> {
@@ -132,7 +136,7 @@ impl Client {
             if documents.iter().all(|document| document.name != *name) {
                 let referred = self
                     .any_version(subject, *version)
-                    .map_err(|refusal| format!("it refers to `{name}`: {}", refusal.reason))?;
+                    .map_err(|failure| format!("it refers to `{name}`: {}", failure.reason))?;
                 self.follow(name, &referred, depth + 1, documents)?;
             }
         }
@@ -140,14 +144,15 @@ impl Client {
         Ok(())
     }
 
-    /// The last document as a version under `subject`. The others go under their own names.
+    /// Finds or registers the last document as a version of `subject`, and the others under their
+    /// own names.
     pub fn identify(
         &self,
         subject: &str,
         format: Format,
         documents: &[Document],
         may_register: bool,
-    ) -> Result<Entry, String> {
+    ) -> Result<RegisteredSchema, String> {
         let mut versions = Vec::new();
         let mut last = None;
         for (index, document) in documents.iter().enumerate() {
@@ -157,7 +162,7 @@ impl Client {
                 version: versions[import],
             };
             let references = document.imports.iter().map(reference).collect();
-            let entry = Entry::new(format, document.text.clone(), references);
+            let entry = RegisteredSchema::new(format, document.text.clone(), references);
             let subject = if index + 1 == documents.len() { subject } else { &document.name };
             let found = self.look_up(subject, &entry, may_register)?;
             versions.push(found.version()?);
@@ -166,13 +171,18 @@ impl Client {
         Ok(last.ok_or("there is no schema")?)
     }
 
-    /// The entry as a version of `subject`, if it is one.
-    pub fn find(&self, subject: &str, entry: &Entry) -> Result<Option<Entry>, String> {
-        let is_same = |it: &Entry| it.schema == entry.schema && it.references == entry.references;
+    /// Returns the version of `subject` that has this schema, if there is one.
+    pub fn find(
+        &self,
+        subject: &str,
+        entry: &RegisteredSchema,
+    ) -> Result<Option<RegisteredSchema>, String> {
+        let is_same =
+            |it: &RegisteredSchema| it.schema == entry.schema && it.references == entry.references;
         if let Some(draft) = drafts::find(|of, it| of == subject && is_same(it)) {
             return Ok(Some(draft));
         }
-        // The registry would refuse even to look for one that refers to a draft.
+        // The registry would refuse even to look for a schema that refers to a draft.
         let is_draft =
             |to: &Reference| drafts::find(|_, it| it.version() == Ok(to.version)).is_some();
         if entry.references.iter().flatten().any(is_draft) {
@@ -181,13 +191,14 @@ impl Client {
         optional(self.call(&["subjects", subject], None, Some(entry)), &[NO_SUBJECT, NO_SCHEMA])
     }
 
-    /// It looks before it registers, so that credentials that may only read are enough later on.
+    /// Finds a schema under `subject`, or else registers it. Looking first means that read-only
+    /// credentials are enough once it is registered.
     pub fn look_up(
         &self,
         subject: &str,
-        entry: &Entry,
+        entry: &RegisteredSchema,
         may_register: bool,
-    ) -> Result<Entry, String> {
+    ) -> Result<RegisteredSchema, String> {
         if let Some(found) = self.find(subject, entry)? {
             return Ok(found);
         }
@@ -201,7 +212,7 @@ impl Client {
             return Ok(draft);
         }
         self.call::<serde::de::IgnoredAny>(&["subjects", subject, "versions"], None, Some(entry))
-            .map_err(|refusal| format!("cannot register under `{subject}`: {}", refusal.reason))?;
+            .map_err(|failure| format!("cannot register under `{subject}`: {}", failure.reason))?;
         Ok(self
             .find(subject, entry)?
             .ok_or("the registry does not show the schema that it took")?)
@@ -211,9 +222,9 @@ impl Client {
         &self,
         path: &[&str],
         query: Option<&str>,
-        body: Option<&Entry>,
-    ) -> Result<T, Refusal> {
-        let refusal = |reason| Refusal { missing: None, is_not_found: false, reason };
+        body: Option<&RegisteredSchema>,
+    ) -> Result<T, RequestError> {
+        let failure = |reason| RequestError { missing: None, is_not_found: false, reason };
         let mut last = Err(String::new());
         for _ in &self.servers {
             let server = &self.servers[self.current.get()];
@@ -230,13 +241,13 @@ impl Client {
             self.current.set((self.current.get() + 1) % self.servers.len());
         }
         let (server, (status, answer)) =
-            last.map_err(|cause| refusal(format!("the registry cannot be reached: {cause}")))?;
+            last.map_err(|cause| failure(format!("the registry cannot be reached: {cause}")))?;
         if !status.is_success() {
             return Err(server.explain(status, &answer));
         }
         // The parser's own message could quote the answer.
         serde_json::from_slice(&answer).map_err(|_| {
-            refusal("the answer is not a Schema Registry's; check `schema_registry.url`".into())
+            failure("the answer is not a Schema Registry's; check `schema_registry.url`".into())
         })
     }
 
@@ -245,7 +256,7 @@ impl Client {
         server: &Server,
         path: &[&str],
         query: Option<&str>,
-        body: Option<&Entry>,
+        body: Option<&RegisteredSchema>,
     ) -> Result<(StatusCode, Vec<u8>), String> {
         let mut url = server.url.clone();
         url.path_segments_mut().map_err(|()| "its URL has no path")?.pop_if_empty().extend(path);
@@ -278,7 +289,7 @@ impl Server {
         Some(Self { url, credentials })
     }
 
-    fn explain(&self, status: StatusCode, answer: &[u8]) -> Refusal {
+    fn explain(&self, status: StatusCode, answer: &[u8]) -> RequestError {
         let answer: serde_json::Value = serde_json::from_slice(answer).unwrap_or_default();
         let missing = answer["error_code"].as_i64().filter(|_| status == StatusCode::NOT_FOUND);
         let mut said =
@@ -298,18 +309,19 @@ impl Server {
             _ if said.is_empty() => format!("the registry answered {status}"),
             _ => format!("the registry answered {status}: {said:.1000}"),
         };
-        Refusal { missing, is_not_found: status == StatusCode::NOT_FOUND, reason }
+        RequestError { missing, is_not_found: status == StatusCode::NOT_FOUND, reason }
     }
 }
 
-fn optional<T>(answer: Result<T, Refusal>, absent: &[i64]) -> Result<Option<T>, String> {
+fn optional<T>(answer: Result<T, RequestError>, absent: &[i64]) -> Result<Option<T>, String> {
     match answer {
-        Err(Refusal { missing: Some(code), .. }) if absent.contains(&code) => Ok(None),
+        Err(RequestError { missing: Some(code), .. }) if absent.contains(&code) => Ok(None),
         answer => Ok(Some(answer?)),
     }
 }
 
-/// The innermost cause says the most: a refused connection, or a certificate that is not trusted.
+/// Returns the innermost cause, which says the most: a refused connection, or a certificate that is
+/// not trusted.
 fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }

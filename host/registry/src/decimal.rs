@@ -3,14 +3,14 @@
 use num_bigint::{BigInt, Sign};
 use weir_engine::excerpt;
 
-use crate::misfit::{Fit, misfit};
+use crate::error::{DataResult, bad_data};
 
-/// Conversion takes time by the square of the length.
+/// The most digits of a decimal. Conversion takes time by the square of the length.
 pub const MAX_DIGITS: usize = 2000;
 
-/// The number that `text` spells, times ten to the `scale`. It is never rounded.
-pub fn scaled(text: &str, scale: usize, precision: usize) -> Fit<BigInt> {
-    let refuse = |reason: String| misfit(format!("{} {reason}", excerpt(text)));
+/// Returns the number that `text` spells, times ten to the `scale`. It is never rounded.
+pub fn scaled(text: &str, scale: usize, precision: usize) -> DataResult<BigInt> {
+    let refuse = |reason: String| bad_data(format!("{} {reason}", excerpt(text)));
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
@@ -42,9 +42,9 @@ pub fn scaled(text: &str, scale: usize, precision: usize) -> Fit<BigInt> {
 }
 
 /// Writes a big-endian two's complement integer, divided by ten to the `scale`, as a JSON string.
-pub fn write(unscaled: &[u8], scale: usize, out: &mut Vec<u8>) -> Fit {
+pub fn write(unscaled: &[u8], scale: usize, out: &mut Vec<u8>) -> DataResult {
     if unscaled.len() > MAX_DIGITS / 2 {
-        return misfit(format!("a decimal has more than {MAX_DIGITS} digits"));
+        return bad_data(format!("a decimal has more than {MAX_DIGITS} digits"));
     }
     let number = BigInt::from_signed_bytes_be(unscaled);
     let digits = format!("{:0>1$}", number.magnitude().to_string(), scale + 1);

@@ -5,22 +5,24 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
-use crate::entry::Entry;
+use crate::registered::RegisteredSchema;
 use crate::wire::SchemaId;
 
-/// Far beyond the ids and versions that a registry has given.
+/// The id and version of the first draft, far beyond any that a registry has given.
 const FIRST_NUMBER: SchemaId = 2_000_000_000;
 
-/// Each with its subject, oldest first. They outlive deployments, as a registry's would.
-static DRAFTS: OnceLock<Mutex<Vec<(String, Entry)>>> = OnceLock::new();
+/// The drafts with their subjects, oldest first. They outlive deployments, as a registry's schemas
+/// would.
+static DRAFTS: OnceLock<Mutex<Vec<(String, RegisteredSchema)>>> = OnceLock::new();
 
-/// From now on this process registers nothing.
+/// Makes this process keep new schemas in memory from now on, and register none.
 pub fn keep_drafts() {
     DRAFTS.get_or_init(Mutex::default);
 }
 
-/// The entry as a version of `subject`, unless this process registers its schemas.
-pub(super) fn add(subject: &str, entry: &Entry) -> Option<Entry> {
+/// Keeps a schema as a draft version of `subject`. Returns `None` if this process registers its
+/// schemas.
+pub(super) fn add(subject: &str, entry: &RegisteredSchema) -> Option<RegisteredSchema> {
     let mut drafts = DRAFTS.get()?.lock();
     let draft = entry.numbered(FIRST_NUMBER + drafts.len() as SchemaId);
     tracing::info!("the new schema of `{subject}` is kept here as a draft, and is not registered");
@@ -28,8 +30,10 @@ pub(super) fn add(subject: &str, entry: &Entry) -> Option<Entry> {
     Some(draft)
 }
 
-/// The newest that `is_wanted`, which is also given its subject.
-pub(super) fn find(is_wanted: impl Fn(&str, &Entry) -> bool) -> Option<Entry> {
+/// Returns the newest draft that `is_wanted` accepts, given its subject and its schema.
+pub(super) fn find(
+    is_wanted: impl Fn(&str, &RegisteredSchema) -> bool,
+) -> Option<RegisteredSchema> {
     let drafts = DRAFTS.get()?.lock();
     drafts
         .iter()

@@ -6,21 +6,24 @@ use std::rc::Rc;
 use weir_engine::format::codec::{self, Incoming, Origin, Outgoing, Unwritten, Written};
 use weir_pipeline::topology::CodecId;
 
-use crate::Edge;
-use crate::online::{AnswerSlot, Online};
+use crate::config::CodecConfig;
+use crate::lookups::{AnswerSlot, Lookups};
 use crate::record_type::RecordType;
-use crate::subjects::{Answer, Request, Target, loosely, misfit_message};
-use crate::value::Strangers;
+use crate::subjects::{Answer, Request, SinkSchema, loosely, mismatch_message};
+use crate::value::UnknownFields;
 use crate::wire::{self, SchemaName};
 
+/// Encodes the keys or the values of one sink.
 pub(super) struct Encoder<'a> {
-    online: &'a Online,
+    lookups: &'a Lookups,
     codec: CodecId,
-    edge: &'a Edge,
+    config: &'a CodecConfig,
+    /// The schemas that the task has written keys with, each a [`crate::subjects::Pin`] in JSON.
     pins: &'a mut Vec<String>,
-    /// What `pins` ask for.
+    /// The request for each of `pins`.
     pinned: Rc<[Request]>,
-    /// Spares each row the lock of the instance's cache.
+    /// The answers that this encoder has asked for, which spares each row the lock of the shared
+    /// cache.
     asked: HashMap<Request, AnswerSlot>,
 }
 
@@ -33,16 +36,16 @@ fn schema_of(origin: Origin<'_>) -> Option<SchemaName> {
 }
 
 impl<'a> Encoder<'a> {
-    pub fn new(online: &'a Online, codec: CodecId, pins: &'a mut Vec<String>) -> Self {
-        let edge = online.edge(codec);
+    pub fn new(lookups: &'a Lookups, codec: CodecId, pins: &'a mut Vec<String>) -> Self {
+        let config = lookups.config(codec);
         let pinned = requests(pins);
-        Self { online, codec, edge, pins, pinned, asked: HashMap::new() }
+        Self { lookups, codec, config, pins, pinned, asked: HashMap::new() }
     }
 
-    /// `None` if the registry has no such schema.
-    fn target(&mut self, request: &Request) -> Result<Option<&Target>, Unwritten> {
+    /// Returns the schema that answers a request, or `None` if the registry has no such schema.
+    fn target(&mut self, request: &Request) -> Result<Option<&SinkSchema>, Unwritten> {
         if !self.asked.contains_key(request) {
-            self.asked.insert(request.clone(), self.online.answer(self.codec, request));
+            self.asked.insert(request.clone(), self.lookups.answer(self.codec, request));
         }
         let slot = &self.asked[request];
         match slot.get() {
@@ -53,21 +56,21 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    /// The origin's schema and type, if the sink may write with them.
+    /// Returns the source record's schema and type, if the sink may write with them.
     fn own_schema(&self, cell: Outgoing<'_>) -> Option<(SchemaName, Option<String>)> {
         let origin = cell.origin.filter(|origin| self.is_same_kind(*origin, cell))?;
-        let is_usable = self.edge.is_open() && !origin.is_projected;
+        let is_usable = self.config.is_open() && !origin.is_projected;
         is_usable.then(|| Some((schema_of(origin)?, origin.type_name.map(str::to_owned))))?
     }
 
     fn is_same_kind(&self, origin: Origin<'_>, cell: Outgoing<'_>) -> bool {
-        origin.format == self.edge.codec.format
+        origin.format == self.config.codec.format
             && cell.type_name.is_none_or(|name| origin.type_name == Some(name))
     }
 
     fn value(&mut self, cell: Outgoing<'_>, out: &mut Vec<u8>) -> Result<Written, Unwritten> {
-        let of = RecordType::of(cell, self.edge.codec.format);
-        let after = cell.origin.filter(|_| self.edge.file.is_none()).and_then(schema_of);
+        let of = RecordType::of(cell, self.config.codec.format);
+        let after = cell.origin.filter(|_| self.config.file.is_none()).and_then(schema_of);
         let origin = cell.origin.filter(|origin| self.is_same_kind(*origin, cell));
         let target = self.target(&Request::Stated { of, after, is_optional: false })?;
         let target = target.ok_or_else(no_schema)?;
@@ -77,15 +80,16 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    /// With the first schema that it fits, and those that earlier keys had come first.
+    /// Encodes a key with the first schema that it fits. Those that earlier keys were written with
+    /// are tried first.
     fn key(&mut self, cell: Outgoing<'_>, out: &mut Vec<u8>) -> Result<Written, Unwritten> {
         let start = out.len();
-        let mut misfit = None;
+        let mut error = None;
         let mut attempt = |this: &mut Self, request: &Request| {
             let Some(target) = this.target(request)? else { return Ok(None) };
             if let Err(cause) = write(target, cell.json, out) {
                 out.truncate(start);
-                misfit = Some(cause);
+                error = Some(cause);
                 return Ok(None);
             }
             Ok(Some(target.pin.clone()))
@@ -96,7 +100,7 @@ impl<'a> Encoder<'a> {
             }
         }
         let own = self.own_schema(cell);
-        let origin = cell.origin.filter(|_| self.edge.file.is_none());
+        let origin = cell.origin.filter(|_| self.config.file.is_none());
         let stated = Request::Stated {
             of: loosely(&origin.and_then(|origin| origin.type_name).map(str::to_owned)),
             after: origin.and_then(schema_of),
@@ -109,7 +113,7 @@ impl<'a> Encoder<'a> {
                 return Ok(Written::Encoded);
             }
         }
-        Err(misfit.unwrap_or_else(no_schema))
+        Err(error.unwrap_or_else(no_schema))
     }
 }
 
@@ -121,18 +125,18 @@ impl codec::Encoder for Encoder<'_> {
             self.target(&Request::Copy(schema, name))?;
             return Ok(copy(bytes, out));
         }
-        if self.edge.is_key() { self.key(cell, out) } else { self.value(cell, out) }
+        if self.config.is_key() { self.key(cell, out) } else { self.value(cell, out) }
     }
 }
 
-/// The origin's bytes, if they are `json` in the very schema that the sink writes.
-fn as_it_came<'a>(origin: Origin<'a>, json: &[u8], target: &Target) -> Option<&'a [u8]> {
+/// Returns the source record's bytes, if they are `json` in the very schema that the sink writes.
+fn as_it_came<'a>(origin: Origin<'a>, json: &[u8], target: &SinkSchema) -> Option<&'a [u8]> {
     let schema_header = origin.is_in_header.then_some(origin.schema);
     let bytes = origin.bytes?;
     let record = wire::unframe(Incoming { bytes, schema_header, type_name: None }).ok()?;
     let shows_the_same = || {
         let mut shown = Vec::with_capacity(json.len());
-        target.reading.decode(&record.payload, &mut shown).is_ok() && shown == json
+        target.deserializer.decode(&record.payload, &mut shown).is_ok() && shown == json
     };
     let is_same_schema = record.schema == SchemaName::Id(target.id);
     (is_same_schema && (!origin.is_projected || shows_the_same())).then_some(bytes)
@@ -143,11 +147,11 @@ fn copy(bytes: &[u8], out: &mut Vec<u8>) -> Written {
     Written::Copied
 }
 
-fn write(target: &Target, json: &[u8], out: &mut Vec<u8>) -> Result<Written, Unwritten> {
+fn write(target: &SinkSchema, json: &[u8], out: &mut Vec<u8>) -> Result<Written, Unwritten> {
     wire::write_prefix(target.id, out);
-    match target.writing.encode(json, Strangers::Refused, out) {
+    match target.serializer.encode(json, UnknownFields::Refused, out) {
         Ok(()) => Ok(Written::Encoded),
-        Err(misfit) => Err(Unwritten::Misfit(misfit_message(target.id, &target.subject, &misfit))),
+        Err(error) => Err(Unwritten::Misfit(mismatch_message(target.id, &target.subject, &error))),
     }
 }
 

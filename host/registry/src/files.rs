@@ -9,17 +9,18 @@ use weir_common::read_bounded;
 use weir_pipeline::topology::{Codec, Format, SchemaSettings};
 
 use crate::document::{Document, MAX_DOCUMENTS};
-use crate::schema::{Schema, Writing};
+use crate::schema::{Schema, Serializer};
 use crate::{avro, json_schema, protobuf};
 
 const MAX_FILE_BYTES: usize = 1 << 20;
 
+/// A pipeline's schema file with its imports, both as text and compiled.
 pub struct SchemaFile {
     pub documents: Vec<Document>,
     pub schema: Schema,
 }
 
-/// As UTF-8, or as the UTF-16 that its byte order mark names.
+/// Reads a schema file of at most 1 MiB, as UTF-8 or as the UTF-16 that its byte order mark names.
 pub fn read(path: &Path) -> io::Result<String> {
     let bytes = read_bounded(path, MAX_FILE_BYTES)?;
     if bytes.len() > MAX_FILE_BYTES {
@@ -31,6 +32,7 @@ pub fn read(path: &Path) -> io::Result<String> {
     }
 }
 
+/// Loads schema files, and reads and compiles each only once.
 pub struct Files<'a> {
     read: &'a dyn Fn(&str) -> io::Result<String>,
     texts: BTreeMap<String, String>,
@@ -39,9 +41,9 @@ pub struct Files<'a> {
 
 /// The documents of one schema, as they are found.
 #[derive(Default)]
-struct Found {
+struct ImportWalk {
     documents: Vec<Document>,
-    /// By document.
+    /// The path of each document.
     paths: Vec<String>,
     /// The files whose imports are being followed.
     open: Vec<String>,
@@ -64,9 +66,9 @@ impl<'a> Files<'a> {
             let documents = match format {
                 Format::Avro => self.avro(&settings.references, path)?,
                 _ => {
-                    let mut found = Found::default();
-                    self.follow(*format, path, tidy(Path::new(path)), &mut found)?;
-                    found.documents
+                    let mut walk = ImportWalk::default();
+                    self.follow(*format, path, tidy(Path::new(path)), &mut walk)?;
+                    walk.documents
                 }
             };
             let schema = Schema::parse(*format, &documents, settings.message.as_deref())
@@ -75,7 +77,7 @@ impl<'a> Files<'a> {
         }
         let file = &self.compiled[&key];
         if is_written {
-            Writing::new(&file.schema, false).map_err(|cause| invalid(path, &cause))?;
+            Serializer::new(&file.schema, false).map_err(|cause| invalid(path, &cause))?;
         }
         Ok(Some(Arc::clone(file)))
     }
@@ -89,7 +91,8 @@ impl<'a> Files<'a> {
         Ok(self.texts[path].clone())
     }
 
-    /// Avro has no imports. Others refer to a file by the name of its type.
+    /// Reads an Avro schema after its `references`. Avro has no imports, so a document is named
+    /// after its top type.
     fn avro(&mut self, references: &[String], root: &str) -> Result<Vec<Document>, String> {
         let mut documents = Vec::<Document>::new();
         for path in references.iter().map(String::as_str).chain([root]) {
@@ -113,18 +116,18 @@ impl<'a> Files<'a> {
         format: Format,
         name: &str,
         path: String,
-        found: &mut Found,
+        walk: &mut ImportWalk,
     ) -> Result<usize, String> {
-        if let Some(known) = found.documents.iter().position(|document| document.name == name) {
-            return match &found.paths[known] {
+        if let Some(known) = walk.documents.iter().position(|document| document.name == name) {
+            return match &walk.paths[known] {
                 other if *other == path => Ok(known),
                 other => Err(format!("both `{other}` and `{path}` are imported as `{name}`")),
             };
         }
-        if found.open.contains(&path) {
+        if walk.open.contains(&path) {
             return Err(invalid(&path, "its imports lead back to it"));
         }
-        if found.open.len() + found.documents.len() == MAX_DOCUMENTS {
+        if walk.open.len() + walk.documents.len() == MAX_DOCUMENTS {
             return Err(format!("a schema may have at most {MAX_DOCUMENTS} files"));
         }
         let mut document = Document::new(name, &self.text(&path)?);
@@ -132,20 +135,21 @@ impl<'a> Files<'a> {
             Format::Protobuf => protobuf::imports(&path, &document.text),
             _ => json_schema::imports(&document.text),
         };
-        found.open.push(path.clone());
+        walk.open.push(path.clone());
         for import in names.map_err(|cause| invalid(&path, &cause))? {
             if !(format == Format::Protobuf && protobuf::is_builtin(&import)) {
                 let target = self.locate(format, &path, &import);
-                document.imports.push(self.follow(format, &import, target, found)?);
+                document.imports.push(self.follow(format, &import, target, walk)?);
             }
         }
-        found.open.pop();
-        found.documents.push(document);
-        found.paths.push(path);
-        Ok(found.paths.len() - 1)
+        walk.open.pop();
+        walk.documents.push(document);
+        walk.paths.push(path);
+        Ok(walk.paths.len() - 1)
     }
 
-    /// A Protobuf import starts from some root, which is the file's directory or one above it.
+    /// Returns the path of an import. A Protobuf import starts from some root, which is the file's
+    /// directory or one above it.
     fn locate(&mut self, format: Format, importer: &str, name: &str) -> String {
         let directories = Path::new(importer).ancestors().skip(1);
         let paths: Vec<_> = directories.map(|directory| tidy(&directory.join(name))).collect();
@@ -155,7 +159,8 @@ impl<'a> Files<'a> {
     }
 }
 
-/// A registry would refuse what the Apache library does, such as a default of the wrong type.
+/// Checks an Avro schema with the Apache library, since a registry would refuse what that does,
+/// such as a default of the wrong type.
 fn check_strictly(text: &str, references: &[&str]) -> Result<(), String> {
     match panic::catch_unwind(|| apache_avro::Schema::parse_str_with_list(text, references)) {
         Ok(parsed) => parsed.map(drop).map_err(|error| error.to_string()),
@@ -167,7 +172,7 @@ fn invalid(path: &str, cause: &str) -> String {
     format!("the schema in `{path}` is not valid: {cause}")
 }
 
-/// One spelling for each file.
+/// Resolves `.` and `..` in a path, so that each file has one spelling.
 fn tidy(path: &Path) -> String {
     let mut tidied = PathBuf::new();
     for component in path.components() {

@@ -1,4 +1,4 @@
-//! JSON Schema. The bytes are JSON already, so a schema only checks them.
+//! The JSON Schema format. Its bytes are JSON already, so a schema only checks them.
 
 use std::error::Error;
 
@@ -8,11 +8,12 @@ use serde_json::Value;
 use weir_engine::json;
 
 use crate::document::Document;
-use crate::misfit::{Fit, Within, misfit};
+use crate::error::{DataResult, Within, bad_data};
 use crate::value::Json;
 
 const ROOT: &str = "weir:/schema";
 
+/// A compiled JSON Schema.
 pub struct Schema {
     compiled: Schemas,
     index: SchemaIndex,
@@ -20,14 +21,14 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// The last document is the schema, and the others are all that it may refer to.
+    /// Compiles the last document as the schema. The others are all that it may refer to.
     pub fn parse(documents: &[Document]) -> Result<Self, String> {
         let parsed = documents.iter().map(|d| Ok((d.name.clone(), parse_json(&d.text)?)));
         let mut parsed = parsed.collect::<Result<Vec<_>, String>>()?;
         let (_, root) = parsed.pop().ok_or("there is no schema")?;
         let mut compiler = Compiler::new();
         let mut compiled = Schemas::new();
-        // As in Confluent's registry.
+        // Confluent's registry has the same default.
         compiler.set_default_draft(Draft::V7);
         compiler.use_loader(Box::new(References(parsed)));
         let explain = |error| format!("{error:#}").replace(ROOT, "the schema").replace('\n', " ");
@@ -36,29 +37,31 @@ impl Schema {
         Ok(Self { compiled, index, root })
     }
 
-    /// What Confluent's serializers take for its record's name.
+    /// Returns the schema's `title`, which Confluent's serializers take for its record's name.
     pub fn title(&self) -> Option<String> {
         title(&self.root)
     }
 
-    pub fn check(&self, json: &[u8]) -> Fit {
+    pub fn check(&self, json: &[u8]) -> DataResult {
         let value: Value = serde_json::from_slice(json).or_else(not_json)?;
         self.compiled.validate(&value, self.index).or_else(|error| explain(&error))
     }
 
-    /// A key's bytes decide its partition, and producers mostly follow their schema's order.
+    /// Writes JSON with its members in the schema's order. A key's bytes decide its partition, and
+    /// producers mostly follow that order.
     pub fn write_in_order(&self, json: &Json<'_>, out: &mut Vec<u8>) {
         write_in_order(&self.root, json, out);
     }
 }
 
-pub fn check_syntax(json: &[u8]) -> Fit {
+/// Checks that the bytes are one JSON value in UTF-8.
+pub fn check_syntax(json: &[u8]) -> DataResult {
     let text = str::from_utf8(json).or_else(not_json)?;
     serde_json::from_str::<serde::de::IgnoredAny>(text).map(drop).or_else(not_json)
 }
 
-fn not_json<T>(error: impl Error) -> Fit<T> {
-    misfit(format!("it is not valid JSON: {error}"))
+fn not_json<T>(error: impl Error) -> DataResult<T> {
+    bad_data(format!("it is not valid JSON: {error}"))
 }
 
 fn parse_json(text: &str) -> Result<Value, String> {
@@ -66,7 +69,7 @@ fn parse_json(text: &str) -> Result<Value, String> {
 }
 
 /// Names the cause that lies deepest in the value, which among alternatives came nearest to fitting.
-fn explain(error: &ValidationError<'_, '_>) -> Fit {
+fn explain(error: &ValidationError<'_, '_>) -> DataResult {
     let mut deepest = None::<&ValidationError<'_, '_>>;
     let mut pending = vec![error];
     let depth = |error: &ValidationError<'_, '_>| error.instance_location.tokens.len();
@@ -81,7 +84,7 @@ fn explain(error: &ValidationError<'_, '_>) -> Fit {
     let mut reason = cause.kind.to_string();
     reason.truncate(reason.floor_char_boundary(300));
     let names = place.rsplit('/').take(depth(cause));
-    names.fold(misfit(reason), |inner, name| {
+    names.fold(bad_data(reason), |inner, name| {
         inner.within(name.replace("~1", "/").replace("~0", "~"))
     })
 }
@@ -120,7 +123,8 @@ pub fn title(schema: &Value) -> Option<String> {
     schema["title"].as_str().map(str::to_owned)
 }
 
-/// The other files that a schema names in `$ref`. Those that it bundles under an `$id` are none.
+/// Returns the other files that a schema names in `$ref`, except for schemas that it bundles under
+/// an `$id`.
 pub fn imports(text: &str) -> Result<Vec<String>, String> {
     let root = parse_json(text)?;
     let mut referred = Vec::new();
@@ -128,7 +132,7 @@ pub fn imports(text: &str) -> Result<Vec<String>, String> {
     let mut pending = vec![(&root, Url::parse(ROOT).map_err(|error| error.to_string())?)];
     while let Some((value, mut base)) = pending.pop() {
         let file = |keyword| value[keyword].as_str().and_then(|target| target.split('#').next());
-        // Draft 4 has no `$` there.
+        // Draft 4 spells `$id` as `id`.
         if let Some(id) = file("$id").or(file("id")).and_then(|id| base.join(id).ok()) {
             bundled.push(id.clone());
             base = id;
@@ -174,15 +178,15 @@ mod tests {
     }
 
     #[test]
-    fn a_misfit_names_its_field_also_through_a_reference() {
+    fn an_error_names_its_field_also_through_a_reference() {
         let line = r#"{"properties": {"a/b": {"type": "integer"}}}"#;
         let order = r#"{"$id": "https://example.com/order.json", "properties": {"lines":
             {"items": {"oneOf": [{"type": "null"}, {"$ref": "parts/line.json"}]}}}}"#;
         assert_eq!(imports(order).unwrap(), ["parts/line.json"]);
         let schema = parse(&[("parts/line.json", line), ("", order)]).unwrap();
         assert_eq!(schema.check(br#"{"lines": [{"a/b": 1}]}"#), Ok(()));
-        let misfit = schema.check(br#"{"lines": [null, {"a/b": "x"}]}"#).unwrap_err();
-        assert_eq!(misfit.to_string(), "field `lines.1.a/b`: want integer, but got string");
+        let error = schema.check(br#"{"lines": [null, {"a/b": "x"}]}"#).unwrap_err();
+        assert_eq!(error.to_string(), "field `lines.1.a/b`: want integer, but got string");
     }
 
     #[test]

@@ -1,24 +1,51 @@
 //! The Schema Registry formats: Avro, Protobuf and JSON Schema, as the engine's [`Codecs`].
 //!
-//! They exist only at a pipeline's edges. Guests, stores and internal topics all see JSON.
+//! These formats exist only at sources and sinks. Guests, stores and internal topics all see JSON.
+//!
+//! [`Schemas`] loads a pipeline's schema files and makes the codecs: `online` ones for Kafka, which
+//! ask the registry on a thread (`lookups`), and `offline` ones for files.
+//!
+//! # Adding a format
+//!
+//! Every new format needs these:
+//!
+//! - A variant of `Format` in `host/pipeline/src/topology/format.rs`, whose `is_registry` says
+//!   whether its records name a schema, and an entry in `FORMATS` in
+//!   `host/pipeline/src/read/formats.rs`.
+//! - An arm in `to_json` and in `from_json`, in `host/engine/src/format/mod.rs`. A format without
+//!   schemas is converted there, and needs nothing in this crate.
+//!
+//! A format whose schemas are in the registry also needs these, in this crate:
+//!
+//! - A module like `avro` or `protobuf` that parses a schema and converts payloads to and from
+//!   JSON.
+//! - A variant of each enum in `schema.rs`, and an arm in `Schema::parse`.
+//! - The registry's name for it, in `type_name` in `registered.rs`.
+//! - A way to find the files that a schema imports, in `files.rs`.
+//!
+//! The last three fall back to JSON Schema for a format that they do not name, so the compiler does
+//! not point them out.
+
+#![warn(missing_docs)]
 
 mod avro;
 mod binary;
 mod cache;
 mod client;
+mod config;
 mod decimal;
 mod document;
 mod drafts;
 mod encoder;
-mod entry;
+mod error;
 mod files;
 mod json_schema;
 mod lookups;
-mod misfit;
 mod offline;
 mod online;
 mod protobuf;
 mod record_type;
+mod registered;
 mod schema;
 mod subjects;
 mod value;
@@ -28,17 +55,18 @@ use std::sync::{Arc, OnceLock};
 
 use weir_engine::format::codec::{self, Codecs};
 use weir_pipeline::config::{Pipeline, SchemaRegistry};
-use weir_pipeline::topology::{Codec, Op, Part};
+use weir_pipeline::topology::Op;
 use weir_pipeline::{Diagnostics, Environment, Fault, Parsed, Place};
 
-use crate::files::{Files, SchemaFile};
+use crate::config::CodecConfig;
+use crate::files::Files;
 
 pub use self::document::Document;
 pub use self::drafts::keep_drafts;
 pub use self::files::read as read_file;
 pub use self::json_schema::check_syntax;
-pub use self::schema::{Reading, Schema, Writing};
-pub use self::value::Strangers;
+pub use self::schema::{Deserializer as Reading, Schema, Serializer as Writing};
+pub use self::value::UnknownFields as Strangers;
 pub use self::wire::{SchemaName, split as split_frame};
 
 /// A pipeline's schema files, checked and compiled. Clones share them, and what they have fetched.
@@ -46,43 +74,21 @@ pub use self::wire::{SchemaName, split as split_frame};
 pub struct Schemas(Arc<Loaded>);
 
 struct Loaded {
-    /// By `CodecId`.
-    edges: Arc<[Edge]>,
+    /// The configuration of each codec, indexed by `CodecId`.
+    configs: Arc<[CodecConfig]>,
     registry: Option<SchemaRegistry>,
     online: OnceLock<Arc<dyn Codecs>>,
 }
 
-/// The keys or the values of one topic, where they enter or leave the pipeline.
-struct Edge {
-    codec: Codec,
-    topic: String,
-    file: Option<Arc<SchemaFile>>,
-}
-
-impl Edge {
-    fn is_key(&self) -> bool {
-        self.codec.part == Part::Key
-    }
-
-    /// Whether the pipeline leaves the choice of a sink's schema to each record.
-    fn is_open(&self) -> bool {
-        let settings = &self.codec.settings;
-        settings.file.is_none() && settings.subject.is_none() && settings.message.is_none()
-    }
-
-    fn subject(&self) -> String {
-        let by_topic = || format!("{}-{}", self.topic, self.codec.part.name());
-        self.codec.settings.subject.clone().unwrap_or_else(by_topic)
-    }
-}
-
 impl Schemas {
+    /// Reads and compiles the schema files that the pipeline names. An error points to the place in
+    /// the pipeline file that names the bad one.
     pub fn load(parsed: &Parsed, environment: &dyn Environment) -> Result<Self, Diagnostics> {
         let read = |name: &str| environment.schema(&parsed.directory().join(name));
         let pipeline = parsed.pipeline();
         let topology = &parsed.pipeline().topology;
         let mut files = Files::new(&read);
-        let mut edges = Vec::new();
+        let mut configs = Vec::new();
         for (id, codec) in topology.codecs.iter().enumerate() {
             let is_written = matches!(topology.operators[codec.operator].op, Op::Sink(_));
             let file = files.schema(codec, is_written).map_err(|message| {
@@ -90,31 +96,34 @@ impl Schemas {
                 parsed.report([Fault { place: Place::Schema(id), message, help: help.into() }])
             })?;
             let topic = topology.topics[codec.topic].name.clone();
-            edges.push(Edge { codec: codec.clone(), topic, file });
+            configs.push(CodecConfig { codec: codec.clone(), topic, file });
         }
         Ok(Self(Arc::new(Loaded {
-            edges: edges.into(),
+            configs: configs.into(),
             registry: pipeline.schema_registry.clone(),
             online: OnceLock::new(),
         })))
     }
 
-    /// By `CodecId`: see [`Parsed::set_shapes`].
+    /// Returns each codec's [`Schema::shape`] for [`Parsed::set_shapes`], indexed by `CodecId`. It
+    /// is empty for a codec without a schema file.
     pub fn shapes(&self) -> Vec<String> {
-        let shape = |edge: &Edge| edge.file.as_ref().map(|file| file.schema.shape());
-        self.0.edges.iter().map(|edge| shape(edge).unwrap_or_default()).collect()
+        let shape = |config: &CodecConfig| config.file.as_ref().map(|file| file.schema.shape());
+        self.0.configs.iter().map(|config| shape(config).unwrap_or_default()).collect()
     }
 
-    /// For topics in Kafka. Nothing is asked of the registry before a task needs it.
+    /// Returns the codecs for topics in Kafka. Nothing is asked of the registry before a task needs
+    /// it.
     pub fn online(&self) -> Arc<dyn Codecs> {
-        let Loaded { edges, registry, online, .. } = &*self.0;
-        let start = || online::start(Arc::clone(edges), registry.clone());
-        Arc::clone(online.get_or_init(|| if edges.is_empty() { codec::plain() } else { start() }))
+        let Loaded { configs, registry, online, .. } = &*self.0;
+        let start = || online::start(Arc::clone(configs), registry.clone());
+        Arc::clone(online.get_or_init(|| if configs.is_empty() { codec::plain() } else { start() }))
     }
 
-    /// For records in files, which are JSON. They must still fit the pipeline's schema files.
+    /// Returns the codecs for records in files. Those are JSON, but must still fit the pipeline's
+    /// schema files.
     pub fn offline(&self) -> Arc<dyn Codecs> {
-        offline::codecs(&self.0.edges)
+        offline::codecs(&self.0.configs)
     }
 }
 

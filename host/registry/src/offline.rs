@@ -8,35 +8,37 @@ use weir_engine::format::codec::{
 };
 use weir_pipeline::topology::{CodecId, Format, TimeUnit};
 
-use crate::Edge;
+use crate::config::CodecConfig;
 use crate::files::SchemaFile;
 use crate::record_type::{self, Certainty, RecordType};
-use crate::schema::Reading;
-use crate::value::Strangers;
+use crate::schema::Deserializer;
+use crate::value::UnknownFields;
 
+/// The codecs for files, indexed by `CodecId`. A codec without a schema file passes JSON as it is.
 struct Offline(Vec<Option<RoundTrip>>);
 
+/// Encodes JSON with a schema file and decodes it again.
 #[derive(Clone)]
 struct RoundTrip {
     file: Arc<SchemaFile>,
     path: Arc<str>,
-    reading: Arc<Reading>,
+    deserializer: Arc<Deserializer>,
     format: Format,
     is_key: bool,
 }
 
-pub(super) fn codecs(edges: &[Edge]) -> Arc<dyn Codecs> {
-    let round_trip = |edge: &Edge| {
-        let file = edge.file.clone()?;
+pub(super) fn codecs(configs: &[CodecConfig]) -> Arc<dyn Codecs> {
+    let round_trip = |config: &CodecConfig| {
+        let file = config.file.clone()?;
         Some(RoundTrip {
-            path: edge.codec.settings.file.as_deref()?.into(),
-            reading: Arc::new(Reading::of(&file.schema, None)),
-            format: edge.codec.format,
-            is_key: edge.is_key(),
+            path: config.codec.settings.file.as_deref()?.into(),
+            deserializer: Arc::new(Deserializer::of(&file.schema, None)),
+            format: config.codec.format,
+            is_key: config.is_key(),
             file,
         })
     };
-    Arc::new(Offline(edges.iter().map(round_trip).collect()))
+    Arc::new(Offline(configs.iter().map(round_trip).collect()))
 }
 
 impl Codecs for Offline {
@@ -60,20 +62,20 @@ impl Codecs for Offline {
 }
 
 impl RoundTrip {
-    /// Returns the payload that `json` was on the way.
+    /// Encodes `json`, decodes the payload into `out`, and returns that payload.
     fn pass(
         &self,
         json: &[u8],
         of: Option<RecordType>,
-        strangers: Strangers,
+        unknown_fields: UnknownFields,
         out: &mut Vec<u8>,
     ) -> Result<Vec<u8>, String> {
         let mut payload = Vec::new();
-        let writing = record_type::writing(&self.file.schema, of.as_ref(), self.is_key);
-        let passed = writing.and_then(|writing| {
-            (writing.encode(json, strangers, &mut payload))
-                .and_then(|()| self.reading.decode(&payload, out))
-                .map_err(|misfit| misfit.to_string())
+        let serializer = record_type::serializer(&self.file.schema, of.as_ref(), self.is_key);
+        let passed = serializer.and_then(|serializer| {
+            (serializer.encode(json, unknown_fields, &mut payload))
+                .and_then(|()| self.deserializer.decode(&payload, out))
+                .map_err(|error| error.to_string())
         });
         passed
             .map_err(|cause| format!("it does not fit the schema in `{}`: {cause}", self.path))?;
@@ -99,20 +101,20 @@ impl Decoder for RoundTrip {
         let certain = |name: &str| RecordType { name: name.into(), certainty: Certainty::Certain };
         // A reader's schema leaves out what it does not want.
         let payload =
-            self.pass(cell.bytes, cell.type_name.map(certain), Strangers::Dropped, out)?;
-        self.reading.describe(&payload, found);
+            self.pass(cell.bytes, cell.type_name.map(certain), UnknownFields::Dropped, out)?;
+        self.deserializer.describe(&payload, found);
         Ok(())
     }
 
     fn time_unit(&self, _: Incoming<'_>, path: &[String]) -> Option<TimeUnit> {
-        self.reading.time_unit(path)
+        self.deserializer.time_unit(path)
     }
 }
 
 impl Encoder for RoundTrip {
     fn encode(&mut self, cell: Outgoing<'_>, out: &mut Vec<u8>) -> Result<Written, Unwritten> {
         let of = RecordType::of(cell, self.format).filter(|_| !self.is_key);
-        self.pass(cell.json, of, Strangers::Refused, out).map_err(Unwritten::Misfit)?;
+        self.pass(cell.json, of, UnknownFields::Refused, out).map_err(Unwritten::Misfit)?;
         Ok(Written::Encoded)
     }
 }

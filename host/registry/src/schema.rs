@@ -1,4 +1,4 @@
-//! The three formats behind one face.
+//! One interface to the three formats: a schema, and the deserializer and serializer made from it.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
@@ -9,19 +9,24 @@ use weir_pipeline::topology::{Format, TimeUnit};
 
 use crate::binary::Bytes;
 use crate::document::Document;
-use crate::misfit::Fit;
-use crate::value::{Json, Strangers};
+use crate::error::DataResult;
+use crate::value::{Json, UnknownFields};
 use crate::{avro, json_schema, protobuf};
 
+/// A compiled schema of any registry format. Clones share it.
 #[derive(Clone)]
 pub enum Schema {
+    /// An Avro schema, with the named types of its references.
     Avro(Arc<avro::Schema>),
-    /// With the message that the pipeline has chosen, if it has.
+    /// A `.proto` file, and the message that the pipeline has chosen, if it has.
     Protobuf(protobuf::Schema, Option<MessageDescriptor>),
+    /// A JSON Schema, which checks values but does not change them.
     Json(Arc<json_schema::Schema>),
 }
 
 impl Schema {
+    /// Compiles the last document, which may import the others. `message` chooses one of a Protobuf
+    /// schema's messages.
     pub fn parse(
         format: Format,
         documents: &[Document],
@@ -49,7 +54,7 @@ impl Schema {
         matches!(self, Self::Protobuf(schema, None) if schema.messages().len() != 1)
     }
 
-    /// The full names of the records or messages that stand at its top.
+    /// Returns the full names of the records or messages at the top of the schema.
     pub fn type_names(&self) -> Vec<String> {
         match self {
             Self::Avro(schema) => schema.type_names(),
@@ -60,7 +65,7 @@ impl Schema {
         }
     }
 
-    /// By its full name.
+    /// Whether the schema has a record or a message with this full name.
     pub fn has_type(&self, name: &str) -> bool {
         match self {
             Self::Protobuf(schema, None) => {
@@ -70,27 +75,32 @@ impl Schema {
         }
     }
 
-    /// Differs between two readers' schemas if they may show one record as different JSON.
+    /// Returns a text that differs between two readers' schemas if they may show one record as
+    /// different JSON.
     pub fn shape(&self) -> String {
         match self {
             Self::Avro(schema) => schema.shape(),
             Self::Protobuf(schema, chosen) => protobuf::shape(schema.candidates(chosen.as_ref())),
-            // It shows each record as it was written.
+            // A JSON Schema shows each record as it was written.
             Self::Json(_) => String::new(),
         }
     }
 }
 
-/// Reads the payloads of one schema id.
-pub enum Reading {
+/// Decodes the payloads of one schema into JSON.
+pub enum Deserializer {
+    /// Follows the plan that resolves the writer's Avro schema against the reader's.
     Avro(avro::Plan),
+    /// Reads with the writer's Protobuf schema, or with the reader's if there is one.
     Protobuf(protobuf::Schema, Option<Schema>),
-    /// With the writer's `title`.
+    /// Checks JSON against the reader's schema, if there is one. The string is the writer's
+    /// `title`.
     Json(Option<Schema>, Option<String>),
 }
 
-impl Reading {
-    /// `reader` is of the same format.
+impl Deserializer {
+    /// Compiles the writer's documents, and prepares to read its records as `reader`, which must be
+    /// of the same format.
     pub fn new(
         format: Format,
         written: &[Document],
@@ -104,6 +114,7 @@ impl Reading {
         Ok(Self::of(&Schema::parse(format, written, None)?, reader))
     }
 
+    /// Prepares to read the records of a compiled schema, as `reader` if that is given.
     pub fn of(writer: &Schema, reader: Option<&Schema>) -> Self {
         match (writer, reader) {
             (Schema::Avro(writer), Some(Schema::Avro(reader))) => {
@@ -115,7 +126,8 @@ impl Reading {
         }
     }
 
-    /// Only Avro has numbers that are times. Protobuf's `Timestamp` is text in JSON.
+    /// Returns the unit of the time at `path`, if the schema gives one. Only Avro has numbers that
+    /// are times: Protobuf's `Timestamp` is text in JSON.
     pub fn time_unit(&self, path: &[String]) -> Option<TimeUnit> {
         match self {
             Self::Avro(plan) => plan.time_unit(path),
@@ -123,7 +135,8 @@ impl Reading {
         }
     }
 
-    /// For a payload that it can decode. The type is the one that it is read as.
+    /// Notes in `found` the type that a decodable payload is read as, and whether a reader's schema
+    /// has shaped its JSON.
     pub fn describe(&self, payload: &[u8], found: &mut Found) {
         match self {
             Self::Avro(plan) => {
@@ -139,7 +152,8 @@ impl Reading {
         }
     }
 
-    pub fn decode(&self, payload: &[u8], out: &mut Vec<u8>) -> Fit {
+    /// Appends a payload's JSON to `out`. The payload is all that follows the schema id.
+    pub fn decode(&self, payload: &[u8], out: &mut Vec<u8>) -> DataResult {
         match self {
             Self::Avro(plan) => plan.decode(payload, out),
             Self::Protobuf(writer, reader) => {
@@ -159,12 +173,12 @@ impl Reading {
     }
 }
 
-/// Takes the indexes off the front of a record.
+/// Takes the indexes off the front of a record, and returns the message to read it as.
 fn message_of(
     writer: &protobuf::Schema,
     reader: Option<&Schema>,
     record: &mut Bytes<'_>,
-) -> Fit<MessageDescriptor> {
+) -> DataResult<MessageDescriptor> {
     let written = writer.indexed_message(record)?;
     match reader {
         Some(Schema::Protobuf(reader, chosen)) => reader.counterpart(&written, chosen.as_ref()),
@@ -172,21 +186,29 @@ fn message_of(
     }
 }
 
-/// Writes the payloads of one schema.
-pub enum Writing {
-    /// With the branch of its union that the values are, if that is known.
+/// Encodes JSON as the payloads of one schema.
+pub enum Serializer {
+    /// Writes with an Avro schema, as the given branch of its union if that is known.
     Avro(Arc<avro::Schema>, Option<usize>),
+    /// Writes one message of a Protobuf schema.
     Protobuf {
+        /// The message that every value is written as.
         message: MessageDescriptor,
+        /// The encoded indexes that name the message at the front of each payload.
         indexes: Vec<u8>,
     },
+    /// Checks JSON against a JSON Schema, and writes it as JSON.
     Json {
+        /// The schema that every value must fit.
         schema: Arc<json_schema::Schema>,
+        /// Whether the values are keys, whose members are put in the schema's order.
         is_key: bool,
     },
 }
 
-impl Writing {
+impl Serializer {
+    /// Prepares to write the schema's default type: for Protobuf, the chosen message or else the
+    /// first.
     pub fn new(schema: &Schema, is_key: bool) -> Result<Self, String> {
         Ok(match schema {
             Schema::Avro(schema) => Self::Avro(Arc::clone(schema), None),
@@ -197,7 +219,7 @@ impl Writing {
         })
     }
 
-    /// For the schema's record or message that has this name, in any namespace.
+    /// Prepares to write the schema's record or message that has this name, in any namespace.
     pub fn of_type(schema: &Schema, name: &str) -> Option<Self> {
         match schema {
             Schema::Avro(schema) => Some(Self::Avro(Arc::clone(schema), schema.find_type(name)?)),
@@ -214,15 +236,21 @@ impl Writing {
         Self::Protobuf { message, indexes }
     }
 
-    pub fn encode(&self, json: &[u8], strangers: Strangers, out: &mut Vec<u8>) -> Fit {
+    /// Appends the payload for `json` to `out`, without a schema id.
+    pub fn encode(
+        &self,
+        json: &[u8],
+        unknown_fields: UnknownFields,
+        out: &mut Vec<u8>,
+    ) -> DataResult {
         match self {
-            Self::Avro(schema, None) => schema.encode(&Json::parse(json)?, strangers, out)?,
+            Self::Avro(schema, None) => schema.encode(&Json::parse(json)?, unknown_fields, out)?,
             &Self::Avro(ref schema, Some(branch)) => {
-                schema.encode_branch(branch, &Json::parse(json)?, strangers, out)?;
+                schema.encode_branch(branch, &Json::parse(json)?, unknown_fields, out)?;
             }
             Self::Protobuf { message, indexes } => {
                 out.extend_from_slice(indexes);
-                protobuf::encode(message, &Json::parse(json)?, strangers, out)?;
+                protobuf::encode(message, &Json::parse(json)?, unknown_fields, out)?;
             }
             Self::Json { schema, is_key } => {
                 schema.check(json)?;

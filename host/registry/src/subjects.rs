@@ -4,28 +4,30 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Edge;
 use crate::client::Client;
-use crate::entry::Entry;
+use crate::config::CodecConfig;
 use crate::record_type::{self, Certainty, RecordType};
-use crate::schema::{Reading, Schema, Writing};
+use crate::registered::RegisteredSchema;
+use crate::schema::{Deserializer, Schema, Serializer};
 use crate::wire::{SchemaId, SchemaName};
 
+/// What a sink asks of the registry before it can write a record.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Request {
-    /// Leave to write a record's own bytes, which have this schema and type.
+    /// Asks for permission to write a record's own bytes, which have this schema and type.
     Copy(SchemaName, Option<String>),
-    /// The same schema, for a key that is encoded anew.
+    /// Asks for the source record's own schema, for a key that is encoded anew.
     Own(SchemaName, Option<String>),
-    /// The sink's file, or its subject's latest version.
+    /// Asks for the sink's schema file, or else its subject's latest version.
     Stated {
         of: Option<RecordType>,
-        /// Of the source record. It only makes a new request of each new schema, since the
-        /// subject has most likely gained a version too.
+        /// The source record's schema. It only makes each new source schema cause a new request,
+        /// since the subject has most likely gained a version too.
         after: Option<SchemaName>,
-        /// Whether there is another way if the subject is missing.
+        /// Whether the sink has another schema to try if the subject is missing.
         is_optional: bool,
     },
+    /// Asks for a schema that earlier keys were written with.
     Pinned(Pin),
 }
 
@@ -39,26 +41,32 @@ pub struct Pin {
     type_name: Option<String>,
 }
 
+/// The registry's answer to a [`Request`].
 pub enum Answer {
+    /// The record's own schema is registered for the sink's topic, so its bytes may be copied.
     MayCopy,
-    Write(Box<Target>),
+    /// The record is to be encoded with this schema.
+    Write(Box<SinkSchema>),
     /// The schema lacks the record's type.
     Refused(String),
+    /// The subject or the version does not exist.
     Absent,
 }
 
-pub struct Target {
+/// A registered schema that a sink writes with.
+pub struct SinkSchema {
     pub id: SchemaId,
     pub subject: String,
-    pub writing: Writing,
-    pub reading: Reading,
-    /// A [`Pin`] in JSON.
+    pub serializer: Serializer,
+    pub deserializer: Deserializer,
+    /// The [`Pin`] that names this schema, in JSON.
     pub pin: String,
 }
 
+/// Answers the requests of one sink.
 pub(super) struct Subjects<'a> {
     pub client: &'a Client,
-    pub edge: &'a Edge,
+    pub config: &'a CodecConfig,
 }
 
 impl Subjects<'_> {
@@ -74,7 +82,7 @@ impl Subjects<'_> {
             Request::Stated { of, is_optional, .. } => self.stated(of.as_ref(), *is_optional),
             Request::Pinned(Pin { subject, version, type_name }) => {
                 let found = self.client.version(subject, *version)?;
-                let Some(found) = found.filter(|it| it.require(self.edge.codec.format).is_ok())
+                let Some(found) = found.filter(|it| it.require(self.config.codec.format).is_ok())
                 else {
                     return Ok(Answer::Absent);
                 };
@@ -86,24 +94,33 @@ impl Subjects<'_> {
         }
     }
 
-    /// A subject's rules say what its topic must hold, so its latest version's count whichever
-    /// version is written.
-    fn latest(&self, subject: &str, written: Option<&Entry>) -> Result<Option<Entry>, String> {
+    /// Fetches a subject's latest version, and refuses it if it has rules for writing. Those say
+    /// what the topic must hold, so they count whichever version is written.
+    fn latest(
+        &self,
+        subject: &str,
+        written: Option<&RegisteredSchema>,
+    ) -> Result<Option<RegisteredSchema>, String> {
         let latest = self.client.latest(subject)?;
         latest.iter().try_for_each(|latest| latest.check_writable(written))?;
         Ok(latest)
     }
 
-    /// Where the topic's other types go, as under Confluent's `TopicRecordNameStrategy`. As a
-    /// version of the topic's own subject, a second type would be refused as incompatible.
+    /// Returns the subject for one of the topic's other types, as under Confluent's
+    /// `TopicRecordNameStrategy`. As a version of the topic's own subject, a second type would be
+    /// refused as incompatible.
     fn subject_of_type(&self, name: &str) -> String {
-        format!("{}-{name}", self.edge.topic)
+        format!("{}-{name}", self.config.topic)
     }
 
     /// Puts a source record's schema under the sink's topic. Returns its subject and version.
-    fn adopt(&self, schema: SchemaName, name: Option<&str>) -> Result<(String, Entry), String> {
+    fn adopt(
+        &self,
+        schema: SchemaName,
+        name: Option<&str>,
+    ) -> Result<(String, RegisteredSchema), String> {
         let own = self.client.schema(schema)?.ok_or(format!("schema {schema} is gone"))?;
-        let mut subject = self.edge.subject();
+        let mut subject = self.config.subject();
         if let (Some(latest), Some(name)) = (self.latest(&subject, Some(&own))?, name)
             && !self.may_follow(&own, &latest, name)
             && self.client.find(&subject, &own)?.is_none()
@@ -111,20 +128,20 @@ impl Subjects<'_> {
             subject = self.subject_of_type(name);
             self.latest(&subject, Some(&own))?;
         }
-        let found = self.client.look_up(&subject, &own, self.edge.codec.settings.register)?;
+        let found = self.client.look_up(&subject, &own, self.config.codec.settings.register)?;
         found.check_writable(Some(&own))?;
         Ok((subject, found))
     }
 
     /// Whether `own`, for its type `name`, looks like a later version of `latest`.
-    fn may_follow(&self, own: &Entry, latest: &Entry, name: &str) -> bool {
+    fn may_follow(&self, own: &RegisteredSchema, latest: &RegisteredSchema, name: &str) -> bool {
         own.is_union() == latest.is_union()
             && (own.is_union() || self.parse(latest).is_ok_and(|it| it.has_type(name)))
     }
 
     fn stated(&self, of: Option<&RecordType>, is_optional: bool) -> Result<Answer, String> {
-        let Edge { codec, file, .. } = self.edge;
-        let subject = self.edge.subject();
+        let CodecConfig { codec, file, .. } = self.config;
+        let subject = self.config.subject();
         let latest = self.latest(&subject, None)?;
         if let Some(file) = file {
             let format = codec.format;
@@ -135,7 +152,7 @@ impl Subjects<'_> {
         }
         let latest = latest.map(|entry| self.parse(&entry).map(|it| (entry, it))).transpose()?;
         if let Some(RecordType { name, .. }) = of
-            && (self.edge.is_open() && !self.edge.is_key())
+            && (self.config.is_open() && !self.config.is_key())
             && !latest.as_ref().is_some_and(|(_, schema)| schema.has_type(name))
             && let Some(entry) = self.latest(&self.subject_of_type(name), None)?
         {
@@ -152,9 +169,9 @@ impl Subjects<'_> {
         }
     }
 
-    fn parse(&self, entry: &Entry) -> Result<Schema, String> {
-        let format = self.edge.codec.format;
-        let settings = &self.edge.codec.settings;
+    fn parse(&self, entry: &RegisteredSchema) -> Result<Schema, String> {
+        let format = self.config.codec.format;
+        let settings = &self.config.codec.settings;
         entry.require(format).map_err(|complaint| format!("its schema {complaint}"))?;
         Schema::parse(format, &self.client.documents(entry)?, settings.message.as_deref())
             .map_err(|cause| format!("weir cannot use its schema: {cause}"))
@@ -163,34 +180,35 @@ impl Subjects<'_> {
     fn target(
         &self,
         subject: String,
-        found: &Entry,
+        found: &RegisteredSchema,
         schema: &Schema,
         of: Option<&RecordType>,
     ) -> Result<Answer, String> {
         let id = found.id()?;
         let version = found.version()?;
         // A schema that no record could be written with is not the record's fault.
-        Writing::new(schema, self.edge.is_key())?;
-        let writing = match record_type::writing(schema, of, self.edge.is_key()) {
-            Ok(writing) => writing,
-            Err(cause) => return Ok(Answer::Refused(misfit_message(id, &subject, &cause))),
+        Serializer::new(schema, self.config.is_key())?;
+        let serializer = match record_type::serializer(schema, of, self.config.is_key()) {
+            Ok(serializer) => serializer,
+            Err(cause) => return Ok(Answer::Refused(mismatch_message(id, &subject, &cause))),
         };
-        let part = self.edge.codec.part.name();
-        let topic = &self.edge.topic;
+        let part = self.config.codec.part.name();
+        let topic = &self.config.topic;
         tracing::info!("{part}s of topic `{topic}` are written with schema {id} of `{subject}`");
         let type_name = of.map(|of| of.name.clone());
         let pin = serde_json::to_string(&Pin { subject: subject.clone(), version, type_name });
         let pin = pin.map_err(|error| error.to_string())?;
-        let reading = Reading::of(schema, None);
-        Ok(Answer::Write(Box::new(Target { id, subject, writing, reading, pin })))
+        let deserializer = Deserializer::of(schema, None);
+        Ok(Answer::Write(Box::new(SinkSchema { id, subject, serializer, deserializer, pin })))
     }
 }
 
-/// A key's type only chooses among a schema's messages, since keys compare as JSON.
+/// Returns a key's type as a mere hint. It only chooses among a schema's messages, since keys
+/// compare as JSON.
 pub fn loosely(name: &Option<String>) -> Option<RecordType> {
     name.clone().map(|name| RecordType { name, certainty: Certainty::Inherited })
 }
 
-pub fn misfit_message(id: SchemaId, subject: &str, cause: &dyn std::fmt::Display) -> String {
+pub fn mismatch_message(id: SchemaId, subject: &str, cause: &dyn std::fmt::Display) -> String {
     format!("it does not fit schema {id} of the subject `{subject}`: {cause}")
 }

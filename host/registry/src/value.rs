@@ -1,4 +1,4 @@
-//! A value on its way into a binary format, and the scalars that come out of one.
+//! Parses JSON that is to be encoded in a binary format, and writes decoded scalars as JSON.
 
 use std::borrow::Cow;
 
@@ -12,9 +12,10 @@ use weir_engine::excerpt;
 use weir_engine::json::write;
 
 use crate::decimal;
-use crate::misfit::{Fit, MAX_DEPTH, misfit};
+use crate::error::{DataResult, MAX_DEPTH, bad_data};
 
-/// Numbers keep their digits, so that none is rounded before its type is known.
+/// A parsed JSON value. Numbers keep their digits, so that none is rounded before its type is
+/// known.
 #[derive(Debug)]
 pub enum Json<'a> {
     Null,
@@ -29,24 +30,26 @@ pub type Member<'a> = (Cow<'a, str>, Json<'a>);
 
 /// What becomes of a member that the schema has no field for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Strangers {
+pub enum UnknownFields {
+    /// The whole value fails to encode.
     Refused,
+    /// The member is left out.
     Dropped,
 }
 
 impl<'a> Json<'a> {
-    pub fn parse(bytes: &'a [u8]) -> Fit<Self> {
+    pub fn parse(bytes: &'a [u8]) -> DataResult<Self> {
         let invalid = |error: &dyn std::fmt::Display| format!("it is not valid JSON: {error}");
-        let text = str::from_utf8(bytes).or_else(|error| misfit(invalid(&error)))?;
+        let text = str::from_utf8(bytes).or_else(|error| bad_data(invalid(&error)))?;
         let mut parser = Parser { text, jiter: Jiter::new(bytes), is_too_deep: false };
         let parsed = parser.value(0).and_then(|json| parser.jiter.finish().map(|()| json));
         if parser.is_too_deep {
-            return misfit(format!("it is nested more than {MAX_DEPTH} deep"));
+            return bad_data(format!("it is nested more than {MAX_DEPTH} deep"));
         }
-        parsed.or_else(|error| misfit(invalid(&error)))
+        parsed.or_else(|error| bad_data(invalid(&error)))
     }
 
-    pub fn expected<T>(&self, expected: &str) -> Fit<T> {
+    pub fn expected<T>(&self, expected: &str) -> DataResult<T> {
         let found = match self {
             Self::Null => "null".into(),
             Self::Boolean(value) => value.to_string(),
@@ -55,26 +58,26 @@ impl<'a> Json<'a> {
             Self::Array(_) => "an array".into(),
             Self::Object(_) => "an object".into(),
         };
-        misfit(format!("expected {expected}, but found {found}"))
+        bad_data(format!("expected {expected}, but found {found}"))
     }
 
-    pub fn boolean(&self) -> Fit<bool> {
+    pub fn boolean(&self) -> DataResult<bool> {
         if let &Self::Boolean(value) = self { Ok(value) } else { self.expected("true or false") }
     }
 
-    pub fn string(&self) -> Fit<&str> {
+    pub fn string(&self) -> DataResult<&str> {
         if let Self::String(text) = self { Ok(text) } else { self.expected("a string") }
     }
 
-    pub fn array(&self) -> Fit<&[Self]> {
+    pub fn array(&self) -> DataResult<&[Self]> {
         if let Self::Array(items) = self { Ok(items) } else { self.expected("an array") }
     }
 
-    pub fn object(&self) -> Fit<&[Member<'a>]> {
+    pub fn object(&self) -> DataResult<&[Member<'a>]> {
         if let Self::Object(members) = self { Ok(members) } else { self.expected("an object") }
     }
 
-    /// Of a number, which may stand in quotes.
+    /// Returns the digits of a number, which may stand in quotes.
     pub fn digits(&self) -> Option<&str> {
         match self {
             Self::Number(digits) => Some(digits),
@@ -83,8 +86,8 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// `2.0` and `1e3` are integers too.
-    pub fn integer<T: TryFrom<i128>>(&self, name: &str) -> Fit<T> {
+    /// Reads an integer of the type called `name`. `2.0` and `1e3` are integers too.
+    pub fn integer<T: TryFrom<i128>>(&self, name: &str) -> DataResult<T> {
         let parse = |digits: &str| {
             digits.parse().ok().or_else(|| decimal::scaled(digits, 0, 20).ok()?.try_into().ok())
         };
@@ -92,15 +95,19 @@ impl<'a> Json<'a> {
         integer.map_or_else(|| self.expected(&format!("an integer that fits `{name}`")), Ok)
     }
 
-    pub fn double(&self) -> Fit<f64> {
+    pub fn double(&self) -> DataResult<f64> {
         self.floating(f64::is_finite, "double")
     }
 
-    pub fn float(&self) -> Fit<f32> {
+    pub fn float(&self) -> DataResult<f32> {
         self.floating(f32::is_finite, "float")
     }
 
-    fn floating<T: Copy + std::str::FromStr>(&self, finite: fn(T) -> bool, name: &str) -> Fit<T> {
+    fn floating<T: Copy + std::str::FromStr>(
+        &self,
+        finite: fn(T) -> bool,
+        name: &str,
+    ) -> DataResult<T> {
         let parse = |digits: &str| {
             let is_word = matches!(digits, "NaN" | "Infinity" | "-Infinity");
             digits.parse().ok().filter(|&number| is_word || finite(number))
@@ -109,8 +116,8 @@ impl<'a> Json<'a> {
         number.map_or_else(|| self.expected(&format!("a number that fits `{name}`")), Ok)
     }
 
-    /// In either alphabet, with or without padding.
-    pub fn base64(&self) -> Fit<Vec<u8>> {
+    /// Decodes a base64 string in either alphabet, with or without padding.
+    pub fn base64(&self) -> DataResult<Vec<u8>> {
         let Self::String(text) = self else { return self.expected("a base64 string") };
         (STANDARD_PAD_INDIFFERENT.decode(&**text))
             .or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(&**text))
@@ -162,14 +169,15 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// The parser lends a string only briefly, though one without escapes lies in the text itself.
+/// Borrows a string from `text` if it lies there, as one without escapes does, and else copies it.
+/// The parser lends its strings only briefly.
 fn part_of<'a>(text: &'a str, lent: &str) -> Cow<'a, str> {
     let start = lent.as_ptr().addr().checked_sub(text.as_ptr().addr());
     let part = start.and_then(|start| text.get(start..start + lent.len()));
     part.map_or_else(|| lent.to_owned().into(), Cow::Borrowed)
 }
 
-/// JSON has no numbers for what is not finite.
+/// Writes a float. JSON has no numbers for what is not finite, so those are strings.
 pub fn write_float<T: Serialize + Into<f64> + Copy>(number: T, out: &mut Vec<u8>) {
     match number.into() {
         f64::INFINITY => write("Infinity", out),

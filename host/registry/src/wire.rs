@@ -1,4 +1,4 @@
-//! Confluent's wire format. All before the payload may stand in a header instead.
+//! Confluent's wire format. Everything before the payload may stand in a header instead.
 //!
 //! ```text
 //! 0x00  schema id (4 bytes, big-endian)  [Protobuf: message indexes]  payload
@@ -16,7 +16,9 @@ pub type SchemaId = u32;
 /// How a record names its schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SchemaName {
+    /// The number that one registry gave the schema.
     Id(SchemaId),
+    /// The schema's globally unique id.
     Guid(Uuid),
 }
 
@@ -29,7 +31,7 @@ impl fmt::Display for SchemaName {
     }
 }
 
-/// A schema's name, and all that follows it.
+/// Splits a record's bytes, or its schema header, into the schema's name and all that follows it.
 pub fn split(bytes: &[u8]) -> Result<(SchemaName, &[u8]), String> {
     match bytes {
         &[0, a, b, c, d, ref rest @ ..] => match i32::from_be_bytes([a, b, c, d]) {
@@ -47,15 +49,17 @@ pub fn split(bytes: &[u8]) -> Result<(SchemaName, &[u8]), String> {
     }
 }
 
+/// A key or a value, taken apart into its schema and its payload.
 pub struct Unframed<'a> {
     pub schema: SchemaName,
     /// The bytes that give `schema`.
     pub frame: &'a [u8],
-    /// With any message indexes in front.
+    /// The payload, with any message indexes in front.
     pub payload: Cow<'a, [u8]>,
 }
 
-/// A header goes before a prefix, as it does in Confluent's deserializers.
+/// Takes a key or a value apart. A schema header takes precedence over a prefix, as it does in
+/// Confluent's deserializers.
 pub fn unframe(cell: Incoming<'_>) -> Result<Unframed<'_>, String> {
     let Some(frame) = cell.schema_header else {
         let (schema, payload) = split(cell.bytes)?;

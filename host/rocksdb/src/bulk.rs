@@ -1,4 +1,4 @@
-//! Fills a database with whole sorted files, which pass by its log and its write buffers.
+//! Fills a database with whole sorted files, which bypass its log and its write buffers.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -12,27 +12,30 @@ use crate::order::{self, Entry, latest_in_order};
 use crate::{CATALOG, FILES_TO_MERGE, Prefix, RocksStore, append_key, failed};
 
 const COMPACT_AT: &str = "level0_file_num_compaction_trigger";
-/// Merging many files at once rewrites less than merging a few at a time.
+/// The compaction trigger during a load. Merging many files at once rewrites less than merging a
+/// few at a time.
 const FILES_WHILE_LOADING: &str = "16";
-/// RocksDB stops ordinary writes at 36 unmerged files, but never an ingestion.
+/// How many unmerged files make a load wait. RocksDB stops ordinary writes at 36, but never an
+/// ingestion.
 const MOST_UNMERGED_FILES: u64 = 32;
 
 /// A [`RocksStore`] on which each write of puts becomes one file. That suits only large writes.
-pub struct Bulk<'a>(&'a RocksStore);
+pub struct BulkStore<'a>(&'a RocksStore);
 
 impl RocksStore {
-    pub(super) fn bulk(&self) -> Result<Bulk<'_>, StoreError> {
+    pub(super) fn bulk(&self) -> Result<BulkStore<'_>, StoreError> {
         self.db.set_options(&[(COMPACT_AT, FILES_WHILE_LOADING)]).map_err(failed)?;
-        Ok(Bulk(self))
+        Ok(BulkStore(self))
     }
 
-    fn unfinished_table(&self) -> PathBuf {
+    fn unfinished_sst(&self) -> PathBuf {
         self.db.path().join("restoring")
     }
 
-    /// After a crash it may be a second name for a file in use, so it must never be overwritten.
-    pub(super) fn remove_unfinished_table(&self) -> Result<(), StoreError> {
-        let path = self.unfinished_table();
+    /// Removes the file that a load was writing. After a crash it may be a hard link to a file in
+    /// use, so it must never be overwritten.
+    pub(super) fn remove_unfinished_sst(&self) -> Result<(), StoreError> {
+        let path = self.unfinished_sst();
         match fs::remove_file(&path) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 Err(StoreError(format!("cannot remove {}: {error}", path.display())))
@@ -42,11 +45,11 @@ impl RocksStore {
     }
 }
 
-impl Bulk<'_> {
+impl BulkStore<'_> {
     fn ingest(&self, spaces: BTreeMap<Prefix, Vec<Entry<'_>>>) -> Result<(), StoreError> {
         let store = self.0;
-        let path = self.0.unfinished_table();
-        store.remove_unfinished_table()?;
+        let path = self.0.unfinished_sst();
+        store.remove_unfinished_sst()?;
         let mut table = SstFileWriter::create(&store.options);
         table.open(&path).map_err(failed)?;
         let mut full_key = Vec::new();
@@ -68,8 +71,9 @@ impl Bulk<'_> {
     }
 }
 
-impl BulkLoader for Bulk<'_> {
-    /// After a failure of compaction, a write that waited would do so for ever.
+impl BulkLoader for BulkStore<'_> {
+    /// Whether compaction has fallen behind. One that has failed does not count, since a write that
+    /// waited for it would do so for ever.
     fn is_congested(&self) -> bool {
         let unmerged = self.0.db.property_value("rocksdb.num-files-at-level0").ok().flatten();
         unmerged.and_then(|files| files.parse().ok()).unwrap_or(0) >= MOST_UNMERGED_FILES
@@ -77,7 +81,7 @@ impl BulkLoader for Bulk<'_> {
     }
 }
 
-impl Store for Bulk<'_> {
+impl Store for BulkStore<'_> {
     fn get(&self, space: &str, keys: &Column) -> Result<Column, StoreError> {
         self.0.get(space, keys)
     }
@@ -113,7 +117,7 @@ impl Store for Bulk<'_> {
     }
 }
 
-impl Drop for Bulk<'_> {
+impl Drop for BulkStore<'_> {
     fn drop(&mut self) {
         if let Err(error) = self.0.db.set_options(&[(COMPACT_AT, &FILES_TO_MERGE.to_string())]) {
             tracing::warn!("RocksDB: cannot resume compaction after a restore: {error}");

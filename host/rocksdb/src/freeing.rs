@@ -1,4 +1,4 @@
-//! State that time has made useless really leaves the disk.
+//! Tests that state which time has made useless really leaves the disk.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use weir_wasm::Plugins;
 
 use crate::{FILES_TO_MERGE, RocksDb};
 
-/// Enough for RocksDB to have flushed and compacted.
+/// The records in one round, which are enough for RocksDB to have flushed and compacted.
 const ROUND: i64 = 3_000 * FILES_TO_MERGE as i64;
 const BATCH: i64 = 500;
 

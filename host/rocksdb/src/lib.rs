@@ -3,6 +3,8 @@
 //! All spaces share one column family, each under a two-byte prefix, so a task has one memtable
 //! however many stores the pipeline has. Prefix 0 is the catalog of the others.
 
+#![warn(missing_docs)]
+
 mod bulk;
 mod order;
 
@@ -22,12 +24,15 @@ use rocksdb::{
 use weir_engine::column::Column;
 use weir_engine::store::{BulkLoader, KeyRange, Store, StoreError, StoreFactory, Visitor, Write};
 
+/// The number in front of each key that says which space it belongs to.
 type Prefix = u16;
 const CATALOG: Prefix = 0;
-/// Each merge rewrites the whole level below, and write buffers are small. At RocksDB's default
-/// of four, merging takes two fifths of the CPU time once state outgrows the cache.
+/// How many files gather in level 0 before they are compacted.
+///
+/// Each merge rewrites the whole level below, and write buffers are small. At RocksDB's default of
+/// four, merging takes two fifths of the CPU time once state outgrows the cache.
 const FILES_TO_MERGE: i32 = 12;
-/// In a write buffer.
+/// What an entry takes in a write buffer beyond its key and value.
 const ENTRY_OVERHEAD_BYTES: usize = 24;
 
 /// Opens databases that share one block cache and one budget for write buffers.
@@ -39,6 +44,7 @@ pub struct RocksDb {
 }
 
 impl RocksDb {
+    /// Sets up a block cache of `cache_bytes` and a budget of `write_bytes` for write buffers.
     /// `databases` is the most that will be open at once.
     pub fn new(
         cache_bytes: usize,
@@ -96,7 +102,7 @@ impl RocksDb {
         let buffer_bytes = self.buffer_bytes;
         let mut store = RocksStore { db, options, buffer_bytes, prefixes: RwLock::default() };
         store.prefixes = RwLock::new(store.read_catalog()?);
-        store.remove_unfinished_table()?;
+        store.remove_unfinished_sst()?;
         Ok(Arc::new(store))
     }
 }
@@ -110,7 +116,7 @@ impl StoreFactory for RocksDb {
         if let Some(name) = files.iter().find(|name| !is_database_file(name)) {
             return Err(StoreError(format!("it has an unexpected file, {name:?}")));
         }
-        // Without it, RocksDB would start an empty database.
+        // Without this file, RocksDB would start an empty database.
         let lacking = || StoreError("it lacks the file CURRENT".into());
         files.contains(&"CURRENT").then_some(()).ok_or_else(lacking)
     }
@@ -120,10 +126,11 @@ impl StoreFactory for RocksDb {
     }
 }
 
+/// One task's database.
 struct RocksStore {
     db: DB,
     options: Options,
-    /// The size of its write buffer.
+    /// The size of the database's write buffer.
     buffer_bytes: usize,
     prefixes: RwLock<HashMap<Vec<u8>, Prefix>>,
 }
@@ -258,12 +265,12 @@ impl Store for RocksStore {
         Ok(())
     }
 
-    /// What is still in write buffers is not counted.
+    /// Counts the SST files, and not what is still in write buffers.
     fn snapshot_bytes(&self) -> Option<u64> {
         Some(self.property("rocksdb.live-sst-files-size"))
     }
 
-    /// Most of the files are hard links.
+    /// Makes a RocksDB checkpoint, most of whose files are hard links.
     fn snapshot(&self, directory: &Path) -> Result<(), StoreError> {
         Checkpoint::new(&self.db).and_then(|it| it.create_checkpoint(directory)).map_err(failed)
     }
@@ -282,12 +289,12 @@ fn is_database_file(name: &str) -> bool {
         })
 }
 
-/// RocksDB counts every comparison unless each thread tells it not to.
+/// Turns off RocksDB's performance counters for this thread. They would count every comparison.
 fn stop_counting() {
     set_perf_stats(PerfStatsLevel::Disable);
 }
 
-/// About what `write` adds to a batch, which would otherwise grow by copying itself.
+/// Estimates what `write` adds to a batch, which would otherwise grow by copying itself.
 fn batch_bytes(write: &Write<'_>) -> usize {
     match write {
         Write::Put { keys, values, .. } => keys.data().len() + values.data().len() + 8 * keys.len(),

@@ -9,7 +9,7 @@ pub fn entries<'a>(keys: &'a Column, values: &'a Column) -> impl Iterator<Item =
     keys.iter().map(Option::unwrap_or_default).zip(values.iter())
 }
 
-/// Each key's last entry, in key order. Sorts mostly by the first 16 bytes in which keys
+/// Returns each key's last entry, in key order. Sorts mostly by the first 16 bytes in which keys
 /// differ, and so seldom has to fetch the keys themselves from memory.
 pub fn latest_in_order<'a>(entries: &[Entry<'a>]) -> impl Iterator<Item = Entry<'a>> {
     let first = entries.first().map_or(&[][..], |entry| entry.0);

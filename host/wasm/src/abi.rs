@@ -8,6 +8,8 @@ use weir_engine::column::{self, MalformedColumn};
 use weir_engine::guest;
 use weir_pipeline::manifest;
 
+use crate::message::shorten;
+
 /// Declares WIT records that travel in the direction of the given trait.
 macro_rules! records {
     ($direction:ident: $(
@@ -146,7 +148,7 @@ impl From<Schedule> for guest::Schedule {
 
 impl From<Failure> for guest::RowFailure {
     fn from(failure: Failure) -> Self {
-        Self { row: failure.row, message: crate::log::shorten(failure.message) }
+        Self { row: failure.row, message: shorten(failure.message) }
     }
 }
 
@@ -250,7 +252,7 @@ impl Received for Effects {
         let names = names.receive()?;
         Ok(guest::Effects {
             done: self.done,
-            failure: self.failure.map(crate::log::shorten),
+            failure: self.failure.map(shorten),
             output: self.output.receive()?,
             unsent: self.unsent.receive()?,
             timers: guest::TimerChanges { events, ops, keys, names, at },

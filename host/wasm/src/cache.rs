@@ -1,4 +1,4 @@
-//! Compiled components on disk, since compiling a large one takes seconds.
+//! Keeps compiled components on disk, since compiling a large one takes seconds.
 //!
 //! An entry is native code, followed by a checksum of that code and the entry's name. The name is
 //! a digest of the component and the compiler's settings.
@@ -20,18 +20,19 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 const EXTENSION: &str = "cwasm";
-/// Of an entry's layout.
+/// The version of an entry's layout.
 const VERSION: u32 = 2;
 const CHECKSUM_BYTES: usize = 32;
-/// Beyond this, the entries that were used longest ago are deleted.
+/// The size beyond which the entries that were used longest ago are deleted.
 const MAX_CACHE_BYTES: u64 = 1 << 30;
 
-pub struct Entry {
+/// The file in the cache for one component, whether or not it exists yet.
+pub struct CacheEntry {
     directory: PathBuf,
     name: String,
 }
 
-impl Entry {
+impl CacheEntry {
     pub fn new(directory: &Path, engine: &Engine, digest: &str) -> Self {
         let mut settings = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut settings);
@@ -39,7 +40,8 @@ impl Entry {
         Self { directory: directory.into(), name }
     }
 
-    /// `None` if the entry is absent, damaged, or could have been written by another user.
+    /// Loads the code. Returns `None` if the entry is absent, damaged, or could have been written
+    /// by another user.
     pub fn load(&self, engine: &Engine) -> Option<Component> {
         let file = File::open(self.directory.join(&self.name)).ok()?;
         let metadata = file.metadata().ok()?;
@@ -54,7 +56,7 @@ impl Entry {
         if checksum != self.checksum((&file).take(code_bytes)).ok()? {
             return None;
         }
-        // Marks it as used. A read-only cache still serves.
+        // This marks the entry as used. A read-only cache still serves.
         file.set_modified(SystemTime::now()).ok();
         // SAFETY: only this user or root could write the file, and the checksum shows that it
         // holds what `store` wrote for this component: the output of `Component::serialize`.
@@ -71,7 +73,8 @@ impl Entry {
         })
     }
 
-    /// Readers see the old entry or the whole new one. One torn by a crash fails its checksum.
+    /// Writes the entry. Readers see the old entry or the whole new one, and an entry that a crash
+    /// has torn fails its checksum.
     pub fn store(&self, component: &Component) -> anyhow::Result<()> {
         let code = component.serialize()?;
         let write = || {
@@ -92,7 +95,7 @@ impl Entry {
     }
 }
 
-/// SHA-256, in hexadecimal.
+/// Returns the SHA-256 of all that `source` holds, in hexadecimal.
 pub fn digest(source: impl Read) -> io::Result<String> {
     Ok(hex::encode(sha256(source)?))
 }

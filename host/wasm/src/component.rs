@@ -1,29 +1,39 @@
-//! From a file to a compiled component whose imports are all satisfied.
+//! Turns a plugin's file into a compiled component whose imports are all satisfied.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
+use std::sync::Arc;
 
 use bytesize::ByteSize;
 use wasmtime::Engine;
 use wasmtime::component::{Component, InstancePre};
+use weir_pipeline::config;
 
-use crate::cache::{self, Entry};
+use crate::cache::{self, CacheEntry};
+use crate::context::PluginContext;
 use crate::imports::{self, Sandbox};
 use crate::limits;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const BUILD_IT: &str = "build the plugin with `weir build`";
 
-/// With the digest of what was loaded. An error is a clause that can follow the file's name.
-pub fn load(
-    path: &Path,
-    cache_dir: Option<&Path>,
-) -> Result<(InstancePre<Sandbox>, String), String> {
-    let file = open(path)?;
+/// A plugin whose component is compiled and linked, so that instances can start from it.
+#[derive(Clone)]
+pub struct CompiledPlugin {
+    pub component: InstancePre<Sandbox>,
+    /// The SHA-256 of the component as it was loaded, in hexadecimal.
+    pub digest: Arc<str>,
+    pub context: PluginContext,
+}
+
+/// Compiles a plugin, or finds it in `cache_dir`. An error is a clause that can follow the file's
+/// name.
+pub fn load(config: &config::Plugin, cache_dir: Option<&Path>) -> Result<CompiledPlugin, String> {
+    let file = open(&config.path)?;
     let engine = limits::engine()?;
     let digest = cache::digest((&file).take(MAX_FILE_BYTES)).map_err(unreadable)?;
-    let cached = cache_dir.and_then(|cache| Entry::new(cache, engine, &digest).load(engine));
+    let cached = cache_dir.and_then(|cache| CacheEntry::new(cache, engine, &digest).load(engine));
     let (component, digest) = match cached {
         Some(component) => (component, digest),
         None => compile(engine, &read(file)?, cache_dir)?,
@@ -31,7 +41,11 @@ pub fn load(
     check_world(engine, &component)?;
     imports::linker(engine)
         .and_then(|linker| linker.instantiate_pre(&component))
-        .map(|linked| (linked, digest))
+        .map(|component| CompiledPlugin {
+            component,
+            digest: digest.into(),
+            context: PluginContext::new(config),
+        })
         .map_err(|error| format!("needs something that weir does not provide: {error:#}"))
 }
 
@@ -46,7 +60,8 @@ fn unreadable(error: io::Error) -> String {
     }
 }
 
-/// A build names its component after the project, which may not be what `path` says.
+/// Suggests the only other `.wasm` file beside a missing one. A build names its component after the
+/// project, which may not be what `path` says.
 fn other_component(path: &Path) -> String {
     let beside = Path::new(".").join(path).with_file_name("").read_dir();
     let names = beside.into_iter().flatten().flatten().map(|entry| entry.file_name());
@@ -99,9 +114,10 @@ fn compile(
     let component = Component::from_binary(engine, bytes).map_err(|error| {
         format!("is truncated or is not a valid component ({}); {BUILD_IT}", error.root_cause())
     })?;
-    // Named after the bytes that were compiled, since the file may have changed since the look-up.
+    // The entry is named after the bytes that were compiled, since the file may have changed since
+    // it was first hashed.
     let digest = cache::digest(bytes).map_err(unreadable)?;
-    if let Some(entry) = cache_dir.map(|cache| Entry::new(cache, engine, &digest))
+    if let Some(entry) = cache_dir.map(|cache| CacheEntry::new(cache, engine, &digest))
         && let Err(error) = entry.store(&component)
     {
         tracing::warn!("cannot keep the compiled plugin for next time: {error:#}");
@@ -109,7 +125,8 @@ fn compile(
     Ok((component, digest))
 }
 
-/// Comes before linking, since a foreign component's imports are the lesser news.
+/// Checks that the component is a weir plugin of this contract. This comes before linking, whose
+/// complaints about a foreign component's imports would mislead.
 fn check_world(engine: &Engine, component: &Component) -> Result<(), String> {
     const SETUP: &str = "weir:plugin/setup@1.0.0";
     if component.get_export_index(None, SETUP).is_some() {

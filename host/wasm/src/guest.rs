@@ -14,34 +14,37 @@ use weir_pipeline::manifest::Manifest;
 use weir_pipeline::topology::{FunctionId, Topology};
 
 use crate::abi::{self, BatchRef, Received};
+use crate::component::CompiledPlugin;
 use crate::instance::{Exports, Instance};
-use crate::log;
-use crate::plugins::Plugin;
+use crate::message::shorten;
 use crate::usage::Stopwatch;
 
 /// One thread's instances of a topology's plugins.
 pub struct WasmGuest {
     topology: Arc<Topology>,
-    plugins: Vec<Plugin>,
-    /// By plugin. Absent if the plugin is unused, or trapped in its last call.
+    plugins: Vec<CompiledPlugin>,
+    /// The instance of each plugin, which is absent if the plugin is unused or trapped in its last
+    /// call.
     instances: Vec<Option<Instance>>,
-    /// By function, for its plugin's current instance.
+    /// The handle of each function in its plugin's current instance.
     handles: Vec<u32>,
     infos: Vec<FunctionInfo>,
     stopwatches: Vec<Arc<Stopwatch>>,
 }
 
+/// A plugin could not start, or refused to run one of its functions at a node.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct BindError {
+    /// The index in the topology of the function that cannot run.
     pub function: FunctionId,
-    /// Names the function and its node, and gives the plugin's reason.
+    /// A message that names the function and its node, and gives the plugin's reason.
     pub message: String,
 }
 
 impl WasmGuest {
     pub(crate) fn start(
-        plugins: &[Plugin],
+        plugins: &[CompiledPlugin],
         manifests: &[Manifest],
         topology: &Arc<Topology>,
     ) -> Result<Self, BindError> {
@@ -53,7 +56,7 @@ impl WasmGuest {
             handles: vec![0; functions],
             infos: vec![FunctionInfo::default(); functions],
             stopwatches: (topology.functions.iter())
-                .map(|it| plugins[it.plugin].shared.usage.stopwatch(&it.node))
+                .map(|it| plugins[it.plugin].context.telemetry.usage.stopwatch(&it.node))
                 .collect(),
         };
         for (id, function) in topology.functions.iter().enumerate() {
@@ -69,18 +72,19 @@ impl WasmGuest {
         Ok(guest)
     }
 
-    /// The size of the running instances' memories and tables.
+    /// Returns the size of the running instances' memories and tables.
     pub fn memory_bytes(&self) -> u64 {
         self.instances.iter().flatten().map(Instance::memory_bytes).sum()
     }
 
-    /// Has the running instances' monotonic clocks move by `step` at each reading. A garbage
+    /// Makes the running instances' monotonic clocks move by `step` at each reading. A garbage
     /// collector sizes its heap by that clock, so only then do two runs take the same memory.
     pub fn pace_clocks(&mut self, step: Duration) {
         self.instances.iter_mut().flatten().for_each(|instance| instance.pace_clock(step));
     }
 
-    /// The instance that runs `function`: the last one, or else a new one with its functions bound.
+    /// Takes the instance that runs `function`: the current one, or else a new one with its
+    /// functions bound.
     fn take_instance(&mut self, function: FunctionId) -> Result<Instance, BindError> {
         let topology = &self.topology;
         let plugin = topology.functions[function].plugin;
@@ -99,13 +103,13 @@ impl WasmGuest {
 
     fn refusal(&self, id: FunctionId, reason: &str) -> BindError {
         let function = &self.topology.functions[id];
-        let settings = &self.plugins[function.plugin].config.settings;
-        let reason = log::shorten(hide_settings(reason.into(), settings));
+        let settings = &self.plugins[function.plugin].context.config.settings;
+        let reason = shorten(hide_settings(reason.into(), settings));
         let message = format!("`{}` cannot run at `{}`: {reason}", function.label, function.node);
         BindError { function: id, message }
     }
 
-    /// Runs `call` on the function's instance, which it keeps only if all goes well.
+    /// Runs `call` on the function's instance, and drops the instance if the call traps.
     fn with_instance<T>(
         &mut self,
         function: FunctionId,
@@ -122,7 +126,8 @@ impl WasmGuest {
         Ok(result)
     }
 
-    /// `choose` picks the export, and makes its arguments from the function's handle and rows.
+    /// Calls an export. `choose` picks it, and makes its arguments from the function's handle and
+    /// rows.
     fn call<'a, Arguments, T>(
         &mut self,
         call: Call<'a>,
@@ -144,7 +149,8 @@ fn rows<'a>(call: &Call<'a>) -> BatchRef<'a> {
     BatchRef { keys: call.keys.into(), values: call.values.into(), timestamps: call.timestamps }
 }
 
-/// Parsers quote the text that they reject, and a setting may be a secret.
+/// Hides the settings that a plugin's message quotes. Parsers quote the text that they reject, and
+/// a setting may be a secret.
 fn hide_settings(message: String, settings: &Value) -> String {
     match settings {
         Value::String(text) if !text.is_empty() => {

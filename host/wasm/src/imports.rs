@@ -4,23 +4,27 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasmtime::component::Linker;
+use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Engine, StoreContextMut, format_err};
+use wasmtime_wasi::p2::bindings::clocks::monotonic_clock;
+use wasmtime_wasi::{WasiCtxView, WasiView};
 use weir_engine::guest::Host;
 use weir_pipeline::topology::{FunctionId, Topology};
 
 use crate::abi::{self, Level, Received};
+use crate::context::PluginContext;
 use crate::limits::MemoryBudget;
-use crate::log::{self, Origin};
-use crate::plugins::Plugin;
-use crate::wasi::{self, Wasi};
+use crate::log::Origin;
+use crate::message::shorten;
+use crate::wasi::Wasi;
 
-/// Starts an error line that says why the guest is about to trap.
+/// The prefix of an error line that says why the guest is about to trap.
 const FATAL: &str = "fatal: ";
 const STDERR_TAIL_BYTES: usize = 2048;
 
 type Caller<'a> = StoreContextMut<'a, Sandbox>;
 
+/// Returns a linker that has everything that a guest may import.
 pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Sandbox>> {
     let mut linker = Linker::new(engine);
     let mut host = linker.instance("weir:plugin/host@1.0.0")?;
@@ -29,28 +33,31 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Sandbox>> {
     let mut state = linker.instance("weir:plugin/state@1.0.0")?;
     state.func_wrap("get", get)?;
     state.func_wrap("scan", scan)?;
-    wasi::link(&mut linker)?;
+    wasmtime_wasi::p2::add_to_linker_sync(&mut linker)?;
+    // weir's own monotonic clock replaces the one that has just been linked.
+    linker.allow_shadowing(true);
+    monotonic_clock::add_to_linker::<_, HasSelf<Wasi>>(&mut linker, |sandbox| &mut sandbox.wasi)?;
     Ok(linker)
 }
 
 /// The host's side of one instance.
 pub struct Sandbox {
-    pub plugin: Plugin,
+    pub plugin: PluginContext,
     pub wasi: Wasi,
     pub memory: MemoryBudget,
     topology: Arc<Topology>,
     function: Option<FunctionId>,
-    host: Option<LentHost>,
+    host: Option<BorrowedHost>,
     fatal: Option<String>,
 }
 
 /// The engine's [`Host`], for the length of one call. Wasmtime's store cannot hold a borrow.
-pub struct LentHost(NonNull<dyn Host>);
+pub struct BorrowedHost(NonNull<dyn Host>);
 
-// SAFETY: `LentHost::new` requires that it be used only on the thread that made it.
-unsafe impl Send for LentHost {}
+// SAFETY: `BorrowedHost::new` requires that it be used only on the thread that made it.
+unsafe impl Send for BorrowedHost {}
 
-impl LentHost {
+impl BorrowedHost {
     /// # Safety
     /// The result must be used only on this thread, and only while `host` stays borrowed.
     pub unsafe fn new<'a>(host: &'a mut (dyn Host + 'a)) -> Self {
@@ -61,9 +68,11 @@ impl LentHost {
 }
 
 impl Sandbox {
-    pub fn new(plugin: Plugin, topology: Arc<Topology>) -> Self {
-        let memory =
-            MemoryBudget::new(plugin.config.limits, Arc::clone(&plugin.shared.usage.memory_bytes));
+    pub fn new(plugin: PluginContext, topology: Arc<Topology>) -> Self {
+        let memory = MemoryBudget::new(
+            plugin.config.limits,
+            Arc::clone(&plugin.telemetry.usage.memory_bytes),
+        );
         Self {
             plugin,
             wasi: Wasi::new(),
@@ -80,11 +89,12 @@ impl Sandbox {
         self.wasi.begin_call(timeout);
     }
 
-    pub fn lend(&mut self, host: LentHost) {
+    pub fn lend(&mut self, host: BorrowedHost) {
         self.host = Some(host);
     }
 
-    /// Gives the host back and logs what was printed. Returns the guest's last words, if any.
+    /// Gives the host back and logs what was printed. Returns what the guest said that could
+    /// explain a trap: its fatal message, or else the end of its stderr.
     pub fn end_call(&mut self) -> Option<String> {
         self.host = None;
         let stdout = self.wasi.stdout.take();
@@ -111,14 +121,20 @@ impl Sandbox {
     }
 
     fn log(&self, level: Level, message: &str) {
-        self.plugin.shared.log.write(self.origin(), level, message);
+        self.plugin.telemetry.log.write(self.origin(), level, message);
     }
 
     fn host(&mut self) -> wasmtime::Result<&mut dyn Host> {
         let lent =
             self.host.as_mut().ok_or_else(|| format_err!("asked for data while starting"))?;
-        // SAFETY: the pointer is valid until `end_call` removes it; see `LentHost::new`.
+        // SAFETY: the pointer is valid until `end_call` removes it; see `BorrowedHost::new`.
         Ok(unsafe { lent.0.as_mut() })
+    }
+}
+
+impl WasiView for Sandbox {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        self.wasi.ctx()
     }
 }
 
@@ -136,12 +152,12 @@ fn report(
     let sandbox = caller.data_mut();
     for line in lines {
         match (line.level, line.message.strip_prefix(FATAL)) {
-            (Level::Error, Some(words)) => sandbox.fatal = Some(log::shorten(words.into())),
+            (Level::Error, Some(words)) => sandbox.fatal = Some(shorten(words.into())),
             (level, _) => sandbox.log(level, &line.message),
         }
     }
     for metric in metrics {
-        if let Err(reason) = sandbox.plugin.shared.metrics.record(sandbox.origin(), &metric) {
+        if let Err(reason) = sandbox.plugin.telemetry.metrics.record(sandbox.origin(), &metric) {
             sandbox.log(Level::Warn, &format!("ignored the metric `{}`: {reason}", metric.name));
         }
     }

@@ -10,18 +10,20 @@ use weir_pipeline::manifest::Manifest;
 use weir_pipeline::topology::{FunctionId, Topology};
 
 use crate::abi::{self, BatchRef, ColumnRef, Received};
-use crate::imports::{LentHost, Sandbox};
-use crate::plugins::Plugin;
+use crate::component::{CompiledPlugin, wrong_contract};
+use crate::imports::{BorrowedHost, Sandbox};
 use crate::{limits, trap};
 
-/// A tight `limits.timeout` is meant for records, and should not keep a plugin from starting.
+/// The least time that a plugin gets to start. A tight `limits.timeout` is meant for records, and
+/// should not keep it from starting.
 const MIN_START_TIMEOUT: Duration = Duration::from_secs(10);
 
 type OverRows<'a, T> = TypedFunc<(u32, BatchRef<'a>), (T,)>;
 type BindArguments<'a> = (&'a str, &'a str, &'a str);
 type JoinArguments<'a> = (u32, BatchRef<'a>, ColumnRef<'a>, &'a [i32], &'a [i32]);
 
-/// The lifetime is that of the arguments. `Exports<'static>` serves for any.
+/// The functions that an instance exports. The lifetime is that of their arguments, and
+/// `Exports<'static>` serves for any.
 #[derive(Clone, Copy)]
 pub struct Exports<'a> {
     describe: TypedFunc<(), (abi::Manifest,)>,
@@ -39,20 +41,21 @@ pub struct Exports<'a> {
     pub process: TypedFunc<(u32, abi::Events<'a>), (abi::Effects,)>,
 }
 
-/// After any [`Trap`], an instance must be dropped.
+/// A running copy of a plugin, with its own memory. It must be dropped after any [`Trap`].
 pub struct Instance {
     store: Store<Sandbox>,
     pub exports: Exports<'static>,
 }
 
 impl Instance {
-    pub fn start(plugin: &Plugin, topology: Arc<Topology>) -> Result<Self, String> {
-        let component = &plugin.shared.component;
-        let mut store = Store::new(component.engine(), Sandbox::new(plugin.clone(), topology));
+    pub fn start(plugin: &CompiledPlugin, topology: Arc<Topology>) -> Result<Self, String> {
+        let component = &plugin.component;
+        let mut store =
+            Store::new(component.engine(), Sandbox::new(plugin.context.clone(), topology));
         store.limiter(|sandbox| &mut sandbox.memory);
-        store.set_hostcall_fuel(limits::output_bytes(plugin.config.limits));
+        store.set_hostcall_fuel(limits::output_bytes(plugin.context.config.limits));
         let instance = set_up(&mut store, None, |store| component.instantiate(store))?;
-        let exports = Finder { store: &mut store, instance }.exports()?;
+        let exports = ExportFinder { store: &mut store, instance }.exports()?;
         Ok(Self { store, exports })
     }
 
@@ -91,13 +94,14 @@ impl Instance {
         let timeout = self.store.data().plugin.config.limits.timeout;
         // SAFETY: `limited` runs the guest on this thread, and takes the host back before it
         // returns. Should it unwind instead, every later call lends its own host first.
-        self.store.data_mut().lend(unsafe { LentHost::new(host) });
+        self.store.data_mut().lend(unsafe { BorrowedHost::new(host) });
         let call = |store: &mut Store<Sandbox>| export.call(store, arguments);
         let (result,) = limited(&mut self.store, Some(function), timeout, call)?;
         result.receive().map_err(|error| Trap::crashed(format!("returned a bad result: {error}")))
     }
 }
 
+/// Makes one of the calls that start a plugin, under the longer timeout for those.
 fn set_up<T>(
     store: &mut Store<Sandbox>,
     function: Option<FunctionId>,
@@ -108,6 +112,7 @@ fn set_up<T>(
         .map_err(|trap| format!("failed while starting: {}", trap.message))
 }
 
+/// Makes a call into the guest under its limits, and explains a trap.
 fn limited<T>(
     store: &mut Store<Sandbox>,
     function: Option<FunctionId>,
@@ -125,12 +130,13 @@ fn limited<T>(
     result.map_err(|error| trap::explain(&error, last_words, &sandbox.plugin.config, timeout))
 }
 
-struct Finder<'a> {
+/// Looks up an instance's exports, and checks their types.
+struct ExportFinder<'a> {
     store: &'a mut Store<Sandbox>,
     instance: component::Instance,
 }
 
-impl Finder<'_> {
+impl ExportFinder<'_> {
     fn exports(&mut self) -> Result<Exports<'static>, String> {
         Ok(Exports {
             describe: self.find("setup", "describe")?,
@@ -155,7 +161,7 @@ impl Finder<'_> {
         R: ComponentNamedList + Lift,
     {
         let interface = format!("weir:plugin/{interface}@1.0.0");
-        let mismatch = |problem: String| crate::component::wrong_contract(&problem);
+        let mismatch = |problem: String| wrong_contract(&problem);
         let parent = self.instance.get_export_index(&mut *self.store, None, &interface);
         let index = parent
             .and_then(|parent| {

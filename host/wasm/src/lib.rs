@@ -5,14 +5,18 @@
 //!
 //! Calls block, so make them on a plain thread or under `spawn_blocking`, never in an async task.
 
+#![warn(missing_docs)]
+
 mod abi;
 mod cache;
 mod component;
+mod context;
 mod guest;
 mod imports;
 mod instance;
 mod limits;
 mod log;
+mod message;
 mod metrics;
 mod plugins;
 mod trap;

@@ -9,17 +9,18 @@ use anyhow::Context;
 use wasmtime::{Config, Engine, ResourceLimiter};
 use weir_pipeline::config::Limits;
 
-/// Time is counted in ticks of a thread, not read from a clock, so that a process that was
-/// suspended does not blame the record that it was working on.
+/// The interval of the clock thread. Time is counted in its ticks, not read from a clock, so that a
+/// process that was suspended does not blame the record that it was working on.
 const TICK: Duration = Duration::from_millis(10);
 const GUEST_STACK_BYTES: usize = 1 << 20;
-/// For the host's own frames, when a guest calls it from the end of its stack.
+/// The stack that is kept for the host's own frames, when a guest calls it from the end of its
+/// stack.
 const HOST_STACK_BYTES: usize = 512 << 10;
 const MIN_OUTPUT_BYTES: usize = 64 << 20;
-/// A cell's length has 31 bits.
+/// The most that a call may return under any memory limit, since a cell's length has 31 bits.
 const MAX_OUTPUT_BYTES: usize = 1 << 30;
 
-/// The process's one Wasmtime engine, with its clock running.
+/// Returns the process's one Wasmtime engine, with its clock running.
 pub fn engine() -> Result<&'static Engine, String> {
     static ENGINE: OnceLock<Result<Engine, String>> = OnceLock::new();
     let start = || start_engine().map_err(|error| format!("cannot start WebAssembly: {error:#}"));
@@ -63,7 +64,7 @@ pub fn with_stack<T>(call: impl FnOnce() -> T) -> T {
 pub struct MemoryBudget {
     limit_bytes: u64,
     pub spent_bytes: u64,
-    /// Of all the plugin's instances.
+    /// The memory of all the plugin's instances together.
     total_bytes: Arc<AtomicU64>,
 }
 
@@ -76,7 +77,8 @@ impl MemoryBudget {
         Self { limit_bytes: limits.memory_bytes, spent_bytes: 0, total_bytes }
     }
 
-    /// Traps rather than refuses, since a guest would turn a refusal into a vaguer error.
+    /// Charges the budget. Beyond the limit it traps rather than refuses, since a guest would turn
+    /// a refusal into a vaguer error.
     fn spend(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         let spent = self.spent_bytes.checked_add(bytes as u64);
         self.spent_bytes = spent.filter(|&spent| spent <= self.limit_bytes).ok_or(OutOfMemory)?;

@@ -4,8 +4,8 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use crate::abi::Level;
+use crate::message::{MAX_MESSAGE_BYTES, shorten};
 
-const MAX_MESSAGE_BYTES: usize = 4096;
 const BURST_LINES: f64 = 200.0;
 const LINES_PER_SECOND: f64 = 20.0;
 
@@ -18,11 +18,11 @@ pub struct Origin<'a> {
 }
 
 /// One plugin's share of the log, for all of its instances.
-pub struct PluginLog(Mutex<Allowance>);
+pub struct PluginLog(Mutex<TokenBucket>);
 
 impl PluginLog {
     pub fn new() -> Self {
-        Self(Mutex::new(Allowance::new(Instant::now())))
+        Self(Mutex::new(TokenBucket::new(Instant::now())))
     }
 
     pub fn write(&self, origin: Origin<'_>, level: Level, message: &str) {
@@ -44,60 +44,51 @@ impl PluginLog {
     }
 
     fn admit(&self, plugin: &str) -> bool {
-        let verdict = self.0.lock().unwrap_or_else(PoisonError::into_inner).take(Instant::now());
-        match verdict {
-            Verdict::Write { dropped: 0 } | Verdict::Drop { first: false } => {}
-            Verdict::Write { dropped } => {
+        let admission = self.0.lock().unwrap_or_else(PoisonError::into_inner).take(Instant::now());
+        match admission {
+            Admission::Write { dropped: 0 } | Admission::Drop { first: false } => {}
+            Admission::Write { dropped } => {
                 tracing::warn!(plugin, "dropped {dropped} of the plugin's log lines");
             }
-            Verdict::Drop { first: true } => tracing::warn!(
+            Admission::Drop { first: true } => tracing::warn!(
                 plugin,
                 "the plugin logs more than {LINES_PER_SECOND} lines a second; dropping the excess"
             ),
         }
-        matches!(verdict, Verdict::Write { .. })
+        matches!(admission, Admission::Write { .. })
     }
 }
 
-/// A token bucket. Once empty it waits for a second's worth, so that notices stay rare too.
-struct Allowance {
+/// The rate limit on lines. Once it is empty it waits for a second's worth, so that notices about
+/// dropped lines stay rare too.
+struct TokenBucket {
     lines: f64,
     refilled: Instant,
     dropped: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Verdict {
+enum Admission {
     Write { dropped: u64 },
     Drop { first: bool },
 }
 
-impl Allowance {
+impl TokenBucket {
     fn new(now: Instant) -> Self {
         Self { lines: BURST_LINES, refilled: now, dropped: 0 }
     }
 
-    fn take(&mut self, now: Instant) -> Verdict {
+    fn take(&mut self, now: Instant) -> Admission {
         let earned = now.saturating_duration_since(self.refilled).as_secs_f64() * LINES_PER_SECOND;
         self.lines = (self.lines + earned).min(BURST_LINES);
         self.refilled = now;
         if self.lines < if self.dropped == 0 { 1.0 } else { LINES_PER_SECOND } {
             self.dropped += 1;
-            return Verdict::Drop { first: self.dropped == 1 };
+            return Admission::Drop { first: self.dropped == 1 };
         }
         self.lines -= 1.0;
-        Verdict::Write { dropped: std::mem::take(&mut self.dropped) }
+        Admission::Write { dropped: std::mem::take(&mut self.dropped) }
     }
-}
-
-/// Cuts a guest's message to a length that a log line or a header can carry.
-pub fn shorten(mut message: String) -> String {
-    if message.len() > MAX_MESSAGE_BYTES {
-        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-        message.push_str("...");
-        message.shrink_to_fit();
-    }
-    message
 }
 
 /// Escapes control characters, so that a record's text cannot pose as another log line.
@@ -122,14 +113,14 @@ mod tests {
     #[test]
     fn a_flood_is_cut_off_and_counted() {
         let start = Instant::now();
-        let mut allowance = Allowance::new(start);
+        let mut bucket = TokenBucket::new(start);
         for _ in 0..200 {
-            assert_eq!(allowance.take(start), Verdict::Write { dropped: 0 });
+            assert_eq!(bucket.take(start), Admission::Write { dropped: 0 });
         }
-        assert_eq!(allowance.take(start), Verdict::Drop { first: true });
+        assert_eq!(bucket.take(start), Admission::Drop { first: true });
         let half_a_second_later = start + Duration::from_millis(500);
-        assert_eq!(allowance.take(half_a_second_later), Verdict::Drop { first: false });
-        assert_eq!(allowance.take(start + Duration::from_secs(2)), Verdict::Write { dropped: 2 });
+        assert_eq!(bucket.take(half_a_second_later), Admission::Drop { first: false });
+        assert_eq!(bucket.take(start + Duration::from_secs(2)), Admission::Write { dropped: 2 });
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use crate::abi::{self, Instrument};
 use crate::log::Origin;
 
-/// For one plugin, counting each node's separately.
+/// The most metrics of one plugin, counting each node's separately.
 const MAX_SERIES: usize = 256;
 const MAX_NAME_BYTES: usize = 128;
 
@@ -16,27 +16,39 @@ pub const HISTOGRAM_BOUNDS: [f64; 20] = [
     1e5, 1e6, 1e7, 1e9,
 ];
 
-/// One name at one node, over all of the process's instances of a plugin.
+/// The total of one metric at one node, over all of the process's instances of a plugin.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Metric {
+    /// The plugin's name in the pipeline.
     pub plugin: String,
+    /// The node whose function reported the metric.
     pub node: String,
+    /// The name that the guest gave the metric.
     pub name: String,
+    /// What the reports so far add up to.
     pub value: MetricValue,
 }
 
+/// The current value of a metric, in the form that its kind has.
 #[derive(Clone, Debug, PartialEq)]
 pub enum MetricValue {
+    /// The sum of all positive samples.
     Counter(f64),
+    /// The latest sample.
     Gauge(f64),
+    /// The distribution of all samples.
     Histogram(Box<Histogram>),
 }
 
+/// Counts samples in the buckets of [`HISTOGRAM_BOUNDS`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Histogram {
+    /// The number of samples, including those above the last bound.
     pub count: u64,
+    /// The sum of all samples.
     pub sum: f64,
-    /// By [`HISTOGRAM_BOUNDS`]: the samples up to that bound and above the one before it.
+    /// The number of samples for each of [`HISTOGRAM_BOUNDS`] that are up to that bound and above
+    /// the one before it.
     pub buckets: [u64; HISTOGRAM_BOUNDS.len()],
 }
 
@@ -68,6 +80,7 @@ impl MetricValue {
 }
 
 impl Histogram {
+    /// Adds a sample to the count, the sum and its bucket.
     pub fn observe(&mut self, sample: f64) {
         self.count += 1;
         self.sum += sample;
@@ -83,7 +96,7 @@ impl Histogram {
 pub struct PluginMetrics(Mutex<BTreeMap<(String, String), MetricValue>>);
 
 impl PluginMetrics {
-    /// An error says why the metric was ignored.
+    /// Adds a guest's report to the totals. An error says why the metric was ignored.
     pub fn record(&self, origin: Origin<'_>, metric: &abi::Metric) -> Result<(), &'static str> {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
         if !(1..=MAX_NAME_BYTES).contains(&metric.name.len()) || !metric.name.bytes().all(allowed) {

@@ -3,46 +3,31 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use wasmtime::component::InstancePre;
 use weir_pipeline::config;
 use weir_pipeline::manifest::Manifest;
 use weir_pipeline::topology::Topology;
 
-use crate::component;
+use crate::component::{self, CompiledPlugin};
 use crate::guest::{BindError, WasmGuest};
-use crate::imports::Sandbox;
 use crate::instance::Instance;
-use crate::log::PluginLog;
-use crate::metrics::{Metric, PluginMetrics};
-use crate::usage::{Usage, UsageMeter};
+use crate::metrics::Metric;
+use crate::usage::Usage;
 
-/// Clones share the compiled code, the metrics and the log's rate limit.
+/// A pipeline's compiled plugins, from which each thread starts a [`WasmGuest`]. Clones share the
+/// compiled code, the metrics and the log's rate limit.
 #[derive(Clone)]
 pub struct Plugins {
-    plugins: Vec<Plugin>,
+    plugins: Vec<CompiledPlugin>,
     manifests: Arc<[Manifest]>,
 }
 
-#[derive(Clone)]
-pub(crate) struct Plugin {
-    pub config: Arc<config::Plugin>,
-    pub shared: Arc<Shared>,
-}
-
-pub(crate) struct Shared {
-    pub component: InstancePre<Sandbox>,
-    digest: String,
-    pub log: PluginLog,
-    pub metrics: PluginMetrics,
-    pub usage: UsageMeter,
-}
-
+/// A plugin's file could not be read, compiled or started.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct LoadError {
-    /// Index into the plugins given to [`Plugins::load`].
+    /// The plugin's index among those given to [`Plugins::load`].
     pub plugin: usize,
-    /// Names the file, what is wrong with it and what to do.
+    /// A message that names the file, what is wrong with it and what to do.
     pub message: String,
 }
 
@@ -50,7 +35,7 @@ impl Plugins {
     /// Compiles each plugin, or finds it in `cache_dir`, and asks it for its manifest.
     pub fn load(configs: &[config::Plugin], cache_dir: Option<&Path>) -> Result<Self, LoadError> {
         let loaded = configs.iter().enumerate().map(|(plugin, config)| {
-            Plugin::load(config, cache_dir).map_err(|problem| LoadError {
+            load_and_describe(config, cache_dir).map_err(|problem| LoadError {
                 plugin,
                 message: format!("{} {problem}", config.path.display()),
             })
@@ -59,18 +44,19 @@ impl Plugins {
         Ok(Self { plugins, manifests: manifests.into() })
     }
 
+    /// Returns what each plugin says that it defines, in the order in which they were loaded.
     pub fn manifests(&self) -> Vec<Manifest> {
         self.manifests.to_vec()
     }
 
-    /// The SHA-256 of each component as it was loaded, in hexadecimal.
+    /// Returns the SHA-256 of each component as it was loaded, in hexadecimal.
     pub fn digests(&self) -> Vec<String> {
-        self.plugins.iter().map(|plugin| plugin.shared.digest.clone()).collect()
+        self.plugins.iter().map(|plugin| plugin.digest.to_string()).collect()
     }
 
     /// Replaces the settings of the plugin at that index, for guests started from now on.
     pub fn set_settings(&mut self, plugin: usize, settings: serde_json::Value) {
-        Arc::make_mut(&mut self.plugins[plugin].config).settings = settings;
+        Arc::make_mut(&mut self.plugins[plugin].context.config).settings = settings;
     }
 
     /// Instantiates the plugins that `topology` uses, and binds each of its functions.
@@ -78,24 +64,27 @@ impl Plugins {
         WasmGuest::start(&self.plugins, &self.manifests, topology)
     }
 
-    /// All that the guests started from here have reported so far.
+    /// Returns the totals of all metrics that the guests started from here have reported so far.
     pub fn metrics(&self) -> Vec<Metric> {
-        let of = |plugin: &Plugin| plugin.shared.metrics.snapshot(&plugin.config.name);
+        let of = |CompiledPlugin { context, .. }: &CompiledPlugin| {
+            context.telemetry.metrics.snapshot(&context.config.name)
+        };
         self.plugins.iter().flat_map(of).collect()
     }
 
+    /// Returns the time and the memory that each plugin's instances take.
     pub fn usage(&self) -> Vec<Usage> {
-        self.plugins.iter().map(|plugin| plugin.shared.usage.read(&plugin.config.name)).collect()
+        let contexts = self.plugins.iter().map(|plugin| &plugin.context);
+        contexts.map(|context| context.telemetry.usage.read(&context.config.name)).collect()
     }
 }
 
-impl Plugin {
-    fn load(config: &config::Plugin, cache_dir: Option<&Path>) -> Result<(Self, Manifest), String> {
-        let (component, digest) = component::load(&config.path, cache_dir)?;
-        let (metrics, usage) = Default::default();
-        let shared = Shared { component, digest, log: PluginLog::new(), metrics, usage };
-        let plugin = Self { config: Arc::new(config.clone()), shared: Arc::new(shared) };
-        let manifest = Instance::start(&plugin, Arc::default())?.describe()?;
-        Ok((plugin, manifest))
-    }
+/// Compiles a plugin, and starts an instance just to ask for its manifest.
+fn load_and_describe(
+    config: &config::Plugin,
+    cache_dir: Option<&Path>,
+) -> Result<(CompiledPlugin, Manifest), String> {
+    let plugin = component::load(config, cache_dir)?;
+    let manifest = Instance::start(&plugin, Arc::default())?.describe()?;
+    Ok((plugin, manifest))
 }

@@ -8,11 +8,12 @@ use weir_engine::guest::{Trap, TrapKind};
 use weir_pipeline::config::Plugin;
 
 use crate::limits::{self, OutOfMemory};
+use crate::message::shorten;
 
-/// Wasmtime's error for this has no public type.
+/// The text of Wasmtime's error for an oversized result, which has no public type.
 const OUTPUT_TOO_LARGE: &str = "too much data is being copied";
 
-/// `last_words` is what the guest said as it stopped.
+/// Turns Wasmtime's error into a [`Trap`]. `last_words` is what the guest said as it stopped.
 pub fn explain(
     error: &wasmtime::Error,
     last_words: Option<String>,
@@ -57,5 +58,5 @@ pub fn explain(
 
 fn innermost_function(error: &wasmtime::Error) -> Option<String> {
     let name = error.downcast_ref::<WasmBacktrace>()?.frames().first()?.func_name()?;
-    Some(crate::log::shorten(format!("{:#}", rustc_demangle::demangle(name))))
+    Some(shorten(format!("{:#}", rustc_demangle::demangle(name))))
 }

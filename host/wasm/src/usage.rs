@@ -5,22 +5,26 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-/// Over all of the process's instances of one plugin.
+/// The time and memory that all of the process's instances of one plugin take.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Usage {
+    /// The plugin's name in the pipeline.
     pub plugin: String,
-    /// By node.
+    /// The time spent in the plugin's functions so far, for each node by its name.
     pub busy: BTreeMap<String, Duration>,
+    /// The size of the running instances' memories and tables.
     pub memory_bytes: u64,
 }
 
+/// The counters that a plugin's instances add their [`Usage`] to.
 #[derive(Default)]
 pub(crate) struct UsageMeter {
-    /// By node.
+    /// The stopwatch of each node, by its name.
     stopwatches: Mutex<BTreeMap<String, Arc<Stopwatch>>>,
     pub memory_bytes: Arc<AtomicU64>,
 }
 
+/// The total time of the calls for one node, on all threads.
 #[derive(Default)]
 pub(crate) struct Stopwatch {
     nanos: AtomicU64,

@@ -11,26 +11,19 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tokio::io::AsyncWrite;
-use wasmtime::component::{HasSelf, Linker, Resource, ResourceTable};
+use wasmtime::component::{Resource, ResourceTable};
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::clocks::WasiClocksCtxView;
 use wasmtime_wasi::p2::bindings::clocks::monotonic_clock;
 use wasmtime_wasi::p2::{DynPollable, OutputStream, Pollable, StreamResult};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use crate::imports::Sandbox;
-
 /// How much of each stream is kept during one call.
 const CAPTURE_BYTES: usize = 64 << 10;
 /// Handles live in the host's memory, beyond the reach of the guest's limit.
 const MAX_HANDLES: usize = 10_000;
 
-pub fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
-    wasmtime_wasi::p2::add_to_linker_sync(linker)?;
-    linker.allow_shadowing(true);
-    monotonic_clock::add_to_linker::<_, HasSelf<Wasi>>(linker, |sandbox| &mut sandbox.wasi)
-}
-
+/// One instance's WASI state.
 pub struct Wasi {
     context: WasiCtx,
     table: ResourceTable,
@@ -70,14 +63,15 @@ impl Wasi {
         self.sleep_was_cut = false;
     }
 
-    /// See [`crate::WasmGuest::pace_clocks`].
+    /// Takes the monotonic clock off real time. See [`crate::WasmGuest::pace_clocks`].
     pub fn pace_clock(&mut self, step: Duration) {
         // Later than any reading so far.
         const START: u64 = 24 * 60 * 60 * 1_000_000_000;
         self.pace = Some((START, step.as_nanos() as u64));
     }
 
-    /// Whether the guest was woken early, so that its result must not count.
+    /// Whether a sleep was cut short at the call's timeout, so that the call's result must not
+    /// count.
     pub fn overslept(&self) -> bool {
         self.sleep_was_cut && self.call_started.elapsed() >= self.timeout
     }
@@ -87,9 +81,9 @@ impl Wasi {
     }
 }
 
-impl WasiView for Sandbox {
+impl WasiView for Wasi {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi.context, table: &mut self.wasi.table }
+        WasiCtxView { ctx: &mut self.context, table: &mut self.table }
     }
 }
 
@@ -122,10 +116,11 @@ impl monotonic_clock::Host for Wasi {
 #[derive(Clone, Default)]
 pub struct Capture(Arc<Mutex<Captured>>);
 
+/// What a guest has written to one stream during a call.
 #[derive(Default)]
 pub struct Captured {
     pub bytes: Vec<u8>,
-    /// How many came before those.
+    /// How many earlier bytes were dropped to make room.
     pub dropped: usize,
 }
 

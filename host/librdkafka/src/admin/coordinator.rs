@@ -18,10 +18,12 @@ use weir_kafka::{KafkaError, Offsets, Partition};
 use super::Admin;
 use crate::properties::Properties;
 
+/// How long the client may be idle and still be used again.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
+/// Makes the requests about one consumer group, and replaces its client when that may be stale.
 pub struct CoordinatorClient {
-    /// Made by the request that needs it. With the time of its last request.
+    /// The client and the time of its last request. The first request that needs a client makes it.
     admin: Mutex<Option<(Arc<Admin>, Instant)>>,
     properties: Properties,
     group: String,
@@ -29,7 +31,7 @@ pub struct CoordinatorClient {
 
 impl CoordinatorClient {
     pub fn new(properties: &Properties, group: &str) -> Self {
-        let properties = properties.group_admin(group);
+        let properties = properties.coordinator_client(group);
         Self { admin: Mutex::default(), properties, group: group.to_owned() }
     }
 

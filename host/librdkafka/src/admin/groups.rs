@@ -1,4 +1,5 @@
-//! Requests about a consumer group, from outside it. Only [`super::CoordinatorClient`] may make them.
+//! Requests about a consumer group, from outside it. Only [`super::CoordinatorClient`] may make
+//! them.
 
 use std::ptr;
 
@@ -7,22 +8,24 @@ use rdkafka::types::RDKafkaAdminOp as Request;
 use weir_kafka::{Acl, KafkaError, Offsets, Operation, Partition};
 
 use super::{Admin, results};
-use crate::codes;
+use crate::codes::{self, Code, OK};
 use crate::native::{
-    Code, OK, Owned, c_string, check_error, check_needing, elements, failures, items,
-    partition_list, read_list, text,
+    Owned, c_string, check_error, check_needing, elements, failures, items, partition_list,
+    read_list, text,
 };
 
 /// The metadata of the offsets that `weir reset` sets.
 const RESET_MARK: &[u8] = b"weir reset";
 
+/// A group's committed offsets for some partitions.
 pub(super) struct Committed {
     pub offsets: Offsets,
-    /// Whether all have [`RESET_MARK`].
+    /// Whether every offset has [`RESET_MARK`].
     pub were_reset: bool,
 }
 
 impl Admin {
+    /// Returns the committed offsets, or `None` while an open transaction may still change them.
     pub(super) fn stable_offsets(
         &self,
         group: &str,
@@ -114,7 +117,8 @@ impl Admin {
         }
     }
 
-    /// The coordinator refuses this while the group has members.
+    /// Sets the group's offsets and marks them as reset. The coordinator refuses this while the
+    /// group has members.
     pub(super) fn set_offsets(&self, group: &str, offsets: &Offsets) -> Result<(), KafkaError> {
         let name = c_string(group)?;
         let list = partition_list(offsets)?;
@@ -152,6 +156,8 @@ impl Admin {
     }
 }
 
+/// Returns an error's code, or [`OK`] if there is no error.
+///
 /// # Safety
 /// `error` is null or live.
 unsafe fn code_of(error: *const sys::rd_kafka_error_t) -> Code {

@@ -8,9 +8,9 @@ use rdkafka::types::RDKafkaAdminOp as Request;
 use weir_kafka::{Acl, KafkaError, Offsets, Operation, Partition};
 
 use super::{ASK_TIMEOUT, Admin, results};
-use crate::codes;
+use crate::codes::{self, Code, OK};
 use crate::native::{
-    Code, OK, Owned, c_string, check_needing, failures, millis, partition_list, read_list, text,
+    Owned, c_string, check_needing, failures, millis, partition_list, read_list, text,
 };
 
 impl Admin {
@@ -51,7 +51,8 @@ impl Admin {
         }
     }
 
-    /// One request to each leader. Like all of this client's, it sees past open transactions.
+    /// Returns the first or the last offsets of partitions, with one request to each leader. Like
+    /// all of this client's requests, it sees past open transactions.
     pub fn offsets(
         &self,
         partitions: &[Partition],
@@ -75,7 +76,8 @@ impl Admin {
                 .map(|it| (Partition::new(&text(it.topic), it.partition as u32), it.offset))
                 .collect()
         };
-        // The client would go on asking a leader that is one no more.
+        // An offset may be missing because a leader has moved, and this client would go on asking
+        // the old one.
         self.timed_out.fetch_or(ends.len() < partitions.len(), Ordering::Relaxed);
         Ok(ends)
     }

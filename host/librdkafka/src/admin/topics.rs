@@ -8,12 +8,12 @@ use rdkafka::types::{RDKafkaAdminOp as Request, RDKafkaResourceType};
 use weir_kafka::{Acl, KafkaError, NewTopic, Operation, TopicHealth, TopicInfo, TopicSettings};
 
 use super::{Admin, results};
-use crate::codes;
+use crate::codes::{self, Code, OK};
 use crate::native::{
-    Code, OK, Owned, c_string, check, check_error, check_needing, fault_needing, items, text,
+    Owned, c_string, check, check_error, check_needing, classify_needing, items, text,
 };
 
-/// Sixteen zero bytes.
+/// The id of every topic on brokers that give no ids: sixteen zero bytes in base64.
 const NO_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";
 
 type Description = *const sys::rd_kafka_TopicDescription_t;
@@ -48,7 +48,8 @@ impl Admin {
             // SAFETY: the description and its parts live during this call.
             let (replicas, allowed) = unsafe { (fewest_replicas(topic), allowed(topic)) };
             health.replicas.extend(replicas.map(|replicas| (name.clone(), replicas)));
-            // The topic was just described. A broker that denies this does not keep track.
+            // Describing the topic has just worked, so a broker that does not list that permission
+            // does not report permissions at all.
             if allowed.contains(&Operation::Describe) {
                 health.allowed.insert(name, allowed);
             }
@@ -56,7 +57,7 @@ impl Admin {
         Ok(health)
     }
 
-    /// The ids of those that are up.
+    /// Returns the ids of the brokers that are up.
     fn brokers(&self) -> Result<Vec<i32>, KafkaError> {
         let request = Request::RD_KAFKA_ADMIN_OP_DESCRIBECLUSTER;
         // SAFETY: the results live as long as `answer`.
@@ -234,6 +235,8 @@ impl Admin {
     }
 }
 
+/// Returns the smallest number of replicas that any of the topic's partitions has.
+///
 /// # Safety
 /// `topic` is live.
 unsafe fn fewest_replicas(topic: Description) -> Option<u16> {
@@ -245,6 +248,8 @@ unsafe fn fewest_replicas(topic: Description) -> Option<u16> {
     }
 }
 
+/// Returns the operations that this client may perform on the topic.
+///
 /// # Safety
 /// `topic` is live.
 unsafe fn allowed(topic: Description) -> BTreeSet<Operation> {
@@ -267,6 +272,8 @@ unsafe fn allowed(topic: Description) -> BTreeSet<Operation> {
     known.collect()
 }
 
+/// Returns the first topic's error, unless its code is `already_done`.
+///
 /// # Safety
 /// `topics` are live.
 unsafe fn check_topics(
@@ -286,6 +293,6 @@ unsafe fn check_topics(
         if code == OK || code == already_done {
             return Ok(());
         }
-        Err(fault_needing(code, doing, &reason, needs))
+        Err(classify_needing(code, doing, &reason, needs))
     })
 }

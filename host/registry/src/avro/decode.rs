@@ -4,23 +4,25 @@ use weir_engine::json;
 
 use super::Logical;
 use crate::binary::{Bytes, write_signed};
-use crate::misfit::{Fit, Within, check_size, deeper, misfit, most_json_bytes};
+use crate::error::{DataResult, Within, bad_data, check_size, deeper, most_json_bytes};
 use crate::{decimal, value};
 
-/// Index into [`Plan::steps`].
+/// An index into [`Plan::steps`].
 pub(super) type StepId = usize;
 
-/// How to read what one schema wrote. The first step is the whole record's.
+/// The steps that read what one schema wrote. The first step reads the whole record.
 pub struct Plan {
     pub(super) steps: Vec<Step>,
-    /// By step: what its value means, to the reader or else to the writer.
+    /// The logical type of each step's value: the reader's, or else the writer's.
     pub(super) meanings: Vec<Logical>,
-    /// What a whole record is read as: one name, or one for each branch of the writer's union.
+    /// The name of the type that a whole record is read as, for each branch if the writer's schema
+    /// is a union.
     pub(super) type_names: Vec<Option<String>>,
     pub has_reader: bool,
     pub(super) is_bare_bytes: bool,
 }
 
+/// How to read one value and write it as JSON.
 pub(super) enum Step {
     Null,
     Boolean,
@@ -37,15 +39,16 @@ pub(super) enum Step {
     Enum(Vec<Result<Vec<u8>, String>>),
     Array(StepId),
     Map(StepId),
-    /// `defaults` are the members that only the reader has, each followed by a comma.
+    /// A record. `defaults` is the JSON of the members that only the reader has, each followed by a
+    /// comma.
     Record {
         fields: Vec<FieldStep>,
         defaults: Vec<u8>,
-        /// The types of those members. No bytes are read by these.
+        /// The steps of the defaulted members, which only give their types and read no bytes.
         defaulted: Vec<FieldStep>,
     },
     Union(Vec<StepId>),
-    /// Wraps a value in an object. It has the member's `"name":`.
+    /// Wraps a value in an object. The bytes are the member's `"name":`.
     Tagged(Vec<u8>, StepId),
     /// The schemas disagree, which matters only to a record that gets here.
     Mismatch(String),
@@ -58,7 +61,7 @@ pub(super) enum Length {
 
 pub(super) struct FieldStep {
     pub name: String,
-    /// `"name":`, or nothing if the reader has no such field.
+    /// The field's `"name":`, or nothing if the reader has no such field.
     pub label: Vec<u8>,
     pub step: StepId,
 }
@@ -70,7 +73,7 @@ impl Plan {
         self.type_names.get(branch)?.as_deref()
     }
 
-    pub fn decode(&self, record: &[u8], out: &mut Vec<u8>) -> Fit {
+    pub fn decode(&self, record: &[u8], out: &mut Vec<u8>) -> DataResult {
         let mut with_length = Vec::new();
         if self.is_bare_bytes {
             write_signed(record.len() as i64, &mut with_length);
@@ -85,7 +88,7 @@ impl Plan {
         decoder.value(0, 0)?;
         match decoder.bytes.0.len() {
             0 => Ok(()),
-            rest => misfit(format!("{rest} bytes are left over")),
+            rest => bad_data(format!("{rest} bytes are left over")),
         }
     }
 }
@@ -96,12 +99,13 @@ struct Decoder<'a> {
     out: &'a mut Vec<u8>,
     start: usize,
     limit: usize,
-    /// The JSON of fields that the reader lacks. It counts, so that the limit bounds time too.
+    /// The size of the JSON that was dropped because the reader lacks its fields. It counts towards
+    /// the limit, so that the limit bounds time too.
     dropped: usize,
 }
 
 impl Decoder<'_> {
-    fn value(&mut self, step: StepId, depth: usize) -> Fit {
+    fn value(&mut self, step: StepId, depth: usize) -> DataResult {
         let steps = self.steps;
         let bytes = &mut self.bytes;
         let out = &mut *self.out;
@@ -109,11 +113,11 @@ impl Decoder<'_> {
             Step::Null => out.extend_from_slice(b"null"),
             Step::Boolean => match bytes.array()? {
                 [byte @ (0 | 1)] => json::write(&(byte == 1), out),
-                [byte] => return misfit(format!("{byte} is not a boolean")),
+                [byte] => return bad_data(format!("{byte} is not a boolean")),
             },
             Step::Int => match i32::try_from(bytes.signed()?) {
                 Ok(number) => json::write(&number, out),
-                Err(_) => return misfit("an `int` has more than 32 bits"),
+                Err(_) => return bad_data("an `int` has more than 32 bits"),
             },
             Step::Long => json::write(&bytes.signed()?, out),
             Step::LongAsFloat => value::write_float(bytes.signed()? as f32, out),
@@ -133,7 +137,7 @@ impl Decoder<'_> {
             }
             Step::Enum(symbols) => match choose(symbols, "symbol", bytes)? {
                 Ok(symbol) => out.extend_from_slice(symbol),
-                Err(reason) => return misfit(reason),
+                Err(reason) => return bad_data(reason),
             },
             &Step::Array(items) => {
                 let depth = deeper(depth)?;
@@ -160,16 +164,16 @@ impl Decoder<'_> {
                 self.value(*inner, deeper(depth)?)?;
                 self.out.push(b'}');
             }
-            Step::Mismatch(reason) => return misfit(reason),
+            Step::Mismatch(reason) => return bad_data(reason),
         }
         Ok(())
     }
 
-    fn check_size(&self) -> Fit {
+    fn check_size(&self) -> DataResult {
         check_size(self.out.len() - self.start + self.dropped, self.limit)
     }
 
-    fn record(&mut self, fields: &[FieldStep], defaults: &[u8], depth: usize) -> Fit {
+    fn record(&mut self, fields: &[FieldStep], defaults: &[u8], depth: usize) -> DataResult {
         self.out.push(b'{');
         for field in fields {
             let before = self.out.len();
@@ -186,7 +190,11 @@ impl Decoder<'_> {
         self.check_size()
     }
 
-    fn blocks(&mut self, brackets: [u8; 2], item: impl Fn(&mut Self, usize) -> Fit) -> Fit {
+    fn blocks(
+        &mut self,
+        brackets: [u8; 2],
+        item: impl Fn(&mut Self, usize) -> DataResult,
+    ) -> DataResult {
         self.out.push(brackets[0]);
         let mut index = 0;
         while let count @ (..=-1 | 1..) = self.bytes.signed()? {
@@ -206,16 +214,16 @@ impl Decoder<'_> {
     }
 }
 
-fn text<'a>(bytes: &mut Bytes<'a>) -> Fit<&'a str> {
-    str::from_utf8(bytes.sized()?).or_else(|_| misfit("a string is not UTF-8"))
+fn text<'a>(bytes: &mut Bytes<'a>) -> DataResult<&'a str> {
+    str::from_utf8(bytes.sized()?).or_else(|_| bad_data("a string is not UTF-8"))
 }
 
-fn choose<'a, T>(choices: &'a [T], what: &str, bytes: &mut Bytes<'_>) -> Fit<&'a T> {
+fn choose<'a, T>(choices: &'a [T], what: &str, bytes: &mut Bytes<'_>) -> DataResult<&'a T> {
     let index = bytes.size()?;
-    choices.get(index).map_or_else(|| misfit(format!("there is no {what} number {index}")), Ok)
+    choices.get(index).map_or_else(|| bad_data(format!("there is no {what} number {index}")), Ok)
 }
 
-pub(super) fn write_bytes(logical: Logical, bytes: &[u8], out: &mut Vec<u8>) -> Fit {
+pub(super) fn write_bytes(logical: Logical, bytes: &[u8], out: &mut Vec<u8>) -> DataResult {
     match (logical, bytes.try_into()) {
         (Logical::Decimal { scale, .. }, _) => decimal::write(bytes, scale, out)?,
         (Logical::Uuid, Ok(bytes)) => json::write(&uuid::Uuid::from_bytes(bytes), out),

@@ -1,4 +1,4 @@
-//! Turns fields' defaults from the JSON of a schema into weir's.
+//! Converts fields' defaults from the JSON of a schema to the JSON that weir shows.
 
 use std::collections::BTreeMap;
 
@@ -7,17 +7,18 @@ use weir_engine::json;
 
 use super::decode::write_bytes;
 use super::{Kind, Type, TypeId};
-use crate::misfit::deeper;
+use crate::error::deeper;
 use crate::value::{self, Json};
 
-/// By record and the field's position in it.
-pub(super) type Written<'a> = BTreeMap<(TypeId, usize), &'a Value>;
+/// The defaults as the schema spells them, keyed by record and the field's position in it.
+pub(super) type DeclaredDefaults<'a> = BTreeMap<(TypeId, usize), &'a Value>;
 
-/// Defaults may build on one another, and so double at each level.
+/// The most JSON that a schema's defaults may have together. They may build on one another, and so
+/// double at each level.
 const MAX_BYTES_IN_ALL: usize = 4 << 20;
 
-/// A default that does not fit its type counts as none.
-pub(super) fn fill_in(types: &mut [Type], written: &Written<'_>) {
+/// Gives each field its default. A default that does not fit its type counts as none.
+pub(super) fn fill_in(types: &mut [Type], written: &DeclaredDefaults<'_>) {
     let mut room = MAX_BYTES_IN_ALL;
     for (&(record, position), value) in written {
         let Kind::Record { fields, .. } = &types[record].kind else { continue };
@@ -33,7 +34,7 @@ pub(super) fn fill_in(types: &mut [Type], written: &Written<'_>) {
 
 struct Converter<'a> {
     types: &'a [Type],
-    written: &'a Written<'a>,
+    written: &'a DeclaredDefaults<'a>,
     room: usize,
     out: Vec<u8>,
 }

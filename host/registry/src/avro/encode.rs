@@ -1,4 +1,4 @@
-//! From JSON to Avro's bytes.
+//! Encodes JSON as Avro's bytes.
 
 use std::collections::HashMap;
 
@@ -7,46 +7,52 @@ use num_bigint::Sign;
 use super::{Field, Kind, Logical, Schema, Type, TypeId};
 use crate::binary::write_signed;
 use crate::decimal;
-use crate::misfit::{Fit, Within, deeper, misfit};
-use crate::value::{Json, Member, Strangers};
+use crate::error::{DataResult, Within, bad_data, deeper};
+use crate::value::{Json, Member, UnknownFields};
 
 const DAY_NS: i64 = 86_400_000_000_000;
 
 impl Schema {
-    pub fn encode(&self, json: &Json<'_>, strangers: Strangers, out: &mut Vec<u8>) -> Fit {
+    pub fn encode(
+        &self,
+        json: &Json<'_>,
+        unknown_fields: UnknownFields,
+        out: &mut Vec<u8>,
+    ) -> DataResult {
         if self.is_bare_bytes() {
             return bytes(self.types[self.root].logical, json, 0).map(|bytes| out.extend(bytes));
         }
-        Encoder { types: &self.types, strangers, out }.value(self.root, json, 0)
+        Encoder { types: &self.types, unknown_fields, out }.value(self.root, json, 0)
     }
 
-    /// As one branch of its union, unless the value names one by itself: `{"BRANCH": value}`.
+    /// Encodes a value as that branch of the schema's union, unless the value names a branch
+    /// itself: `{"BRANCH": value}`.
     pub fn encode_branch(
         &self,
         branch: usize,
         json: &Json<'_>,
-        strangers: Strangers,
+        unknown_fields: UnknownFields,
         out: &mut Vec<u8>,
-    ) -> Fit {
+    ) -> DataResult {
         let types = &self.types;
         let tops = self.tops();
         let is_branch = |name: &str| tops.iter().any(|&(_, id)| types[id].name == name);
         if matches!(json.object(), Ok([(name, _)]) if is_branch(name)) {
-            return self.encode(json, strangers, out);
+            return self.encode(json, unknown_fields, out);
         }
         write_signed(branch as i64, out);
-        Encoder { types, strangers, out }.value(tops[branch].1, json, 0)
+        Encoder { types, unknown_fields, out }.value(tops[branch].1, json, 0)
     }
 }
 
 struct Encoder<'a> {
     types: &'a [Type],
-    strangers: Strangers,
+    unknown_fields: UnknownFields,
     out: &'a mut Vec<u8>,
 }
 
 impl Encoder<'_> {
-    fn value(&mut self, id: TypeId, json: &Json<'_>, depth: usize) -> Fit {
+    fn value(&mut self, id: TypeId, json: &Json<'_>, depth: usize) -> DataResult {
         let types = self.types;
         let out = &mut *self.out;
         let of = &types[id];
@@ -62,7 +68,9 @@ impl Encoder<'_> {
             Kind::Bytes => write_sized(&bytes(of.logical, json, 0)?, out),
             &Kind::Fixed(size) => match bytes(of.logical, json, size)? {
                 bytes if bytes.len() == size => out.extend(bytes),
-                bytes => return misfit(format!("it needs {} bytes, and not {size}", bytes.len())),
+                bytes => {
+                    return bad_data(format!("it needs {} bytes, and not {size}", bytes.len()));
+                }
             },
             Kind::Enum { symbols, .. } => {
                 let given = json.string().ok();
@@ -92,7 +100,11 @@ impl Encoder<'_> {
         Ok(())
     }
 
-    fn block<T>(&mut self, items: &[T], write: impl Fn(&mut Self, usize, &T) -> Fit) -> Fit {
+    fn block<T>(
+        &mut self,
+        items: &[T],
+        write: impl Fn(&mut Self, usize, &T) -> DataResult,
+    ) -> DataResult {
         if !items.is_empty() {
             write_signed(items.len() as i64, self.out);
         }
@@ -109,14 +121,14 @@ impl Encoder<'_> {
         positions: &HashMap<String, usize>,
         members: &[Member<'_>],
         depth: usize,
-    ) -> Fit {
+    ) -> DataResult {
         let mut values = vec![None; fields.len()];
         for (index, (name, value)) in members.iter().enumerate() {
             let is_in_order = fields.get(index).is_some_and(|field| field.name == *name);
             match is_in_order.then_some(index).or_else(|| positions.get(&**name).copied()) {
                 Some(position) => values[position] = Some(value),
-                None if self.strangers == Strangers::Dropped => {}
-                None => return misfit("the schema has no such field").within(name),
+                None if self.unknown_fields == UnknownFields::Dropped => {}
+                None => return bad_data("the schema has no such field").within(name),
             }
         }
         for (field, value) in fields.iter().zip(values) {
@@ -126,7 +138,7 @@ impl Encoder<'_> {
                     Json::parse(default).and_then(|default| self.value(field.of, &default, depth))
                 }
                 (None, None) if self.is_nullable(field) => self.value(field.of, &Json::Null, depth),
-                (None, None) => misfit("it is missing, and has no default"),
+                (None, None) => bad_data("it is missing, and has no default"),
             }
             .within(&field.name)?;
         }
@@ -138,7 +150,13 @@ impl Encoder<'_> {
             if branches.iter().any(|&branch| matches!(self.types[branch].kind, Kind::Null)))
     }
 
-    fn union(&mut self, branches: &[TypeId], tagged: bool, json: &Json<'_>, depth: usize) -> Fit {
+    fn union(
+        &mut self,
+        branches: &[TypeId],
+        tagged: bool,
+        json: &Json<'_>,
+        depth: usize,
+    ) -> DataResult {
         let types = self.types;
         let ranked = |rank| {
             let all = branches.iter().enumerate();
@@ -153,26 +171,26 @@ impl Encoder<'_> {
             return self.value(branches[index], inner, depth).within(name);
         }
         let start = self.out.len();
-        let mut first_misfit = None;
+        let mut first_error = None;
         for (index, &branch) in (0..=LAST_RANK).flat_map(ranked) {
             write_signed(index as i64, self.out);
             match self.value(branch, json, depth) {
                 // Trying another branch for a nested value could take exponential time.
-                Err(misfit) if !matches!(json, Json::Array(_) | Json::Object(_)) => {
-                    first_misfit.get_or_insert(misfit);
+                Err(error) if !matches!(json, Json::Array(_) | Json::Object(_)) => {
+                    first_error.get_or_insert(error);
                     self.out.truncate(start);
                 }
                 outcome => return outcome,
             }
         }
         let names: Vec<_> = branches.iter().map(|&branch| &*types[branch].name).collect();
-        first_misfit.map_or_else(|| json.expected(&format!("`{}`", names.join("` or `"))), Err)
+        first_error.map_or_else(|| json.expected(&format!("`{}`", names.join("` or `"))), Err)
     }
 }
 
 const LAST_RANK: u8 = 3;
 
-/// How well a union's branch suits a value, at a glance. Zero is best.
+/// Ranks how well a union's branch suits a value, without looking into nested values. Zero is best.
 fn rank_of(branch: &Type, json: &Json<'_>) -> Option<u8> {
     let is_decimal = matches!(branch.logical, Logical::Decimal { .. });
     match (&branch.kind, json) {
@@ -203,8 +221,8 @@ fn rank_of(branch: &Type, json: &Json<'_>) -> Option<u8> {
     }
 }
 
-/// A date or a timestamp may also be text.
-fn integer<T: TryFrom<i128>>(of: &Type, json: &Json<'_>) -> Fit<T> {
+/// Reads an integer. A date or a timestamp may also be text.
+fn integer<T: TryFrom<i128>>(of: &Type, json: &Json<'_>) -> DataResult<T> {
     let (unit_ns, ending, expected) = match (of.logical, json) {
         (Logical::Date, Json::String(_)) => (DAY_NS, "T00:00:00Z", "a date such as 2024-01-31"),
         (Logical::Timestamp { unit_ns, local: true }, Json::String(_)) => {
@@ -222,8 +240,8 @@ fn integer<T: TryFrom<i128>>(of: &Type, json: &Json<'_>) -> Fit<T> {
     })
 }
 
-/// A decimal is widened to `size` bytes.
-fn bytes(logical: Logical, json: &Json<'_>, size: usize) -> Fit<Vec<u8>> {
+/// Reads the content of a `bytes` or a `fixed`. A decimal is widened to `size` bytes.
+fn bytes(logical: Logical, json: &Json<'_>, size: usize) -> DataResult<Vec<u8>> {
     match logical {
         Logical::Decimal { precision, scale } => {
             let Some(digits) = json.digits() else { return json.expected("a decimal number") };

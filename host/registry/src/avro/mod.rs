@@ -1,8 +1,18 @@
-//! Avro's binary encoding, straight to and from JSON.
+//! Converts Avro's binary encoding straight to and from JSON.
 //!
-//! A [`Plan`] resolves a writer's schema against a reader's once, so that a record costs one pass
-//! and no tree. Registries hold schemas that stricter parsers refuse, such as ones with mistyped
-//! defaults, so [`Schema::parse`] asks only for what decoding needs.
+//! `apache-avro` is linked, but only checks a pipeline's own schema files and serves tests as a
+//! reference. The rest is written here for these reasons:
+//!
+//! - **Decoding is about 6 times as fast**, and 12 times with a reader's schema. A [`Plan`]
+//!   resolves a writer's schema against a reader's once, so a record costs one pass. The library
+//!   builds a tree of values for each record, and resolves each anew.
+//! - **Encoding is about 5 times as fast**, and takes the spellings that the manual lists, such as
+//!   decimals and times as text.
+//! - **Parsing is lenient.** Registries hold schemas that the library refuses, such as ones with
+//!   mistyped defaults, so [`Schema::parse`] asks only for what decoding needs.
+//!
+//! The ratios are of CPU time against `apache-avro` 0.23 with `serde_json`, for an order of eight
+//! fields and two nested lines, which has 88 bytes in Avro and 231 in JSON.
 
 mod decode;
 mod defaults;
@@ -20,20 +30,21 @@ use std::collections::HashMap;
 pub use decode::Plan;
 pub use parse::without_comments;
 
-/// Index into [`Schema::types`].
+/// An index into [`Schema::types`].
 type TypeId = usize;
 
+/// A parsed Avro schema, with all the types that it refers to.
 pub struct Schema {
     types: Vec<Type>,
     root: TypeId,
-    /// For each document, the name of its top type and the earlier documents that it uses.
+    /// The name of each document's top type, and the indexes of the earlier documents that it uses.
     pub documents: Vec<(String, Vec<usize>)>,
 }
 
 struct Type {
     kind: Kind,
     logical: Logical,
-    /// What a union calls it: the full name, or a word such as `long`.
+    /// The type's name in a union: its full name, or a word such as `long`.
     name: String,
     aliases: Vec<String>,
 }
@@ -58,7 +69,8 @@ enum Kind {
         fields: Vec<Field>,
         positions: HashMap<String, usize>,
     },
-    /// With `tagged`, two branches look alike in JSON, so a value is `{"BRANCH": value}`.
+    /// A union is `tagged` if two of its branches look alike in JSON. A value is then `{"BRANCH":
+    /// value}`.
     Union {
         branches: Vec<TypeId>,
         tagged: bool,
@@ -69,10 +81,11 @@ struct Field {
     name: String,
     aliases: Vec<String>,
     of: TypeId,
-    /// As weir's JSON.
+    /// The default, in the JSON that weir shows for the field's type.
     default: Option<Vec<u8>>,
 }
 
+/// The logical type that annotates a type, if weir knows it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Logical {
     None,
@@ -94,7 +107,8 @@ impl Kind {
 }
 
 impl Type {
-    /// Whether it may read a type of this name. Namespaces do not count.
+    /// Whether this type may read a type of that name, by its own name or an alias. Namespaces do
+    /// not count.
     fn answers_to(&self, name: &str) -> bool {
         std::iter::once(&self.name).chain(&self.aliases).any(|own| short(own) == short(name))
     }
@@ -105,7 +119,8 @@ fn short(name: &str) -> &str {
 }
 
 impl Schema {
-    /// Confluent's serializers write a schema of `bytes` without its length, even a decimal.
+    /// Whether the whole schema is `bytes`. Confluent's serializers write such a value without its
+    /// length, even a decimal.
     fn is_bare_bytes(&self) -> bool {
         matches!(self.types[self.root], Type { kind: Kind::Bytes, .. })
     }

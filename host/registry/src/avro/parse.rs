@@ -1,4 +1,4 @@
-//! From a schema's JSON to its types.
+//! Parses a schema's JSON into its types.
 
 use std::collections::HashMap;
 
@@ -13,15 +13,15 @@ type Object = Map<String, Value>;
 #[derive(Default)]
 struct Parser<'a> {
     types: Vec<Type>,
-    /// By full name, with the document that defines each.
+    /// The named types by their full names, each with the index of the document that defines it.
     named: HashMap<String, (TypeId, usize)>,
     documents: Vec<(String, Vec<usize>)>,
     used: Vec<usize>,
-    defaults: defaults::Written<'a>,
+    defaults: defaults::DeclaredDefaults<'a>,
 }
 
 impl Schema {
-    /// The last text is the schema. Each may use the named types of those before it.
+    /// Parses the last text as the schema. Each text may use the named types of those before it.
     pub fn parse(texts: &[&str]) -> Result<Self, String> {
         let parse = |text: &&str| serde_json::from_str(&without_comments(text)?).map_err(not_json);
         let documents = texts.iter().map(parse).collect::<Result<Vec<Value>, _>>()?;
@@ -38,7 +38,8 @@ impl Schema {
     }
 }
 
-/// Avro's Java parser takes comments, so many files have them. All else keeps its position.
+/// Blanks out comments, and leaves all else at its position. Avro's Java parser takes comments, so
+/// many files have them.
 pub fn without_comments(text: &str) -> Result<String, String> {
     let mut text = text.to_owned();
     json_strip_comments::strip(&mut text).map_err(not_json)?;
@@ -173,7 +174,8 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// One that is unknown or invalid leaves the plain type, as the specification says.
+/// Reads a logical type. An unknown or invalid one leaves the plain type, as the specification
+/// says.
 fn logical(object: &Object, kind: &Kind) -> Option<Logical> {
     let timestamp = |unit_ns, local| Logical::Timestamp { unit_ns, local };
     Some(match (object.get("logicalType")?.as_str()?, kind) {

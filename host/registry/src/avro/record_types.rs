@@ -3,7 +3,8 @@
 use super::{Kind, Schema, Type, TypeId};
 
 impl Schema {
-    /// With the position of each, if they are a union's branches.
+    /// Returns the types at the top of the schema, each with its position if they are a union's
+    /// branches.
     pub(super) fn tops(&self) -> Vec<(Option<usize>, TypeId)> {
         match &self.types[self.root].kind {
             Kind::Union { branches, .. } => (0..).map(Some).zip(branches.iter().copied()).collect(),
@@ -20,7 +21,8 @@ impl Schema {
         self.records().map(|(_, of)| of.name.clone()).collect()
     }
 
-    /// `Some` if it has a record that would read one of this name, with its branch if it has one.
+    /// Finds the top record that would read a record of this name, and returns its position if it
+    /// is a union's branch.
     pub fn find_type(&self, name: &str) -> Option<Option<usize>> {
         let exact = self.records().find(|(_, of)| of.name == name);
         exact.or_else(|| self.records().find(|(_, of)| of.answers_to(name))).map(|found| found.0)

@@ -1,4 +1,4 @@
-//! The specification's schema resolution: from a writer's and a reader's schema to a [`Plan`].
+//! Resolves a writer's schema against a reader's into a [`Plan`], as the specification says.
 
 use std::collections::HashMap;
 use std::mem::discriminant;
@@ -11,7 +11,8 @@ use super::{Field, Kind, Logical, Schema, Type, TypeId};
 /// A writer's type, and what it is read as.
 type Pair = (TypeId, Side, TypeId);
 
-/// Whose type that is. A field that the reader lacks is read as it was written, and dropped.
+/// Whose schema the type that a [`Pair`] is read as belongs to. A field that the reader lacks is
+/// read as it was written, and dropped.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Side {
     Writer,
@@ -31,7 +32,8 @@ impl Plan {
             known: HashMap::new(),
         };
         resolver.step((writer.root, Side::Reader, reader.root));
-        // A list of work and no recursion, since named types can form a chain of any length.
+        // This is a work list rather than recursion, since named types can form a chain of any
+        // length.
         let mut steps = Vec::new();
         let mut meanings = Vec::new();
         while let Some(&pair) = resolver.pairs.get(steps.len()) {
@@ -51,7 +53,7 @@ impl Plan {
 struct Resolver<'a> {
     writer: &'a [Type],
     reader: &'a [Type],
-    /// By [`StepId`].
+    /// The pair that each step resolves, indexed by [`StepId`].
     pairs: Vec<Pair>,
     known: HashMap<Pair, StepId>,
 }
@@ -64,7 +66,7 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    /// Those that a pair's first and last ids refer to.
+    /// Returns the lists of types that a pair's first and last ids refer to.
     fn types(&self, side: Side) -> (&'a [Type], &'a [Type]) {
         match side {
             Side::Writer => (self.writer, self.writer),
@@ -147,7 +149,7 @@ impl<'a> Resolver<'a> {
         wanted: &[Field],
     ) -> Step {
         let mut read_as: Vec<Option<&Field>> = vec![None; written.len()];
-        // A name goes before another field's alias.
+        // A field's own name takes precedence over another field's alias.
         let (named, others): (Vec<_>, Vec<_>) =
             wanted.iter().partition(|field| positions.contains_key(&field.name));
         let mut defaults = Vec::new();
@@ -185,7 +187,8 @@ impl<'a> Resolver<'a> {
     }
 }
 
-/// The same type if the union has it, else one of that name, else one that it can become.
+/// Chooses the branch of a reader's union for a written type: the same type, else one of that name,
+/// else one that it can be promoted to.
 fn best_branch(written: &Type, branches: &[TypeId], types: &[Type]) -> Option<TypeId> {
     let find = |suits: &dyn Fn(&Type) -> bool| {
         branches.iter().copied().find(|&branch| suits(&types[branch]))
@@ -207,7 +210,8 @@ fn best_branch(written: &Type, branches: &[TypeId], types: &[Type]) -> Option<Ty
         .or_else(|| find(&is_wider))
 }
 
-/// Milliseconds read as microseconds, or cents as whole units, would be silently wrong.
+/// Whether a value means the same under both logical types. Milliseconds read as microseconds, or
+/// cents as whole units, would be silently wrong.
 fn keeps_meaning(written: Logical, read: Logical) -> bool {
     match (written, read) {
         (Logical::None, _) | (_, Logical::None) => true,

@@ -1,18 +1,19 @@
-//! All of a reader's schema that decides a record's JSON.
+//! Describes those parts of a reader's schema that decide a record's JSON.
 
 use std::fmt::Write;
 
 use super::{Kind, Logical, Schema, TypeId};
 
 impl Schema {
-    /// Equal for schemas that differ only in what JSON does not show: names of types, comments,
-    /// the order of fields, an integer's width, or whether a field may also be null.
+    /// Returns a text that is equal for schemas that differ only in what JSON does not show: names
+    /// of types, comments, the order of fields, an integer's width, or whether a field may also be
+    /// null.
     pub fn shape(&self) -> String {
         let mut met = vec![self.shown_as(self.root)];
         let mut shape = String::new();
         let mut next = 0;
         while let Some(&id) = met.get(next) {
-            // Types go by the order in which they are met, since they may form cycles.
+            // Types are numbered in the order in which they are met, since they may form cycles.
             let mut number = |id| {
                 let id = self.shown_as(id);
                 met.iter().position(|&known| known == id).unwrap_or_else(|| {

@@ -2,7 +2,7 @@ use apache_avro::types::Value;
 
 use super::Schema;
 use super::decode::Plan;
-use crate::value::{Json, Strangers};
+use crate::value::{Json, UnknownFields};
 
 fn schema(text: &str) -> Schema {
     Schema::parse(&[text]).unwrap()
@@ -15,15 +15,15 @@ fn record(fields: &str) -> String {
 fn encode(of: &str, json: &str) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     Json::parse(json.as_bytes())
-        .and_then(|json| schema(of).encode(&json, Strangers::Refused, &mut bytes))
-        .map_err(|misfit| misfit.to_string())?;
+        .and_then(|json| schema(of).encode(&json, UnknownFields::Refused, &mut bytes))
+        .map_err(|error| error.to_string())?;
     Ok(bytes)
 }
 
 fn decode(writer: &str, reader: &str, bytes: &[u8]) -> Result<String, String> {
     let plan = Plan::new(&schema(writer), Some(&schema(reader)));
     let mut json = Vec::new();
-    plan.decode(bytes, &mut json).map_err(|misfit| misfit.to_string())?;
+    plan.decode(bytes, &mut json).map_err(|error| error.to_string())?;
     Ok(String::from_utf8(json).unwrap())
 }
 

@@ -1,4 +1,4 @@
-//! The unit of a time in a record, from its logical type.
+//! Finds the unit of a time in a record, from its logical type.
 
 use weir_pipeline::topology::TimeUnit;
 
@@ -10,12 +10,13 @@ use super::decode::{Plan, Step, StepId};
 enum Numbers {
     Absent,
     Times(TimeUnit),
-    /// They are no times, or a union's branches disagree.
+    /// The numbers are not times, or a union's branches disagree.
     Other,
 }
 
 impl Plan {
-    /// `path` leads through the record's JSON, as a selector's `field` does.
+    /// Returns the unit of the time at `path`, which leads through the record's JSON as a
+    /// selector's `field` does.
     pub fn time_unit(&self, path: &[String]) -> Option<TimeUnit> {
         match self.numbers_at(0, path) {
             Numbers::Times(unit) => Some(unit),
@@ -50,12 +51,12 @@ impl Plan {
     }
 }
 
-/// A label is `"name":`. Avro's names need no escapes.
+/// Whether `label` is `"name":`. Avro's names need no escapes.
 fn is_label(label: &[u8], name: &str) -> bool {
     matches!(label, [b'"', inner @ .., b'"', b':'] if inner == name.as_bytes())
 }
 
-/// A local timestamp has no zone, and so counts as UTC.
+/// Returns the unit of a date or a timestamp. A local timestamp has no zone, and so counts as UTC.
 fn unit_of(logical: Logical) -> Option<TimeUnit> {
     match logical {
         Logical::Date => Some(TimeUnit::Days),

@@ -1,10 +1,16 @@
 //! The imports that a Confluent registry knows by itself, so that no schema lists them among its
 //! references. `google/protobuf/*` comes with the compiler.
+//!
+//! `google/type/*` and `confluent/*` are written out here, because the compiler needs their source
+//! or their descriptors. The crates for Google's types (`google-cloud-type`,
+//! `googleapis-tonic-google-type`, `proto-types`) ship only generated Rust, and `prost-wkt-types`
+//! has only `google/protobuf/*`.
 
 pub fn is_builtin(name: &str) -> bool {
     name.starts_with("google/protobuf/") || source(name).is_some()
 }
 
+/// Returns the text of a built-in import other than `google/protobuf/*`.
 pub fn source(name: &str) -> Option<String> {
     let (directory, file) = name.strip_suffix(".proto")?.rsplit_once('/')?;
     let body = match (directory, file) {
@@ -78,7 +84,7 @@ fn google_type(file: &str) -> Option<String> {
     })
 }
 
-/// Its fields are numbered from 1.
+/// Returns the source of a message, with its fields numbered from 1.
 fn message(name: &str, fields: &str) -> String {
     format!("message {name} {{ {} }}", numbered(fields.split(','), 1))
 }

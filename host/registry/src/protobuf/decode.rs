@@ -1,22 +1,23 @@
-//! From Protobuf's bytes to JSON. The library's own JSON would order maps at random.
+//! Decodes Protobuf's bytes to JSON. The library's own JSON would order maps at random.
 
 use prost_reflect::prost_types::{Duration, Timestamp};
 use prost_reflect::{DynamicMessage, Kind, MapKey, MessageDescriptor, ReflectMessage, Value};
 use weir_engine::json;
 
 use super::WellKnown;
-use crate::misfit::{Fit, Within, check_size, deeper, misfit, most_json_bytes};
+use crate::error::{DataResult, Within, bad_data, check_size, deeper, most_json_bytes};
 use crate::value;
 
-/// The years 1 to 9999, and 10,000 years, as those types allow.
+/// The seconds that a `Timestamp` may have: the years 1 to 9999.
 pub(super) const TIMESTAMP_SECONDS: std::ops::RangeInclusive<i64> =
     -62_135_596_800..=253_402_300_799;
+/// The most seconds that a `Duration` may have: 10,000 years.
 pub(super) const DURATION_SECONDS: u64 = 315_576_000_000;
 const SECOND_NS: u32 = 1_000_000_000;
 
-pub fn decode(message: MessageDescriptor, record: &[u8], out: &mut Vec<u8>) -> Fit {
+pub fn decode(message: MessageDescriptor, record: &[u8], out: &mut Vec<u8>) -> DataResult {
     let message =
-        DynamicMessage::decode(message, record).or_else(|error| misfit(error.to_string()))?;
+        DynamicMessage::decode(message, record).or_else(|error| bad_data(error.to_string()))?;
     Writer { start: out.len(), limit: most_json_bytes(record), out }.message(&message, 0)
 }
 
@@ -27,7 +28,7 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn message(&mut self, message: &DynamicMessage, depth: usize) -> Fit {
+    fn message(&mut self, message: &DynamicMessage, depth: usize) -> DataResult {
         let descriptor = message.descriptor();
         if let Some(known) = WellKnown::of(&descriptor) {
             return self.well_known(known, message, depth);
@@ -39,7 +40,7 @@ impl Writer<'_> {
             if !field.supports_presence() || message.has_field(&field) {
                 self.value(&message.get_field(&field), &field.kind(), depth)
             } else if field.is_required() {
-                misfit("it is required, but missing")
+                bad_data("it is required, but missing")
             } else if field.field_descriptor_proto().default_value.is_some()
                 && field.containing_oneof().is_none()
             {
@@ -54,12 +55,17 @@ impl Writer<'_> {
         check_size(self.out.len() - self.start, self.limit)
     }
 
-    fn null(&mut self) -> Fit {
+    fn null(&mut self) -> DataResult {
         self.out.extend_from_slice(b"null");
         Ok(())
     }
 
-    fn well_known(&mut self, known: WellKnown, message: &DynamicMessage, depth: usize) -> Fit {
+    fn well_known(
+        &mut self,
+        known: WellKnown,
+        message: &DynamicMessage,
+        depth: usize,
+    ) -> DataResult {
         let number = |field| message.get_field_by_number(field);
         let time = || Some((number(1)?.as_i64()?, number(2)?.as_i32()?));
         match (known, time()) {
@@ -75,7 +81,7 @@ impl Writer<'_> {
                 json::write(&Duration { seconds, nanos }.to_string(), self.out);
             }
             (WellKnown::Timestamp | WellKnown::Duration, _) => {
-                return misfit("the time is out of its type's range");
+                return bad_data("the time is out of its type's range");
             }
             (WellKnown::Bare, _) => {
                 for field in message.descriptor().fields() {
@@ -90,7 +96,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn value(&mut self, value: &Value, kind: &Kind, depth: usize) -> Fit {
+    fn value(&mut self, value: &Value, kind: &Kind, depth: usize) -> DataResult {
         let out = &mut *self.out;
         match value {
             Value::Bool(value) => json::write(value, out),

@@ -1,4 +1,4 @@
-//! From JSON to Protobuf's bytes, as Google's libraries write them: fields in the order of their
+//! Encodes JSON as Protobuf's bytes, as Google's libraries write them: fields in the order of their
 //! numbers, and defaults left out. So equal keys get equal bytes, and the same partition.
 
 use prost_reflect::prost::Message;
@@ -8,8 +8,8 @@ use prost_reflect::{EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor, Sy
 use super::WellKnown;
 use super::decode::{DURATION_SECONDS, TIMESTAMP_SECONDS};
 use crate::binary::{write_signed, write_unsigned};
-use crate::misfit::{Fit, Within, misfit};
-use crate::value::{Json, Member, Strangers};
+use crate::error::{DataResult, Within, bad_data};
+use crate::value::{Json, Member, UnknownFields};
 
 // Wire types.
 const SIZED: u64 = 2;
@@ -19,20 +19,20 @@ const GROUP_END: u64 = 4;
 pub fn encode(
     message: &MessageDescriptor,
     json: &Json<'_>,
-    strangers: Strangers,
+    unknown_fields: UnknownFields,
     out: &mut Vec<u8>,
-) -> Fit {
-    Encoder { strangers, out }.message(message, json)
+) -> DataResult {
+    Encoder { unknown_fields, out }.message(message, json)
 }
 
-/// It recurses only into the JSON, whose depth is bounded.
+/// Writes one message. It recurses only into the JSON, whose depth is bounded.
 struct Encoder<'a> {
-    strangers: Strangers,
+    unknown_fields: UnknownFields,
     out: &'a mut Vec<u8>,
 }
 
 impl Encoder<'_> {
-    fn message(&mut self, message: &MessageDescriptor, json: &Json<'_>) -> Fit {
+    fn message(&mut self, message: &MessageDescriptor, json: &Json<'_>) -> DataResult {
         let number = match (WellKnown::of(message), json) {
             (None, _) => return self.fields(message, json.object()?),
             (Some(WellKnown::Timestamp), _) => {
@@ -55,14 +55,14 @@ impl Encoder<'_> {
         message.get_field(number).map_or(Ok(()), |field| self.field(&field, json))
     }
 
-    fn fields(&mut self, message: &MessageDescriptor, members: &[Member<'_>]) -> Fit {
+    fn fields(&mut self, message: &MessageDescriptor, members: &[Member<'_>]) -> DataResult {
         let mut given = Vec::with_capacity(members.len());
         for (name, value) in members {
             match message.get_field_by_name(name).or_else(|| message.get_field_by_json_name(name)) {
                 Some(_) if matches!(value, Json::Null) => {}
                 Some(field) => given.push((field, value)),
-                None if self.strangers == Strangers::Dropped => {}
-                None => return misfit("the schema has no such field").within(name),
+                None if self.unknown_fields == UnknownFields::Dropped => {}
+                None => return bad_data("the schema has no such field").within(name),
             }
         }
         given.sort_by_key(|(field, _)| field.number());
@@ -73,7 +73,7 @@ impl Encoder<'_> {
                 oneof => earlier().find(|other| other.containing_oneof() == oneof),
             };
             match rival {
-                Some(rival) => misfit(format!("`{}` is set already", rival.name())),
+                Some(rival) => bad_data(format!("`{}` is set already", rival.name())),
                 None => self.field(field, value),
             }
             .within(field.name())?;
@@ -81,13 +81,13 @@ impl Encoder<'_> {
         if message.parent_file().syntax() == Syntax::Proto2 {
             let is_given = |field: &FieldDescriptor| given.iter().any(|(other, _)| other == field);
             if let Some(field) = message.fields().find(|f| f.is_required() && !is_given(f)) {
-                return misfit("it is required, but missing").within(field.name());
+                return bad_data("it is required, but missing").within(field.name());
             }
         }
         Ok(())
     }
 
-    fn field(&mut self, field: &FieldDescriptor, json: &Json<'_>) -> Fit {
+    fn field(&mut self, field: &FieldDescriptor, json: &Json<'_>) -> DataResult {
         let kind = field.kind();
         if let (true, Kind::Message(entry)) = (field.is_map(), &kind) {
             return json.object()?.iter().try_for_each(|(name, value)| {
@@ -112,7 +112,7 @@ impl Encoder<'_> {
         items.try_for_each(|(index, item)| self.tagged(field, &kind, item).map(drop).within(index))
     }
 
-    fn entry(&mut self, entry: &MessageDescriptor, name: &str, value: &Json<'_>) -> Fit {
+    fn entry(&mut self, entry: &MessageDescriptor, name: &str, value: &Json<'_>) -> DataResult {
         let key_field = entry.map_entry_key_field();
         let value_field = entry.map_entry_value_field();
         let key = match (key_field.kind(), name.parse()) {
@@ -127,8 +127,13 @@ impl Encoder<'_> {
         write_unsigned(u64::from(field.number()) << 3 | wire_type, self.out);
     }
 
-    /// Returns where the tag ends.
-    fn tagged(&mut self, field: &FieldDescriptor, kind: &Kind, json: &Json<'_>) -> Fit<usize> {
+    /// Writes a field's tag and its value, and returns the position at which the tag ends.
+    fn tagged(
+        &mut self,
+        field: &FieldDescriptor,
+        kind: &Kind,
+        json: &Json<'_>,
+    ) -> DataResult<usize> {
         let group = kind.as_message().filter(|_| field.is_group());
         self.tag(field, if group.is_some() { GROUP_START } else { kind.wire_type() as u64 });
         let content = self.out.len();
@@ -139,12 +144,16 @@ impl Encoder<'_> {
         Ok(content)
     }
 
-    fn sized(&mut self, field: &FieldDescriptor, write: impl FnOnce(&mut Self) -> Fit) -> Fit {
+    fn sized(
+        &mut self,
+        field: &FieldDescriptor,
+        write: impl FnOnce(&mut Self) -> DataResult,
+    ) -> DataResult {
         self.tag(field, SIZED);
         self.with_length(write)
     }
 
-    fn with_length(&mut self, write: impl FnOnce(&mut Self) -> Fit) -> Fit {
+    fn with_length(&mut self, write: impl FnOnce(&mut Self) -> DataResult) -> DataResult {
         let start = self.out.len();
         write(self)?;
         let length = self.out.len() - start;
@@ -154,7 +163,7 @@ impl Encoder<'_> {
         Ok(())
     }
 
-    fn value(&mut self, kind: &Kind, json: &Json<'_>) -> Fit {
+    fn value(&mut self, kind: &Kind, json: &Json<'_>) -> DataResult {
         let out = &mut *self.out;
         match kind {
             Kind::Double => out.extend(json.double()?.to_le_bytes()),
@@ -184,7 +193,7 @@ fn write_sized(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(bytes);
 }
 
-fn enum_number(enumeration: &EnumDescriptor, json: &Json<'_>) -> Fit<i32> {
+fn enum_number(enumeration: &EnumDescriptor, json: &Json<'_>) -> DataResult<i32> {
     let named = match json {
         Json::Number(_) => return json.integer("int32"),
         Json::String(name) => enumeration.get_value_by_name(name),
@@ -194,13 +203,13 @@ fn enum_number(enumeration: &EnumDescriptor, json: &Json<'_>) -> Fit<i32> {
     named.map_or_else(refuse, |value| Ok(value.number()))
 }
 
-fn timestamp(json: &Json<'_>) -> Fit<Timestamp> {
+fn timestamp(json: &Json<'_>) -> DataResult<Timestamp> {
     let parsed = json.string().ok().and_then(|text| text.parse::<Timestamp>().ok());
     let parsed = parsed.filter(|time| TIMESTAMP_SECONDS.contains(&time.seconds));
     parsed.map_or_else(|| json.expected("a time such as \"2024-01-31T12:00:00Z\""), Ok)
 }
 
-fn duration(json: &Json<'_>) -> Fit<Duration> {
+fn duration(json: &Json<'_>) -> DataResult<Duration> {
     let parsed = json.string().ok().and_then(|text| text.parse::<Duration>().ok());
     let parsed = parsed.filter(|length| length.seconds.unsigned_abs() <= DURATION_SECONDS);
     parsed.map_or_else(|| json.expected("a duration such as \"1.5s\""), Ok)

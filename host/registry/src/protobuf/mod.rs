@@ -1,4 +1,4 @@
-//! Protobuf: schemas, and the indexes by which a record names its message.
+//! The Protobuf format: its schemas, and the indexes by which a record names its message.
 
 mod builtin;
 mod decode;
@@ -16,24 +16,26 @@ pub use parse::imports;
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 
 use crate::binary::{Bytes, write_signed};
-use crate::misfit::{Fit, misfit};
+use crate::error::{DataResult, bad_data};
 
 pub use shape::shape;
 
+/// A compiled `.proto` file.
 #[derive(Clone)]
 pub struct Schema {
     file: FileDescriptor,
-    /// Clients that register a compiled descriptor count its maps' entry types among the messages.
+    /// Whether message indexes count the entry types of maps, as they do for clients that register
+    /// a compiled descriptor.
     counts_map_entries: bool,
 }
 
 impl Schema {
-    /// Those at the top of its file.
+    /// Returns the messages at the top of the file.
     pub fn messages(&self) -> impl ExactSizeIterator<Item = MessageDescriptor> {
         self.file.messages()
     }
 
-    /// The same, unless the pipeline has `chosen` one.
+    /// Returns the message that the pipeline has `chosen`, or else all at the top of the file.
     pub fn candidates(&self, chosen: Option<&MessageDescriptor>) -> Vec<MessageDescriptor> {
         chosen.map_or_else(|| self.messages().collect(), |chosen| vec![chosen.clone()])
     }
@@ -42,8 +44,8 @@ impl Schema {
         parent.child_messages().filter(|child| self.counts_map_entries || !child.is_map_entry())
     }
 
-    /// Takes the indexes off the front of a record.
-    pub fn indexed_message(&self, record: &mut Bytes<'_>) -> Fit<MessageDescriptor> {
+    /// Takes the indexes off the front of a record, and returns the message that they name.
+    pub fn indexed_message(&self, record: &mut Bytes<'_>) -> DataResult<MessageDescriptor> {
         // A count of zero is short for the first message.
         let count = record.size()?;
         let mut found = self.file.messages().nth(if count == 0 { 0 } else { record.size()? });
@@ -54,7 +56,7 @@ impl Schema {
             found =
                 self.children(&parent).nth(index).or_else(|| parent.child_messages().nth(index));
         }
-        found.map_or_else(|| misfit("its message indexes name no message of the schema"), Ok)
+        found.map_or_else(|| bad_data("its message indexes name no message of the schema"), Ok)
     }
 
     pub fn write_indexes(&self, message: &MessageDescriptor, out: &mut Vec<u8>) {
@@ -71,7 +73,8 @@ impl Schema {
         indexes.iter().rev().for_each(|&index| write_signed(index as i64, out));
     }
 
-    /// By its full name, or its name within the package. Without a name it is the first.
+    /// Finds a message by its full name, or by its name within the package. Without a name, returns
+    /// the first.
     pub fn message(&self, name: Option<&str>) -> Result<MessageDescriptor, String> {
         let Some(name) = name else {
             return self.file.messages().next().ok_or_else(|| "the schema has no message".into());
@@ -85,21 +88,21 @@ impl Schema {
         })
     }
 
-    /// The message of this reader's schema for a record of `written`. `chosen` is the only one
-    /// that it may be, if given.
+    /// Returns the message of this reader's schema that reads a record of `written`. If `chosen` is
+    /// given, no other message may.
     pub fn counterpart(
         &self,
         written: &MessageDescriptor,
         chosen: Option<&MessageDescriptor>,
-    ) -> Fit<MessageDescriptor> {
+    ) -> DataResult<MessageDescriptor> {
         let name = written.full_name();
         let imported = || self.file.parent_pool().get_message_by_name(name);
-        let refuse = || misfit(format!("it is a `{name}`, which is not the reader's message"));
+        let refuse = || bad_data(format!("it is a `{name}`, which is not the reader's message"));
         let found = self.namesake(name, chosen).or_else(|| imported().filter(|_| chosen.is_none()));
         found.map_or_else(refuse, Ok)
     }
 
-    /// The message with this full name, or else one that has the name in another package.
+    /// Returns the message with this full name, or else one that has the name in another package.
     pub fn namesake(
         &self,
         name: &str,
@@ -117,7 +120,7 @@ impl Schema {
 enum WellKnown {
     Timestamp,
     Duration,
-    /// Shown as its only field: a wrapper, a `Struct` or a `ListValue`.
+    /// A message that is shown as its only field: a wrapper, a `Struct` or a `ListValue`.
     Bare,
     Value,
 }

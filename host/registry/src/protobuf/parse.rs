@@ -1,4 +1,4 @@
-//! From a schema's text, or its compiled descriptor, to its messages.
+//! Compiles a schema's text, or its descriptor, into its messages.
 
 use std::collections::HashMap;
 
@@ -17,7 +17,7 @@ const NO_EDITIONS: &str =
     "Protobuf editions are not supported; weir reads the syntaxes `proto2` and `proto3`";
 
 impl Schema {
-    /// The last document is the schema, and the others are its imports.
+    /// Compiles the last document as the schema. The others are its imports.
     pub fn parse(documents: &[Document]) -> Result<Self, String> {
         const ROOT: &str = "(schema)";
         let (root, imports) = documents.split_last().ok_or("there is no schema")?;
@@ -26,24 +26,25 @@ impl Schema {
         {
             files.insert(name.to_owned(), descriptor(name, text)?);
         }
-        let mut compiler = protox::Compiler::with_file_resolver(Files(files));
+        let mut compiler = protox::Compiler::with_file_resolver(ImportResolver(files));
         compiler.open_file(ROOT).map_err(|error| error.to_string())?;
         let file = compiler.descriptor_pool().get_file_by_name(ROOT).ok_or("it has no content")?;
         Ok(Self { file, counts_map_entries: compiled(&root.text).is_some() })
     }
 }
 
-/// The names that a file imports.
+/// Returns the names that a file imports.
 pub fn imports(name: &str, text: &str) -> Result<Vec<String>, String> {
     Ok(descriptor(name, text)?.dependency)
 }
 
-/// Some registries hand back the base64 descriptor that a client gave them.
+/// Decodes a descriptor in base64, which some registries hand back as a client gave it to them.
 fn compiled(text: &str) -> Option<FileDescriptorProto> {
     FileDescriptorProto::decode(&STANDARD.decode(text).ok()?[..]).ok()
 }
 
-/// The parser would only say that it did not expect the word.
+/// Whether the text declares an edition, of which the parser would only say that it did not expect
+/// the word.
 fn has_edition(text: &str) -> bool {
     let after_word = text.lines().filter_map(|line| line.trim_start().strip_prefix("edition"));
     let mut values = after_word.filter_map(|rest| rest.trim_start().strip_prefix('='));
@@ -55,7 +56,7 @@ fn descriptor(name: &str, text: &str) -> Result<FileDescriptorProto, String> {
         Some(file) if file.syntax() == "editions" => return Err(NO_EDITIONS.into()),
         Some(file) => file,
         None if has_edition(text) => return Err(NO_EDITIONS.into()),
-        // Only that form of the error has the line and column.
+        // Only the error's `Debug` form has the line and column.
         None => File::from_source(name, text).map_err(|error| format!("{error:?}"))?.into(),
     };
     file.name = Some(name.to_owned());
@@ -88,9 +89,9 @@ fn drop_enum_options(enumeration: &mut EnumDescriptorProto) {
     enumeration.value.iter_mut().for_each(|value| value.options = None);
 }
 
-struct Files(HashMap<String, FileDescriptorProto>);
+struct ImportResolver(HashMap<String, FileDescriptorProto>);
 
-impl FileResolver for Files {
+impl FileResolver for ImportResolver {
     /// The well-known types are always the real ones, since their fields are taken for granted.
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
         GoogleFileResolver::new().open_file(name).or_else(|missing| match self.0.get(name) {

@@ -1,14 +1,14 @@
-//! All of a reader's messages that decides a record's JSON.
+//! Describes those parts of a reader's messages that decide a record's JSON.
 
 use prost_reflect::{Kind, MessageDescriptor};
 
-/// Equal for messages that differ only in what JSON does not show: names of types, comments, the
-/// order of fields, or an integer's width.
+/// Returns a text that is equal for messages that differ only in what JSON does not show: names of
+/// types, comments, the order of fields, or an integer's width.
 pub fn shape(mut met: Vec<MessageDescriptor>) -> String {
     let mut shape = String::new();
     let mut next = 0;
     while let Some(message) = met.get(next).cloned() {
-        // They come in the order of their numbers.
+        // Fields come in the order of their numbers.
         for field in message.fields() {
             let of = match field.kind() {
                 Kind::Int32 | Kind::Int64 => "int".to_owned(),
@@ -18,7 +18,8 @@ pub fn shape(mut met: Vec<MessageDescriptor>) -> String {
                     of.values().map(|it| format!("{}={} ", it.name(), it.number())).collect()
                 }
                 Kind::Message(of) if super::WellKnown::of(&of).is_some() => of.name().to_owned(),
-                // Messages go by the order in which they are met, since they may form cycles.
+                // Messages are numbered in the order in which they are met, since they may form
+                // cycles.
                 Kind::Message(of) => {
                     let known = met.iter().position(|known| *known == of).unwrap_or(met.len());
                     met.extend((known == met.len()).then_some(of));

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use weir_pipeline::topology::Format;
 
 use crate::document::Document;
-use crate::schema::{Reading, Schema, Writing};
-use crate::value::Strangers;
+use crate::schema::{Deserializer, Schema, Serializer};
+use crate::value::UnknownFields;
 
 const EVERYTHING: &str = include_str!("../samples/everything.proto");
 
@@ -14,15 +14,17 @@ fn schema(text: &str, message: Option<&str>) -> Schema {
 }
 
 fn encode(schema: &Schema, json: &str) -> Result<Vec<u8>, String> {
-    let writing = Writing::new(schema, false)?;
+    let serializer = Serializer::new(schema, false)?;
     let mut bytes = Vec::new();
-    writing.encode(json.as_bytes(), Strangers::Refused, &mut bytes).map_err(|m| m.to_string())?;
+    serializer
+        .encode(json.as_bytes(), UnknownFields::Refused, &mut bytes)
+        .map_err(|m| m.to_string())?;
     Ok(bytes)
 }
 
 fn decode(writer: &Schema, reader: Option<&Schema>, bytes: &[u8]) -> Result<String, String> {
     let mut json = Vec::new();
-    Reading::of(writer, reader).decode(bytes, &mut json).map_err(|misfit| misfit.to_string())?;
+    Deserializer::of(writer, reader).decode(bytes, &mut json).map_err(|error| error.to_string())?;
     Ok(String::from_utf8(json).unwrap())
 }
 

@@ -6,15 +6,17 @@ use weir_pipeline::topology::Format;
 
 use crate::wire::SchemaId;
 
+/// A schema in the form in which the registry's REST API takes and returns it.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct RegisteredSchema {
     pub schema: String,
-    /// Absent for Avro.
+    /// The registry's name for the format, which is absent for Avro.
     #[serde(skip_serializing_if = "Option::is_none")]
     schema_type: Option<String>,
     pub references: Option<Vec<Reference>>,
-    /// These two go with a schema that is registered under another subject.
+    /// The metadata and the rules are kept so that they go with a schema that is registered under
+    /// another subject.
     #[serde(skip_serializing_if = "Option::is_none")]
     metadata: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -25,6 +27,7 @@ pub struct Entry {
     version: Option<i64>,
 }
 
+/// An import of a schema, and the version of a subject that satisfies it.
 #[derive(Clone, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Reference {
     pub name: String,
@@ -40,13 +43,13 @@ fn type_name(format: Format) -> &'static str {
     }
 }
 
-impl Entry {
+impl RegisteredSchema {
     pub fn new(format: Format, schema: String, references: Vec<Reference>) -> Self {
         let schema_type = (format != Format::Avro).then(|| type_name(format).into());
         Self { schema, schema_type, references: Some(references), ..Self::default() }
     }
 
-    /// With that as its id and its version.
+    /// Returns a copy that has `number` as its id and its version.
     pub fn numbered(&self, number: SchemaId) -> Self {
         Self { id: Some(number), version: Some(number.into()), ..self.clone() }
     }
@@ -59,7 +62,8 @@ impl Entry {
         self.version.ok_or_else(|| "the registry's answer has no `version`".into())
     }
 
-    /// The error is the type that it has instead.
+    /// Checks that the schema is of this format. The error is a clause that names the type that it
+    /// has instead.
     pub fn require(&self, format: Format) -> Result<(), String> {
         let found = self.schema_type.as_deref().unwrap_or("AVRO");
         if found == type_name(format) {
@@ -68,24 +72,26 @@ impl Entry {
         Err(format!("is of the type {found:.20}, but the format is `{}`", format.name()))
     }
 
-    /// Of Avro types.
+    /// Whether the schema is a union of Avro types.
     pub fn is_union(&self) -> bool {
         self.schema.trim_start().starts_with('[')
     }
 
-    /// Without its rules a reader would show, say, ciphertext as a field's value.
+    /// Refuses a schema that has rules for reading. Without applying them, a reader would show,
+    /// say, ciphertext as a field's value.
     pub fn check_readable(&self) -> Result<(), String> {
         refuse(self.rules_unless("WRITE").next())
     }
 
-    /// A record that is passed on with its schema `written` has been through that one's rules.
+    /// Refuses a schema that has rules for writing, except for those of `written`: a record that is
+    /// passed on with that schema has been through them already.
     pub fn check_writable(&self, written: Option<&Self>) -> Result<(), String> {
         let applied: Vec<_> = written.iter().flat_map(|it| it.rules_unless("READ")).collect();
         refuse(self.rules_unless("READ").find(|rule| !applied.contains(rule)))
     }
 
-    /// Those in force that are not only for the other direction. Migration rules are left out:
-    /// they run only in a consumer that asks for another version than the record's.
+    /// Returns the enabled rules, except those that apply only in `mode`. Migration rules are left
+    /// out: they run only in a consumer that asks for another version than the record's.
     fn rules_unless(&self, mode: &str) -> impl Iterator<Item = &Value> {
         let sets =
             self.rule_set.iter().flat_map(|set| [&set["domainRules"], &set["encodingRules"]]);
@@ -109,7 +115,7 @@ mod tests {
 
     use super::*;
 
-    fn with_rule(set: &str, mode: &str, disabled: bool) -> Entry {
+    fn with_rule(set: &str, mode: &str, disabled: bool) -> RegisteredSchema {
         let rule = json!({ "name": "pii", "type": "ENCRYPT", "mode": mode, "disabled": disabled });
         serde_json::from_value(json!({ "schema": "", "ruleSet": { set: [rule] } })).unwrap()
     }
@@ -134,7 +140,12 @@ mod tests {
     fn a_copy_keeps_its_own_rules_and_passes_no_others() {
         let checked = with_rule("domainRules", "WRITE", false);
         assert_eq!(checked.check_writable(Some(&checked)), Ok(()));
-        assert!(checked.check_writable(Some(&Entry::default())).unwrap_err().contains("`pii`"));
+        assert!(
+            checked
+                .check_writable(Some(&RegisteredSchema::default()))
+                .unwrap_err()
+                .contains("`pii`")
+        );
         assert_eq!(json!(checked)["ruleSet"]["domainRules"][0]["name"], "pii");
     }
 }

@@ -10,14 +10,14 @@ use std::sync::atomic::Ordering;
 
 use rdkafka::bindings as sys;
 
-use crate::native::{Code, OK};
+use crate::codes::{Code, OK};
 use crate::reports::Reports;
 
-const NAME: &CStr = c"weir-strays";
-/// Produce, AddPartitionsToTxn, AddOffsetsToTxn, EndTxn and TxnOffsetCommit.
+const NAME: &CStr = c"weir-unanswered";
+/// The API keys of Produce, AddPartitionsToTxn, AddOffsetsToTxn, EndTxn and TxnOffsetCommit.
 const TRANSACTION_APIS: [i16; 5] = [0, 24, 25, 26, 28];
 
-/// Has the client set [`Reports::has_strays`], which it does before it sends the request again.
+/// Makes the client set [`Reports::has_unanswered_request`] before it sends such a request again.
 ///
 /// # Safety
 /// `conf` is live, and its client's opaque pointer will be its [`Reports`].
@@ -51,7 +51,8 @@ unsafe extern "C" fn on_new(
     }
 }
 
-/// Called for each request. `error` is the client's own, such as a timeout, and never the broker's.
+/// Runs when any request ends. `error` is the client's own, such as a timeout, and never the
+/// broker's.
 unsafe extern "C" fn on_end(
     client: *mut sys::rd_kafka_t,
     _socket: c_int,
@@ -68,7 +69,7 @@ unsafe extern "C" fn on_end(
     if error != OK && TRANSACTION_APIS.contains(&api) {
         // SAFETY: what `watch` was promised. The reports outlive their client.
         let reports = unsafe { &*sys::rd_kafka_opaque(client).cast::<Reports>() };
-        reports.has_strays.store(true, Ordering::Release);
+        reports.has_unanswered_request.store(true, Ordering::Release);
     }
     OK
 }

@@ -1,0 +1,33 @@
+//! What a pipeline says about each place where it reads or writes a registry format.
+
+use std::sync::Arc;
+
+use weir_pipeline::topology::{Codec, Part};
+
+use crate::files::SchemaFile;
+
+/// The format and schema settings for the keys or the values of one source or sink.
+pub struct CodecConfig {
+    pub codec: Codec,
+    pub topic: String,
+    /// The compiled schema file, if the pipeline names one.
+    pub file: Option<Arc<SchemaFile>>,
+}
+
+impl CodecConfig {
+    pub fn is_key(&self) -> bool {
+        self.codec.part == Part::Key
+    }
+
+    /// Whether the pipeline leaves the choice of a sink's schema to each record.
+    pub fn is_open(&self) -> bool {
+        let settings = &self.codec.settings;
+        settings.file.is_none() && settings.subject.is_none() && settings.message.is_none()
+    }
+
+    /// Returns the subject that the pipeline names, or else `TOPIC-key` or `TOPIC-value`.
+    pub fn subject(&self) -> String {
+        let by_topic = || format!("{}-{}", self.topic, self.codec.part.name());
+        self.codec.settings.subject.clone().unwrap_or_else(by_topic)
+    }
+}
