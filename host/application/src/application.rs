@@ -32,7 +32,9 @@ pub type PropertyCheck = fn(&BTreeMap<String, String>) -> Vec<Fault<'_>>;
 
 /// Why a file did not load, for callers that want each mistake by itself.
 pub enum LoadFailure {
+    /// The file cannot be read, for this reason.
     Unreadable(String),
+    /// The file or its plugins have these mistakes.
     Mistakes(Diagnostics),
 }
 
@@ -67,18 +69,19 @@ impl Application {
         Ok(parsed)
     }
 
-    /// See [`weir_pipeline::parse_for_broker`].
+    /// Parses a file for the broker at `address`, as [`weir_pipeline::parse_for_broker`] does.
     pub fn parse_for_broker(path: &Path, address: &str) -> Result<Parsed, LoadFailure> {
         Ok(weir_pipeline::parse_for_broker(path, &read_file(path)?, &ProcessEnvironment, address)?)
     }
 
+    /// Loads the plugins and schemas of a parsed file from the paths that it names.
     pub fn from_files(parsed: Parsed) -> Result<Self, LoadFailure> {
         let plugins = parsed.pipeline().plugins.clone();
         Self::assemble(parsed, &plugins, None)
     }
 
-    /// `plugins` are the pipeline's, but may have other paths. Without `shipped`, schema files are
-    /// read from disk.
+    /// Compiles and checks `plugins`, which are the pipeline's but may have other paths. Without
+    /// `shipped`, schema files are read from disk.
     pub(super) fn assemble(
         mut parsed: Parsed,
         plugins: &[Plugin],
@@ -98,35 +101,38 @@ impl Application {
         Ok(application)
     }
 
+    /// Returns the pipeline, with its settings resolved.
     pub fn pipeline(&self) -> &Pipeline {
         self.parsed.pipeline()
     }
 
-    /// The topology for people to read.
+    /// Returns the topology in a form for people to read.
     pub fn summary(&self) -> &Summary {
         self.parsed.summary()
     }
 
+    /// Returns the schemas of the pipeline's registry formats.
     pub fn schemas(&self) -> &Schemas {
         &self.schemas
     }
 
+    /// Returns the compiled plugins.
     pub fn plugins(&self) -> &Plugins {
         &self.plugins
     }
 
-    /// A new instance of each plugin, for one thread.
+    /// Starts a new instance of each plugin, for one thread.
     pub fn guest(&self) -> Result<WasmGuest, Error> {
         Ok(self.start()?)
     }
 
-    /// For text that a plugin wrote, which may quote its settings.
+    /// Hides the resolved settings in `text`, which a plugin may have quoted.
     pub fn redact(&self, text: &str) -> String {
         self.parsed.redact(text)
     }
 
-    /// For a test case: the same application, with all of one plugin's settings replaced. They
-    /// would be no part of a deployment.
+    /// Returns the same application with all of one plugin's settings replaced, for a test case.
+    /// The new settings would be no part of a deployment.
     pub fn with_settings(&self, plugin: &str, settings: serde_json::Value) -> Result<Self, Error> {
         let names: Vec<_> = self.pipeline().plugins.iter().map(|p| p.name.as_str()).collect();
         let index = names.iter().position(|&name| name == plugin).ok_or_else(|| {
@@ -140,6 +146,7 @@ impl Application {
         Ok(changed)
     }
 
+    /// Returns the application in the form that a deployment carries.
     pub fn package(&self) -> Package {
         let names = self.pipeline().plugins.iter().map(|plugin| plugin.name.clone());
         Package {
@@ -149,11 +156,13 @@ impl Application {
         }
     }
 
+    /// Returns the parsed file that the pipeline came from.
     pub fn parsed(&self) -> &Parsed {
         &self.parsed
     }
 
-    /// A package's pipeline with its schemas but no plugins, if it resolves in this environment.
+    /// Returns a package's pipeline with its schemas but no plugins, if it resolves in this
+    /// environment.
     pub fn outline(&self, package: &Package) -> Option<Parsed> {
         let mut parsed = self.parsed.parse_shipped(&package.file, &ProcessEnvironment).ok()?;
         let files = SchemaFiles::new(parsed.directory(), Some(&package.schemas));
@@ -161,7 +170,7 @@ impl Application {
         Some(parsed)
     }
 
-    /// Under a deployment's number and stored names.
+    /// Returns the same application under a deployment's number and stored names.
     pub fn with_ledger(&self, ledger: &Ledger) -> Result<Self, String> {
         let parsed = self.parsed.with_ledger(ledger).map_err(|error| error.to_string())?;
         Ok(Self { parsed, ..self.clone() })

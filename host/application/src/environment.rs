@@ -42,7 +42,7 @@ fn not_text() -> io::Error {
 /// This process's environment, noting the schema files that are read through it.
 pub(super) struct SchemaFiles<'a> {
     directory: PathBuf,
-    /// If present, they stand in for those on disk.
+    /// The schema files of a deployment, which stand in for those on disk if present.
     shipped: Option<&'a BTreeMap<String, String>>,
     read: RefCell<BTreeMap<String, String>>,
 }

@@ -6,6 +6,7 @@ use weir_common::LogLimiter;
 use weir_common::duration::spell;
 use weir_engine::late::{Late, LateByNode, Remedy};
 
+/// Gathers the late records of each node into warnings.
 #[derive(Default)]
 pub struct LateLog {
     untold: LateByNode,
@@ -13,7 +14,7 @@ pub struct LateLog {
 }
 
 impl LateLog {
-    /// What it holds back becomes part of the node's next warning.
+    /// Warns of `more` late records. What it holds back becomes part of the node's next warning.
     pub fn report(&mut self, more: LateByNode) {
         for (node, late) in more {
             *self.untold.entry(node).or_default() += late;

@@ -3,6 +3,8 @@
 //! The runtime and the file runner both start from an [`Application`]. A deployment carries one
 //! through Kafka as a [`Package`].
 
+#![warn(missing_docs)]
+
 mod application;
 mod environment;
 mod late;

@@ -14,9 +14,10 @@ use crate::package::Package;
 #[derive(Clone)]
 pub struct LocalFile {
     parsed: Parsed,
-    /// Or the report of what is missing.
+    /// The application, or the report of what is missing for it.
     application: Result<Application, String>,
-    /// Each edit of it is deployed, so a deployment that differs from this reading is no drift.
+    /// Whether each edit of the file is deployed, so that a deployment which differs from it is no
+    /// drift.
     pub is_watched: bool,
 }
 
@@ -31,7 +32,8 @@ impl From<Application> for LocalFile {
 }
 
 impl LocalFile {
-    /// Fails as [`Application::load`] does, unless a plugin's file does not exist.
+    /// Loads the file. It fails as [`Application::load`] does, except where a plugin's file does
+    /// not exist.
     pub fn load(path: &Path, check: PropertyCheck) -> Result<Self, Error> {
         let parsed = Application::parse(path, check)?;
         let is_complete = parsed.pipeline().plugins.iter().all(|plugin| plugin.path.exists());
@@ -45,16 +47,18 @@ impl LocalFile {
         }
     }
 
-    /// For commands that only need to find the application.
+    /// Loads the file but not its plugins, for commands that only need to find the application.
     pub fn without_plugins(path: &Path, check: PropertyCheck) -> Result<Self, Error> {
         let application = Err("error: the file's plugins were not loaded".into());
         Ok(Self { parsed: Application::parse(path, check)?, application, is_watched: false })
     }
 
+    /// Returns the file's pipeline, which is known even if its plugins are missing.
     pub fn pipeline(&self) -> &Pipeline {
         self.parsed.pipeline()
     }
 
+    /// Returns the application, or the report of what is missing for it.
     pub fn application(&self) -> Result<&Application, Error> {
         self.application.as_ref().map_err(|report| Error::Invalid(report.clone()))
     }
@@ -67,6 +71,7 @@ impl LocalFile {
         }
     }
 
+    /// Hides the file's resolved settings in `text`.
     pub fn redact(&self, text: &str) -> String {
         self.parsed.redact(text)
     }

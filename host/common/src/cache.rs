@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-/// `$WEIR_CACHE`, else `weir` in the user's cache directory. It may not exist yet.
+/// Returns `$WEIR_CACHE`, or else `weir` in the user's cache directory. It may not exist yet.
 pub fn directory() -> PathBuf {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     variable("WEIR_CACHE").unwrap_or_else(|| {

@@ -1,5 +1,6 @@
 //! Durations in messages, spelled so that they can be copied into a pipeline file.
 
+/// Spells a duration in whole units, as in `1h30m`.
 pub fn spell(milliseconds: i64) -> String {
     let mut text = String::new();
     let mut rest = milliseconds;

@@ -1,5 +1,7 @@
 //! Small parts that several of weir's crates need, and that know nothing of streams.
 
+#![warn(missing_docs)]
+
 pub mod cache;
 pub mod duration;
 pub mod progress;

@@ -10,14 +10,16 @@ use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressState, Progr
 const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
-/// A program that uses weir as a library has its own ideas for its terminal.
+/// Whether bars are drawn. A program that uses weir as a library has its own ideas for its
+/// terminal.
 static ENABLED: AtomicBool = AtomicBool::new(false);
 
+/// Lets bars be drawn from now on. Until then they are hidden.
 pub fn enable() {
     ENABLED.store(true, Ordering::Relaxed);
 }
 
-/// For work of unknown length. It goes when it is dropped.
+/// Shows a spinner for work of unknown length, until it is dropped.
 pub fn spinner(doing: &str) -> ProgressBar {
     let elapsed = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
         let _ = write!(out, "{} s", state.elapsed().as_secs());
@@ -27,6 +29,7 @@ pub fn spinner(doing: &str) -> ProgressBar {
     })
 }
 
+/// Shows a bar for work on `total` bytes, until it is dropped.
 pub fn bytes(doing: &str, total: u64) -> ProgressBar {
     let template = "{msg} {wide_bar} {bytes} of {total_bytes}, {eta} left";
     show(ProgressBar::new(total), doing, template, |style| style)

@@ -14,11 +14,12 @@ static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
 const COMMON: &str = "common";
 const MAX_NAME_LENGTH: usize = 64;
 
+/// Lists the languages that have a starter project.
 pub fn languages() -> impl Iterator<Item = &'static str> {
     TEMPLATES.dirs().filter_map(|dir| dir.path().to_str()).filter(|name| *name != COMMON)
 }
 
-/// Returns the files that it wrote. It writes none if any of them exists.
+/// Writes a starter project, and returns its files. It writes none if any of them exists.
 pub fn create(directory: &Path, language: &str) -> Result<Vec<PathBuf>, Error> {
     let mut files = BTreeMap::new();
     for template in [COMMON, language].iter().filter_map(|name| TEMPLATES.get_dir(name)) {

@@ -22,13 +22,17 @@ use crate::{Shared, tls};
 pub struct Access {
     token: Option<String>,
     read_token: Option<String>,
-    /// Nothing but loopback guards it, and a web page can reach that under a name of its own.
+    /// Whether requests must name a known host. That is so when only loopback guards the server,
+    /// which a web page can reach under a name of its own.
     checks_host: bool,
     pub(super) acceptor: Option<SslAcceptor>,
+    /// The client with which this instance calls its peers.
     pub peers: Arc<PeerClient>,
 }
 
 impl Access {
+    /// Reads the section's files, and checks that it guards the address `listen` unless `insecure`
+    /// is set.
     pub fn new(http: &Http, listen: Option<SocketAddr>, insecure: bool) -> Result<Self, String> {
         let Http { token, read_token, .. } = http.clone();
         let exposed = listen.filter(|address| !address.ip().to_canonical().is_loopback());
@@ -89,7 +93,7 @@ pub async fn full_token(
     Ok(next.run(request).await)
 }
 
-/// The key also tells a peer if this address has passed to another process.
+/// Admits only peers. Their key also tells them if this address has passed to another process.
 pub async fn peers_alone(
     State(service): Shared,
     request: Request,
@@ -120,7 +124,7 @@ pub async fn known_host(
     Ok(next.run(request).await)
 }
 
-/// Ports are left aside, since a tunnel changes them.
+/// Whether `host` is a name of this instance. Ports are left aside, since a tunnel changes them.
 fn is_known(host: &[u8], advertised: &str) -> bool {
     let name = |text: &[u8]| Some(Authority::try_from(text).ok()?.host().to_ascii_lowercase());
     name(host).is_some_and(|host| {

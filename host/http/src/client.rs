@@ -18,7 +18,7 @@ use weir_runtime::roster::{Member, Peers};
 
 use crate::listener::IDLE_TIMEOUT;
 
-pub use super::tls::Trust;
+pub use crate::tls::Trust;
 
 /// Carries the key that the called instance has announced.
 pub(super) const PEER_KEY: &str = "weir-peer-key";
@@ -30,7 +30,8 @@ const CONNECTIONS_PER_PEER: usize = 32;
 const SUSPECT_FOR: Duration = Duration::from_secs(2);
 const REFUSAL_BYTES: u64 = 4096;
 
-/// Follows no redirect, so the token goes only where it was meant to.
+/// Starts to build a client that sends `token`. It follows no redirect, so the token goes only
+/// where it was meant to.
 pub fn builder(token: Option<&str>, trust: Option<Trust>) -> Result<ClientBuilder, String> {
     let mut headers = HeaderMap::new();
     if let Some(token) = token {
@@ -47,7 +48,8 @@ pub fn builder(token: Option<&str>, trust: Option<Trust>) -> Result<ClientBuilde
     })
 }
 
-/// The innermost cause tells what to fix, unless an outer one repeats it and says more.
+/// Returns the cause that tells what to fix. That is the innermost, unless an outer one repeats it
+/// and says more.
 pub fn cause(error: &reqwest::Error) -> String {
     let causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
     let fullest = |inner: String, outer: String| if outer.contains(&inner) { outer } else { inner };
@@ -55,13 +57,14 @@ pub fn cause(error: &reqwest::Error) -> String {
     causes.into_iter().rev().reduce(fullest).unwrap_or_default()
 }
 
-/// The message in an error's body.
+/// Returns the message in the body of an error answer.
 pub fn refusal(status: StatusCode, body: &[u8]) -> String {
     let body: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
     body["error"]["message"].as_str().map_or_else(|| format!("it answers {status}"), Into::into)
 }
 
-/// Keeps connections open. Its clients are made at first use, which a lone instance never has.
+/// Calls peers, and keeps its connections open. Its clients are made at first use, which a lone
+/// instance never has.
 pub struct PeerClient {
     token: Option<String>,
     trust: Option<Trust>,
@@ -70,6 +73,7 @@ pub struct PeerClient {
     peers: Mutex<HashMap<String, Peer>>,
 }
 
+/// The recent use of one peer's address.
 struct Peer {
     turns: Arc<Semaphore>,
     failed_at: Option<Instant>,

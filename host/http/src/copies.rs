@@ -63,6 +63,7 @@ async fn send(
     Ok(Body::from_stream(stream::poll_fn(next)))
 }
 
+/// Passes what is written on to a response's body, in chunks.
 struct Chunks(mpsc::Sender<Bytes>);
 
 impl Write for Chunks {

@@ -1,5 +1,7 @@
 //! The read-only HTTP interface: store queries, status, taps, metrics and the console.
 
+#![warn(missing_docs)]
+
 pub mod client;
 
 mod access;
@@ -44,9 +46,11 @@ pub use self::access::Access;
 pub use self::query::Position;
 
 const MOST_THREADS: usize = 8;
-/// Only peers send bodies, which hold what fitted into a request's head.
+/// The size of the largest body. Only peers send bodies, which hold what fitted into a request's
+/// head.
 const BODY_BYTES: usize = 512 << 10;
 
+/// What every handler knows of its instance.
 struct Service {
     application: String,
     handle: Arc<InstanceHandle>,
@@ -58,6 +62,7 @@ struct Service {
     ends: Mutex<Offsets>,
 }
 
+/// The extractor by which a handler gets the [`Service`].
 type Shared = State<Arc<Service>>;
 
 impl Service {
@@ -70,15 +75,17 @@ impl Service {
     }
 }
 
+/// Opens the socket for a [`Server`], so that a taken address is an error before anything starts.
 pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address)
         .with_context(|| format!("cannot listen on {address} (choose another with --listen)"))
 }
 
-/// Serves until it is dropped.
+/// The HTTP server of one instance. It serves until it is dropped.
 pub struct Server(Option<Runtime>);
 
 impl Server {
+    /// Starts to serve the instance `handle` on `socket`, on threads of its own.
     pub fn start(
         socket: TcpListener,
         application: String,
@@ -98,7 +105,9 @@ impl Server {
             .enable_all()
             .build()?;
         let host = handle.roster().address().unwrap_or_else(|| address.to_string());
-        let (access, acceptor, ends) = (access.clone(), access.acceptor.clone(), Mutex::default());
+        let access = access.clone();
+        let acceptor = access.acceptor.clone();
+        let ends = Mutex::default();
         let service = Arc::new(Service { handle, cluster, access, host, application, ends });
         let listener = Listener {
             router: router(&service),
@@ -148,5 +157,5 @@ fn router(service: &Arc<Service>) -> Router {
 }
 
 fn mount(routes: Vec<Route>) -> Router<Arc<Service>> {
-    routes.into_iter().fold(Router::new(), |router, it| router.route(it.path, it.handler))
+    routes.into_iter().fold(Router::new(), |router, it| router.route(it.operation.path, it.handler))
 }

@@ -9,6 +9,7 @@ use weir_pipeline::suggest;
 
 use crate::problem::Problem;
 
+/// The names and values of a query string.
 pub struct Parameters(Vec<(String, String)>);
 
 impl<S: Sync> FromRequestParts<S> for Parameters {
@@ -39,7 +40,7 @@ impl Parameters {
         })
     }
 
-    /// Even if it is empty.
+    /// Returns a parameter's value, even if that is empty.
     pub fn given(&self, name: &str) -> Option<&str> {
         self.0.iter().find(|(given, _)| given == name).map(|(_, value)| value.as_str())
     }
@@ -48,7 +49,7 @@ impl Parameters {
         self.given(name).filter(|value| !value.is_empty())
     }
 
-    /// `expected` completes "it must be ...".
+    /// Parses a parameter's value. `expected` completes "it must be ...".
     pub fn parsed<T: FromStr>(&self, name: &str, expected: &str) -> Result<Option<T>, Problem> {
         let parsed = self.text(name).map(str::parse).transpose();
         parsed.map_err(|_| Problem::bad_request(format!("`{name}` must be {expected}")))

@@ -36,8 +36,8 @@ pub async fn owner(
     Ok(Json(json!({ "partition": partition, "active": active.address, "standbys": standbys })))
 }
 
-/// Where the key is, or else where its first spelling would be. A processor's key has no place
-/// of its own, so it must exist.
+/// Returns where the key is, or else where its first spelling would be. A processor's key has no
+/// place of its own, so it must exist.
 async fn partition_of(request: &Request<'_>, key: &str) -> Result<u32, Problem> {
     let spellings = request.target.spellings(key)?;
     let placed = request.target.place(&spellings[0], request.partition, request.deadline).await?;

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-/// Peers pass it on as it is.
+/// An error answer, with its status and code. Peers pass it on as it is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Problem {
     status: u16,

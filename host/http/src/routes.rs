@@ -4,48 +4,39 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::routing::{MethodRouter, get};
+use serde_json::Value;
 
+use crate::openapi::{self, Content, Operation};
 use crate::parameters::Parameters;
 use crate::problem::Problem;
-use crate::{Service, Shared, application, metrics, openapi, placement, status, stores, tap};
+use crate::{Service, Shared, application, console, metrics, placement, status, stores, tap};
 
 const READY_PARAMETERS: &[&str] = &["stale"];
 
+/// A route's handler, with what `/openapi.json` says of it.
 pub struct Route {
-    pub path: &'static str,
-    pub summary: &'static str,
-    /// Of the query string.
-    pub parameters: &'static [&'static str],
-    pub answer: Answer,
+    pub operation: Operation,
     pub handler: MethodRouter<Arc<Service>>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Answer {
-    /// With the name of its schema.
-    Json(&'static str),
-    /// With its media type.
-    Other(&'static str),
 }
 
 fn route(
     path: &'static str,
     summary: &'static str,
-    answer: Answer,
+    answer: Content,
     handler: MethodRouter<Arc<Service>>,
 ) -> Route {
-    Route { path, summary, parameters: &[], answer, handler }
+    Route { operation: Operation { path, summary, parameters: &[], answer }, handler }
 }
 
 impl Route {
     fn taking(self, parameters: &'static [&'static str]) -> Self {
-        Self { parameters, ..self }
+        Self { operation: Operation { parameters, ..self.operation }, ..self }
     }
 }
 
-/// Those that need either token.
+/// Lists the routes that need either token.
 pub fn guarded() -> Vec<Route> {
-    use Answer::{Json, Other};
+    use Content::{Json, Other};
     vec![
         route("/v1/stores", "The stores that can be queried", Json("Stores"), get(stores::list)),
         route(
@@ -99,22 +90,22 @@ pub fn guarded() -> Vec<Route> {
     ]
 }
 
-/// Those that need `http.token` itself.
+/// Lists the routes that need `http.token` itself.
 pub fn taps() -> Vec<Route> {
     vec![
         route(
             "/v1/nodes/{node}/tap",
             "A sample of what a node takes, gives and drops. Each event's data is a TapEvent",
-            Answer::Other("text/event-stream"),
+            Content::Other("text/event-stream"),
             get(tap::follow),
         )
         .taking(tap::PARAMETERS),
     ]
 }
 
-/// Those that need no token, and are answered however many connections there are.
+/// Lists the routes that need no token, and are answered however many connections there are.
 pub fn probes() -> Vec<Route> {
-    let text = Answer::Other("text/plain");
+    let text = Content::Other("text/plain");
     vec![
         route("/healthz", "Whether the process lives", text, get("ok\n")),
         route("/readyz", "Whether it is in the group, with its tasks restored", text, get(ready))
@@ -122,14 +113,24 @@ pub fn probes() -> Vec<Route> {
     ]
 }
 
-/// Those that hold nothing of an application, and so need no token either.
+/// Lists the routes that hold nothing of an application, and so need no token either.
 pub fn public() -> Vec<Route> {
-    let html = Answer::Other("text/html");
-    let json = Answer::Other("application/json");
+    let html = Content::Other("text/html");
+    let json = Content::Other("application/json");
     vec![
-        route("/", "The console", html, get(super::console::index)),
-        route("/openapi.json", "This description", json, get(openapi::document)),
+        route("/", "The console", html, get(console::index)),
+        route("/openapi.json", "This description", json, get(description)),
     ]
+}
+
+fn document() -> Result<Value, Problem> {
+    let guarded = guarded().into_iter().chain(taps()).map(|route| route.operation);
+    let open = probes().into_iter().chain(public()).map(|route| route.operation);
+    openapi::document(guarded, open)
+}
+
+async fn description() -> Result<axum::Json<Value>, Problem> {
+    document().map(axum::Json)
 }
 
 async fn ready(State(service): Shared, parameters: Parameters) -> Result<&'static str, Problem> {
@@ -140,4 +141,45 @@ async fn ready(State(service): Shared, parameters: Parameters) -> Result<&'stati
     is_ready
         .then_some("ready\n")
         .ok_or_else(|| Problem::unavailable("joining the group, or restoring tasks"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    fn references(value: &Value) -> Vec<&str> {
+        match value {
+            Value::Object(members) => {
+                let own = members.get("$ref").and_then(Value::as_str);
+                members.values().flat_map(references).chain(own).collect()
+            }
+            Value::Array(items) => items.iter().flat_map(references).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    #[test]
+    fn the_components_are_exactly_those_that_the_routes_use() {
+        let Ok(document) = document() else { panic!("components.json is not JSON") };
+        let mut unvisited = references(&document["paths"]);
+        // An event stream has no schema, so only the tap's summary names that of its events.
+        unvisited.push("#/components/schemas/TapEvent");
+        let mut used = BTreeSet::new();
+        while let Some(reference) = unvisited.pop() {
+            let Some(component) = document.pointer(&reference[1..]) else {
+                panic!("{reference} is missing");
+            };
+            if used.insert(reference) {
+                unvisited.extend(references(component));
+            }
+        }
+        for kind in ["parameters", "responses", "schemas"] {
+            for name in document["components"][kind].as_object().unwrap().keys() {
+                let reference = format!("#/components/{kind}/{name}");
+                assert!(used.contains(reference.as_str()), "no route uses {reference}");
+            }
+        }
+    }
 }

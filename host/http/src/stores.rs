@@ -17,14 +17,14 @@ use weir_runtime::query::View;
 
 use crate::parameters::Parameters;
 use crate::problem::Problem;
-use crate::query::{Answer, Ask, LARGEST_PAGE, Position, Query, Target};
+use crate::query::{Answer, Ask, LARGEST_PAGE, Position, QueriedStore, Query};
 use crate::render::Object;
 use crate::{Service, Shared};
 
 const DEFAULT_PAGE: usize = 1000;
 /// A commit takes milliseconds. After this, Kafka or a peer is in trouble and the caller should know.
 const LOOKUP_TIME: Duration = Duration::from_secs(3);
-/// For scans, and for reaching a `min_position`.
+/// The time allowed for a scan, and for reaching a `min_position`.
 const LONG_TIME: Duration = Duration::from_secs(10);
 
 pub const VALUE_PARAMETERS: &[&str] = &["as_of", "partition", "stale", "min_position", "key"];
@@ -43,14 +43,16 @@ pub const SCAN_PARAMETERS: &[&str] = &[
     "min_position",
 ];
 
+/// The store that a path names.
 pub type Store = Result<Path<String>, PathRejection>;
+/// The store and the key that a path names.
 pub type StoreAndKey = Result<Path<(String, String)>, PathRejection>;
 
 /// What every route of a store starts from.
 pub struct Request<'a> {
     service: &'a Service,
     view: Arc<View>,
-    pub target: Target,
+    pub target: QueriedStore,
     stale: bool,
     pub partition: Option<u32>,
     seen: Position,
@@ -68,7 +70,7 @@ impl<'a> Request<'a> {
             parameters.parsed("min_position", "TOPIC:PARTITION:OFFSET, or several with commas")?;
         Ok(Self {
             service,
-            target: Target::named(view.deployment(), store)?,
+            target: QueriedStore::named(view.deployment(), store)?,
             view,
             stale: parameters.parsed("stale", "true or false")?.unwrap_or(false),
             partition: parameters.parsed("partition", "a partition's number")?,

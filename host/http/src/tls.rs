@@ -14,12 +14,14 @@ use weir_pipeline::config::Tls;
 /// Whose certificates a client accepts.
 #[derive(Clone)]
 pub enum Trust {
+    /// Only these certificates are trusted.
     Only(Vec<Certificate>),
+    /// These certificates are trusted, and so are the system's.
     SystemAnd(Vec<Certificate>),
 }
 
 impl Trust {
-    /// `setting` is what to call the file.
+    /// Trusts only the certificates in a PEM file. `setting` is what errors call the file.
     pub fn only(path: &Path, setting: &str) -> Result<Self, String> {
         for_client(&certificates(path, setting)?).map(Self::Only)
     }
@@ -56,7 +58,7 @@ fn read(path: &Path, setting: &str) -> Result<Vec<u8>, String> {
     fs::read(path).map_err(|error| format!("cannot read the file that {setting} names: {error}"))
 }
 
-/// At least one.
+/// Reads the certificates in a PEM file, which must have at least one.
 fn certificates(path: &Path, setting: &str) -> Result<Vec<X509>, String> {
     let found = X509::stack_from_pem(&read(path, setting)?).ok().filter(|found| !found.is_empty());
     found.ok_or_else(|| format!("{setting} holds no certificate in PEM form"))

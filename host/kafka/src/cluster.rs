@@ -12,55 +12,62 @@ use crate::group::Group;
 use crate::produce::{Appender, Producer, ProducerSpec};
 use crate::topic::{NewTopic, Offsets, Partition, TopicHealth, TopicInfo, TopicSettings};
 
-/// Every call makes one attempt, which ends within a few seconds.
+/// A Kafka cluster, as one application uses it. Every call makes one attempt, which ends within a
+/// few seconds.
 pub trait Cluster: Send + Sync {
+    /// Returns the id that tells this cluster from any other.
     fn id(&self) -> Result<String, KafkaError>;
-    /// Leaves out the topics that do not exist.
+    /// Returns each topic's id and partition count. It leaves out those that do not exist.
     fn describe(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>, KafkaError>;
-    /// Leaves out the topics whose settings may not be read.
+    /// Returns each topic's settings. It leaves out those whose settings may not be read.
     fn settings(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicSettings>, KafkaError>;
-    /// Leaves out the topics that do not exist.
+    /// Returns the topics' replicas and permissions. It leaves out those that do not exist.
     fn health(&self, topics: &[&str]) -> Result<TopicHealth, KafkaError>;
-    /// The brokers' `default.replication.factor`, if this client may read it.
+    /// Returns the brokers' `default.replication.factor`, if this client may read it.
     fn default_replicas(&self) -> Option<u16> {
         None
     }
-    /// Succeeds if the topic exists already.
+    /// Creates a topic. It succeeds if the topic exists already.
     fn create(&self, topic: &NewTopic) -> Result<(), KafkaError>;
-    /// Succeeds if the topic has that many partitions already.
+    /// Adds partitions to a topic. It succeeds if the topic has that many already.
     fn grow(&self, topic: &str, partitions: u32) -> Result<(), KafkaError>;
-    /// Succeeds if the topic is gone already.
+    /// Deletes a topic. It succeeds if the topic is gone already.
     fn delete(&self, topic: &str) -> Result<(), KafkaError>;
+    /// Deletes each partition's records before its offset.
     fn delete_before(&self, offsets: &Offsets) -> Result<(), KafkaError>;
-    /// From the first offset to the high watermark, which lies past open transactions.
+    /// Returns the range from the first offset to the high watermark, which lies past open
+    /// transactions.
     fn watermarks(&self, partition: &Partition) -> Result<Range<i64>, KafkaError>;
-    /// The high watermarks of many partitions at once. Leaves out those that do not tell.
+    /// Returns the high watermarks of many partitions at once. It leaves out those that do not
+    /// tell.
     fn ends(&self, partitions: &[Partition]) -> Result<Offsets, KafkaError>;
-    /// The same for the first offsets that they hold.
+    /// Returns the first offsets of many partitions at once. It leaves out those that do not tell.
     fn starts(&self, partitions: &[Partition]) -> Result<Offsets, KafkaError>;
     /// Whether it was `weir reset` that set the group's offset in the partition.
     fn was_reset(&self, _: &Partition) -> Result<bool, KafkaError> {
         Ok(false)
     }
-    /// The group's offsets, or `None` while an open transaction may still change one of them.
+    /// Returns the group's offsets, or `None` while an open transaction may still change one of
+    /// them.
     fn stable_offsets(&self, partitions: &[Partition]) -> Result<Option<Offsets>, KafkaError>;
     /// Ends the open transaction of another producer, which must then start afresh.
     fn fence(&self, transactional_id: &str) -> Result<(), KafkaError>;
-    /// The largest message that producers are configured for.
+    /// Returns the size of the largest message that producers are configured for.
     fn max_message_bytes(&self) -> usize;
-    /// `queue_bytes` bounds what waits in each partition's [`Feed`].
+    /// Makes a fetcher. `queue_bytes` bounds what waits in each partition's [`Feed`](crate::Feed).
     fn fetcher(&self, queue_bytes: usize) -> Result<Arc<dyn Fetcher>, KafkaError>;
-    /// For following one quiet partition, with few requests.
+    /// Makes a fetcher that follows one quiet partition with few requests.
     fn lone_fetcher(&self, queue_bytes: usize) -> Result<Arc<dyn Fetcher>, KafkaError> {
         self.fetcher(queue_bytes)
     }
-    /// Connects when it is first used.
+    /// Makes an appender, which connects when it is first used.
     fn appender(&self) -> Box<dyn Appender>;
-    /// A producer outside the group, which cannot send offsets. Only global tables' dead letters
-    /// need one.
+    /// Makes a producer outside the group, which cannot send offsets. Global tables' dead letters
+    /// need one, and so does moving stored rows.
     fn lone_producer(&self, _: ProducerSpec) -> Result<Box<dyn Producer>, KafkaError> {
         Err(KafkaError::Fatal("this cluster has no producers outside the group".into()))
     }
+    /// Joins the application's group, which shares out the partitions of the topic `tokens`.
     /// `waker` is woken when the group has an event.
     fn join(
         &self,
@@ -73,11 +80,13 @@ pub trait Cluster: Send + Sync {
 
 /// What a reset asks of Kafka beyond what an instance does. The group is the application's.
 pub trait ResetAdmin: Cluster {
+    /// Returns the host of each member of the group.
     fn member_hosts(&self) -> Result<Vec<String>, KafkaError>;
-    /// Succeeds if there is none. Fails while it has members.
+    /// Deletes the group. It succeeds if there is none, and fails while it has members.
     fn delete_group(&self) -> Result<(), KafkaError>;
+    /// Sets the group's offsets, in a way that [`Cluster::was_reset`] recognizes.
     fn set_offsets(&self, offsets: &Offsets) -> Result<(), KafkaError>;
-    /// Of the first record whose timestamp is `time_ms` or later.
+    /// Returns the offset of the first record whose timestamp is `time_ms` or later.
     fn first_offset_since(
         &self,
         partition: &Partition,

@@ -9,7 +9,7 @@ use crate::topic::Partition;
 
 /// Reads committed records, from at most one place in each partition at a time.
 pub trait Fetcher: Send + Sync {
-    /// `waker` is woken when the feed has news.
+    /// Starts to read `partition` at `offset`. `waker` is woken when the feed has news.
     fn open(
         &self,
         partition: &Partition,
@@ -20,15 +20,17 @@ pub trait Fetcher: Send + Sync {
     fn serve(&self);
 }
 
+/// The committed records of one partition, in order.
 pub trait Feed: Send {
-    /// The next records, without waiting. Faults that the client can outlast are not returned.
+    /// Returns the next records, without waiting. Errors that the client can outlast are not
+    /// returned.
     fn read(&mut self) -> Result<Option<Input>, KafkaError>;
-    /// The offset after all that has been read, markers and aborted records included.
+    /// Returns the offset after all that has been read, markers and aborted records included.
     fn position(&self) -> i64;
     /// Whether all was read that the broker had when it last answered.
     fn is_caught_up(&self) -> bool;
-    /// After [`KafkaError::OutOfRange`]: the offset from which a new leader has dropped what was read,
-    /// if that is the cause. Other records may stand there by now.
+    /// Returns the offset from which a new leader has dropped what was read, if that caused the
+    /// last [`KafkaError::OutOfRange`]. Other records may stand there by now.
     fn truncated_at(&self) -> Option<i64> {
         None
     }

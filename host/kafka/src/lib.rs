@@ -3,6 +3,8 @@
 //! The runtime knows Kafka only through this crate. `weir-librdkafka` implements it on a real
 //! client, and the runtime's simulation implements it in memory.
 
+#![warn(missing_docs)]
+
 mod acl;
 mod cluster;
 mod error;

@@ -6,18 +6,18 @@ use weir_engine::MergePool;
 
 const MIB: usize = 1 << 20;
 
-/// All in bytes.
+/// The shares of `cache_memory`, all in bytes.
 #[derive(Debug)]
 pub struct Budget {
-    /// For the instance.
+    /// The cache that all of the instance's stores share.
     pub block_cache: usize,
-    /// For the instance.
+    /// The write buffers that all of the instance's stores share.
     pub write_buffers: usize,
     pub cache_per_task: usize,
     /// A worker commits early at this size, and waits at it if a commit is under way.
     pub pending_per_worker: usize,
     pub queue_per_partition: usize,
-    /// For the instance: the records that wait for their turns.
+    /// The instance's memory for records that wait for their turns.
     pub merge_pool: Arc<MergePool>,
     merge: usize,
     least_merge: usize,
@@ -40,7 +40,7 @@ impl Budget {
         }
     }
 
-    /// The fair share of each of that many partitions in which records may wait.
+    /// Returns each partition's fair share, if records may wait in that many.
     pub fn merge_per_partition(&self, partitions: usize) -> usize {
         (self.merge / partitions.max(1)).max(self.least_merge)
     }

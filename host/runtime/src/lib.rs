@@ -22,6 +22,8 @@
 //! | `settings`, `budget` | What is fixed while an instance stays in its group |
 //! | `sys`, `error` | Clock, threads, locks and cancellation, and how work fails |
 
+#![warn(missing_docs)]
+
 pub mod deployment;
 pub mod deployment_log;
 pub mod instance;

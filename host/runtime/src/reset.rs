@@ -23,48 +23,65 @@ const EVICTION_MARGIN: Duration = Duration::from_secs(3);
 
 /// Where streams start after a reset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
+pub enum ResetPoint {
+    /// The first record that each partition holds.
     Earliest,
+    /// The end of each partition at the time of the reset.
     Latest,
-    Time { epoch_ms: i64 },
+    /// The first record at or after a time.
+    Time {
+        /// That time, in epoch milliseconds.
+        epoch_ms: i64,
+    },
 }
 
+/// The reset of one application.
 pub struct Reset<'a> {
+    /// The pipeline, which names the application and its sources.
     pub pipeline: &'a Pipeline,
+    /// The way to Kafka.
     pub cluster: &'a dyn ResetAdmin,
+    /// Ends the reset's waits and retries.
     pub cancel: &'a CancelToken,
-    /// Without it, each stream starts where its `start` says.
-    pub to: Option<Target>,
+    /// Where streams start afterwards. Without it, each starts where its `start` says.
+    pub to: Option<ResetPoint>,
 }
 
-/// Its JSON is `weir reset --json`.
+/// What a reset does. Its JSON is the output of `weir reset --json`.
 #[derive(Serialize)]
 pub struct Changes {
+    /// The names of the topics that are deleted.
     pub deleted: Vec<String>,
+    /// Where each source starts afterwards.
     pub sources: Vec<Rewound>,
 }
 
+/// One source after a reset.
 #[derive(Serialize)]
 pub struct Rewound {
+    /// The name of the source's topic.
     pub topic: String,
-    /// A table is read from its beginning, since it would otherwise lack rows.
+    /// Whether the source is a table, which is read from its beginning so that it lacks no rows.
     pub table: bool,
+    /// Where reading starts.
     #[serde(flatten)]
-    pub start: Start,
+    pub start: SourceStart,
 }
 
+/// Where one source is read from after a reset.
 #[derive(Serialize)]
 #[serde(tag = "start", content = "offsets", rename_all = "lowercase")]
-pub enum Start {
-    /// As the topic is when the application next starts.
+pub enum SourceStart {
+    /// The topic's beginning, as it is when the application next starts.
     Earliest,
+    /// The topic's end, as it is when the application next starts.
     Latest,
-    /// By partition.
+    /// These offsets, one for each partition.
     Offsets(Vec<i64>),
 }
 
 impl Reset<'_> {
-    /// Changes nothing. Fails if the reset would.
+    /// Returns what the reset would do, and changes nothing. It fails where the reset would.
     pub fn preview(&self) -> Result<Changes, RuntimeError> {
         self.await_silence()?;
         self.await_empty_group()?;
@@ -77,6 +94,7 @@ impl Reset<'_> {
         Ok(Changes { deleted, sources: self.sources()? })
     }
 
+    /// Carries out the `changes` from [`Self::preview`], and returns them as they were made.
     pub fn apply(&self, mut changes: Changes) -> Result<Changes, RuntimeError> {
         let Self { pipeline, cluster, cancel, .. } = *self;
         let mark = Uuid::new_v4().to_string();
@@ -104,7 +122,8 @@ impl Reset<'_> {
         Ok(changes)
     }
 
-    /// An instance announces itself before it joins the group, and while it is out of it.
+    /// Fails if an instance announces itself, which it does before it joins the group and while it
+    /// is out of it.
     fn await_silence(&self) -> Result<(), RuntimeError> {
         let roster = InternalTopic::single(&self.pipeline.application, Role::Instances).name;
         if self.describe(&[&roster])?.is_empty() {
@@ -123,7 +142,8 @@ impl Reset<'_> {
         Ok(())
     }
 
-    /// An instance that was killed, or has an `--instance-id`, stays in the group for a while.
+    /// Waits for the group to empty. An instance that was killed, or has an `--instance-id`, stays
+    /// in it for a while.
     fn await_empty_group(&self) -> Result<(), RuntimeError> {
         let deadline = sys::now() + self.pipeline.failover_timeout + EVICTION_MARGIN;
         loop {
@@ -147,7 +167,8 @@ impl Reset<'_> {
         ))
     }
 
-    /// Input that is read again into state that stays would count twice.
+    /// Fails if an unrecorded topic would outlast the reset. Input that is read again into state
+    /// that stays would count twice.
     fn check_nothing_is_left(&self, ownership: &Ownership) -> Result<(), RuntimeError> {
         let used = topics::all(self.pipeline, &topics::nominal_layout(self.pipeline));
         let found = self.describe(&used.iter().map(|topic| &*topic.name).collect::<Vec<_>>())?;
@@ -197,24 +218,24 @@ impl Reset<'_> {
             let topic = topology.topics[topic].name.clone();
             let table = is_table(topology, reader);
             let start = match (self.to.filter(|_| !table), source.start_at_latest) {
-                (None | Some(Target::Earliest), false) => Start::Earliest,
-                (None, true) => Start::Latest,
-                (Some(target), _) => Start::Offsets(self.offsets(&topic, target)?),
+                (None | Some(ResetPoint::Earliest), false) => SourceStart::Earliest,
+                (None, true) => SourceStart::Latest,
+                (Some(target), _) => SourceStart::Offsets(self.offsets(&topic, target)?),
             };
             sources.push(Rewound { topic, table, start });
         }
         Ok(sources)
     }
 
-    fn offsets(&self, topic: &str, target: Target) -> Result<Vec<i64>, RuntimeError> {
+    fn offsets(&self, topic: &str, target: ResetPoint) -> Result<Vec<i64>, RuntimeError> {
         let found = self.cancel.retry(|| topics::present(self.cluster, &[(topic, 1)]))?;
         let offset = |partition: &Partition| {
             // The end first: a record that arrives during the search must not be skipped.
             let all = self.cluster.watermarks(partition)?;
             Ok(match target {
-                Target::Earliest => all.start,
-                Target::Latest => all.end,
-                Target::Time { epoch_ms } => {
+                ResetPoint::Earliest => all.start,
+                ResetPoint::Latest => all.end,
+                ResetPoint::Time { epoch_ms } => {
                     self.cluster.first_offset_since(partition, epoch_ms)?.unwrap_or(all.end)
                 }
             })
@@ -230,7 +251,7 @@ impl Reset<'_> {
 
 impl Rewound {
     fn offsets(&self) -> Offsets {
-        let Start::Offsets(offsets) = &self.start else { return Offsets::new() };
+        let SourceStart::Offsets(offsets) = &self.start else { return Offsets::new() };
         (0..)
             .map(|number| Partition::new(&self.topic, number))
             .zip(offsets.iter().copied())

@@ -20,11 +20,12 @@ use crate::task_record::TaskRecord;
 use crate::task_record::reader::TaskRecords;
 use crate::telemetry::Telemetry;
 
-/// Between surveys that no record and no commit has called for.
+/// The time between surveys that no record and no commit has called for.
 const SLOWEST: Duration = Duration::from_millis(250);
 /// A writer that has stood still for this long, and for several commits, holds no other back.
 const STALL: Duration = Duration::from_secs(2);
 
+/// A finished survey, with the time at which it began.
 pub struct Published {
     pub survey: Survey,
     pub began: Instant,
@@ -35,7 +36,7 @@ pub struct Published {
 pub struct Surveys {
     /// The last round that has begun.
     begun: AtomicU64,
-    /// That of `latest`.
+    /// The round of `latest`.
     published: AtomicU64,
     /// One more than the highest round that a task has asked for since the last one began.
     wanted: AtomicU64,
@@ -77,7 +78,7 @@ pub struct SurveyThread {
     pub cluster: Arc<dyn Cluster>,
     pub current: Arc<CurrentDeployment>,
     pub surveys: Arc<Surveys>,
-    /// Its status tells which tasks are here.
+    /// The instance's telemetry, whose status tells which tasks are here.
     pub telemetry: Arc<Telemetry>,
 }
 
@@ -116,7 +117,8 @@ struct Rounds<'a> {
 }
 
 impl Rounds<'_> {
-    /// Returns when it must be set up afresh, or with a change to the topics.
+    /// Surveys until it must be set up afresh. Returns the change to the topics, if that is the
+    /// cause.
     fn run(mut self, cancel: &CancelToken) -> Result<Option<String>, RuntimeError> {
         let surveys = &self.thread.surveys;
         let pipeline = self.deployment.pipeline();
@@ -162,13 +164,13 @@ impl Rounds<'_> {
                     }
                     surveys.want(0);
                 }
-                Err(fault) => return Err(fault.into()),
+                Err(error) => return Err(error.into()),
             }
         }
         Ok(None)
     }
 
-    /// Makes one, unless it finds that the topics have changed.
+    /// Makes one survey, or returns how the topics have changed.
     fn survey(&mut self) -> Result<Option<String>, KafkaError> {
         let shared = self.thread;
         let plan = &self.deployment.plan;

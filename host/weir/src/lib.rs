@@ -12,6 +12,8 @@
 //! # Ok::<(), weir::Error>(())
 //! ```
 
+#![warn(missing_docs)]
+
 #[doc(hidden)]
 pub mod cli;
 

@@ -1,3 +1,5 @@
+//! The `weir` command.
+
 use std::process::ExitCode;
 
 #[global_allocator]
@@ -8,8 +10,9 @@ fn main() -> ExitCode {
     weir::cli::main()
 }
 
-/// The allocator asks for them, and then each thread's heap holds megabytes that it hardly uses:
-/// hundreds in all with 64 tasks, which no `cache_memory` would cover.
+/// Turns transparent huge pages off. The allocator asks for them, and then each thread's heap holds
+/// megabytes that it hardly uses: hundreds in all with 64 tasks, which no `cache_memory` would
+/// cover.
 fn refuse_huge_pages() {
     #[cfg(target_os = "linux")]
     // SAFETY: this sets a flag of the process, and touches no memory.

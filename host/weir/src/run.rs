@@ -173,7 +173,8 @@ fn make_stores(custom: Option<Arc<dyn StoreFactory>>) -> Box<MakeStores> {
     })
 }
 
-/// Each task keeps a database open, and the usual soft limit of 1,024 files is soon reached.
+/// Raises the soft limit on open files to the hard one. Each task keeps a database open, and the
+/// usual 1,024 files are soon reached.
 fn raise_file_limit() {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: both calls touch only `limit`, which is live.
@@ -186,7 +187,8 @@ fn raise_file_limit() {
     }
 }
 
-/// Kubernetes makes `$(POD_IP):7080` of an IPv6 address without them.
+/// Puts brackets around an IPv6 address, since Kubernetes makes `$(POD_IP):7080` of one without
+/// them.
 fn with_brackets(address: String) -> String {
     match address.rsplit_once(':') {
         Some((host, port)) if host.parse::<Ipv6Addr>().is_ok() => format!("[{host}]:{port}"),

@@ -9,7 +9,8 @@ use weir_devtools::files::topics::Topics;
 
 use crate::{Bytes, Parser, parse_pipeline};
 
-/// Each is a topic with keys and values of that format, and a second topic that it is copied to.
+/// The formats of the pipeline's topics. Each names a topic with keys and values of that format,
+/// which is copied to a second topic.
 const FORMATS: [&str; 6] = ["json", "string", "bytes", "int", "long", "double"];
 
 static TOPICS: LazyLock<Arc<Topics>> = LazyLock::new(|| {

@@ -60,7 +60,8 @@ pub const COLUMN: Parser = Parser {
     },
 };
 
-/// Its script decides each part of each result. A zero, or the script's end, keeps the contract.
+/// A guest whose script decides each part of each result. A zero, or the script's end, keeps the
+/// contract.
 pub struct Scripted<'a> {
     script: Bytes<'a>,
     info: FunctionInfo,

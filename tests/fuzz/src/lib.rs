@@ -2,6 +2,8 @@
 //!
 //! A property test here gives them damaged samples, and `make fuzz` has libFuzzer do so for longer.
 
+#![warn(missing_docs)]
+
 mod events;
 mod guest;
 mod http;
@@ -20,6 +22,7 @@ pub struct Target {
     parsers: &'static [Parser],
 }
 
+/// One parser, with what a fuzzer needs to drive it.
 pub(crate) struct Parser {
     pub name: &'static str,
     /// Inputs that it accepts.
@@ -55,7 +58,7 @@ const TARGETS: &[Target] = &[
 ];
 
 impl Target {
-    /// The one that `FUZZ_TARGET` names.
+    /// Returns the target that `FUZZ_TARGET` names.
     pub fn from_environment() -> &'static Self {
         let name = std::env::var("FUZZ_TARGET").unwrap_or_default();
         let names: Vec<_> = TARGETS.iter().map(|target| target.name).collect();
@@ -75,6 +78,7 @@ impl Target {
         }
     }
 
+    /// Gives `bytes` to the parser that their first byte picks. It panics if a promise is broken.
     pub fn run(&self, bytes: &[u8]) {
         let mut bytes = Bytes(bytes);
         (bytes.pick(self.parsers).read)(bytes.0);

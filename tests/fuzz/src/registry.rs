@@ -1,4 +1,4 @@
-//! The entry point for fuzzing. It takes any bytes, and panics if a promise is broken.
+//! The registry's formats, whose codecs take any bytes and keep their promises.
 
 use std::sync::LazyLock;
 
@@ -24,6 +24,7 @@ const VALUES: [&str; 3] = [
     r#"{"small":1,"text":"a","more":[{"small":2}]}"#,
 ];
 
+/// The decoder and the encoder of one schema.
 struct Codec(Reading, Writing);
 
 static CODECS: LazyLock<Vec<Codec>> =

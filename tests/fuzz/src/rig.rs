@@ -93,6 +93,7 @@ pub fn input(
     }
 }
 
+/// One task on a store in memory, with the commits that it has made.
 pub struct Rig {
     topology: Arc<Topology>,
     pub task: Task,

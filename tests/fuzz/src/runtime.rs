@@ -162,7 +162,7 @@ pub const COPY: Parser = Parser {
     read: |mut bytes| {
         let [length, checksum] = [bytes.len() as u32, crc32fast::hash(bytes)].map(u32::to_be_bytes);
         let stream = [&b"weir copy 1\n"[..], &length, bytes, &checksum].concat();
-        drop(wire::Manifest::receive(&mut bytes));
-        wire::Manifest::receive(&mut &stream[..]).map(|manifest| manifest.bytes()).is_ok()
+        drop(wire::CopyManifest::receive(&mut bytes));
+        wire::CopyManifest::receive(&mut &stream[..]).map(|manifest| manifest.bytes()).is_ok()
     },
 };

@@ -18,6 +18,7 @@ use crate::{Bytes, Parser, part};
 
 const HALF_TIME: i64 = 36;
 
+/// A pipeline, and its commits after half of its input.
 struct Halfway {
     topology: Arc<Topology>,
     commits: Vec<Commit>,

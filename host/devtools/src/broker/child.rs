@@ -93,15 +93,15 @@ impl Drop for Child {
     }
 }
 
-/// Asks the processes to end, and kills those that have not after `cancel`.
-pub fn terminate(mut children: Vec<Child>, cancel: Duration) -> Result<()> {
+/// Asks the processes to end, and kills those that have not after `grace`.
+pub fn terminate(mut children: Vec<Child>, grace: Duration) -> Result<()> {
     for child in &mut children {
         if child.exit_status()?.is_none() {
             // SAFETY: `kill` touches no memory, and the id is still our child's: it is not reaped.
             unsafe { libc::kill(child.id().cast_signed(), libc::SIGTERM) };
         }
     }
-    let deadline = Instant::now() + cancel;
+    let deadline = Instant::now() + grace;
     for child in &mut children {
         while child.exit_status()?.is_none() && Instant::now() < deadline {
             thread::sleep(POLL_INTERVAL);

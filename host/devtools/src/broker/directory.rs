@@ -10,11 +10,12 @@ use tempfile::TempDir;
 pub const DATA: &str = "data";
 pub const PROPERTIES: &str = "server.properties";
 pub const LOG: &str = "kafka.log";
-/// Kafka writes it when it formats a node's storage.
+/// The file that Kafka writes when it formats a node's storage.
 pub const IDENTITY: &str = "data/meta.properties";
 
+/// The locked directory in which the nodes keep their data.
 pub struct Directory {
-    /// One for each node.
+    /// The directory of each node.
     pub nodes: Vec<PathBuf>,
     temporary: Option<TempDir>,
     _lock: File,

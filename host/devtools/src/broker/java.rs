@@ -67,14 +67,15 @@ fn find_java() -> Result<PathBuf> {
     Ok(java)
 }
 
-/// Up to Java 8, versions began with `1.`.
+/// Reads Java's major version from its banner. Up to Java 8, versions began with `1.`.
 fn major_version(banner: &str) -> Option<u32> {
     let (_, version) = banner.split_once("version \"")?;
     let version = version.strip_prefix("1.").unwrap_or(version);
     version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
-/// The directory appears by a rename, so it is either absent or complete.
+/// Returns the directory of Kafka's jars. It appears by a rename, so it is either absent or
+/// complete.
 fn fetch_jars(stop: &AtomicBool) -> Result<PathBuf> {
     let cache = path::absolute(cache::directory())?;
     let jars = cache.join(format!("kafka-{KAFKA_VERSION}"));

@@ -27,21 +27,27 @@ use self::node::Node;
 pub use self::properties::{Listener, Property};
 pub use self::topics::Topic;
 
+/// The version of Apache Kafka that is fetched and run.
 pub const KAFKA_VERSION: &str = "4.4.0";
 
 const START_TIMEOUT: Duration = Duration::from_secs(300);
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// How to run the broker.
 pub struct Options {
-    /// At least 1.
+    /// How many nodes to run, which is at least 1.
     pub nodes: u16,
-    /// That of the first node. 0 picks free ones.
+    /// The first node's port for clients, or 0 to pick free ones.
     pub port: u16,
-    /// Temporary when absent.
+    /// Where data is kept, or `None` for a temporary directory.
     pub directory: Option<PathBuf>,
+    /// Further ways in for clients.
     pub listeners: Vec<Listener>,
+    /// Broker properties that override the defaults.
     pub properties: Vec<Property>,
+    /// The topics to create unless they exist.
     pub topics: Vec<Topic>,
+    /// Options for the JVM, which override the defaults.
     pub jvm_options: Vec<String>,
 }
 
@@ -79,7 +85,7 @@ fn bootstrap(nodes: &[Node]) -> String {
     nodes.iter().map(|node| node.address().to_string()).collect::<Vec<_>>().join(",")
 }
 
-/// One process for each node.
+/// Starts one process for each node.
 fn launch(
     options: &Options,
     nodes: &[Node],
@@ -158,7 +164,8 @@ fn prepare(kafka: &mut [Child], nodes: &[Node], topics: &[Topic], stop: &AtomicB
     wait_until(&|| admin.serves(topics))
 }
 
-/// Only the end of the last node is an error, so that a cluster can be tried with a node down.
+/// Watches the nodes until `stop` is set. Only the end of the last node is an error, so that a
+/// cluster can be tried with a node down.
 fn supervise(
     kafka: &mut [Child],
     nodes: &[Node],

@@ -10,8 +10,9 @@ use anyhow::{Context, Result, anyhow};
 use super::child::Child;
 use super::directory::{IDENTITY, LOG};
 
+/// The ports and directory of one node.
 pub struct Node {
-    /// From 1.
+    /// The node's id, from 1.
     pub id: u16,
     pub port: u16,
     pub controller_port: u16,

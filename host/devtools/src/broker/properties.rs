@@ -8,7 +8,8 @@ use anyhow::ensure;
 use super::directory::DATA;
 use super::node::{Node, nth_port};
 
-/// Changing these would open the broker to the network, or move it from under us.
+/// The properties that cannot be set, since that would open the broker to the network or move it
+/// from under us.
 const FIXED: &[&str] = &[
     "controller.listener.names",
     "controller.quorum.voters",
@@ -31,7 +32,8 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("log.cleaner.dedupe.buffer.size", "16777216"),
 ];
 
-/// A cluster is for seeing how failures go in production, so it keeps Kafka's own values.
+/// The defaults of a single node. A cluster is for seeing how failures go in production, so it
+/// keeps Kafka's own values.
 const LONE_NODE_DEFAULTS: &[(&str, &str)] = &[
     // Groups form, and recover from a dead member, as quickly as their clients ask.
     ("group.initial.rebalance.delay.ms", "0"),
@@ -52,7 +54,8 @@ const IN_SYNC_MINIMUMS: [&str; 3] = [
     "transaction.state.log.min.isr",
     "share.coordinator.state.topic.min.isr",
 ];
-/// One for each node spreads the coordinators, and starts sooner than Kafka's 50.
+/// These get one partition for each node, which spreads the coordinators and starts sooner than
+/// Kafka's 50.
 const COORDINATOR_PARTITIONS: [&str; 2] =
     ["offsets.topic.num.partitions", "transaction.state.log.num.partitions"];
 
@@ -77,7 +80,7 @@ impl FromStr for Property {
     }
 }
 
-/// `NAME:PROTOCOL:PORT`, another way in for clients.
+/// Another way in for clients, written `NAME:PROTOCOL:PORT`.
 #[derive(Clone, Debug)]
 pub struct Listener {
     name: String,

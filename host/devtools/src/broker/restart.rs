@@ -14,12 +14,14 @@ use anyhow::{Result, ensure};
 use super::child::{Child, pause, terminate};
 use super::{START_TIMEOUT, STOP_TIMEOUT};
 
-/// It never comes if the last start ended before its broker had joined.
+/// How long to wait for the old broker's fencing, which never comes if the last start ended before
+/// it had joined.
 const FENCING_WAIT: Duration = Duration::from_secs(5);
-/// For the controller to write what it has decided.
+/// How long the controller gets to write what it has decided.
 const WRITE_WAIT: Duration = Duration::from_millis(500);
 
-/// Arguments that make the node only a controller, with no cancel for a silent broker.
+/// Returns the arguments that make the node only a controller, which gives up on a silent broker at
+/// once.
 pub fn overrides(controller_port: u16) -> Vec<String> {
     let settings = [
         "process.roles=controller".into(),
@@ -34,8 +36,8 @@ pub fn overrides(controller_port: u16) -> Vec<String> {
 
 /// Stops `controller` once it has taken the last broker's partitions away.
 pub fn retire_last_broker(mut controller: Child, log: &Path, stop: &AtomicBool) -> Result<()> {
-    let mut appears = |text: Option<&str>, cancel: Duration| -> Result<bool> {
-        let deadline = Instant::now() + cancel;
+    let mut appears = |text: Option<&str>, timeout: Duration| -> Result<bool> {
+        let deadline = Instant::now() + timeout;
         while Instant::now() < deadline {
             controller.ensure_running()?;
             let logged = String::from_utf8_lossy(&fs::read(log)?).into_owned();

@@ -12,7 +12,7 @@ use rdkafka::types::RDKafkaErrorCode;
 const LONGEST_NAME: usize = 249;
 const METADATA_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// `NAME` or `NAME:PARTITIONS`.
+/// A topic to create, written `NAME` or `NAME:PARTITIONS`.
 #[derive(Clone, Debug)]
 pub struct Topic {
     name: String,
@@ -38,6 +38,7 @@ impl FromStr for Topic {
     }
 }
 
+/// The client that waits for the brokers and creates topics.
 pub struct Admin {
     client: AdminClient<DefaultClientContext>,
     brokers: usize,

@@ -26,6 +26,7 @@ struct Builder {
 
 const BUILDERS: &[Builder] = &[rust::BUILDER, python::BUILDER, js::BUILDER, go::BUILDER];
 
+/// A built plugin, with the name for its file.
 struct Component {
     name: String,
     bytes: Vec<u8>,
@@ -47,11 +48,11 @@ pub fn build(directory: &Path, output: Option<&Path>) -> Result<PathBuf, Error> 
 }
 
 /// Makes `directory/.weir/` hold this weir's SDK for the plugin's language, and the WIT.
-pub fn unpack_sdk(directory: &Path) -> Result<(), Error> {
+pub(crate) fn unpack_sdk(directory: &Path) -> Result<(), Error> {
     Ok(sdk::unpack(directory, (builder(directory)?.sdk)())?)
 }
 
-pub fn is_plugin(directory: &Path) -> bool {
+pub(crate) fn is_plugin(directory: &Path) -> bool {
     builder(directory).is_ok()
 }
 

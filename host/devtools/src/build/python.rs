@@ -16,7 +16,8 @@ pub const BUILDER: Builder = Builder { language: "Python", manifest: "pyproject.
 const OLDEST_MINOR_VERSION: u32 = 11;
 const INTERPRETERS: [&str; 5] = ["python3", "python3.14", "python3.13", "python3.12", "python3.11"];
 
-/// With `-I`, neither the author's files nor their `PYTHONPATH` can stand in for the builder's.
+/// The script that starts the builder. With `-I`, neither the author's files nor their `PYTHONPATH`
+/// can stand in for the builder's.
 const RUN_BUILDER: &str = "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); \
                            runpy.run_module('weir_build', run_name='__main__')";
 

@@ -61,6 +61,7 @@ fn build(directory: &Path) -> Result<Component, Error> {
     Ok(Component { name, bytes: wrap(&bytes)? })
 }
 
+/// The core module that cargo made.
 struct Module {
     name: String,
     bytes: Vec<u8>,

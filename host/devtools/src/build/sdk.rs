@@ -6,11 +6,13 @@ use include_dir::{Dir, DirEntry, include_dir};
 
 use super::write_if_changed;
 
-/// Inside a plugin's directory. It mirrors the repository, so `sdk/LANGUAGE` finds `../../wit`.
+/// The SDK's place inside a plugin's directory. It mirrors the repository, so `sdk/LANGUAGE` finds
+/// `../../wit`.
 pub const DIRECTORY: &str = ".weir";
 
 static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../wit");
 
+/// One embedded file of an SDK.
 pub struct File {
     pub path: PathBuf,
     pub contents: &'static [u8],

@@ -11,20 +11,23 @@ use weir_common::Error;
 use self::watch::{Snapshot, Watcher};
 use crate::build;
 
+/// A pipeline file with its plugins' sources, watched for saves.
 pub struct Project {
     file: PathBuf,
     /// Other files that go into the application: schemas, and components without source.
     parts: Vec<PathBuf>,
-    /// Those of the last application that loaded, which include what they import.
+    /// The schema files of the last application that loaded, with those that they import.
     schemas: Vec<String>,
     /// Plugins' directories, each as it was when it last built.
     sources: BTreeMap<PathBuf, Option<Snapshot>>,
-    /// From just before the last `load`, so that a save during a build is not missed.
+    /// The files as they were just before the last `load`, so that a save during a build is not
+    /// missed.
     seen: Snapshot,
     watcher: Watcher,
 }
 
 impl Project {
+    /// Starts to keep the pipeline `file`. Nothing is built until [`Self::load`].
     pub fn new(file: &Path) -> Result<Self, Error> {
         Ok(Self {
             file: file.to_owned(),

@@ -12,7 +12,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context;
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher as _};
 
-/// Anything else, such as a log beside the code, could make each build cause the next.
+/// The endings of source files. Anything else, such as a log beside the code, could make each build
+/// cause the next.
 const SOURCE_ENDINGS: [&str; 10] =
     ["rs", "toml", "py", "js", "mjs", "cjs", "ts", "json", "go", "mod"];
 const NOT_SOURCE: [&str; 4] = ["target", "node_modules", "__pycache__", "venv"];
@@ -23,12 +24,12 @@ const QUIET: Duration = Duration::from_millis(100);
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Snapshot {
     files: BTreeMap<PathBuf, Option<(SystemTime, u64)>>,
-    /// Where a change to those, or a new one, would show.
+    /// The directories in which a change to those files, or a new file, would show.
     directories: BTreeSet<PathBuf>,
 }
 
 impl Snapshot {
-    /// `trees` are plugins' directories.
+    /// Looks at `files`, and at the sources in the plugins' directories `trees`.
     pub fn take(files: &[PathBuf], trees: &[PathBuf]) -> Self {
         let mut snapshot = Self::default();
         files.iter().for_each(|file| snapshot.add_file(file));
@@ -73,6 +74,7 @@ impl Snapshot {
     }
 }
 
+/// Waits for the file system to report a change.
 pub struct Watcher {
     watcher: RecommendedWatcher,
     events: Receiver<()>,

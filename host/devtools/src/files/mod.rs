@@ -31,6 +31,7 @@ const QUEUED_BATCHES: usize = 2;
 /// How often wall-clock timers are looked at while no input arrives.
 const TICK: Duration = Duration::from_millis(100);
 
+/// The options of a run over files.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Running over files")]
 #[group(id = "files")]
@@ -50,6 +51,7 @@ pub struct Options {
     pub drain: bool,
 }
 
+/// Runs `application` over the files in `options` on `workers` threads, and prints its results.
 pub fn run(application: &Application, options: Options, workers: usize) -> Result<(), Error> {
     let topics = Arc::new(Topics::of(&application.pipeline().topology));
     let files = find_files(&options.input, &topics).map_err(invalid)?;
@@ -126,6 +128,7 @@ fn find_files(arguments: &[String], topics: &Topics) -> Result<Vec<EventFile>, S
     Ok(files)
 }
 
+/// The thread that reads and parses the files.
 type Reader = JoinHandle<Result<(), String>>;
 
 /// The thread may be blocked on stdin, so wait for it only once the channel has closed.

@@ -40,7 +40,7 @@ pub fn push_record(out: &mut Vec<u8>, topics: &Topics, id: TopicId, record: Reco
 }
 
 /// A store's entry, with the fields that a record would have.
-pub fn entry(entry: &Entry, key_format: Format, value_format: Format) -> Vec<u8> {
+pub(crate) fn entry(entry: &Entry, key_format: Format, value_format: Format) -> Vec<u8> {
     let mut out = vec![b'{'];
     push_cell(&mut out, "key", Some(key_format), Some(&entry.key));
     out.push(b',');

@@ -16,6 +16,7 @@ const MOST_WAITING_BYTES: usize = 4 << 20;
 /// How many records a worker turns into lines at a time.
 const SHARE: usize = 512;
 
+/// Gathers results, and prints them as lines of JSON.
 pub struct Printer {
     topics: Arc<Topics>,
     workers: usize,

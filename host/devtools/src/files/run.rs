@@ -15,12 +15,13 @@ use super::input::Batch;
 use super::output;
 
 pub const LARGE_BATCH: usize = 1024;
-/// Of the failures that `on_error` survives. The rest are only counted.
+/// How many of the failures that `on_error` survives are logged. The rest are only counted.
 const MOST_WARNINGS: usize = 10;
 
 /// Takes each record written to a `to` or dead-letter topic.
 pub type Sink<'a> = dyn FnMut(TopicId, Record<'_>) + 'a;
 
+/// A pipeline that runs in memory.
 pub struct FileRun {
     topology: Arc<Topology>,
     driver: Driver,
@@ -109,7 +110,7 @@ impl FileRun {
         })
     }
 
-    /// Each entry as a JSON object.
+    /// Returns each of the store's entries as a JSON object.
     pub fn entries(&mut self, store: StoreId) -> anyhow::Result<Vec<Vec<u8>>> {
         let spec = &self.topology.stores[store];
         let entries = self.driver.entries(store, &mut self.guest)?;

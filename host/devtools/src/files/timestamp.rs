@@ -4,7 +4,7 @@ use jiff::civil::Date;
 use weir_engine::format::timestamp::{Time, parse_date};
 use weir_engine::{excerpt, json};
 
-/// Reads a JSON number or string.
+/// Reads a point in time from a JSON number or string.
 pub fn parse(json: &[u8]) -> Result<Time, String> {
     let quoted = json::unquote(json);
     let text = String::from_utf8_lossy(quoted.as_deref().unwrap_or(json));
@@ -32,7 +32,7 @@ pub fn parse(json: &[u8]) -> Result<Time, String> {
 }
 
 /// Reads `{"start": ..., "end": ...}`.
-pub fn parse_window(json: &[u8]) -> Result<[i64; 2], String> {
+pub(crate) fn parse_window(json: &[u8]) -> Result<[i64; 2], String> {
     let mut members = json::members(json).unwrap_or_default();
     members.sort();
     match members[..] {
@@ -43,7 +43,7 @@ pub fn parse_window(json: &[u8]) -> Result<[i64; 2], String> {
     }
 }
 
-/// 20240131 or 20240131093000.
+/// Whether `text` is like 20240131 or 20240131093000.
 fn is_compact_date(text: &str) -> bool {
     let in_our_time = text.starts_with("19") || text.starts_with("20");
     matches!(text.len(), 8 | 14)

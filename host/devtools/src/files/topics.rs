@@ -4,40 +4,45 @@ use weir_engine::excerpt;
 use weir_pipeline::suggest;
 use weir_pipeline::topology::{Destination, Format, OnError, Op, TopicId, Topology};
 
+/// A topic that a source reads, with the formats of its keys and values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SourceTopic {
+pub(crate) struct SourceTopic {
     pub id: TopicId,
     pub key: Format,
     pub value: Format,
 }
 
-/// `None` where no one format holds.
+/// The formats of a topic's keys and values. Each is `None` where no one format holds.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Formats {
+pub(crate) struct Formats {
     pub key: Option<Format>,
     pub value: Option<Format>,
 }
 
+/// One topic of a pipeline, and how the pipeline uses it.
 #[derive(Default)]
 pub struct Topic {
+    /// The name that the pipeline gives the topic.
     pub name: String,
     source: Option<SourceTopic>,
-    /// Set if a `to` names it.
-    pub written: Option<Formats>,
-    pub takes_dead_letters: bool,
-    /// Set if a stage reads it, also as a repartition topic.
+    /// The formats in which the topic is written, if a `to` names it.
+    pub(crate) written: Option<Formats>,
+    pub(crate) takes_dead_letters: bool,
+    /// The formats in which a stage reads the topic, if one does. That includes repartition topics.
     read: Option<Formats>,
 }
 
 impl Topic {
-    pub fn is_output(&self) -> bool {
+    pub(crate) fn is_output(&self) -> bool {
         self.written.is_some() || self.takes_dead_letters
     }
 }
 
+/// The topics of one pipeline, by their ids.
 pub struct Topics(Vec<Topic>);
 
 impl Topics {
+    /// Lists the topics of `topology`.
     pub fn of(topology: &Topology) -> Self {
         let named = |name: &String| Topic { name: name.clone(), ..Topic::default() };
         let mut topics: Vec<_> = topology.topics.iter().map(|topic| named(&topic.name)).collect();
@@ -76,6 +81,7 @@ impl Topics {
         Self(topics)
     }
 
+    /// Returns every topic, in order of their ids.
     pub fn all(&self) -> &[Topic] {
         &self.0
     }
@@ -85,11 +91,11 @@ impl Topics {
     }
 
     /// The formats of the records that a stage reads from this topic.
-    pub fn read_as(&self, name: &[u8]) -> Formats {
+    pub(crate) fn read_as(&self, name: &[u8]) -> Formats {
         self.named(name).and_then(|topic| topic.read).unwrap_or_default()
     }
 
-    pub fn source(&self, name: &[u8]) -> Result<SourceTopic, String> {
+    pub(crate) fn source(&self, name: &[u8]) -> Result<SourceTopic, String> {
         self.named(name).and_then(|topic| topic.source).ok_or_else(|| {
             let name = excerpt(name);
             let help = suggest::instead_of(&name, &self.source_names());
@@ -97,8 +103,8 @@ impl Topics {
         })
     }
 
-    /// For an event that names no topic.
-    pub fn only_source(&self) -> Result<SourceTopic, String> {
+    /// Returns the pipeline's only source, for an event that names no topic.
+    pub(crate) fn only_source(&self) -> Result<SourceTopic, String> {
         let mut sources = self.0.iter().filter_map(|topic| topic.source);
         match (sources.next(), sources.next()) {
             (Some(source), None) => Ok(source),

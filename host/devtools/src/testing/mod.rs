@@ -14,21 +14,29 @@ pub use plan::Suite;
 
 /// What became of one case.
 #[derive(Serialize)]
-pub struct Outcome {
+pub struct CaseOutcome {
+    /// The test file that holds the case.
     pub file: PathBuf,
+    /// The line at which the case begins.
     pub line: u64,
+    /// The case's name in that file.
     pub name: String,
+    /// Whether every expectation was met.
     pub passed: bool,
+    /// The expectations that were not met.
     pub failures: Vec<Failure>,
     /// Records dropped, by node and reason, which often explains a missing result.
     pub drops: Vec<String>,
 }
 
+/// An expectation that was not met.
 #[derive(Serialize)]
 pub struct Failure {
-    /// Of the expectation that was not met.
+    /// The expectation's line in the test file.
     pub line: u64,
+    /// What was wrong, for people to read.
     pub message: String,
+    /// The difference between the expected rows and the actual ones, if rows differ.
     pub diff: Option<String>,
 }
 

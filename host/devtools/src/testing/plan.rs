@@ -16,37 +16,43 @@ use crate::files::input::{Batch, EventFile, EventParser};
 use crate::files::timestamp;
 use crate::files::topics::Topics;
 
-/// 2100-01-01T00:00:00Z: fixed, so that runs repeat, and late, so that no event is in the future.
+/// The wall clock of a case, 2100-01-01T00:00:00Z. It is fixed so that runs repeat, and late so
+/// that no event is in the future.
 const DEFAULT_CLOCK_MS: i64 = 4_102_444_800_000;
 
 /// One test file.
 pub struct Suite {
     pub(super) path: PathBuf,
     pub(super) topics: Arc<Topics>,
+    /// The file's cases, in its order.
     pub cases: Vec<Case>,
 }
 
+/// One test case, checked and ready to run.
 pub struct Case {
+    /// The name that the file gives it.
     pub name: String,
     pub(super) line: u64,
-    /// With this case's settings.
+    /// The application, with this case's settings.
     pub(super) application: Application,
     pub(super) partitions: u32,
     pub(super) clock_ms: i64,
     pub(super) steps: Vec<Step>,
 }
 
+/// Some input and some passing of time, with what is expected of them.
 pub(super) struct Step {
     pub input: Vec<Batch>,
     pub advance_to: Option<i64>,
     pub wait_ms: i64,
     pub drain: bool,
-    /// With its line.
+    /// The error that is expected, with its line.
     pub error: Option<(String, u64)>,
     pub output: Vec<Expected<TopicId>>,
     pub stores: Vec<Expected<StoreId>>,
 }
 
+/// The rows that are expected in one topic or store.
 pub(super) struct Expected<Id> {
     pub id: Id,
     pub line: u64,
@@ -54,6 +60,7 @@ pub(super) struct Expected<Id> {
 }
 
 impl Suite {
+    /// Loads one test file and its pipeline, and reports all of its mistakes.
     pub fn load(path: &Path) -> Result<Self, Error> {
         let bytes =
             read_bounded(path, MAX_FILE_BYTES).map_err(|error| super::unreadable(path, &error))?;
@@ -80,7 +87,7 @@ impl Suite {
     }
 }
 
-/// Leaves out whatever it finds a mistake in.
+/// Turns a test file into cases, and leaves out whatever it finds a mistake in.
 struct Planner<'a> {
     path: &'a Path,
     file: &'a CaseFile,

@@ -13,6 +13,7 @@ const MOST_DIFF_LINES: usize = 60;
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Row(Vec<Cell>);
 
+/// One named part of a row.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Cell {
     column: Column,
@@ -20,7 +21,7 @@ struct Cell {
     json: String,
 }
 
-/// In the order shown, which also sorts a store's entries.
+/// The parts of a row, in the order shown, which also sorts a store's entries.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Column {
     Key,
@@ -31,7 +32,7 @@ enum Column {
 }
 
 impl Row {
-    /// From an object as `weir run --input` prints it.
+    /// Makes a row from an object as `weir run --input` prints it.
     pub fn of(object: &[u8]) -> Self {
         let mut row = Self::default();
         for (name, json) in json::members(object).unwrap_or_default() {
@@ -90,7 +91,7 @@ impl fmt::Display for Row {
     }
 }
 
-/// `None` if each expected row describes the actual row in its position.
+/// Returns the difference, or `None` if each expected row describes the actual row in its position.
 pub fn diff(expected: &[Row], actual: &[Row]) -> Option<String> {
     if expected.len() == actual.len() && expected.iter().zip(actual).all(|(e, a)| e.describes(a)) {
         return None;

@@ -7,7 +7,7 @@ use weir_pipeline::topology::{StoreId, TopicId};
 
 use super::plan::{Case, Step, Suite};
 use super::row::{self, Row};
-use super::{Failure, Outcome};
+use super::{CaseOutcome, Failure};
 use crate::files::output;
 use crate::files::run::{self, FileRun};
 use crate::files::topics::Topic;
@@ -17,7 +17,7 @@ use crate::files::topics::Topic;
 struct Observed {
     output: Vec<(TopicId, Row)>,
     error: Option<String>,
-    /// Those that the step checks, in its order.
+    /// The rows of the stores that the step checks, in its order.
     stores: Vec<Vec<Row>>,
 }
 
@@ -30,7 +30,8 @@ struct Trace {
 }
 
 impl Suite {
-    pub fn run(&self, case: &Case) -> Result<Outcome, Error> {
+    /// Runs one of the suite's cases, in batches and again one record at a time.
+    pub fn run(&self, case: &Case) -> Result<CaseOutcome, Error> {
         let batched = self.trace(case, run::LARGE_BATCH)?;
         // The plugins' logs have been shown once already.
         let singly = subscriber::with_default(NoSubscriber::new(), || self.trace(case, 1))?;
@@ -45,7 +46,7 @@ impl Suite {
         let passed = failures.is_empty();
         let file = self.path.clone();
         let name = case.name.clone();
-        Ok(Outcome { file, line: case.line, name, passed, failures, drops: batched.drops })
+        Ok(CaseOutcome { file, line: case.line, name, passed, failures, drops: batched.drops })
     }
 
     fn trace(&self, case: &Case, batch_rows: usize) -> Result<Trace, Error> {
@@ -141,7 +142,8 @@ fn act(
     Ok(())
 }
 
-/// Sorted. A plugin that fails to `finish` an entry shows as a row that matches nothing.
+/// Returns a store's rows, sorted. A plugin that fails to `finish` an entry shows as a row that
+/// matches nothing.
 fn rows(file_run: &mut FileRun, store: StoreId) -> Vec<Row> {
     let mut rows: Vec<_> = match file_run.entries(store) {
         Ok(entries) => entries.iter().map(|entry| Row::of(entry)).collect(),

@@ -27,12 +27,13 @@ const HEAD_BYTES: usize = 64 << 10;
 /// Accepting fails when the process is out of files, which takes a moment to pass.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
+/// Bounds on the number of connections, and on how long each may be idle.
 #[derive(Clone, Copy)]
 pub struct Limits {
     connections: usize,
     /// This many more get one request each, so that probes still pass. The rest wait.
     spare_connections: usize,
-    /// For a handshake, for the next request's head, and for room to write.
+    /// The time allowed for a handshake, for the next request's head, and for room to write.
     idle_timeout: Duration,
     spare_timeout: Duration,
 }
@@ -53,9 +54,10 @@ fn open_file_limit() -> Option<usize> {
     is_known.then(|| limit.rlim_cur.try_into().ok())?
 }
 
+/// Serves a router on a socket, within [`Limits`].
 pub struct Listener {
     pub router: Router,
-    /// For the spare connections.
+    /// The router for the spare connections.
     pub when_crowded: Router,
     pub acceptor: Option<SslAcceptor>,
     pub limits: Limits,

@@ -9,6 +9,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
+/// A stream whose writes fail once they have waited for too long.
 pub struct WriteTimeout {
     stream: TcpStream,
     idle_timeout: Duration,

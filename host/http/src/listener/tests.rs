@@ -1,3 +1,5 @@
+//! Tests of the limits on connections.
+
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;

@@ -1,6 +1,6 @@
-//! `/metrics`. Every label is a name from the pipeline, a partition or one of a few words.
+//! Answers `/metrics`. Every label is a name from the pipeline, a partition or one of a few words.
 
-mod sheet;
+mod exposition;
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -13,22 +13,22 @@ use weir_runtime::deployment::Deployment;
 use weir_runtime::telemetry::metrics::{Metrics, Timings};
 use weir_wasm::MetricValue::{self, Counter, Gauge};
 
-use self::sheet::{Labels, Sheet};
+use self::exposition::{Exposition, Labels};
 use crate::problem::Problem;
-use crate::status::{self, Report};
+use crate::status::{self, InstanceReport};
 use crate::{Service, Shared};
 
 pub const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub async fn render(State(service): Shared) -> Result<impl IntoResponse, Problem> {
-    let mut sheet = Sheet::default();
-    add_counts(&mut sheet, &service.handle.telemetry().metrics);
-    add_timings(&mut sheet, &service.handle.telemetry().metrics);
-    add_tasks(&mut sheet, &status::own_report(&service).await, &service);
+    let mut exposition = Exposition::default();
+    add_counts(&mut exposition, &service.handle.telemetry().metrics);
+    add_timings(&mut exposition, &service.handle.telemetry().metrics);
+    add_tasks(&mut exposition, &status::own_report(&service).await, &service);
     if let Ok(view) = service.view() {
-        add_plugins(&mut sheet, &view.deployment());
+        add_plugins(&mut exposition, &view.deployment());
     }
-    Ok(([(CONTENT_TYPE, FORMAT)], sheet.into_text().map_err(Problem::failed)?))
+    Ok(([(CONTENT_TYPE, FORMAT)], exposition.into_text().map_err(Problem::failed)?))
 }
 
 pub async fn time_request(State(service): Shared, request: Request, next: Next) -> Response {
@@ -44,25 +44,25 @@ fn label(name: &'static str, value: impl ToString) -> Labels {
     vec![(name, value.to_string())]
 }
 
-fn add_counts(sheet: &mut Sheet, metrics: &Metrics) {
+fn add_counts(exposition: &mut Exposition, metrics: &Metrics) {
     let nodes = metrics.nodes.lock().clone();
     let caches = metrics.caches.lock().clone();
     let records = nodes.iter().map(|(node, it)| (label("node", node), Counter(it.records as f64)));
-    sheet.add("records", "Records that a node passed on.", records);
+    exposition.add("records", "Records that a node passed on.", records);
     let drops = nodes.iter().flat_map(|(node, counts)| {
         counts.drops().map(move |(reason, count)| {
             ([label("node", node), label("reason", reason.name())].concat(), Counter(count as f64))
         })
     });
-    sheet.add("dropped_records", "Records that went no further.", drops);
+    exposition.add("dropped_records", "Records that went no further.", drops);
     let hits = caches.iter().map(|(store, it)| (label("store", store), Counter(it.hits as f64)));
-    sheet.add("cache_hits", "Lookups of a key that the cache answered.", hits);
+    exposition.add("cache_hits", "Lookups of a key that the cache answered.", hits);
     let misses =
         caches.iter().map(|(store, it)| (label("store", store), Counter(it.misses as f64)));
-    sheet.add("cache_misses", "Keys that were read from the store.", misses);
+    exposition.add("cache_misses", "Keys that were read from the store.", misses);
 }
 
-fn add_timings(sheet: &mut Sheet, metrics: &Metrics) {
+fn add_timings(exposition: &mut Exposition, metrics: &Metrics) {
     fn series<Label: Ord + Clone>(
         timings: &Timings<Label>,
         labels: impl Fn(Label) -> Labels,
@@ -71,28 +71,36 @@ fn add_timings(sheet: &mut Sheet, metrics: &Metrics) {
         all.map(|(label, it)| (labels(label), MetricValue::Histogram(it.into()))).collect()
     }
     let commits = series(&metrics.commits, |outcome| label("outcome", outcome));
-    sheet.add("commit_seconds", "Transactions, from their start until they are applied.", commits);
+    exposition.add(
+        "commit_seconds",
+        "Transactions, from their start until they are applied.",
+        commits,
+    );
     let restores = series(&metrics.restores, |source| label("source", source));
-    sheet.add("restore_seconds", "Replays of a changelog, and copies from a peer.", restores);
+    exposition.add("restore_seconds", "Replays of a changelog, and copies from a peer.", restores);
     let requests = series(&metrics.requests, |(route, status)| {
         [label("route", route), label("status", status)].concat()
     });
-    sheet.add("request_seconds", "HTTP requests, those of peers included.", requests);
+    exposition.add("request_seconds", "HTTP requests, those of peers included.", requests);
 }
 
-fn add_tasks(sheet: &mut Sheet, report: &Report, service: &Service) {
+fn add_tasks(exposition: &mut Exposition, report: &InstanceReport, service: &Service) {
     let flag = |is_so: bool| Gauge(u8::from(is_so).into());
     let about =
         [label("application", &service.application), label("version", env!("CARGO_PKG_VERSION"))];
-    sheet.add("info", "Always 1.", [(about.concat(), flag(true))]);
-    sheet.add("ready", "Whether /readyz succeeds.", [(Labels::new(), flag(report.ready))]);
+    exposition.add("info", "Always 1.", [(about.concat(), flag(true))]);
+    exposition.add("ready", "Whether /readyz succeeds.", [(Labels::new(), flag(report.ready))]);
     let phases = report.tasks.iter().map(|(task, it)| {
         ([label("task", task), label("phase", it.phase.name())].concat(), flag(true))
     });
-    sheet.add("task_phase", "This instance's tasks.", phases);
+    exposition.add("task_phase", "This instance's tasks.", phases);
     let lags = (report.tasks.iter())
         .filter_map(|(task, it)| Some((label("task", task), Gauge(it.lag()? as f64))));
-    sheet.add("lag_records", "Offsets between a task's last commit and its inputs' ends.", lags);
+    exposition.add(
+        "lag_records",
+        "Offsets between a task's last commit and its inputs' ends.",
+        lags,
+    );
     let waits = report.tasks.values().flat_map(|it| &it.waiting).map(|it| {
         let labels =
             [label("task", it.task), label("node", &it.node), label("held_by", it.held_by)];
@@ -104,7 +112,11 @@ fn add_tasks(sheet: &mut Sheet, report: &Report, service: &Service) {
     // Two inputs of one node may wait for the same task.
     let waits: BTreeMap<_, _> = waits.chain(unhindered).collect();
     let waits = waits.into_iter().map(|(labels, seconds)| (labels, Gauge(seconds as f64)));
-    sheet.add("waiting_seconds", "How long a node has waited for another task's input.", waits);
+    exposition.add(
+        "waiting_seconds",
+        "How long a node has waited for another task's input.",
+        waits,
+    );
 
     let pool = service.handle.pool();
     let sizes = pool.iter().flat_map(|pool| {
@@ -113,16 +125,20 @@ fn add_tasks(sheet: &mut Sheet, report: &Report, service: &Service) {
             Some((label("task", task), Gauge(bytes as f64)))
         })
     });
-    sheet.add("state_bytes", "The table files of a task's or standby's RocksDB.", sizes);
+    exposition.add("state_bytes", "The table files of a task's or standby's RocksDB.", sizes);
 
-    let standing = report.notes.deployment;
-    let number = standing.map(|it| (Labels::new(), Gauge(it.number as f64)));
-    sheet.add("deployment", "The oldest deployment that a task here runs.", number);
-    let drift = standing.map(|it| (Labels::new(), flag(it.drift)));
-    sheet.add("deployment_drift", "Whether this instance's file differs from what runs.", drift);
+    let status = report.notes.deployment;
+    let number = status.map(|it| (Labels::new(), Gauge(it.number as f64)));
+    exposition.add("deployment", "The oldest deployment that a task here runs.", number);
+    let drift = status.map(|it| (Labels::new(), flag(it.drift)));
+    exposition.add(
+        "deployment_drift",
+        "Whether this instance's file differs from what runs.",
+        drift,
+    );
 }
 
-fn add_plugins(sheet: &mut Sheet, deployment: &Deployment) {
+fn add_plugins(exposition: &mut Exposition, deployment: &Deployment) {
     let plugins = deployment.application.plugins();
     let usage = plugins.usage();
     let busy = usage.iter().flat_map(|plugin| {
@@ -131,10 +147,10 @@ fn add_plugins(sheet: &mut Sheet, deployment: &Deployment) {
             (labels, Counter(time.as_secs_f64()))
         })
     });
-    sheet.add("guest_seconds", "Time spent in a plugin's functions.", busy);
+    exposition.add("guest_seconds", "Time spent in a plugin's functions.", busy);
     let memory =
         usage.iter().map(|it| (label("plugin", &it.plugin), Gauge(it.memory_bytes as f64)));
-    sheet.add("guest_memory_bytes", "The memory of all of a plugin's instances.", memory);
+    exposition.add("guest_memory_bytes", "The memory of all of a plugin's instances.", memory);
 
     let mut counters = Vec::new();
     let mut gauges = Vec::new();
@@ -148,7 +164,7 @@ fn add_plugins(sheet: &mut Sheet, deployment: &Deployment) {
         };
         family.push((labels, metric.value));
     }
-    sheet.add("plugin_counter", "What plugins count.", counters);
-    sheet.add("plugin_gauge", "What plugins gauge.", gauges);
-    sheet.add("plugin_histogram", "What plugins observe.", histograms);
+    exposition.add("plugin_counter", "What plugins count.", counters);
+    exposition.add("plugin_gauge", "What plugins gauge.", gauges);
+    exposition.add("plugin_histogram", "What plugins observe.", histograms);
 }

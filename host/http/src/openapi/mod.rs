@@ -1,20 +1,38 @@
-//! `/openapi.json`
+//! Describes the routes in OpenAPI, for `/openapi.json`.
 
-use axum::Json;
 use serde_json::{Map, Value, json};
 
 use crate::problem::Problem;
-use crate::routes::{self, Answer, Route};
 
 const COMPONENTS: &str = include_str!("components.json");
 
-pub async fn document() -> Result<Json<Value>, Problem> {
+/// All that `/openapi.json` says of one route.
+pub struct Operation {
+    pub path: &'static str,
+    pub summary: &'static str,
+    /// The names that its query string may have.
+    pub parameters: &'static [&'static str],
+    pub answer: Content,
+}
+
+/// What a route answers with.
+#[derive(Clone, Copy)]
+pub enum Content {
+    /// JSON that fits the schema of this name.
+    Json(&'static str),
+    /// Something of this media type.
+    Other(&'static str),
+}
+
+/// Describes the routes that are `guarded` by a token, and those that are `open` to all.
+pub fn document(
+    guarded: impl Iterator<Item = Operation>,
+    open: impl Iterator<Item = Operation>,
+) -> Result<Value, Problem> {
     let components: Value = serde_json::from_str(COMPONENTS).map_err(Problem::failed)?;
-    let guarded =
-        routes::guarded().into_iter().chain(routes::taps()).map(|route| describe(&route, true));
-    let open = routes::probes().into_iter().chain(routes::public());
+    let guarded = guarded.map(|route| describe(&route, true));
     let paths: Map<_, _> = guarded.chain(open.map(|route| describe(&route, false))).collect();
-    Ok(Json(json!({
+    Ok(json!({
         "openapi": "3.1.0",
         "info": {
             "title": "weir",
@@ -23,20 +41,20 @@ pub async fn document() -> Result<Json<Value>, Problem> {
         },
         "paths": paths,
         "components": components,
-    })))
+    }))
 }
 
-fn describe(route: &Route, is_guarded: bool) -> (String, Value) {
+fn describe(route: &Operation, is_guarded: bool) -> (String, Value) {
     let refer = |kind: &str, name: &str| json!({ "$ref": format!("#/components/{kind}/{name}") });
     let in_path =
         route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
     let parameters = (in_path.map(|name| refer("parameters", &format!("path.{name}"))))
         .chain(route.parameters.iter().map(|name| refer("parameters", name)));
     let content = match route.answer {
-        Answer::Json(schema) => {
+        Content::Json(schema) => {
             json!({ "application/json": { "schema": refer("schemas", schema) } })
         }
-        Answer::Other(media_type) => json!({ media_type: {} }),
+        Content::Other(media_type) => json!({ media_type: {} }),
     };
     let operation = json!({
         "summary": route.summary,

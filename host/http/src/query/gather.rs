@@ -13,6 +13,7 @@ use crate::problem::Problem;
 /// How long an instance has, at first, while others could answer too.
 const HURRY: Duration = Duration::from_millis(500);
 
+/// One instance to ask for a partition.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Attempt {
     /// Index into the roster's members.
@@ -95,7 +96,7 @@ impl Query<'_> {
         }
     }
 
-    /// Owners before standbys, but those that have just failed last.
+    /// Returns whom to ask, in order: owners before standbys, but those that have just failed last.
     fn attempts(self, members: &[Member], partition: u32) -> VecDeque<Attempt> {
         let mut able = roster::owners(members, partition);
         if self.stale {

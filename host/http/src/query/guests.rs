@@ -10,13 +10,13 @@ use weir_pipeline::topology::Topology;
 use weir_runtime::deployment::Deployment;
 use weir_wasm::WasmGuest;
 
-use super::target::Target;
+use super::target::QueriedStore;
 use crate::problem::Problem;
 
-/// Each guest holds its own instance of every plugin.
+/// Bounds the guests that queries use at once, since each holds its own instance of every plugin.
 static TURNS: Semaphore = Semaphore::const_new(4);
 
-impl Target {
+impl QueriedStore {
     /// A guest may spin until its timeout, so `work` runs on a thread of its own.
     pub(super) async fn with_guest<T: Send + 'static>(
         &self,

@@ -10,11 +10,11 @@ use weir_engine::query::{self, Page, Reader, Scan, Spot};
 use weir_engine::store::StoreError;
 use weir_runtime::query::{Reading, Unavailable};
 
-use super::target::Target;
+use super::target::QueriedStore;
 use super::{Answer, Ask, Lag, Query, Question, Responder, position};
 use crate::problem::Problem;
 
-/// Nothing wakes a query whose task goes away.
+/// How often a waiting query looks again, since nothing wakes it if its task goes away.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Why a partition gave no answer.
@@ -74,13 +74,14 @@ impl Query<'_> {
         Ok((page, source))
     }
 
-    /// The position is the first step's, and the deployment the last's, which can read all rows.
+    /// Scans one partition in steps. The position is the first step's, and the deployment the
+    /// last's, which can read all rows.
     async fn scan(
         self,
         question: &Question,
         partition: u32,
         scan: &mut Scan,
-    ) -> Result<(Target, Responder), Problem> {
+    ) -> Result<(QueriedStore, Responder), Problem> {
         let (mut finished, mut target, first) =
             self.read(question, partition, |reader| reader.advance(scan)).await?;
         while !finished {
@@ -105,7 +106,7 @@ impl Query<'_> {
         question: &Question,
         partition: u32,
         mut read: impl FnMut(&Reader<'_>) -> Result<T, StoreError>,
-    ) -> Result<(T, Target, Responder), Problem> {
+    ) -> Result<(T, QueriedStore, Responder), Problem> {
         let task = (!self.target.is_global()).then_some(partition);
         loop {
             let changed = self.view.changed();
@@ -138,11 +139,11 @@ impl Query<'_> {
         question: &Question,
         partition: u32,
         reading: &Reading<'_>,
-    ) -> Result<Target, Hold> {
+    ) -> Result<QueriedStore, Hold> {
         let target = if Arc::ptr_eq(reading.deployment, &self.target.deployment) {
             self.target.clone()
         } else {
-            Target::identified(Arc::clone(reading.deployment), &self.target.identity())
+            QueriedStore::identified(Arc::clone(reading.deployment), &self.target.identity())
                 .map_err(Hold::Wait)?
         };
         let must_wait = match &question.ask {

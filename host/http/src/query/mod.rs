@@ -1,6 +1,6 @@
 //! Answers a question about a store, wherever its partitions are.
 //!
-//! A route makes a [`Target`] and a [`Question`]. [`gather`] puts that to each partition: through
+//! A route makes a [`QueriedStore`] and a [`Question`]. [`gather`] puts that to each partition: through
 //! [`local`] here, and through [`peer`] and the same [`local`] elsewhere. A peer never forwards.
 
 mod gather;
@@ -22,10 +22,11 @@ use crate::problem::Problem;
 
 pub use self::peer::{PATH as PEER_PATH, serve as for_peer};
 pub use self::position::Position;
-pub use self::target::Target;
+pub use self::target::QueriedStore;
 
 pub const LARGEST_PAGE: usize = 10_000;
 
+/// What a query wants of a store.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ask {
@@ -42,6 +43,7 @@ pub enum Ask {
     Nothing,
 }
 
+/// What each partition is asked, and how fresh its answer must be.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Question {
     pub ask: Ask,
@@ -54,12 +56,13 @@ pub struct Question {
 pub struct Query<'a> {
     pub service: &'a Service,
     pub view: &'a Arc<View>,
-    pub target: &'a Target,
+    pub target: &'a QueriedStore,
     /// Whether a standby may answer.
     pub stale: bool,
     pub deadline: Instant,
 }
 
+/// The rows that some partitions gave, and the partitions that refused.
 pub struct Answer {
     pub page: Page,
     /// The partitions that answered. A global table counts as partition 0.
@@ -67,21 +70,23 @@ pub struct Answer {
     refused: Vec<(u32, Problem)>,
 }
 
+/// A partition that has answered, and how fresh its answer is.
 #[derive(Serialize, Deserialize)]
 pub struct Responder {
     pub partition: u32,
-    /// Absent for this instance.
+    /// The peer that answered, or `None` for this instance.
     #[serde(skip)]
     pub host: Option<String>,
     pub standby: Option<Lag>,
-    /// As [`Position`] prints it.
+    /// How far the answer reaches, as [`Position`] prints it.
     pub position: String,
 }
 
+/// How far a standby is behind.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Lag {
     pub records: Option<u64>,
-    /// Since it last had everything.
+    /// The milliseconds since it last had everything.
     pub ms: u64,
 }
 

@@ -1,4 +1,5 @@
-//! Both ends of the one hop. Its JSON is between instances only; fields may be added to it.
+//! Forwards a question to a peer, and answers one. The JSON is between instances only, and
+//! fields may be added to it.
 
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use tokio::time::{Instant, timeout};
 use weir_engine::query::{Held, Spot};
 use weir_runtime::roster::Member;
 
-use super::target::{Identity, Target};
+use super::target::{Identity, QueriedStore};
 use super::{Answer, Query, Question, Responder};
 use crate::Shared;
 use crate::problem::Problem;
@@ -20,6 +21,7 @@ pub const PATH: &str = "/v1/peer/query";
 const WAY_BACK: Duration = Duration::from_millis(200);
 const LONGEST: Duration = Duration::from_secs(10);
 
+/// A question as it travels to a peer.
 #[derive(Serialize, Deserialize)]
 struct Forwarded {
     store: Identity,
@@ -29,6 +31,7 @@ struct Forwarded {
     within_ms: u64,
 }
 
+/// A peer's answer as it travels back.
 #[derive(Serialize, Deserialize)]
 pub struct Reply {
     rows: Vec<(Spot, Held)>,
@@ -90,7 +93,7 @@ pub async fn serve(State(service): Shared, request: Request) -> Result<Json<Repl
     let Forwarded { store, question, partitions, stale, within_ms } = serde_json::from_slice(&body)
         .map_err(|_| Problem::bad_request("this version of weir cannot read the question"))?;
     let view = service.view()?;
-    let target = Target::identified(view.deployment(), &store)?;
+    let target = QueriedStore::identified(view.deployment(), &store)?;
     let deadline = Instant::now() + LONGEST.min(Duration::from_millis(within_ms));
     let query = Query { service: &service, view: &view, target: &target, stale, deadline };
     let Answer { page, sources, refused } = query.here(&question, &partitions).await;

@@ -12,10 +12,11 @@ use weir_kafka::{KafkaError, Partition};
 use weir_pipeline::topology::{TopicId, TopicRole};
 use weir_runtime::query::Reading;
 
-use super::target::Target;
+use super::target::QueriedStore;
 use super::{Ask, Query, Question};
 use crate::problem::Problem;
 
+/// The last offset that an answer includes, by topic and partition.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position(BTreeMap<String, BTreeMap<u32, i64>>);
 
@@ -35,6 +36,7 @@ impl FromStr for Position {
 }
 
 impl Position {
+    /// Whether it names no offset, and so asks for no wait.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -50,7 +52,7 @@ impl Position {
         })
     }
 
-    fn only(&self, target: &Target, topics: &BTreeSet<TopicId>) -> Self {
+    fn only(&self, target: &QueriedStore, topics: &BTreeSet<TopicId>) -> Self {
         let names = topics.iter().map(|&topic| &target.topology().topics[topic].name);
         Self(names.filter_map(|name| Some((name.clone(), self.0.get(name)?.clone()))).collect())
     }
@@ -69,8 +71,8 @@ impl Position {
     }
 }
 
-/// Of what `task` shows of the target.
-pub(super) fn of(target: &Target, task: u32, reading: &Reading<'_>) -> String {
+/// Returns the position of what `task` shows of the target, as text.
+pub(super) fn of(target: &QueriedStore, task: u32, reading: &Reading<'_>) -> String {
     let mut text = String::new();
     let mut add = |topic: &str, partition: u32, next: i64| {
         if next > 0 {

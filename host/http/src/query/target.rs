@@ -13,13 +13,15 @@ use weir_runtime::deployment::Deployment;
 
 use crate::problem::Problem;
 
+/// One store of one deployment, which a query is about.
 #[derive(Clone)]
-pub struct Target {
+pub struct QueriedStore {
     pub(super) deployment: Arc<Deployment>,
     pub(super) id: StoreId,
 }
 
-/// Two deployments that agree on this hold the same rows, and show them alike.
+/// What names a store between instances. Two deployments that agree on it hold the same rows, and
+/// show them alike.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     name: String,
@@ -28,7 +30,7 @@ pub struct Identity {
     partitions: u32,
 }
 
-impl Target {
+impl QueriedStore {
     pub fn named(deployment: Arc<Deployment>, name: &str) -> Result<Self, Problem> {
         let stores = &deployment.topology().stores;
         let Some(id) = stores.iter().position(|spec| spec.queryable && spec.label == name) else {
@@ -42,7 +44,7 @@ impl Target {
         Ok(Self { deployment, id })
     }
 
-    /// The same store in what may be another deployment.
+    /// Finds the store with that identity, in what may be another deployment.
     pub(super) fn identified(
         deployment: Arc<Deployment>,
         identity: &Identity,
@@ -80,12 +82,12 @@ impl Target {
         self.topology().stages[self.spec().stage].global
     }
 
-    /// Zero for a global table.
+    /// Returns how many partitions the store has, which is zero for a global table.
     pub fn partitions(&self) -> u32 {
         self.deployment.plan.layout.stages[self.spec().stage]
     }
 
-    /// All of them, or `only` that one.
+    /// Returns all of the store's partitions, or `only` that one.
     pub fn chosen(&self, only: Option<u32>) -> Result<Vec<u32>, Problem> {
         let name = &self.spec().label;
         let count = self.partitions();
@@ -137,7 +139,7 @@ impl Target {
         self.chosen(placed.await?)
     }
 
-    /// `what` is its name in the request.
+    /// Returns the bytes of the key that `text` spells. `what` is its name in the request.
     pub fn key(&self, text: &str, what: &str) -> Result<Vec<u8>, Problem> {
         let key_format = self.spec().key_format;
         let json = match key_format {

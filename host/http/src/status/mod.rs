@@ -14,19 +14,21 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use weir_runtime::roster::{self, Member};
 
-use self::report::{NodeCounts, TaskReport, Windows};
+use self::report::{NodeCounts, TaskReport, WindowsReport};
 use crate::{Service, Shared};
 
-pub use self::report::{Report, own_report};
+pub use self::report::{InstanceReport, own_report};
 
 pub const PEER_PATH: &str = "/v1/peer/status";
 const PEER_TIME: Duration = Duration::from_secs(3);
 
-pub async fn of_instance(State(service): Shared) -> Json<Report> {
+pub async fn of_instance(State(service): Shared) -> Json<InstanceReport> {
     Json(own_report(&service).await)
 }
 
-fn sum_nodes<'a>(reports: impl Iterator<Item = &'a Report>) -> BTreeMap<&'a str, NodeCounts> {
+fn sum_nodes<'a>(
+    reports: impl Iterator<Item = &'a InstanceReport>,
+) -> BTreeMap<&'a str, NodeCounts> {
     let mut sums = BTreeMap::<_, NodeCounts>::new();
     for (node, counts) in reports.flat_map(|report| &report.nodes) {
         let sum = sums.entry(node.as_str()).or_default();
@@ -38,7 +40,7 @@ fn sum_nodes<'a>(reports: impl Iterator<Item = &'a Report>) -> BTreeMap<&'a str,
     sums
 }
 
-async fn report_of(service: &Service, member: &Member) -> Result<Report, String> {
+async fn report_of(service: &Service, member: &Member) -> Result<InstanceReport, String> {
     if service.is_local(member) {
         return Ok(own_report(service).await);
     }
@@ -54,7 +56,7 @@ pub async fn of_application(State(service): Shared) -> Json<Value> {
     let count = service.view().map_or_else(|_| announced.max().unwrap_or(0), |view| view.tasks());
 
     let mut tasks = Vec::new();
-    let mut windows = BTreeMap::<_, &Windows>::new();
+    let mut windows = BTreeMap::<_, &WindowsReport>::new();
     let mut lag = Some(0);
     let mut waiting = Vec::new();
     for task in 0..count {
@@ -109,7 +111,7 @@ fn describe_task(
     })
 }
 
-fn describe_instance(member: &Member, report: &Result<Report, String>) -> Value {
+fn describe_instance(member: &Member, report: &Result<InstanceReport, String>) -> Value {
     let mut entry = json!({
         "instance": member.instance,
         "host": member.address,

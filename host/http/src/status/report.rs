@@ -10,14 +10,15 @@ use weir_engine::counters::Counts;
 use weir_engine::query;
 use weir_kafka::{Offsets, Partition};
 use weir_runtime::query::{Reading, View};
-use weir_runtime::telemetry::status::{Notes, RestoreProgress, TaskPhase, TaskState, Waiting};
+use weir_runtime::telemetry::status::{Notes, OrderWait, RestoreProgress, TaskPhase, TaskState};
 
 use crate::Service;
 
 const KAFKA_TIME: Duration = Duration::from_secs(2);
 
+/// What one instance says of itself and its tasks.
 #[derive(Serialize, Deserialize)]
-pub struct Report {
+pub struct InstanceReport {
     pub version: String,
     pub ready: bool,
     pub tasks: BTreeMap<u32, TaskReport>,
@@ -25,38 +26,41 @@ pub struct Report {
     pub nodes: BTreeMap<String, NodeCounts>,
 }
 
-/// Since the instance started.
+/// The records that one node has taken and dropped since the instance started.
 #[derive(Default, Serialize, Deserialize)]
 pub struct NodeCounts {
     pub records: u64,
-    /// By reason.
+    /// The dropped records, by reason.
     pub dropped: BTreeMap<String, u64>,
 }
 
+/// What an instance says of one of its tasks.
 #[derive(Serialize, Deserialize)]
 pub struct TaskReport {
     pub phase: TaskPhase,
     pub worker: usize,
     pub error: Option<String>,
     pub restore: Option<RestoreProgress>,
-    /// It is open, and its worker in touch with the group.
+    /// Whether the task is open, and its worker in touch with the group.
     pub is_served: bool,
-    /// Absent until this instance has a copy of the task's state.
-    pub inputs: Option<Vec<Input>>,
-    pub windows: Vec<Windows>,
-    pub waiting: Vec<Waiting>,
+    /// Where it stands in its inputs, once this instance has a copy of its state.
+    pub inputs: Option<Vec<InputReport>>,
+    pub windows: Vec<WindowsReport>,
+    pub waiting: Vec<OrderWait>,
 }
 
+/// Where a task stands in one input.
 #[derive(Serialize, Deserialize)]
-pub struct Input {
+pub struct InputReport {
     topic: String,
-    /// The next to read, as committed.
+    /// The next offset to read, as committed.
     offset: i64,
     lag: Option<i64>,
 }
 
+/// How far one store's windows have closed.
 #[derive(Serialize, Deserialize)]
-pub struct Windows {
+pub struct WindowsReport {
     pub store: String,
     pub closed_before: Option<i64>,
     held_by: u32,
@@ -78,16 +82,16 @@ impl TaskReport {
     }
 }
 
-fn progress(task: u32, reading: &Reading<'_>) -> (Vec<Input>, Vec<Windows>) {
+fn progress(task: u32, reading: &Reading<'_>) -> (Vec<InputReport>, Vec<WindowsReport>) {
     let topology = reading.deployment.topology();
     let layout = &reading.deployment.plan.layout;
-    let inputs = (reading.progress.offsets.iter()).map(|(topic, &offset)| Input {
+    let inputs = (reading.progress.offsets.iter()).map(|(topic, &offset)| InputReport {
         topic: topic.clone(),
         offset,
         lag: None,
     });
     let windows = query::open_windows(topology, layout, task, reading.progress).into_iter();
-    let windows = windows.map(|open| Windows {
+    let windows = windows.map(|open| WindowsReport {
         store: topology.stores[open.store].label.clone(),
         closed_before: open.closed_before,
         held_by: open.held_by,
@@ -95,7 +99,7 @@ fn progress(task: u32, reading: &Reading<'_>) -> (Vec<Input>, Vec<Windows>) {
     (inputs.collect(), windows.collect())
 }
 
-pub async fn own_report(service: &Service) -> Report {
+pub async fn own_report(service: &Service) -> InstanceReport {
     let handle = &service.handle;
     let view = service.view().ok();
     let mut tasks = BTreeMap::new();
@@ -118,7 +122,7 @@ pub async fn own_report(service: &Service) -> Report {
     for (partition, input) in inputs {
         input.lag = ends.get(&partition).map(|end| (end - input.offset).max(0));
     }
-    Report {
+    InstanceReport {
         version: env!("CARGO_PKG_VERSION").into(),
         ready: view.is_some_and(|view| view.is_ready()),
         tasks,
@@ -132,7 +136,8 @@ fn node_counts((node, counts): (&String, &Counts)) -> (String, NodeCounts) {
     (node.clone(), NodeCounts { records: counts.records, dropped: dropped.collect() })
 }
 
-/// For those that Kafka does not tell in time, what it told last.
+/// Returns where `partitions` end. For those that Kafka does not tell in time, it gives what Kafka
+/// told last.
 async fn ends(service: &Service, partitions: Vec<Partition>) -> Offsets {
     let cluster = Arc::clone(&service.cluster);
     let ends = tokio::task::spawn_blocking(move || cluster.ends(&partitions).unwrap_or_default());

@@ -33,6 +33,7 @@ const SILENCE: Duration = Duration::from_secs(5);
 /// How often the same notice is given.
 const NOTICE_INTERVAL: Duration = Duration::from_secs(10);
 
+/// Names a tap, so that an instance opens it or keeps it open.
 #[derive(Serialize, Deserialize)]
 struct TapRequest {
     id: String,
@@ -40,13 +41,15 @@ struct TapRequest {
     key: Option<String>,
 }
 
+/// What one instance's tap has caught since it was last drained.
 #[derive(Serialize, Deserialize)]
 pub struct TapEvents {
-    /// Each is JSON already, so that no number loses digits on the way.
+    /// The events. Each is JSON already, so that no number loses digits on the way.
     events: Vec<String>,
     was_full: bool,
 }
 
+/// The state of one client's stream of events.
 struct TapStream {
     service: Arc<Service>,
     request: TapRequest,
@@ -70,12 +73,12 @@ pub async fn follow(
     let id = uuid::Uuid::new_v4().to_string();
     let request = TapRequest { id, node, key: parameters.given("key").map(str::to_owned) };
     drain(&service, &request)?;
-    let mut follower = TapStream { service, request, noticed: Vec::new() };
+    let mut tap = TapStream { service, request, noticed: Vec::new() };
     // Whoever has the answer's head knows that the taps are open.
-    let first = follower.round().await;
-    let rounds = stream::unfold(follower, async |mut follower| {
+    let first = tap.round().await;
+    let rounds = stream::unfold(tap, async |mut tap| {
         sleep(INTERVAL).await;
-        Some((stream::iter(follower.round().await), follower))
+        Some((stream::iter(tap.round().await), tap))
     });
     let events = stream::iter(first).chain(rounds.flatten());
     let events = events.map(|data| Ok::<_, Infallible>(Event::default().data(data)));

@@ -10,7 +10,8 @@ pub fn notice(text: &str) -> String {
     json!({ "event": "notice", "summary": text }).to_string()
 }
 
-/// One that `is_hidden` shows no key, no value, and no message, which might quote them.
+/// Renders one event. If it `is_hidden` it shows no key, no value, and no message, which might
+/// quote them.
 pub fn sighting(
     seen: &Sighting,
     node: &str,

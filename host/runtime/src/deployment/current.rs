@@ -26,6 +26,7 @@ pub struct CurrentDeployment {
     changes: Signal,
 }
 
+/// All that a [`CurrentDeployment`] holds, under its one lock.
 struct State {
     orders: Orders,
     /// The offset in the deployment log up to which the orders are right.

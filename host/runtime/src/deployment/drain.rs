@@ -1,11 +1,11 @@
-//! Which of a deployment's topics must be empty before the next one runs.
+//! Finds the topics of a deployment that must be empty before the next one runs.
 
 use weir_pipeline::topology::{TopicId, Topology};
 
 use crate::deployment_log::message::{Drain, Proposal};
 
-/// The topics that tasks empty for a proposal. One whose records may stay behind is not worth
-/// bringing all of its writers to one time.
+/// Returns the topics that tasks empty for a proposal. An optional topic that keeps order is left
+/// out, since it is not worth bringing all of its writers to one time.
 pub fn drained_topics(proposal: &Proposal, topology: &Topology) -> Vec<TopicId> {
     drains(proposal, topology).map(|(_, topic)| topic).collect()
 }

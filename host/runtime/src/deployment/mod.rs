@@ -31,7 +31,7 @@ const BATCH_ROWS: usize = 1024;
 
 /// A deployment whose plugins have started, but which is not fitted to the cluster yet.
 #[derive(Clone)]
-pub struct LoadedDeployment {
+pub(crate) struct LoadedDeployment {
     pub number: u64,
     pub application: Application,
     pub ledger: Arc<Ledger>,
@@ -42,12 +42,13 @@ pub struct LoadedDeployment {
 
 /// Where a task begins an input that it gains at a switch.
 #[derive(Clone, Copy)]
-pub struct InputStart {
-    /// The first that the partition holds.
+pub(crate) struct InputStart {
+    /// The first offset that the partition holds.
     pub first: i64,
-    /// The group's, or else what the source's `start` says.
+    /// The offset to begin at: the group's, or else what the source's `start` says.
     pub offset: i64,
-    /// That is the group's, and state would lack what lies before it. Opening the task decides.
+    /// Whether `offset` is the group's, and state would lack the records before it. The task then
+    /// opens again, which decides.
     pub is_doubtful: bool,
 }
 
@@ -55,30 +56,36 @@ pub struct InputStart {
 ///
 /// The ids of stores, topics and operators hold only within one deployment. Names hold across them.
 pub struct Deployment {
-    /// Rises with each activation, from 1.
+    /// The deployment's number, which rises from 1 with each activation.
     pub number: u64,
+    /// The pipeline and its plugins, under this deployment's stored names.
     pub application: Application,
+    /// The topics as they were found when the deployment was fitted.
     pub plan: TopicPlan,
+    /// The partitioners by which each key group may lie, as far as is known.
     pub placement: Arc<Placement>,
     /// The revision of the routes that `placement` shows.
     learned: Mutex<u64>,
-    pub retentions: Retentions,
+    pub(crate) retentions: Retentions,
+    /// What queries have worked out or started for this deployment.
     pub for_queries: QueryCache,
-    pub first_counts: FirstCounts,
-    /// For the inputs that the deployment before it did not have.
-    pub starts: BTreeMap<Partition, InputStart>,
-    /// Equal for deployments that can share a copy of them, and empty if there are none.
-    pub global_tables: String,
-    /// That copy, once it is loaded, or why it cannot be. No task runs before.
-    pub global: OnceLock<Result<Arc<dyn Store>, String>>,
-    /// The deployment and the failure at which that copy has stopped. No task runs meanwhile, either.
-    pub global_halt: Mutex<Option<(u64, String)>>,
-    /// Started ahead of the switch.
+    pub(crate) first_counts: FirstCounts,
+    /// Where to begin each input that the deployment before this one did not have.
+    pub(crate) starts: BTreeMap<Partition, InputStart>,
+    /// The definition of the global tables, or nothing if there are none. Deployments with equal
+    /// definitions share one copy of the tables.
+    pub(crate) global_tables: String,
+    /// The global tables once they are loaded, or why they cannot be. No task runs before.
+    pub(crate) global: OnceLock<Result<Arc<dyn Store>, String>>,
+    /// The deployment and the failure at which the global tables have stopped. No task runs
+    /// meanwhile.
+    pub(crate) global_halt: Mutex<Option<(u64, String)>>,
+    /// Guests that were started ahead of the switch, one for each worker.
     guests: Mutex<Vec<WasmGuest>>,
 }
 
 impl Deployment {
-    pub fn new(loaded: LoadedDeployment, plan: TopicPlan) -> Self {
+    pub(crate) fn new(loaded: LoadedDeployment, plan: TopicPlan) -> Self {
         let LoadedDeployment { number, application, first_counts, .. } = loaded;
         let topology = Arc::clone(&plan.pipeline.topology);
         let deployment = Self {
@@ -100,8 +107,8 @@ impl Deployment {
         deployment
     }
 
-    /// Returns whether `routes` have changed its placement.
-    pub fn learn(&self, routes: &Routes) -> bool {
+    /// Updates the placement from `routes`, and returns whether that changed it.
+    pub(crate) fn learn(&self, routes: &Routes) -> bool {
         let mut learned = self.learned.lock();
         let mut has_news = false;
         if routes.revision() > *learned {
@@ -114,45 +121,46 @@ impl Deployment {
         has_news
     }
 
-    /// With its sources rerouted as need be.
+    /// Returns the pipeline, with its sources rerouted as need be.
     pub fn pipeline(&self) -> &Pipeline {
         &self.plan.pipeline
     }
 
+    /// Returns the topology that tasks run, which is that of [`Self::pipeline`].
     pub fn topology(&self) -> &Topology {
         &self.pipeline().topology
     }
 
-    /// A new instance of each plugin, for one thread.
+    /// Starts a new instance of each plugin, for one thread.
     pub fn guest(&self) -> Result<WasmGuest, RuntimeError> {
         let plugins = self.application.plugins().start(&self.pipeline().topology);
         plugins.map_err(|error| RuntimeError::Fatal(error.to_string()))
     }
 
-    pub fn start_guests(&self, count: usize) -> Result<(), RuntimeError> {
+    pub(crate) fn start_guests(&self, count: usize) -> Result<(), RuntimeError> {
         *self.guests.lock() = (0..count).map(|_| self.guest()).collect::<Result<_, _>>()?;
         Ok(())
     }
 
-    /// One that was started ahead, if any is left.
-    pub fn take_guest(&self) -> Result<WasmGuest, RuntimeError> {
+    /// Returns a guest that was started ahead, or starts one if none is left.
+    pub(crate) fn take_guest(&self) -> Result<WasmGuest, RuntimeError> {
         let started = self.guests.lock().pop();
         started.map_or_else(|| self.guest(), Ok)
     }
 
     /// Whether its tasks read `topic`.
-    pub fn reads(&self, topic: &str) -> bool {
+    pub(crate) fn reads(&self, topic: &str) -> bool {
         let topology = self.topology();
         topology.readers(false).any(|(_, id)| topology.topics[id].name == topic)
     }
 
     /// Whether it has `reader` read its topic again from the beginning.
-    pub fn reloads(&self, reader: OperatorId) -> bool {
+    pub(crate) fn reloads(&self, reader: OperatorId) -> bool {
         let op = &self.topology().operators[reader].op;
         matches!(op, Op::Source(source) if source.reload_in == self.number)
     }
 
-    pub fn task_config(&self, partition: Option<u32>, budget: &Budget) -> TaskConfig {
+    pub(crate) fn task_config(&self, partition: Option<u32>, budget: &Budget) -> TaskConfig {
         let topology = self.topology();
         let layout = &self.plan.layout;
         let ordered = topology.stages.iter().filter(|stage| stage.is_ordered);
@@ -181,7 +189,7 @@ impl Deployment {
     }
 
     /// The tables of `task` whose topics may not keep their tombstones for ever.
-    pub fn compacted_tables(&self, task: u32) -> impl Iterator<Item = Mirror> {
+    pub(crate) fn compacted_tables(&self, task: u32) -> impl Iterator<Item = Mirror> {
         let topology = self.topology();
         let plan = &self.plan;
         topology.mirrors().filter(move |table| {
@@ -191,7 +199,7 @@ impl Deployment {
     }
 
     /// The stores that `task` has, with their changelogs.
-    pub fn changelogs(&self, task: u32) -> impl Iterator<Item = (StoreId, &str)> {
+    pub(crate) fn changelogs(&self, task: u32) -> impl Iterator<Item = (StoreId, &str)> {
         let stores = self.topology().stores.iter().enumerate();
         stores
             .filter(move |(_, store)| task < self.plan.layout.stages[store.stage])
@@ -201,15 +209,16 @@ impl Deployment {
 
 /// What queries keep with each deployment, so that it is freed with it.
 pub struct QueryCache {
-    /// By store.
+    /// The topics that feed each store, by the store's id.
     pub feeds: Vec<Feeds>,
-    /// Known once a guest has run.
+    /// What each plugin function says of itself, once a guest has run.
     pub functions: OnceLock<Vec<FunctionInfo>>,
+    /// The guests that earlier queries have finished with.
     pub spare_guests: Mutex<Vec<WasmGuest>>,
 }
 
 impl QueryCache {
-    pub fn new(topology: &Topology) -> Self {
+    pub(crate) fn new(topology: &Topology) -> Self {
         let feeds = (0..topology.stores.len()).map(|store| Feeds::of(topology, store)).collect();
         Self { feeds, functions: OnceLock::new(), spare_guests: Mutex::default() }
     }

@@ -10,15 +10,16 @@ use crate::error::RuntimeError;
 use crate::sys::CancelToken;
 use crate::topics::Ownership;
 
+/// The last activated deployment, as `APP.topics` keeps it.
 #[derive(Serialize, Deserialize)]
 pub struct Backup {
     pub summary: Summary,
-    /// That of the summary's current deployment.
+    /// The ledger of the summary's current deployment.
     pub ledger: Ledger,
 }
 
 impl Backup {
-    /// There is none for an application that only 0.1.0 has run.
+    /// Reads the backup. An application that only 0.1.0 has run has none.
     pub fn read(
         application: &str,
         cluster: &dyn Cluster,

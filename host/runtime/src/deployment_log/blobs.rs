@@ -16,14 +16,15 @@ use crate::sys::{CancelToken, wall_ms};
 use crate::topics::{self, Role, reading};
 
 const CHUNK_BYTES: usize = 512 << 10;
-/// Of a chunk's key, and of its batch.
+/// The room left for a chunk's key and for its batch.
 const FRAMING_BYTES: usize = 512;
 
+/// Uploads, downloads and deletes the files of deployments.
 pub struct Blobs<'a> {
     partition: Partition,
     cluster: &'a dyn Cluster,
     cancel: &'a CancelToken,
-    /// Made for the first download.
+    /// The fetcher, which is made for the first download.
     fetcher: Option<Arc<dyn Fetcher>>,
 }
 
@@ -33,7 +34,8 @@ impl<'a> Blobs<'a> {
         Self { partition, cluster, cancel, fetcher: None }
     }
 
-    /// Unless a proposal names the blob by `expires_at`, anyone may delete it.
+    /// Writes `bytes` as chunks. Unless a proposal names the blob by `expires_at`, anyone may
+    /// delete it.
     pub fn upload(
         &self,
         bytes: &[u8],
@@ -63,7 +65,8 @@ impl<'a> Blobs<'a> {
         Ok(limit.saturating_sub(FRAMING_BYTES).clamp(FRAMING_BYTES / 2, CHUNK_BYTES))
     }
 
-    /// Whether its first chunk is where it was put, which it is not once the topic was deleted.
+    /// Whether the blob's first chunk is where it was put. It is not if the topic was deleted
+    /// since.
     pub fn has(&mut self, blob: &Blob) -> Result<bool, RuntimeError> {
         let held = self.held()?;
         let first = blob.offsets.start;
@@ -78,7 +81,8 @@ impl<'a> Blobs<'a> {
         })
     }
 
-    /// The bytes have the blob's digest. `None` if its chunks are missing or damaged.
+    /// Returns the blob's bytes, checked against its digest, or `None` if chunks are missing or
+    /// damaged.
     pub fn download(&mut self, blob: &Blob) -> Result<Option<Vec<u8>>, RuntimeError> {
         let held = self.held()?;
         let likely = blob.offsets.start.max(held.start)..blob.offsets.end.min(held.end);
@@ -100,7 +104,7 @@ impl<'a> Blobs<'a> {
         ))
     }
 
-    /// The ledger of `proposal` from its backup, for when its manifest is missing.
+    /// Returns the ledger of `proposal` from the backup, for when its manifest is missing.
     pub fn spare_ledger(
         &self,
         application: &str,

@@ -4,39 +4,44 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::message::{Blob, FirstCounts, Message, Proposal, Report, Summary};
+use super::message::{Blob, FirstCounts, Message, Proposal, Readiness, Summary};
 use crate::topics::routes::{Forms, Routes};
 
 /// How many deployments keep their components, the current one included.
-pub const KEPT: usize = 10;
-/// Of how many deployments a [`Summary`] names the packages.
+pub(crate) const KEPT: usize = 10;
+/// How many of the latest deployments have their packages named in a [`Summary`].
 const SUMMARIZED: u64 = 1000;
 
+/// The state of an application's deployments, folded from the messages of the log.
 #[derive(Default)]
 pub struct History {
-    /// The last [`KEPT`] that were activated, oldest first.
+    /// The last ten deployments that were activated, oldest first.
     pub deployments: VecDeque<Arc<Proposal>>,
-    pub pending: Option<Pending>,
-    /// By digest: the packages that the application has had, each with its last deployment.
-    /// That is 0 for one that an instance of 0.1.0 only started with.
-    pub packages: BTreeMap<String, u64>,
-    pub first_counts: FirstCounts,
+    pub(crate) pending: Option<Pending>,
+    /// The last deployment of each package that the application has had, by the package's digest.
+    /// It is 0 for a package that an instance of 0.1.0 only started with.
+    pub(crate) packages: BTreeMap<String, u64>,
+    pub(crate) first_counts: FirstCounts,
+    /// What is known of where keys lie.
     pub routes: Routes,
-    /// Those that are not swept, by id.
+    /// The uploads that are not swept yet, by id.
     uploads: BTreeMap<String, Upload>,
-    /// By id. They also keep a repeated proposal from counting again.
-    outcomes: BTreeMap<String, Outcome>,
+    /// What became of each proposal, by id. This also keeps a repeated proposal from counting
+    /// again.
+    outcomes: BTreeMap<String, ProposalOutcome>,
 }
 
-pub struct Pending {
+/// The proposal that awaits a verdict.
+pub(crate) struct Pending {
     pub proposal: Arc<Proposal>,
-    /// The latest of each instance.
-    pub reports: BTreeMap<String, Report>,
+    /// The latest report of each instance.
+    pub reports: BTreeMap<String, Readiness>,
     pub draining: bool,
 }
 
+/// What became of a proposal.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub(crate) enum ProposalOutcome {
     Activated,
     Refused {
         instance: String,
@@ -47,50 +52,54 @@ pub enum Outcome {
     Outrun,
 }
 
+/// The chunks of one blob, as the log knows them.
 struct Upload {
     chunks: u32,
     state: UploadState,
 }
 
+/// Whether an upload's chunks are still needed.
 #[derive(PartialEq, Eq)]
 enum UploadState {
-    /// Its writer may still be at work.
+    /// The upload's writer may still be at work.
     Open {
         expires_at: i64,
     },
     Proposed,
-    /// No proposal can use it again.
+    /// No proposal can use the upload again.
     Garbage,
 }
 
 impl History {
+    /// Returns the deployment that was activated last.
     pub fn current(&self) -> Option<&Arc<Proposal>> {
         self.deployments.back()
     }
 
-    /// Of the current deployment, or 0.
+    /// Returns the number of the current deployment, or 0 if there is none.
     pub fn number(&self) -> u64 {
         self.current().map_or(0, |current| current.number)
     }
 
-    pub fn outcome(&self, proposal: &str) -> Option<&Outcome> {
+    pub(crate) fn outcome(&self, proposal: &str) -> Option<&ProposalOutcome> {
         self.outcomes.get(proposal)
     }
 
-    /// The uploads to delete, each with its number of chunks.
+    /// Lists the uploads to delete, each with its number of chunks.
     pub fn garbage(&self) -> impl Iterator<Item = (&str, u32)> {
         let garbage = self.uploads.iter().filter(|(_, it)| it.state == UploadState::Garbage);
         garbage.map(|(id, upload)| (&**id, upload.chunks))
     }
 
     /// The uploads whose writers have given up by now, if they are alive at all.
-    pub fn overdue_uploads(&self, now_ms: i64) -> impl Iterator<Item = &str> {
+    pub(crate) fn overdue_uploads(&self, now_ms: i64) -> impl Iterator<Item = &str> {
         self.uploads.iter().filter_map(move |(id, upload)| match upload.state {
             UploadState::Open { expires_at } if expires_at < now_ms => Some(&**id),
             _ => None,
         })
     }
 
+    /// Takes in the log's next message. One that comes too late, or twice, changes nothing.
     pub fn apply(&mut self, message: Message) {
         match message {
             Message::Started { package } => drop(self.packages.entry(package).or_default()),
@@ -119,8 +128,8 @@ impl History {
                 self.require_drains();
             }
             Message::Routed(_) => {}
-            Message::Reported { proposal, instance, report: Report::Refused { reason } } => {
-                self.decide(&proposal, Outcome::Refused { instance, reason });
+            Message::Reported { proposal, instance, report: Readiness::Refused { reason } } => {
+                self.decide(&proposal, ProposalOutcome::Refused { instance, reason });
             }
             Message::Reported { proposal, instance, report } => {
                 if let Some(pending) = self.pending_named(&proposal) {
@@ -132,14 +141,14 @@ impl History {
                     pending.draining = true;
                 }
             }
-            Message::Activated { proposal } => self.decide(&proposal, Outcome::Activated),
+            Message::Activated { proposal } => self.decide(&proposal, ProposalOutcome::Activated),
             Message::Abandoned { proposal, reason } => {
-                self.decide(&proposal, Outcome::Abandoned(reason));
+                self.decide(&proposal, ProposalOutcome::Abandoned(reason));
             }
         }
     }
 
-    pub fn summary(&self) -> Option<Summary> {
+    pub(crate) fn summary(&self) -> Option<Summary> {
         // It must fit one record.
         let oldest = self.number().saturating_sub(SUMMARIZED);
         let recent = self.packages.iter().filter(|&(_, &number)| number >= oldest);
@@ -157,7 +166,7 @@ impl History {
                 .insert(upload.clone(), Upload { chunks: *chunks, state: UploadState::Proposed });
         }
         if let Some(pending) = self.pending.take() {
-            self.outcomes.insert(pending.proposal.id.clone(), Outcome::Outrun);
+            self.outcomes.insert(pending.proposal.id.clone(), ProposalOutcome::Outrun);
         }
         self.deployments.push_back(Arc::new(current));
         self.routes = routes;
@@ -166,11 +175,15 @@ impl History {
     }
 
     /// The reroute topics that must be empty before sources take these forms.
-    pub fn reroutes_to_drain<'a>(&'a self, next: &'a Forms) -> impl Iterator<Item = &'a String> {
+    pub(crate) fn reroutes_to_drain<'a>(
+        &'a self,
+        next: &'a Forms,
+    ) -> impl Iterator<Item = &'a String> {
         self.routes.to_drain(self.current().and_then(|it| it.sources.as_ref()), next)
     }
 
-    /// A proposal may have been drafted before a source was rerouted.
+    /// Abandons the pending proposal if it lacks a drain, as it does when it was drafted before a
+    /// source was rerouted.
     fn require_drains(&mut self) {
         let Some(Pending { proposal, .. }) = &self.pending else { return };
         let id = proposal.id.clone();
@@ -178,7 +191,7 @@ impl History {
         let is_drained = |topic: &String| proposal.drains.iter().any(|it| it.topic == *topic);
         if !self.reroutes_to_drain(&forms).all(is_drained) {
             let reason = "a source that it changes was rerouted meanwhile; deploy it again";
-            self.decide(&id, Outcome::Abandoned(reason.into()));
+            self.decide(&id, ProposalOutcome::Abandoned(reason.into()));
         }
     }
 
@@ -198,10 +211,10 @@ impl History {
             }
         }
         if self.pending.is_some() || proposal.number != self.number() + 1 {
-            self.outcomes.insert(proposal.id, Outcome::Outrun);
+            self.outcomes.insert(proposal.id, ProposalOutcome::Outrun);
         } else if !is_whole {
             let reason = "its upload took longer than its timeout, and was deleted";
-            self.outcomes.insert(proposal.id, Outcome::Abandoned(reason.into()));
+            self.outcomes.insert(proposal.id, ProposalOutcome::Abandoned(reason.into()));
         } else {
             let proposal = Arc::new(proposal);
             self.pending = Some(Pending { proposal, reports: BTreeMap::new(), draining: false });
@@ -209,11 +222,11 @@ impl History {
         self.condemn_unused();
     }
 
-    fn decide(&mut self, id: &str, outcome: Outcome) {
+    fn decide(&mut self, id: &str, outcome: ProposalOutcome) {
         let Some(pending) = self.pending.take_if(|pending| pending.proposal.id == id) else {
             return;
         };
-        if outcome == Outcome::Activated {
+        if outcome == ProposalOutcome::Activated {
             self.packages.insert(pending.proposal.package.clone(), pending.proposal.number);
             self.first_counts.note(&pending.proposal);
             self.deployments.push_back(pending.proposal);

@@ -7,37 +7,46 @@ use serde::Serialize;
 use super::history::History;
 use super::message::{Origin, Proposal};
 
+/// The deployments that the log still knows.
 #[derive(Clone, Serialize)]
 pub struct Listing {
-    pub current: Option<u64>,
-    /// Newest first.
-    pub deployments: Vec<Entry>,
+    pub(crate) current: Option<u64>,
+    /// The pending proposal and the activated deployments, newest first.
+    pub deployments: Vec<ListedDeployment>,
 }
 
+/// One line of a [`Listing`].
 #[derive(Clone, Serialize)]
-pub struct Entry {
+pub struct ListedDeployment {
+    /// The deployment's number.
     pub number: u64,
+    /// The word `proposed`, `current` or `replaced`.
     pub state: &'static str,
+    /// When it was proposed, in RFC 3339.
     pub time: String,
+    /// The command that proposed it.
     #[serde(flatten)]
     pub origin: Origin,
-    /// Equal for equal files and components.
+    /// The package's digest, which is equal for equal files and components.
     pub digest: String,
-    /// Each plugin's digest.
+    /// The digest of each plugin's component, by the plugin's name.
     pub components: BTreeMap<String, String>,
 }
 
 impl Listing {
+    /// Lists the deployments in `history`.
     pub fn of(history: &History) -> Self {
-        let activated = (history.deployments.iter().rev().enumerate())
-            .map(|(age, it)| Entry::new(it, if age == 0 { "current" } else { "replaced" }));
-        let pending = history.pending.iter().map(|it| Entry::new(&it.proposal, "proposed"));
+        let activated = (history.deployments.iter().rev().enumerate()).map(|(age, it)| {
+            ListedDeployment::new(it, if age == 0 { "current" } else { "replaced" })
+        });
+        let pending =
+            history.pending.iter().map(|it| ListedDeployment::new(&it.proposal, "proposed"));
         let current = history.current().map(|current| current.number);
         Self { current, deployments: pending.chain(activated).collect() }
     }
 }
 
-impl Entry {
+impl ListedDeployment {
     fn new(proposal: &Proposal, state: &'static str) -> Self {
         let time = jiff::Timestamp::from_second(proposal.at / 1000).unwrap_or_default();
         let components = proposal.components.iter();

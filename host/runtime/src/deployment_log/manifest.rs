@@ -11,7 +11,8 @@ use super::blobs::Blobs;
 use super::message::Proposal;
 use crate::error::RuntimeError;
 
-/// The log's format covers it. Its ledger has a format of its own.
+/// All of a deployment except its components. The log's format covers this, but the ledger has a
+/// format of its own.
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
     pub package: Package,
@@ -28,7 +29,8 @@ impl Manifest {
         Self::find(proposal, blobs)?.ok_or_else(|| blobs.missing(proposal.number))
     }
 
-    /// If the manifest is missing, `stand_in`'s package takes the place of its own.
+    /// Downloads the manifest. If it is missing, makes one of `stand_in`'s package and the backup's
+    /// ledger.
     pub fn download_or(
         proposal: &Proposal,
         stand_in: &Application,

@@ -9,133 +9,167 @@ use weir_pipeline::plan::digest;
 
 use crate::topics::routes::{Finding, Forms, Routes};
 
-/// Fields may be added under the same format, if a reader that ignores them concludes the same.
-/// Only [`Message::Routed`] and [`Message::Restored`] need the second.
+/// The latest format of a message. Fields may be added under the same format, if a reader that
+/// ignores them concludes the same. Only [`Message::Routed`] and [`Message::Restored`] need format
+/// 2.
 const FORMAT: u32 = 2;
 
-/// Any of these may be written twice, or land late. `proposal` and `upload` are ids.
+/// One record of the deployment log. Any may be written twice, or land late.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Message {
     /// An instance of 0.1.0 started with the package that has this digest.
     Started {
+        /// The package's digest.
         package: String,
     },
-    /// Comes before the chunks, so that they can be found if their writer dies.
+    /// An upload begins. This comes before the chunks, so that they can be found if their writer
+    /// dies.
     Uploading {
+        /// The upload's id.
         upload: String,
+        /// How many chunks it will have.
         chunks: u32,
+        /// When anyone may delete it unless a proposal names it, in epoch milliseconds.
         expires_at: i64,
     },
-    /// No proposal may use these chunks any more.
+    /// An upload has taken too long, and no proposal may use its chunks any more.
     Expired {
+        /// The upload's id.
         upload: String,
     },
-    /// Each of its chunks has a tombstone.
+    /// Each chunk of an upload has a tombstone now.
     Swept {
+        /// The upload's id.
         upload: String,
     },
+    /// A deployment is put to the instances.
     Proposed(Proposal),
+    /// An instance says how far it has prepared a proposal.
     Reported {
+        /// The proposal's id.
         proposal: String,
+        /// The instance's id.
         instance: String,
-        report: Report,
+        /// What the instance says, which replaces what it said before.
+        report: Readiness,
     },
     /// Tasks now take input only from the topics that the proposal drains.
     Draining {
+        /// The proposal's id.
         proposal: String,
     },
+    /// A proposal becomes the current deployment.
     Activated {
+        /// The proposal's id.
         proposal: String,
     },
+    /// A proposal is given up, and nothing changes.
     Abandoned {
+        /// The proposal's id.
         proposal: String,
+        /// Why it was given up, for people to read.
         reason: String,
     },
+    /// An instance has found out more of where keys lie.
     Routed(Finding),
-    /// Begins a log that takes the place of a lost one.
+    /// This log takes the place of a lost one, and begins from the backup.
     Restored(Box<Summary>),
 }
 
+/// A deployment as the log records it, both before and after it is activated.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Proposal {
-    pub id: String,
-    /// It counts only if the current deployment has the number before this one.
-    pub number: u64,
-    pub origin: Origin,
-    /// In epoch milliseconds.
-    pub at: i64,
-    pub timeout_ms: u64,
+    pub(crate) id: String,
+    /// The deployment's number. The proposal counts only if the current one has the number before
+    /// it.
+    pub(crate) number: u64,
+    pub(crate) origin: Origin,
+    /// When it was proposed, in epoch milliseconds.
+    pub(crate) at: i64,
+    pub(crate) timeout_ms: u64,
     /// The package's digest.
     pub package: String,
-    pub manifest: Blob,
-    /// By plugin.
-    pub components: BTreeMap<String, Blob>,
-    pub drains: Vec<Drain>,
-    /// 0.1.0 did not note them.
+    pub(crate) manifest: Blob,
+    /// Each plugin's component, by the plugin's name.
+    pub(crate) components: BTreeMap<String, Blob>,
+    pub(crate) drains: Vec<Drain>,
+    /// The form that each source's records would have if rerouted. 0.1.0 did not note them.
     #[serde(default)]
-    pub sources: Option<Forms>,
-    /// By a digest of each topic's name. 0.1.0 did not note these either.
+    pub(crate) sources: Option<Forms>,
+    /// The partition count of each source topic, by a digest of its name. 0.1.0 did not note them.
     #[serde(default)]
-    pub partitions: Option<BTreeMap<String, u32>>,
-    pub tasks: u32,
-    pub max_message_bytes: usize,
+    pub(crate) partitions: Option<BTreeMap<String, u32>>,
+    pub(crate) tasks: u32,
+    pub(crate) max_message_bytes: usize,
 }
 
 /// The command that made a proposal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "snake_case")]
 pub enum Origin {
+    /// An instance deployed its own file as it started.
     Run,
+    /// Someone deployed a file to the application.
     Deploy,
-    Rollback { to: u64 },
+    /// `weir rollback` brought an earlier deployment back.
+    Rollback {
+        /// The number of that deployment.
+        to: u64,
+    },
 }
 
 /// A file in `APP.components`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Blob {
-    pub digest: String,
-    /// Part of each chunk's key, so that one upload's tombstones never delete another's chunks.
+    pub(crate) digest: String,
+    /// The upload's id. It is part of each chunk's key, so that one upload's tombstones never
+    /// delete another's chunks.
     pub upload: String,
-    pub chunks: u32,
-    pub offsets: Range<i64>,
+    pub(crate) chunks: u32,
+    pub(crate) offsets: Range<i64>,
 }
 
 /// A repartition topic that must be empty at the switch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Drain {
-    pub topic: String,
-    pub node: String,
+    pub(crate) topic: String,
+    pub(crate) node: String,
     /// Records that cannot be processed may stay behind.
-    pub optional: bool,
+    pub(crate) optional: bool,
 }
 
+/// How far one instance has prepared a proposal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
-pub enum Report {
+pub enum Readiness {
+    /// The instance is loading the deployment, or fitting it to the cluster.
     Preparing,
-    /// One that is not `running` starts no task until the proposal ends or drains.
+    /// The instance can switch to the deployment.
     Ready {
+        /// Whether it may have tasks. If not, it starts none until the proposal ends or drains.
         running: bool,
     },
+    /// The instance cannot run the deployment, which ends the proposal.
     Refused {
+        /// Why it cannot, with no resolved setting.
         reason: String,
     },
-    /// It is stopping, so nothing should wait for it.
+    /// The instance is stopping, so nothing should wait for it.
     Left,
 }
 
 /// How many partitions each topic had when a deployment first named it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FirstCounts {
-    /// By a digest of its name.
+    /// The counts, by a digest of each topic's name.
     topics: BTreeMap<String, u32>,
-    /// For the topics of 0.1.0's deployments, which had no more partitions than this.
+    /// The task count of 0.1.0's deployments, whose topics had no more partitions than this.
     tasks: Option<u32>,
 }
 
 impl FirstCounts {
-    pub fn was_added(&self, partition: &Partition) -> bool {
+    pub(crate) fn was_added(&self, partition: &Partition) -> bool {
         let count = self.topics.get(&digest(&partition.topic)).copied().or(self.tasks);
         count.is_some_and(|count| partition.number >= count)
     }
@@ -153,19 +187,23 @@ impl FirstCounts {
 /// As much of a history as an application needs in order to go on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
-    pub current: Proposal,
+    pub(crate) current: Proposal,
     pub(super) routes: Routes,
     pub(super) packages: BTreeMap<String, u64>,
     pub(super) first_counts: FirstCounts,
 }
 
+/// Why a record of the log is not a [`Message`].
 #[derive(Debug, PartialEq, Eq)]
 pub enum Unreadable {
-    /// Passing over it could lead to other conclusions than its writer's.
+    /// The record has this later format. Passing over it could lead to other conclusions than its
+    /// writer's.
     Newer(u32),
+    /// Something other than weir wrote the record, so it can be passed over.
     Foreign,
 }
 
+/// A message with the number of its format.
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     weir: u32,
@@ -174,12 +212,14 @@ struct Versioned<T> {
 }
 
 impl Message {
+    /// Returns the message as JSON, in the earliest format that can hold it.
     pub fn encode(&self) -> Vec<u8> {
         let weir = if matches!(self, Self::Routed(_) | Self::Restored(_)) { FORMAT } else { 1 };
         // Maps with string keys always have a form in JSON.
         serde_json::to_vec(&Versioned { weir, body: self }).unwrap_or_default()
     }
 
+    /// Reads the value of a record of the log.
     pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
         match serde_json::from_slice::<Versioned<serde::de::IgnoredAny>>(bytes) {
             Ok(Versioned { weir, .. }) if weir > FORMAT => Err(Unreadable::Newer(weir)),
@@ -192,6 +232,7 @@ impl Message {
 }
 
 impl Proposal {
+    /// Lists the deployment's files: its components and its manifest.
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
         self.components.values().chain([&self.manifest])
     }

@@ -28,8 +28,10 @@ use crate::topics::{self, InternalTopic, Ownership, Role, reading};
 const QUEUE_BYTES: usize = 1 << 20;
 const KEY: &[u8] = b"deployments";
 
-/// Wakes the thread that opened it when a record comes.
+/// A reader and writer of the deployment log. It wakes the thread that opened it when a record
+/// comes.
 pub struct DeploymentLog {
+    /// What the records that have been read amount to.
     pub history: History,
     partition: Partition,
     topic_id: String,
@@ -40,7 +42,7 @@ pub struct DeploymentLog {
 
 impl DeploymentLog {
     /// Makes the topics if they are missing, and reads to the end.
-    pub fn provide(
+    pub(crate) fn provide(
         pipeline: &Pipeline,
         cluster: &dyn Cluster,
         cancel: &CancelToken,
@@ -60,7 +62,8 @@ impl DeploymentLog {
         Ok(log)
     }
 
-    /// Changes nothing. An application without the topic or a backup has an empty history.
+    /// Reads the history, and changes nothing. It is empty if there is neither a topic nor a
+    /// backup.
     pub fn read(
         application: &str,
         cluster: &dyn Cluster,
@@ -77,7 +80,8 @@ impl DeploymentLog {
         Ok(history)
     }
 
-    pub fn open(
+    /// Opens the topic, which must exist, and reads to its end.
+    pub(crate) fn open(
         application: &str,
         cluster: &dyn Cluster,
         cancel: &CancelToken,
@@ -102,12 +106,12 @@ impl DeploymentLog {
     }
 
     /// The offset up to which the history is known.
-    pub fn position(&self) -> i64 {
+    pub(crate) fn position(&self) -> i64 {
         self.feed.position()
     }
 
-    /// Fails if its topic is gone, or is another by now, of which a feed would say nothing.
-    pub fn check_topic(&self, cluster: &dyn Cluster) -> Result<(), RuntimeError> {
+    /// Fails if the topic was deleted or replaced, which a feed would not tell.
+    pub(crate) fn check_topic(&self, cluster: &dyn Cluster) -> Result<(), RuntimeError> {
         let name = &*self.partition.topic;
         match cluster.describe(&[name]) {
             Ok(found) if found.get(name).is_none_or(|it| it.id != self.topic_id) => {
@@ -118,12 +122,12 @@ impl DeploymentLog {
     }
 
     /// Takes in what has come, without waiting.
-    pub fn poll(&mut self) -> Result<(), RuntimeError> {
+    pub(crate) fn poll(&mut self) -> Result<(), RuntimeError> {
         self.fetcher.serve();
         let Self { feed, partition, history, .. } = self;
-        let explain = |fault| match fault {
+        let explain = |error| match error {
             KafkaError::OutOfRange => replaced(partition),
-            fault => fault.into(),
+            error => error.into(),
         };
         while let Some(input) = feed.read().map_err(explain)? {
             for row in 0..input.records().len() {
@@ -143,8 +147,12 @@ impl DeploymentLog {
         Ok(())
     }
 
-    /// Returns once the history includes the message, and so tells whether it counted.
-    pub fn append(&mut self, message: &Message, cancel: &CancelToken) -> Result<(), RuntimeError> {
+    /// Writes a message, and returns once the history includes it and so tells whether it counted.
+    pub(crate) fn append(
+        &mut self,
+        message: &Message,
+        cancel: &CancelToken,
+    ) -> Result<(), RuntimeError> {
         let value = message.encode();
         let offset = cancel.retry(|| self.appender.append(&self.partition, KEY, Some(&value)))?;
         if offset < self.position() {
@@ -154,7 +162,7 @@ impl DeploymentLog {
     }
 
     /// Makes one attempt to back up the history with `ledger`, if that is the current deployment's.
-    pub fn back_up(&mut self, application: &str, ledger: &Ledger) -> Result<(), KafkaError> {
+    pub(crate) fn back_up(&mut self, application: &str, ledger: &Ledger) -> Result<(), KafkaError> {
         let summary = self.history.summary().filter(|it| it.current.number == ledger.deployment());
         let Some(summary) = summary else { return Ok(()) };
         let backup = serde_json::json!(Backup { summary, ledger: ledger.clone() });
@@ -166,13 +174,13 @@ impl DeploymentLog {
         &mut *self.appender
     }
 
-    /// Makes one attempt, and does not wait to read it back.
-    pub fn post(&mut self, message: &Message) -> Result<(), KafkaError> {
+    /// Makes one attempt to write a message, and does not wait to read it back.
+    pub(crate) fn post(&mut self, message: &Message) -> Result<(), KafkaError> {
         self.appender.append(&self.partition, KEY, Some(&message.encode())).map(drop)
     }
 
     fn read_to(&mut self, end: i64, cancel: &CancelToken) -> Result<(), RuntimeError> {
-        let mut waiting = reading::Waiting::default();
+        let mut waiting = reading::StallWatch::default();
         loop {
             let before = self.position();
             self.poll()?;

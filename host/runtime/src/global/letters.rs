@@ -25,6 +25,7 @@ const FORMAT: u32 = 1;
 /// Instances take the id from each other at different times within this, so that one gets through.
 const LONGEST_PAUSE_MS: u32 = 1000;
 
+/// A record of `APP.letters`: the offset before which one partition's letters are written.
 #[derive(Serialize, Deserialize)]
 struct Mark {
     format: u32,
@@ -38,9 +39,10 @@ struct Bundle {
     destinations: Vec<(TopicId, u32)>,
 }
 
+/// Writes the dead letters of global tables, once for the whole application.
 pub struct Letters<'a> {
-    /// By the partition that they are about. A batch that waited for a schema may be processed in
-    /// another partition's turn, and no mark may move until it is whole.
+    /// The letters not yet written, by the partition that they are about. A batch that waited for a
+    /// schema may be processed in another partition's turn, and no mark may move until it is whole.
     held: BTreeMap<Partition, Bundle>,
     context: &'a GlobalContext,
     cancel: CancelToken,
@@ -57,7 +59,7 @@ impl<'a> Letters<'a> {
         Self { held, context, cancel, marks, producer: None, attempts: 0 }
     }
 
-    /// For when every partition is read again from its checkpoint.
+    /// Drops the held letters, for when every partition is read again from its checkpoint.
     pub fn forget_held(&mut self) {
         self.held.clear();
     }
@@ -143,7 +145,7 @@ impl<'a> Letters<'a> {
         Ok(())
     }
 
-    /// Waits for a transaction that is open.
+    /// Returns the offset that is marked under `key`. It waits for any transaction that is open.
     fn read_mark(&self, fetcher: &dyn Fetcher, key: &str) -> Result<i64, RuntimeError> {
         let held = self.cancel.retry(|| self.context.cluster.watermarks(&self.marks))?;
         let mut offset = 0;
@@ -160,7 +162,8 @@ impl<'a> Letters<'a> {
     }
 }
 
-/// A table that reads the topic differently has a new store, and other records may fail for it.
+/// Returns the key of a partition's mark. It names the stores, since a table that reads the topic
+/// differently has a new store, and other records may fail for that.
 fn mark_key(deployment: &Deployment, topic: TopicId, partition: u32) -> String {
     let topology = deployment.topology();
     let stores = topology.stores.iter().filter(|store| {
@@ -178,7 +181,7 @@ fn source_partition(letter: Record<'_>) -> Option<Partition> {
     Some(Partition::new(header(letter, "weir.error.topic")?, number))
 }
 
-/// Every letter of a source's record has it.
+/// Returns the offset of the record that a letter is about, which every letter of a source states.
 fn source_offset(letter: Record<'_>) -> i64 {
     header(letter, "weir.error.offset").and_then(|offset| offset.parse().ok()).unwrap_or(0)
 }

@@ -46,9 +46,10 @@ pub fn run(context: &GlobalContext, cancel: &CancelToken) -> Result<(), RuntimeE
     Ok(())
 }
 
-/// Its fields drop in order: the stores close before the claim is given up.
+/// The open copies of the global tables. The fields drop in order: the stores close before the
+/// claim is given up.
 struct Copies<'a> {
-    /// By the name of their directory.
+    /// The copies, by the name of their directory.
     copies: BTreeMap<String, OpenCopy<'a>>,
     context: &'a GlobalContext,
     cancel: &'a CancelToken,
@@ -57,9 +58,10 @@ struct Copies<'a> {
     claim: Claim,
 }
 
+/// One copy of the global tables, and whether it may still be discarded.
 struct OpenCopy<'a> {
     tables: Tables<'a>,
-    /// It was not thrown away yet, for a fault that a fresh start might cure.
+    /// Whether the copy may be left from an earlier run, so that discarding it might cure an error.
     is_inherited: bool,
 }
 
@@ -167,7 +169,7 @@ impl<'a> Copies<'a> {
         self.claim.directory().map(Path::to_owned).map_err(unusable)
     }
 
-    /// What an earlier run left of tables that are no longer defined.
+    /// Removes what an earlier run left of tables that are no longer defined.
     fn remove_strays(&self, wanted: &Path) -> io::Result<()> {
         for entry in fs::read_dir(self.claim.directory()?)? {
             let path = entry?.path();
@@ -178,7 +180,7 @@ impl<'a> Copies<'a> {
         Ok(())
     }
 
-    /// Moves it away first, so that a crash cannot leave part of a store.
+    /// Removes a directory. It is moved away first, so that a crash cannot leave part of a store.
     fn remove(&self, path: &Path) -> Result<(), StoreError> {
         let bin = self.context.pool.state.scratch().map_err(unusable)?;
         match fs::rename(path, bin.path().join("old")) {

@@ -19,6 +19,7 @@ use crate::state::checkpoint::{Checkpoint, Checkpoints, LogBounds};
 use crate::sys::{self, CancelToken, this_thread, wall_ms};
 use crate::telemetry::counts::CountReporter;
 
+/// One copy of the global tables, with the task that fills it from their topics.
 pub struct Tables<'a> {
     context: &'a GlobalContext,
     deployment: Arc<Deployment>,
@@ -27,20 +28,22 @@ pub struct Tables<'a> {
     inputs: Vec<PartitionInput>,
     fetcher: Arc<dyn Fetcher>,
     store: Arc<dyn Store>,
-    /// Those whose tasks may read the store.
+    /// The deployments whose tasks may read the store.
     users: Vec<Weak<Deployment>>,
     letters: Letters<'a>,
     counts: CountReporter,
-    /// Of the taps that the task fills.
+    /// The version of the taps that the task fills.
     taps_version: u64,
-    /// Since when, and how many records so far.
+    /// While the tables load: since when, and how many records they have taken.
     loading: Option<(Instant, usize)>,
-    /// Under which deployment, and why, they stopped following their topics. It stays until they have caught up again.
+    /// Under which deployment the tables stopped following their topics, and why. It is kept until
+    /// they have caught up again.
     pub halt: Option<(u64, String)>,
-    /// Only another deployment's code may try that record again.
+    /// Whether a record has failed. Only another deployment's code may try it again.
     is_stopped: bool,
 }
 
+/// One partition that the global tables follow.
 struct PartitionInput {
     topic: TopicId,
     partition: Partition,
@@ -51,7 +54,7 @@ struct PartitionInput {
 }
 
 impl<'a> Tables<'a> {
-    /// `store` is empty, or was filled under the same definition of them.
+    /// Opens the tables on `store`, which is empty or was filled under the same definition.
     pub fn open(
         context: &'a GlobalContext,
         deployment: &Arc<Deployment>,
@@ -89,7 +92,7 @@ impl<'a> Tables<'a> {
         })
     }
 
-    /// Whether they have all that their topics held when they were opened.
+    /// Whether the tables have all that their topics held when they were opened.
     pub fn is_loaded(&self) -> bool {
         self.loading.is_none()
     }
@@ -100,13 +103,13 @@ impl<'a> Tables<'a> {
         Arc::clone(&self.store)
     }
 
-    /// Whether nothing but this holds any deployment that they were lent to.
+    /// Whether every deployment that the tables were lent to is gone, or is held only here.
     pub fn is_unused(&self) -> bool {
         let own = Arc::downgrade(&self.deployment);
         self.users.iter().all(|user| user.strong_count() <= usize::from(user.ptr_eq(&own)))
     }
 
-    /// Goes on under the current deployment, which has the same definition of them.
+    /// Goes on under the current deployment, which must define the same tables.
     pub fn switch_to(&mut self, current: &Arc<Deployment>) -> Result<(), RuntimeError> {
         if !Arc::ptr_eq(current, &self.deployment) {
             self.task = start_task(self.context, current, &self.store)?;
@@ -187,7 +190,7 @@ impl<'a> Tables<'a> {
             Err(KafkaError::OutOfRange) => {
                 return Err(RuntimeError::stale(format!("{} was truncated", source.partition)));
             }
-            Err(fault) => return Err(fault.into()),
+            Err(error) => return Err(error.into()),
         }
         source.checkpoint.offset = source.feed.position();
         if source.feed.is_caught_up() {
@@ -258,7 +261,8 @@ impl PartitionInput {
         Ok(Self { topic, partition, feed, checkpoint, loaded_at: log.offsets.end })
     }
 
-    /// For a new task, which lacks any batch that the last one held while it waited for a schema.
+    /// Rewinds to the checkpoint for a new task, which lacks any batch that the last one held while
+    /// it waited for a schema.
     fn at_checkpoint(mut self, fetcher: &dyn Fetcher) -> Result<Self, KafkaError> {
         if self.feed.position() != self.checkpoint.offset {
             drop(self.feed);

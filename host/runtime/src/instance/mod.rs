@@ -55,7 +55,8 @@ impl Instance {
         }
     }
 
-    /// Whether to deploy the instance's own file is settled only once.
+    /// Follows the deployment log, and runs what it says. `has_settled` sees to it that the
+    /// instance decides only once whether to deploy its own file.
     fn run_deployed(&self, has_settled: &mut bool, stop: &CancelToken) -> Result<(), RuntimeError> {
         let loader = Loader {
             file: Arc::new(self.file.clone()),

@@ -54,7 +54,7 @@ impl Orphans {
     }
 }
 
-/// librdkafka has no call for it, but a member that comes and goes has that effect.
+/// Has a member join and leave, which starts a rebalance. librdkafka has no call for that.
 fn start_rebalance(
     settings: &Settings,
     cluster: &dyn Cluster,

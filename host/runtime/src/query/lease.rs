@@ -10,6 +10,7 @@ use crate::sys::Mutex;
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
+/// The time until which one worker may answer as its tasks' owner.
 #[derive(Default)]
 pub struct Lease {
     until: Mutex<Option<Instant>>,
@@ -25,7 +26,8 @@ impl Lease {
 pub struct Renewal {
     lease: Arc<Lease>,
     session_timeout: Duration,
-    /// When the unanswered request was sent, unless it was sent for a membership that has ended.
+    /// The unanswered request, if any. It holds when it was sent, or `None` if the lease was
+    /// forfeited since.
     asked: Option<Option<Instant>>,
     due: Instant,
 }
@@ -39,12 +41,12 @@ impl Renewal {
         &self.lease
     }
 
-    /// `None` while a request is out.
+    /// Returns when to ask next, or `None` while a request is unanswered.
     pub fn due(&self) -> Option<Instant> {
         self.asked.is_none().then_some(self.due)
     }
 
-    /// `now` is from before the request was sent.
+    /// Notes a request. `now` must be from before it was sent.
     pub fn asked(&mut self, now: Instant) {
         self.asked = Some(Some(now));
     }
@@ -58,7 +60,7 @@ impl Renewal {
         }
     }
 
-    /// Ends the lease for good, and starts another for the next membership.
+    /// Ends the lease for good, and starts another for when the worker has joined again.
     pub fn forfeit(&mut self, now: Instant) {
         *std::mem::take(&mut self.lease).until.lock() = None;
         self.asked = self.asked.map(|_| None);

@@ -14,6 +14,8 @@ pub(crate) mod lease;
 mod reading;
 mod view;
 
-pub use self::reading::{Changing, Reading, Standby, Unavailable};
+#[cfg(test)]
+pub(crate) use self::reading::Changing;
 pub(crate) use self::reading::{Global, Served};
+pub use self::reading::{Reading, Standby, Unavailable};
 pub use self::view::View;

@@ -12,8 +12,8 @@ use crate::deployment::Deployment;
 use crate::sys::{self, wall_ms};
 
 /// The stores of an open task. They hold only what Kafka has committed.
-pub struct Served {
-    /// The one that made the last commit, and so the one that can read the stores.
+pub(crate) struct Served {
+    /// The deployment that made the last commit, and so can read the stores.
     pub deployment: Arc<Deployment>,
     pub stores: Stores,
     pub progress: Progress,
@@ -23,7 +23,7 @@ pub struct Served {
 }
 
 impl Served {
-    /// The same stores, for queries that accept stale state.
+    /// Returns the same stores as a standby, for queries that accept stale state.
     pub(super) fn as_standby(&self) -> Standby {
         Standby {
             deployment: Arc::clone(&self.deployment),
@@ -37,23 +37,25 @@ impl Served {
 
 /// A copy of a task's stores, which follows its changelogs.
 pub struct Standby {
-    pub deployment: Arc<Deployment>,
-    pub stores: Stores,
+    pub(crate) deployment: Arc<Deployment>,
+    pub(crate) stores: Stores,
     /// The stores hold at least this much.
-    pub progress: Progress,
-    /// In changelog records.
+    pub(crate) progress: Progress,
+    /// How many changelog records the copy is behind, if that is known.
     pub lag: Option<u64>,
     /// When it last had everything, in epoch milliseconds.
-    pub caught_up_at: i64,
+    pub(crate) caught_up_at: i64,
 }
 
 impl Standby {
+    /// Returns the milliseconds since the copy last had everything.
     pub fn age_ms(&self) -> u64 {
         wall_ms().saturating_sub(self.caught_up_at).max(0) as u64
     }
 }
 
-pub struct Global {
+/// The global tables as queries see them, with the offsets that they have reached.
+pub(crate) struct Global {
     pub deployment: Arc<Deployment>,
     pub stores: Stores,
     pub offsets: Offsets,
@@ -61,7 +63,7 @@ pub struct Global {
 
 /// What Kafka may have committed, though the stores lack it.
 #[derive(Default)]
-pub enum Changing {
+pub(crate) enum Changing {
     #[default]
     Nothing,
     Only(Changed),
@@ -70,12 +72,16 @@ pub enum Changing {
 
 /// A task's stores, for as long as a query reads them.
 pub struct Reading<'a> {
+    /// The deployment whose topology describes the stores.
     pub deployment: &'a Arc<Deployment>,
+    /// The stores, which hold only what Kafka has committed.
     pub stores: &'a Stores,
+    /// How far the stores reach into the task's inputs.
     pub progress: &'a Progress,
-    pub changing: &'a Changing,
+    pub(crate) changing: &'a Changing,
+    /// The copy that is being read, if the task's owner is not the one that answers.
     pub standby: Option<&'a Standby>,
-    /// For the global tables, whose `progress` is empty.
+    /// The offsets of the global tables, whose `progress` is empty.
     pub global: Option<&'a Offsets>,
 }
 
@@ -104,8 +110,8 @@ impl Reading<'_> {
 /// Why this instance cannot answer for a partition now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unavailable {
-    /// It belongs to another instance, or is moving or restoring.
+    /// The partition belongs to another instance, or is moving or restoring.
     NotHere,
-    /// The group may have given it to another instance.
+    /// The group may have given the partition to another instance.
     LeaseLapsed,
 }

@@ -22,20 +22,22 @@ pub struct View {
     tasks: Vec<TaskView>,
     global: RwLock<Option<Global>>,
     changed: Notify,
-    /// For each worker, the lease of its tasks once all are open.
+    /// The lease of each worker whose tasks are all open.
     ready: Vec<Mutex<Option<Arc<Lease>>>>,
-    /// For each worker, whether it has ever had that.
+    /// Whether each worker has ever been ready.
     was_ready: Vec<AtomicBool>,
     stopping: AtomicBool,
 }
 
+/// What queries see of one task.
 #[derive(Default)]
 struct TaskView {
     shown: RwLock<Shown>,
-    /// Since the last commit began.
+    /// Whether a query has read the task since its last commit began.
     was_read: AtomicBool,
 }
 
+/// The stores that a task shows, as its owner or as a standby.
 #[derive(Default)]
 struct Shown {
     served: Option<Served>,
@@ -43,7 +45,7 @@ struct Shown {
     standby: Option<Standby>,
 }
 
-/// Queries for what a commit changes wait while this lives.
+/// A commit that is under way. Queries for what it changes wait while this lives.
 pub(crate) struct Committing<'a> {
     view: &'a View,
     task: u32,
@@ -69,20 +71,23 @@ impl View {
         }
     }
 
-    /// The newest that this instance is ready to run. Tasks may still run earlier ones.
+    /// Returns the newest deployment that this instance is ready to run. Tasks may still run
+    /// earlier ones.
     pub fn deployment(&self) -> Arc<Deployment> {
         self.current.get()
     }
 
+    /// Returns how many tasks the application has.
     pub fn tasks(&self) -> u32 {
         self.tasks.len() as u32
     }
 
+    /// Whether the task is open here, whatever the state of its lease.
     pub fn serves(&self, task: u32) -> bool {
         self.tasks.get(task as usize).is_some_and(|view| view.shown.read().served.is_some())
     }
 
-    /// Ends when any commit does, or the global tables move on.
+    /// Returns a future that ends when any commit does, or when the global tables move on.
     pub fn changed(&self) -> Notified<'_> {
         self.changed.notified()
     }
@@ -137,7 +142,7 @@ impl View {
         lease.holds_at(sys::now()).then_some(answer).ok_or(Unavailable::LeaseLapsed)
     }
 
-    /// No query reads the task while this is held, so hold it only for a moment.
+    /// Locks what the task serves. No query reads the task meanwhile, so hold it only for a moment.
     pub(crate) fn gate(&self, task: u32) -> MappedRwLockWriteGuard<'_, Option<Served>> {
         RwLockWriteGuard::map(self.tasks[task as usize].shown.write(), |shown| &mut shown.served)
     }
@@ -151,7 +156,7 @@ impl View {
         }
     }
 
-    /// Call before Kafka is asked to commit.
+    /// Makes queries wait for `commit`. Call it before Kafka is asked to commit.
     pub(crate) fn committing(&self, task: u32, commit: &Commit) -> Committing<'_> {
         let view = &self.tasks[task as usize];
         // A task that no one asks does not pay for listing its keys.
@@ -162,7 +167,7 @@ impl View {
         Committing { view: self, task }
     }
 
-    /// Returns once no query reads what was there before.
+    /// Replaces the task's standby, and returns once no query reads the old one.
     pub(crate) fn serve_standby(&self, task: u32, standby: Option<Standby>) {
         let _before =
             std::mem::replace(&mut self.tasks[task as usize].shown.write().standby, standby);
@@ -178,7 +183,7 @@ impl View {
         *self.global.write() = global;
     }
 
-    /// Call once the store has all before `offset`.
+    /// Notes that the global tables have all of `partition` before `offset`.
     pub(crate) fn advance_global(&self, partition: &Partition, offset: i64) {
         if let Some(global) = &mut *self.global.write() {
             global.offsets.insert(partition.clone(), offset);
@@ -195,12 +200,15 @@ impl View {
         self.stopping.store(true, Ordering::Relaxed);
     }
 
-    /// Whether it has been ready, and is not stopping. It then has state, even without Kafka.
+    /// Whether the instance has been ready and is not stopping. It then has state, even without
+    /// Kafka.
     pub fn is_ready_for_stale(&self) -> bool {
         !self.stopping.load(Ordering::Relaxed)
             && self.was_ready.iter().all(|it| it.load(Ordering::Relaxed))
     }
 
+    /// Whether every worker has settled its tasks and holds its lease, and the instance is not
+    /// stopping.
     pub fn is_ready(&self) -> bool {
         let now = sys::now();
         let is_ready = |worker: &Mutex<Option<Arc<Lease>>>| {

@@ -18,26 +18,26 @@ use crate::state::permits::Purpose;
 use crate::sys::{self, wall_ms};
 use crate::task_record::{LOST, TaskMetadata};
 
-/// From this many offsets, a client of its own and whole files pay for setting them up.
+/// A replay of this many offsets gets its own client and writes whole files, which then pay off.
 const BULK_OFFSETS: i64 = 100_000;
-/// From this many, topping up a store takes turns with others, as filling an empty one does.
+/// A replay of this many offsets needs a permit, as any into an empty store does.
 const TURN_OFFSETS: i64 = 10_000;
 /// What a record takes in a batch besides its bytes, sorting included.
 const RECORD_OVERHEAD: usize = 72;
 const REPORT_INTERVAL: Duration = Duration::from_secs(5);
 const COMPACTION_POLL: Duration = Duration::from_millis(20);
 
-/// A changelog, as it was at some time after `asked_at`.
-pub struct Target<'a> {
+/// The changelog that a store is to catch up with, as it was at some time after `asked_at`.
+pub struct RestoreTarget<'a> {
     pub spec: &'a StoreSpec,
     pub partition: Partition,
     pub log: LogBounds,
-    /// It does not reach back to its floor.
+    /// Whether the changelog no longer reaches back to its floor.
     pub is_incomplete: bool,
     asked_at: i64,
 }
 
-impl Target<'_> {
+impl RestoreTarget<'_> {
     /// The offsets between a store with that checkpoint and the end.
     pub fn distance_from(&self, checkpoint: Option<&Checkpoint>) -> i64 {
         let usable = checkpoint.filter(|it| it.flaw(&self.log, wall_ms()).is_none());
@@ -46,13 +46,14 @@ impl Target<'_> {
 }
 
 impl<'a> Restore<'a> {
-    /// With the `metadata` of a commit, it starts at the changelog's floor.
+    /// Finds a changelog's bounds. Given the `metadata` of a commit, they start at the changelog's
+    /// floor.
     pub fn target<'s>(
         &self,
         spec: &'s StoreSpec,
         changelog: &str,
         metadata: Option<&TaskMetadata>,
-    ) -> Result<Target<'s>, RuntimeError> {
+    ) -> Result<RestoreTarget<'s>, RuntimeError> {
         let partition = Partition::new(changelog, self.task);
         let plan = &self.deployment.plan;
         let asked_at = wall_ms();
@@ -72,15 +73,15 @@ impl<'a> Restore<'a> {
             offsets,
             stale_after_ms: plan.stale_after_ms(changelog),
         };
-        Ok(Target { spec, partition, log, is_incomplete, asked_at })
+        Ok(RestoreTarget { spec, partition, log, is_incomplete, asked_at })
     }
 
-    /// One for each of the task's stores that is `chosen`.
+    /// Returns a target for each of the task's stores that is `chosen`.
     pub fn targets(
         &self,
         chosen: fn(&StoreSpec) -> bool,
         metadata: Option<&TaskMetadata>,
-    ) -> Result<Vec<Target<'a>>, RuntimeError> {
+    ) -> Result<Vec<RestoreTarget<'a>>, RuntimeError> {
         let specs = &self.deployment.topology().stores;
         let changelogs = self.deployment.changelogs(self.task).filter(|it| chosen(&specs[it.0]));
         changelogs
@@ -88,10 +89,11 @@ impl<'a> Restore<'a> {
             .collect()
     }
 
-    /// `None` if the changelog has lost records that the store needs since `target` was found.
+    /// Brings a store up to `target`, and returns its checkpoint. Returns `None` if the changelog
+    /// has meanwhile lost records that the store needs.
     pub fn replay(
         &self,
-        target: &Target<'_>,
+        target: &RestoreTarget<'_>,
         local: &LocalState,
     ) -> Result<Option<Checkpoint>, RuntimeError> {
         let store = local.store(target.spec);
@@ -128,7 +130,7 @@ impl<'a> Restore<'a> {
 
     fn usable_checkpoint(
         &self,
-        target: &Target<'_>,
+        target: &RestoreTarget<'_>,
         store: &dyn Store,
     ) -> Result<Checkpoint, RuntimeError> {
         let name = &*target.spec.name;
@@ -154,8 +156,9 @@ impl<'a> Restore<'a> {
         Ok(Checkpoint::start_of(&target.log, now_ms))
     }
 
-    /// Only a whole changelog may fill a store from nothing.
-    fn require_whole(&self, target: &Target<'_>) -> Result<(), RuntimeError> {
+    /// Fails if the changelog has lost records, since only a whole one may fill a store from
+    /// nothing.
+    fn require_whole(&self, target: &RestoreTarget<'_>) -> Result<(), RuntimeError> {
         match target.is_incomplete {
             true => Err(self.beyond_salvage(target.spec, &target.partition.topic)),
             false => Ok(()),
@@ -169,10 +172,11 @@ impl<'a> Restore<'a> {
     }
 }
 
+/// One store's replay of its changelog, while it is under way.
 struct Replay<'a> {
     restore: &'a Restore<'a>,
-    target: &'a Target<'a>,
-    /// Of the store, once the keys and values are written.
+    target: &'a RestoreTarget<'a>,
+    /// The checkpoint that the store has once `keys` and `values` are written.
     checkpoint: Checkpoint,
     keys: Column,
     values: Column,
@@ -186,7 +190,11 @@ struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    fn new(restore: &'a Restore<'a>, target: &'a Target<'a>, checkpoint: Checkpoint) -> Self {
+    fn new(
+        restore: &'a Restore<'a>,
+        target: &'a RestoreTarget<'a>,
+        checkpoint: Checkpoint,
+    ) -> Self {
         let keys = Column::default();
         let values = Column::default();
         let from = checkpoint.offset;
@@ -208,8 +216,8 @@ impl<'a> Replay<'a> {
         }
     }
 
-    /// Whether it was frozen or cut off for so long that tombstones ahead of it may be gone.
-    /// Only a single gap counts, or a long restore could never finish.
+    /// Whether the replay was frozen or cut off for so long that tombstones ahead of it may be
+    /// gone. Only a single gap counts, or a long restore could never finish.
     fn has_overslept(&mut self) -> bool {
         let LogBounds { offsets, stale_after_ms, .. } = &self.target.log;
         let longest = self.restore.restorer.settings.failover_timeout.as_millis() as i64;

@@ -30,7 +30,7 @@ impl Restorer {
         if !fenced.contains_key(producer) {
             match self.cluster.fence(producer) {
                 Ok(()) => tracing::info!("fenced {producer}, which did not hand over its tasks"),
-                Err(fault) => tracing::warn!("cannot fence {producer}: {fault}"),
+                Err(error) => tracing::warn!("cannot fence {producer}: {error}"),
             }
             fenced.insert(producer.to_owned(), sys::now());
         }

@@ -15,21 +15,22 @@ use crate::state::checkpoint::Checkpoint;
 use crate::state::local::LocalState;
 use crate::task_record::TaskMetadata;
 
+/// A restored task that is ready to run.
 pub struct Opened {
     pub deployment: Arc<Deployment>,
     pub local: Arc<LocalState>,
     pub progress: Progress,
     pub metadata: TaskMetadata,
-    /// By store.
+    /// The checkpoint of each store, by its name.
     pub checkpoints: BTreeMap<String, Checkpoint>,
-    /// For each table that has missed tombstones: the keys of the rows that must go.
+    /// The keys of the rows that must go, for each table that has missed tombstones.
     pub deletions: Vec<(StoreId, Vec<Vec<u8>>)>,
 }
 
 impl Restore<'_> {
-    /// The order matters. A transaction can commit only after sending its offsets under a live
-    /// generation. So once the offsets are stable, no former owner can commit any more, and
-    /// the high watermarks read after that lie beyond everything committed.
+    /// Restores the task. The order matters. A transaction can commit only after sending its
+    /// offsets under a live generation. So once the offsets are stable, no former owner can commit
+    /// any more, and the high watermarks read after that lie beyond everything committed.
     pub fn open(&self, local: LocalState) -> Result<Opened, RuntimeError> {
         let last_seen = self.last_task_record(OpenTransactions::StopAtStuck)?;
         if let Some(producer) = last_seen.and_then(|record| record.metadata.producer) {

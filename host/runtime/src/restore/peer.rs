@@ -15,7 +15,7 @@ use crate::state::directory::FORMAT;
 use crate::state::local::LocalState;
 use crate::state::permits::Purpose;
 use crate::state::snapshot;
-use crate::state::wire::Manifest;
+use crate::state::wire::CopyManifest;
 use crate::sys::{self, CancelToken};
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(5);
@@ -59,7 +59,7 @@ impl Restore<'_> {
         Ok(local)
     }
 
-    /// A closed database that has been checked, and its size.
+    /// Fetches and checks a copy. Returns the directory of the closed store, and its size in bytes.
     fn fetch(
         &self,
         member: &Member,
@@ -70,7 +70,7 @@ impl Restore<'_> {
         let task = self.task;
         let donor = member.address.as_deref().unwrap_or_default();
         let mut body = restorer.peers.get(member, &snapshot::path(task))?;
-        let manifest = Manifest::receive(&mut body)?;
+        let manifest = CopyManifest::receive(&mut body)?;
         ensure!(manifest.format == FORMAT, "it has format {}, not {FORMAT}", manifest.format);
         ensure!(manifest.task == task, "it belongs to task {}", manifest.task);
         let files: Vec<_> = manifest.files.iter().map(|file| &*file.name).collect();

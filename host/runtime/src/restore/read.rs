@@ -12,20 +12,24 @@ use crate::error::RuntimeError;
 use crate::sys::{self, this_thread, wall_ms};
 use crate::task_record::{DecodeError, TaskRecord};
 
-/// Enough to reach the last task record, unless many aborted commits follow it.
+/// How far back to look for the last task record at first. It is enough unless many aborted commits
+/// follow that.
 const TAIL_OFFSETS: i64 = 32;
 const STUCK_AFTER: Duration = Duration::from_secs(1);
-/// The same, where the last commit is so old that its owner has probably died.
+/// Takes the place of [`STUCK_AFTER`] where the last commit is so old that its owner has probably
+/// died.
 const STUCK_AFTER_SILENCE: Duration = Duration::from_millis(200);
 const HANGING_AFTER: Duration = Duration::from_secs(10);
 
+/// What a read does when it meets a transaction that is still open.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum OpenTransactions {
-    /// They may hide committed records behind them.
+    /// Wait for its end, since it may hide committed records behind it.
     WaitFor,
     /// Stop at one that does not end in a moment. A commit returns before its markers are
     /// written, so the last one of a handover may still look open.
     StopAtStuck,
+    /// Stop there at once.
     Stop,
 }
 
@@ -113,13 +117,14 @@ impl Restore<'_> {
                 }
                 Ok(None) => self.cancel.park()?,
                 Err(KafkaError::OutOfRange) => return Ok(Read::OutOfRange),
-                Err(fault) => return Err(fault.into()),
+                Err(error) => return Err(error.into()),
             }
         }
         Ok(Read::Complete)
     }
 
-    /// A wrong guess costs time, or one commit of the fenced producer, and never a record.
+    /// Returns how long an open transaction may last before it counts as stuck. A wrong guess costs
+    /// time, or one commit of the fenced producer, and never a record.
     fn stuck_after(&self, latest: &Input) -> Duration {
         let records = latest.records();
         let age_ms = (records.len().checked_sub(1))

@@ -21,14 +21,16 @@ use crate::state::local::LocalState;
 use crate::sys::wall_ms;
 use crate::task_record::{TaskMetadata, TaskRecord};
 
-/// Holds the topic's keys meanwhile, since memory might not. No store can have this name.
+/// The space that holds the topic's keys meanwhile, since memory might not. No store can have this
+/// name.
 const SPACE: &str = "weir/keys";
 const BATCH_ROWS: usize = 1024;
 
+/// The keys of the rows that must go, for each table.
 type Deletions = Vec<(StoreId, Vec<Vec<u8>>)>;
 
 impl Restore<'_> {
-    /// `offsets` are where the task goes on.
+    /// Returns the rows to delete from the task's tables. `offsets` are where the task goes on.
     pub(super) fn reconcile(
         &self,
         metadata: &mut TaskMetadata,

@@ -18,23 +18,24 @@ use crate::state::local::LocalState;
 use crate::task_record::TaskRecord;
 
 /// One of a task's inputs, as it is found.
-struct Input<'a> {
+struct FoundInput<'a> {
     reader: OperatorId,
-    /// `None` for a topic of weir's own.
+    /// The input's source, or `None` for a topic of weir's own.
     source: Option<&'a Source>,
     partition: Partition,
     held: Range<i64>,
     group: Option<i64>,
 }
 
-impl Input<'_> {
+impl FoundInput<'_> {
     fn holds(&self, offset: i64) -> bool {
         (self.held.start..=self.held.end).contains(&offset)
     }
 }
 
 impl Restore<'_> {
-    /// By topic. `local` has been restored.
+    /// Returns the offset at which to go on in each input, by topic. `local` must have been
+    /// restored.
     pub(super) fn resume(
         &self,
         inputs: &[(OperatorId, TopicId)],
@@ -52,7 +53,7 @@ impl Restore<'_> {
             let partition = self.partition(topic);
             let held = self.watermarks(&partition)?;
             let group = group_offsets.get(&partition).copied();
-            let input = Input { reader, source, partition, held, group };
+            let input = FoundInput { reader, source, partition, held, group };
             let recorded =
                 record.and_then(|it| Some((it, *it.progress.offsets.get(&input.partition.topic)?)));
             let offset = match (self.returning(&input, record), recorded) {
@@ -66,8 +67,8 @@ impl Restore<'_> {
         Ok(offsets)
     }
 
-    /// Where to read an input that a deployment has brought back, if this is one.
-    fn returning(&self, input: &Input<'_>, record: Option<&TaskRecord>) -> Option<i64> {
+    /// Returns where to read `input`, if it is one that a deployment has brought back.
+    fn returning(&self, input: &FoundInput<'_>, record: Option<&TaskRecord>) -> Option<i64> {
         let reload_in = input.source.map_or(0, |source| source.reload_in);
         if record.map_or(0, |record| record.progress.deployment) < reload_in {
             return Some(input.held.start);
@@ -78,11 +79,11 @@ impl Restore<'_> {
 
     fn go_on(
         &self,
-        input: &Input<'_>,
+        input: &FoundInput<'_>,
         record: &TaskRecord,
         recorded: i64,
     ) -> Result<i64, RuntimeError> {
-        let Input { partition, held, group, .. } = input;
+        let FoundInput { partition, held, group, .. } = input;
         // A last commit may have brought back the group's offset in a topic that is gone. But no
         // commit sets it to 0 in a topic of weir's own.
         let moved = group.filter(|&it| it != recorded || (it == 0 && input.source.is_none()));
@@ -130,9 +131,9 @@ impl Restore<'_> {
         Ok(offset)
     }
 
-    /// For an input that the task has never read.
-    fn begin(&self, input: &Input<'_>) -> Result<i64, RuntimeError> {
-        let Input { partition, held, .. } = input;
+    /// Returns where to begin an input that the task has never read.
+    fn begin(&self, input: &FoundInput<'_>) -> Result<i64, RuntimeError> {
+        let FoundInput { partition, held, .. } = input;
         let Some(source) = input.source else { return Ok(held.start) };
         let Some(group) = input.group else {
             let is_added = self.deployment.first_counts.was_added(partition);
@@ -156,8 +157,9 @@ impl Restore<'_> {
         )))
     }
 
-    /// The group's offsets are committed with the state too.
-    fn without_record(&self, input: &Input<'_>) -> Result<i64, RuntimeError> {
+    /// Returns where to go on when there is state but no task record. The group's offsets tell,
+    /// since they are committed with the state too.
+    fn without_record(&self, input: &FoundInput<'_>) -> Result<i64, RuntimeError> {
         match input.group {
             Some(group) => self.checked(input, group),
             None if input.source.is_none() => Ok(input.held.start),
@@ -184,16 +186,16 @@ impl Restore<'_> {
         Ok(has_rows)
     }
 
-    fn feeds_state(&self, input: &Input<'_>) -> bool {
+    fn feeds_state(&self, input: &FoundInput<'_>) -> bool {
         self.deployment.topology().feeds_state(input.reader)
     }
 
-    fn checked(&self, input: &Input<'_>, offset: i64) -> Result<i64, RuntimeError> {
+    fn checked(&self, input: &FoundInput<'_>, offset: i64) -> Result<i64, RuntimeError> {
         if input.holds(offset) { Ok(offset) } else { Err(self.out_of_range(input, offset)) }
     }
 
-    fn out_of_range(&self, input: &Input<'_>, offset: i64) -> RuntimeError {
-        let Input { partition, held: Range { start, end }, .. } = input;
+    fn out_of_range(&self, input: &FoundInput<'_>, offset: i64) -> RuntimeError {
+        let FoundInput { partition, held: Range { start, end }, .. } = input;
         let loss = format!(
             "offset {offset} is out of range in {partition}, which now runs from {start} to {end}: \
              records were deleted before they were processed, or the topic was truncated"
@@ -201,7 +203,7 @@ impl Restore<'_> {
         self.gap(input, &loss, offset.min(*end).max(*start))
     }
 
-    fn gap(&self, input: &Input<'_>, loss: &str, next: i64) -> RuntimeError {
+    fn gap(&self, input: &FoundInput<'_>, loss: &str, next: i64) -> RuntimeError {
         let group = &self.restorer.settings.application;
         let Partition { topic, number } = &input.partition;
         RuntimeError::BlockTask(format!(
@@ -211,8 +213,9 @@ impl Restore<'_> {
         ))
     }
 
-    /// Kafka allows this while instances run, since the group subscribes only to its tokens.
-    fn how_to_forget(&self, input: &Input<'_>) -> String {
+    /// Says how to delete the group's offsets in an input. Kafka allows that while instances run,
+    /// since the group subscribes only to its tokens.
+    fn how_to_forget(&self, input: &FoundInput<'_>) -> String {
         let group = &self.restorer.settings.application;
         let topic = &input.partition.topic;
         format!("run kafka-consumer-groups.sh --group {group} --topic {topic} --delete-offsets")

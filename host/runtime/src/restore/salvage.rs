@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 use weir_pipeline::topology::StoreSpec;
 
 use super::Restore;
-use super::changelog::Target;
+use super::changelog::RestoreTarget;
 use crate::error::RuntimeError;
 use crate::state::checkpoint::{Checkpoint, Checkpoints};
 use crate::state::local::LocalState;
 use crate::sys::wall_ms;
 use crate::task_record::{LOST, TaskMetadata};
 
-impl Target<'_> {
+impl RestoreTarget<'_> {
     /// Whether the changelog lacks records that the commits up to `metadata`'s rest on.
     pub fn is_lost(&self, metadata: &TaskMetadata, own: Option<&Checkpoint>) -> bool {
         let is_beyond_end = |it: &Checkpoint| {
@@ -24,7 +24,8 @@ impl Target<'_> {
         self.is_incomplete || own.is_some_and(is_beyond_end)
     }
 
-    /// From where the changelog completes a store with that checkpoint, if it does.
+    /// Returns the checkpoint from which the changelog completes a store that has `checkpoint`, if
+    /// it can.
     pub fn completion(
         &self,
         checkpoint: Option<&Checkpoint>,

@@ -19,7 +19,8 @@ use crate::task_record::TaskMetadata;
 
 /// Fewer offsets than this are replayed before a peer has made its snapshot.
 const WORTH_ASKING: i64 = 1000;
-/// The same for state that is here already, and may be answering queries.
+/// Takes the place of [`WORTH_ASKING`] for state that is here already, and may be answering
+/// queries.
 const WORTH_REPLACING: i64 = 100_000;
 /// About this many bytes are copied in the time that one record is replayed.
 const BYTES_PER_RECORD: u64 = 256;
@@ -29,7 +30,7 @@ const ROSTER_WAIT: Duration = Duration::from_secs(1);
 
 impl Restore<'_> {
     /// Returns `local` as it is, unless a whole and verified copy has taken its place. Once files
-    /// are arriving, only `transfer` can call that off: a standby that is promoted needs them.
+    /// are arriving, only `transfer` cancels them, since a standby that is promoted needs them.
     pub fn copy_if_quicker(
         &self,
         local: LocalState,
@@ -56,7 +57,7 @@ impl Restore<'_> {
         self.copy(|| self.donors(), local, transfer, &|offered| self.check_gain(&own, offered))
     }
 
-    /// The same for a task whose changelogs have lost records, which only a whole copy will serve.
+    /// Fetches a whole copy for a task whose changelogs have lost records, or else returns `local`.
     pub fn copy_whole(
         &self,
         local: LocalState,
@@ -76,7 +77,8 @@ impl Restore<'_> {
         })
     }
 
-    /// Standbys that have caught up come first, since they have no other work.
+    /// Lists the peers to ask for a copy. Standbys that have caught up come first, since they have
+    /// no other work.
     fn donors(&self) -> Vec<Member> {
         let roster = &self.restorer.roster;
         let task = &self.task;

@@ -1,26 +1,29 @@
-//! Decides what becomes of the pending proposal. Each instance has a arbiter, and so has each
+//! Decides what becomes of the pending proposal. Each instance has an arbiter, and so has each
 //! command. The first verdict in the log stands, so a proposal does not need its author.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use crate::deployment_log::history::Pending;
-use crate::deployment_log::message::{Message, Report};
+use crate::deployment_log::message::{Message, Readiness};
 
+/// Judges the pending proposal from the instances' reports and the time that it has taken.
 #[derive(Default)]
 pub struct Arbiter {
     case: Option<Case>,
     has_looked: bool,
 }
 
+/// What an arbiter has seen of the pending proposal.
 struct Case {
     proposal: String,
     since: Instant,
     allowed: Duration,
-    /// Every instance that was live at some time since.
+    /// Every instance that was live at some time since the proposal appeared.
     seen: BTreeSet<String>,
 }
 
+/// What an arbiter's owner is to do next.
 #[derive(Debug, PartialEq, Eq)]
 #[expect(clippy::large_enum_variant, reason = "it is only returned, and never kept")]
 pub enum Verdict {
@@ -31,8 +34,8 @@ pub enum Verdict {
 }
 
 impl Arbiter {
-    /// `live` is absent until the roster is known. Only a proposal that was pending before the
-    /// first call is timed by its author's clock.
+    /// Returns the verdict on `pending`. `live` is absent until the roster is known. Only a
+    /// proposal that was pending before the first call is timed by its author's clock.
     pub fn judge(
         &mut self,
         pending: Option<&Pending>,
@@ -51,7 +54,7 @@ impl Arbiter {
         let id = || proposal.id.clone();
         let abandon = |reason| Verdict::Write(Message::Abandoned { proposal: id(), reason });
 
-        let preparing = || reports.keys().filter(|name| reports[*name] == Report::Preparing);
+        let preparing = || reports.keys().filter(|name| reports[*name] == Readiness::Preparing);
         let silent = live.into_iter().flatten().filter(|name| !reports.contains_key(*name));
         let awaited: Vec<_> = preparing().chain(silent).map(|name| format!("`{name}`")).collect();
         if now - case.since >= case.allowed {
@@ -68,7 +71,7 @@ impl Arbiter {
         if let Some(name) = preparing().find(|it| case.seen.contains(*it) && !live.contains(*it)) {
             return abandon(format!("instance `{name}` went silent while it prepared"));
         }
-        let runs = |name: &String| reports.get(name) == Some(&Report::Ready { running: true });
+        let runs = |name: &String| reports.get(name) == Some(&Readiness::Ready { running: true });
         if *draining || !awaited.is_empty() {
             Verdict::Wait
         } else if proposal.drains.is_empty() {

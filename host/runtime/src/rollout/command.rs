@@ -13,39 +13,59 @@ use super::draft::{Checked, Draft};
 use super::drain;
 use crate::deployment_log::DeploymentLog;
 use crate::deployment_log::blobs::Blobs;
-use crate::deployment_log::history::{History, Outcome};
-use crate::deployment_log::message::Report;
+use crate::deployment_log::history::{History, ProposalOutcome};
+use crate::deployment_log::message::Readiness;
 use crate::error::RuntimeError;
 use crate::roster::{Heartbeat, Roster};
 use crate::sys::{self, CancelToken, Subscription, wall_ms};
 
-/// For the upload, again for the instances to get ready, and again for them to switch.
+/// The time allowed for the upload, again for the instances to get ready, and again for them to
+/// switch.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const SILENT_AFTER: Duration = Duration::from_secs(1);
 
+/// How far one instance has followed a deployment, as a command shows it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub enum InstanceProgress {
+    /// The instance has not answered the proposal yet.
     Silent,
+    /// It is loading the deployment.
     Preparing,
+    /// It can switch, and waits for the verdict.
     Ready,
-    Refused { reason: String },
+    /// It cannot run the deployment.
+    Refused {
+        /// Why it cannot.
+        reason: String,
+    },
+    /// Its tasks are emptying repartition topics.
     Draining,
+    /// The deployment is active, but not all of the instance's tasks have committed under it.
     Switching,
+    /// All of its tasks run the deployment.
     Running,
-    Halted { tasks: Vec<String> },
+    /// It has switched, but some of its tasks have halted.
+    Halted {
+        /// Those tasks, each as `task N`.
+        tasks: Vec<String>,
+    },
+    /// It has stopped, or gone silent.
     Gone,
 }
 
 /// How a deployment ended.
 #[derive(Debug, Serialize)]
 pub struct Ending {
+    /// Whether the proposal became the current deployment.
     pub activated: bool,
-    /// Absent only if every instance runs the deployment.
+    /// What went wrong. It is absent only if every instance runs the deployment.
     pub error: Option<String>,
+    /// How far each instance came, by its id.
     pub instances: BTreeMap<String, InstanceProgress>,
 }
 
+/// A deploying command's connection to the deployment log and the roster.
 pub struct Command<'a> {
     application: String,
     cluster: &'a dyn Cluster,
@@ -60,7 +80,7 @@ pub struct Command<'a> {
 }
 
 impl<'a> Command<'a> {
-    /// `cancel` is called off if the roster cannot be followed.
+    /// Opens the log and the roster. It cancels `cancel` if the roster cannot be followed.
     pub fn start(
         pipeline: &Pipeline,
         cluster: &'a Arc<dyn Cluster>,
@@ -81,20 +101,22 @@ impl<'a> Command<'a> {
         })
     }
 
-    /// As of a moment at which no proposal is pending. `on_wait` is told if one is.
+    /// Waits until no proposal is pending, and returns the history. It calls `on_wait` if it must
+    /// wait.
     pub fn history(&mut self, on_wait: impl FnOnce()) -> Result<&History, RuntimeError> {
         if self.log.history.pending.is_some() {
             on_wait();
         }
         while self.log.history.pending.is_some() {
-            self.officiate()?;
+            self.arbitrate()?;
         }
         // The next proposal is this command's own, and is timed from when it appears.
         self.arbiter.judge(None, None, sys::now(), wall_ms());
         Ok(&self.log.history)
     }
 
-    /// `report` is told each time that an instance moves on.
+    /// Proposes `draft`, and follows it to its end. It calls `report` each time that an instance
+    /// moves on.
     pub fn deploy(
         &mut self,
         draft: &Draft,
@@ -113,24 +135,26 @@ impl<'a> Command<'a> {
                 *it != InstanceProgress::Silent || sys::now() - since >= SILENT_AFTER
             });
             self.note(instances, report);
-            self.officiate().map_err(|error| {
+            self.arbitrate().map_err(|error| {
                 let advice = "The deployment may still go ahead: see `weir deployments`";
                 RuntimeError::Fatal(format!("{error}. {advice}"))
             })?;
         };
-        let activated = outcome == Outcome::Activated;
+        let activated = outcome == ProposalOutcome::Activated;
         if let Some(ledger) = draft.plan.ledger().filter(|_| activated)
-            && let Err(fault) = self.log.back_up(&self.application, ledger)
+            && let Err(error) = self.log.back_up(&self.application, ledger)
         {
-            tracing::warn!("the backup of this deployment is left to the instances: {fault}");
+            tracing::warn!("the backup of this deployment is left to the instances: {error}");
         }
         let error = match outcome {
-            Outcome::Activated => self.await_switch(draft.plan.deployment, timeout, report)?,
-            Outcome::Outrun => {
+            ProposalOutcome::Activated => {
+                self.await_switch(draft.plan.deployment, timeout, report)?
+            }
+            ProposalOutcome::Outrun => {
                 Some("another deployment came first; nothing of this one took effect".into())
             }
-            Outcome::Abandoned(reason) => Some(format!("{reason}; nothing has changed")),
-            Outcome::Refused { instance, reason } => {
+            ProposalOutcome::Abandoned(reason) => Some(format!("{reason}; nothing has changed")),
+            ProposalOutcome::Refused { instance, reason } => {
                 let error =
                     format!("instance `{instance}` refused, so nothing has changed: {reason}");
                 self.note([(instance, InstanceProgress::Refused { reason })].into(), report);
@@ -146,12 +170,12 @@ impl<'a> Command<'a> {
         Ok(Ending { activated, error, instances: std::mem::take(&mut self.instances) })
     }
 
-    /// Fails with what ended the roster, if something did.
+    /// Leaves the roster. Fails with the error that ended the roster's thread, if one did.
     pub fn finish(self) -> Result<(), RuntimeError> {
         self.heartbeat.stop()
     }
 
-    fn officiate(&mut self) -> Result<(), RuntimeError> {
+    fn arbitrate(&mut self) -> Result<(), RuntimeError> {
         let live = self.roster.live_instances();
         let pending = self.log.history.pending.as_ref();
         let message =
@@ -179,11 +203,13 @@ impl<'a> Command<'a> {
         let Some(pending) = &self.log.history.pending else { return BTreeMap::new() };
         let reported = pending.reports.iter().map(|(instance, report)| {
             let progress = match report {
-                Report::Preparing => InstanceProgress::Preparing,
-                Report::Ready { .. } if pending.draining => InstanceProgress::Draining,
-                Report::Ready { .. } => InstanceProgress::Ready,
-                Report::Refused { reason } => InstanceProgress::Refused { reason: reason.clone() },
-                Report::Left => InstanceProgress::Gone,
+                Readiness::Preparing => InstanceProgress::Preparing,
+                Readiness::Ready { .. } if pending.draining => InstanceProgress::Draining,
+                Readiness::Ready { .. } => InstanceProgress::Ready,
+                Readiness::Refused { reason } => {
+                    InstanceProgress::Refused { reason: reason.clone() }
+                }
+                Readiness::Left => InstanceProgress::Gone,
             };
             (instance.clone(), progress)
         });
@@ -207,8 +233,8 @@ impl<'a> Command<'a> {
             let live = members.iter().map(|member| {
                 let progress = match member.deployment.as_ref().filter(|it| it.number >= number) {
                     None => InstanceProgress::Switching,
-                    Some(standing) if standing.halted.is_empty() => InstanceProgress::Running,
-                    Some(standing) => InstanceProgress::Halted { tasks: standing.halted.clone() },
+                    Some(progress) if progress.halted.is_empty() => InstanceProgress::Running,
+                    Some(progress) => InstanceProgress::Halted { tasks: progress.halted.clone() },
                 };
                 (member.instance.clone(), progress)
             });

@@ -22,10 +22,12 @@ use crate::task_record::reader::last_of_each;
 use crate::topics::plan::{Preview, TopicPlan};
 use crate::topics::{self, Role, routes};
 
+/// A deployment that is planned, and not yet proposed.
 pub struct Draft {
+    /// What the deployment would change, and why it is refused if it is.
     pub plan: plan::Plan,
     origin: Origin,
-    /// Under the stored names of the plan, unless that is refused.
+    /// The application, under the plan's stored names unless the plan is refused.
     application: Application,
 }
 
@@ -38,7 +40,8 @@ pub struct Checked {
 }
 
 impl Draft {
-    /// Changes nothing. `discard` is what `--discard-state` names.
+    /// Plans the deployment and tries it on stored values, but changes nothing. `discard` is what
+    /// `--discard-state` names.
     pub fn new(
         application: &Application,
         origin: Origin,
@@ -54,7 +57,7 @@ impl Draft {
         Ok(draft)
     }
 
-    /// Like [`Self::new`], but reads no stored values, so it is not fit to propose.
+    /// Plans the deployment without reading stored values, so the draft is not fit to propose.
     pub fn untried(
         application: &Application,
         origin: Origin,
@@ -93,7 +96,7 @@ impl Draft {
         Ok(Self { plan, origin, application })
     }
 
-    /// The file and components of deployment `to`, or of the one before the current one.
+    /// Drafts a return to deployment `to`, or to the one before the current one.
     pub fn rollback(
         file: &LocalFile,
         to: Option<u64>,
@@ -117,11 +120,12 @@ impl Draft {
         Self::new(&application, Origin::Rollback { to: number }, discard, history, cluster, cancel)
     }
 
+    /// Returns the application, under the plan's stored names unless the plan is refused.
     pub fn application(&self) -> &Application {
         &self.application
     }
 
-    /// Changes nothing. It fails if the plan is refused.
+    /// Checks the draft against the topics, and changes nothing. It fails if the plan is refused.
     pub fn check(
         &self,
         history: &History,
@@ -158,7 +162,7 @@ impl Draft {
     }
 
     /// Uploads what Kafka lacks, and returns the proposal's id once that is in the log.
-    pub fn propose(
+    pub(crate) fn propose(
         &self,
         checked: &Checked,
         timeout: Duration,
@@ -224,7 +228,8 @@ impl Draft {
     }
 }
 
-/// After a first deployment, only the log knows under which names state is stored.
+/// Fails if the tasks have run deployments of which the log knows nothing. After a first
+/// deployment, only the log knows under which names state is stored.
 fn check_is_new(
     application: &str,
     cluster: &dyn Cluster,

@@ -14,16 +14,18 @@ use crate::error::RuntimeError;
 use crate::sys::CancelToken;
 use crate::topics::plan::TopicPlan;
 
-/// From each task's part of each store.
+/// How many keys are tried from each task's part of each store.
 const SAMPLED_KEYS: usize = 32;
 
+/// How an instance can move to a deployment.
 pub(super) enum Fit {
+    /// Its tasks can switch while they run.
     Live(Offer),
     /// The instance must join its group again, for this reason.
     Rejoin(String),
 }
 
-/// The deployment's global tables are kept up for as long as this lives.
+/// A deployment that tasks can switch to. Its global tables are kept up for as long as this lives.
 pub(super) struct Offer {
     pub deployment: Arc<Deployment>,
     current: Weak<CurrentDeployment>,
@@ -51,7 +53,7 @@ pub(super) fn fit(
         return Ok(Fit::Rejoin(format!("with deployment {}, {reason}", next.number)));
     }
     let mut plan = TopicPlan::make(pipeline, &running.plan.routes, cluster, cancel)?;
-    // The producers are made for it.
+    // The producers were made with this limit.
     plan.max_message_bytes = running.plan.max_message_bytes;
     let mut deployment = Deployment::new(next, plan);
     deployment.starts = starts(cluster, &running, &deployment, cancel)?;
@@ -100,7 +102,8 @@ fn starts(
     Ok(starts)
 }
 
-/// A partitioner function is code like any other, so only trying it shows whether it has changed.
+/// Fails if the new code would place a stored key elsewhere. A partitioner function is code like
+/// any other, so only trying it shows whether it has changed.
 fn check_partitioners(
     joined: &Joined,
     running: &Deployment,

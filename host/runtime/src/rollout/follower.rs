@@ -16,7 +16,7 @@ use crate::deployment::current::Orders;
 use crate::deployment_log::DeploymentLog;
 use crate::deployment_log::blobs::Blobs;
 use crate::deployment_log::listing::Listing;
-use crate::deployment_log::message::{Message, Proposal, Report};
+use crate::deployment_log::message::{Message, Proposal, Readiness};
 use crate::error::RuntimeError;
 use crate::roster::{DeploymentProgress, Roster};
 use crate::routing;
@@ -40,6 +40,7 @@ struct Exchange {
     changes: Signal,
 }
 
+/// What the instance and the thread have left for each other.
 #[derive(Default)]
 struct ExchangeState {
     wants_to_run: bool,
@@ -62,7 +63,7 @@ impl LogFollower {
         let shared = Arc::clone(&exchange);
         let job = Job::spawn_vital("weir-deploy", dependents, move |cancel| {
             let _wakers = [shared.changes.subscribe(), roster.changes().subscribe()];
-            Follower::new(&loader, &roster, &telemetry.status, &shared, cancel)?.run()
+            FollowerThread::new(&loader, &roster, &telemetry.status, &shared, cancel)?.run()
         })?;
         Ok(Self { exchange, job })
     }
@@ -96,7 +97,7 @@ impl LogFollower {
 }
 
 /// The thread's own state.
-struct Follower<'a> {
+struct FollowerThread<'a> {
     loader: &'a Loader,
     roster: &'a Roster,
     status: &'a Status,
@@ -106,11 +107,12 @@ struct Follower<'a> {
     tasks: Option<Subscription>,
     log: DeploymentLog,
     arbiter: Arbiter,
-    /// Whether it may have tasks. It never goes back.
+    /// Whether the instance may have tasks. Once set, it stays so.
     running: bool,
     current: Option<Preparation>,
     candidate: Option<Preparation>,
-    /// Finds the verdict on a proposal that drains, before it does (false) or while it does.
+    /// The job that finds the verdict on a proposal with drains. Beside it are the proposal's id,
+    /// and whether that was draining when the job began.
     drain_check: Option<((String, bool), Job<Message>)>,
     shown: Option<(DeploymentProgress, u64)>,
     /// The log's position when its deployments were last listed.
@@ -120,7 +122,7 @@ struct Follower<'a> {
     sweep_due: Instant,
 }
 
-impl<'a> Follower<'a> {
+impl<'a> FollowerThread<'a> {
     fn new(
         loader: &'a Loader,
         roster: &'a Roster,
@@ -162,7 +164,7 @@ impl<'a> Follower<'a> {
             }
         };
         if let Some(pending) = &self.log.history.pending {
-            let farewell = self.reported(&pending.proposal, Report::Left);
+            let farewell = self.reported(&pending.proposal, Readiness::Left);
             // Without it, the proposal is abandoned, which is safe too.
             drop(self.log.post(&farewell));
         }
@@ -196,7 +198,8 @@ impl<'a> Follower<'a> {
 
     fn has_promised_to_wait(&self) -> bool {
         self.log.history.pending.as_ref().is_some_and(|pending| {
-            let is_idle = pending.reports.get(self.id()) == Some(&Report::Ready { running: false });
+            let is_idle =
+                pending.reports.get(self.id()) == Some(&Readiness::Ready { running: false });
             is_idle && !pending.draining && !pending.proposal.drains.is_empty()
         })
     }
@@ -263,7 +266,7 @@ impl<'a> Follower<'a> {
         let loaded = self.current.as_mut().and_then(Preparation::loaded).and_then(Result::ok);
         let Some(&LoadedDeployment { number: current, drift, .. }) = loaded else { return };
         let tasks = joined.map(|joined| joined.current.progress()).unwrap_or_default();
-        let before = self.shown.as_ref().map_or(0, |(standing, _)| standing.number);
+        let before = self.shown.as_ref().map_or(0, |(shown, _)| shown.number);
         let newest = joined.map_or(before, |joined| joined.current.get().number);
         let number = tasks.oldest.map_or(newest, |oldest| oldest.min(newest));
         // A guest's message may quote anything, so it stays out of Kafka.
@@ -312,13 +315,13 @@ impl<'a> Follower<'a> {
             }
         };
         let report = match outcome {
-            None if matches!(said, Some(Report::Ready { .. })) => return Ok(()),
-            None => Report::Preparing,
-            Some(Ok(())) => Report::Ready { running: self.running },
+            None if matches!(said, Some(Readiness::Ready { .. })) => return Ok(()),
+            None => Readiness::Preparing,
+            Some(Ok(())) => Readiness::Ready { running: self.running },
             Some(Err(reason)) => {
                 let reason = self.loader.file.redact(reason);
                 tracing::warn!("refusing deployment {}: {reason}", proposal.number);
-                Report::Refused { reason }
+                Readiness::Refused { reason }
             }
         };
         if said.as_ref() == Some(&report) {
@@ -327,7 +330,7 @@ impl<'a> Follower<'a> {
         self.log.append(&self.reported(&proposal, report), self.cancel)
     }
 
-    fn reported(&self, proposal: &Proposal, report: Report) -> Message {
+    fn reported(&self, proposal: &Proposal, report: Readiness) -> Message {
         Message::Reported { proposal: proposal.id.clone(), instance: self.id().into(), report }
     }
 
@@ -370,19 +373,20 @@ impl<'a> Follower<'a> {
         self.log.append(&message, self.cancel)
     }
 
-    /// Every instance does, so one that was late with an older backup soon follows it with this.
+    /// Backs up the current deployment. Every instance does, so one that lands an older backup late
+    /// soon follows it with this one.
     fn back_up(&mut self) {
         let Some(Ok(current)) = self.current.as_mut().and_then(Preparation::loaded) else { return };
-        let standing = Some((current.number, self.log.history.routes.revision()));
-        if self.backed_up == standing {
+        let version = Some((current.number, self.log.history.routes.revision()));
+        if self.backed_up == version {
             return;
         }
         match self.log.back_up(&self.loader.file.pipeline().application, &current.ledger) {
-            Ok(()) => self.backed_up = standing,
+            Ok(()) => self.backed_up = version,
             Err(KafkaError::Retriable(_)) => {}
-            Err(fault) => {
-                tracing::warn!("cannot back up deployment {}: {fault}", current.number);
-                self.backed_up = standing;
+            Err(error) => {
+                tracing::warn!("cannot back up deployment {}: {error}", current.number);
+                self.backed_up = version;
             }
         }
     }

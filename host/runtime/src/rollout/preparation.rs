@@ -13,12 +13,14 @@ use crate::deployment_log::message::Proposal;
 use crate::error::RuntimeError;
 use crate::sys::Job;
 
+/// The loading of one proposal, and its fitting to one membership, each on a thread of its own.
 pub struct Preparation {
     pub proposal: Arc<Proposal>,
     loading: Step<LoadedDeployment>,
     fitting: Option<(Weak<Joined>, Step<Fit>)>,
 }
 
+/// A step of a preparation, which is at work or has its result.
 enum Step<T> {
     Working(Job<T>),
     Done(Result<T, String>),
@@ -37,7 +39,7 @@ impl<T: Send + 'static> Step<T> {
 }
 
 impl Preparation {
-    /// `proposal` is the history's current or pending one.
+    /// Starts to load `proposal`, which is the history's current or pending one.
     pub fn start(
         proposal: &Arc<Proposal>,
         history: &History,
@@ -51,12 +53,14 @@ impl Preparation {
         Ok(Self { proposal: Arc::clone(proposal), loading: Step::Working(job), fitting: None })
     }
 
-    /// `None` while it is at work. An error has no resolved value of the deployment's.
+    /// Returns the loaded deployment, or `None` while it loads. An error quotes no resolved
+    /// setting.
     pub fn loaded(&mut self) -> Option<Result<&LoadedDeployment, &str>> {
         self.loading.poll()
     }
 
-    /// Like [`Self::loaded`], for the step after it.
+    /// Returns how the deployment fits `joined`, or `None` while that is worked out. It starts the
+    /// work if need be.
     pub fn fitted(
         &mut self,
         joined: &Arc<Joined>,

@@ -1,4 +1,4 @@
-//! Whether an instance that starts deploys its own file.
+//! Decides whether an instance that starts deploys its own file.
 
 use weir_application::Application;
 use weir_common::Error;
@@ -7,7 +7,7 @@ use super::command::DEFAULT_TIMEOUT;
 use super::draft::Draft;
 use super::load::Loader;
 use crate::deployment_log::DeploymentLog;
-use crate::deployment_log::history::{History, Outcome};
+use crate::deployment_log::history::{History, ProposalOutcome};
 use crate::deployment_log::message::Origin;
 use crate::error::RuntimeError;
 use crate::roster::Roster;
@@ -100,7 +100,8 @@ fn without_plugins(
     Ok(())
 }
 
-/// Those that are only starting do not count, or none of several would deploy.
+/// Whether no other instance runs a deployment. Instances that are only starting do not count, or
+/// none of several would deploy.
 fn is_alone(roster: &Roster, cancel: &CancelToken) -> Result<bool, RuntimeError> {
     cancel.wait_for(roster.changes(), || {
         let is_loaded = roster.is_loaded();
@@ -160,14 +161,14 @@ fn deploy(
     let id = draft.propose(&checked, DEFAULT_TIMEOUT, log, cluster, cancel)?;
     loop {
         match log.history.outcome(&id) {
-            Some(Outcome::Activated) => return Ok(true),
-            Some(Outcome::Outrun) => return Ok(false),
-            Some(Outcome::Refused { instance, reason }) => {
+            Some(ProposalOutcome::Activated) => return Ok(true),
+            Some(ProposalOutcome::Outrun) => return Ok(false),
+            Some(ProposalOutcome::Refused { instance, reason }) => {
                 return Err(RuntimeError::Fatal(format!(
                     "instance `{instance}` refused: {reason}"
                 )));
             }
-            Some(Outcome::Abandoned(reason)) => {
+            Some(ProposalOutcome::Abandoned(reason)) => {
                 tracing::warn!("the file was not deployed: {reason}");
                 return Ok(log.history.number() > 0);
             }

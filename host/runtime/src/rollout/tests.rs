@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::arbiter::{Arbiter, Verdict};
-use crate::deployment_log::history::{History, KEPT, Outcome};
-use crate::deployment_log::message::{Blob, Drain, Message, Origin, Proposal, Report, Unreadable};
+use crate::deployment_log::history::{History, KEPT, ProposalOutcome};
+use crate::deployment_log::message::{
+    Blob, Drain, Message, Origin, Proposal, Readiness, Unreadable,
+};
 
-const READY: Report = Report::Ready { running: true };
+const READY: Readiness = Readiness::Ready { running: true };
 
 fn blob(upload: &str) -> Blob {
     Blob { digest: "digest".into(), upload: upload.into(), chunks: 1, offsets: 0..1 }
@@ -51,7 +53,7 @@ impl History {
         self.write(Message::Proposed(proposal));
     }
 
-    fn hear(&mut self, proposal: &str, instance: &str, report: Report) {
+    fn hear(&mut self, proposal: &str, instance: &str, report: Readiness) {
         self.write(Message::Reported {
             proposal: proposal.into(),
             instance: instance.into(),
@@ -80,15 +82,15 @@ fn the_first_proposal_and_the_first_verdict_win() {
     history.offer(proposal("a", 1));
     history.offer(proposal("racing", 1));
     history.write(activated("racing"));
-    assert_eq!((history.number(), history.outcome("racing")), (0, Some(&Outcome::Outrun)));
+    assert_eq!((history.number(), history.outcome("racing")), (0, Some(&ProposalOutcome::Outrun)));
     history.write(activated("a"));
     history.write(Message::Abandoned { proposal: "a".into(), reason: String::new() });
     history.offer(proposal("stale", 1));
-    assert_eq!((history.number(), history.outcome("a")), (1, Some(&Outcome::Activated)));
+    assert_eq!((history.number(), history.outcome("a")), (1, Some(&ProposalOutcome::Activated)));
     assert_eq!(history.condemned(), ["racing", "stale"]);
 
     history.offer(proposal("b", 2));
-    history.hear("b", "x", Report::Refused { reason: "no".into() });
+    history.hear("b", "x", Readiness::Refused { reason: "no".into() });
     history.write(activated("b"));
     history.write(Message::Proposed(proposal("b", 2)));
     assert!(history.number() == 1 && history.pending.is_none(), "a repeat revives nothing");
@@ -117,7 +119,7 @@ fn chunks_go_only_when_nothing_can_use_them() {
     assert_eq!([100, 101].map(|now| history.overdue_uploads(now).count()), [0, 1]);
     history.write(Message::Expired { upload: "slow".into() });
     history.offer(proposal("slow", history.number() + 1));
-    assert!(matches!(history.outcome("slow"), Some(Outcome::Abandoned(_))));
+    assert!(matches!(history.outcome("slow"), Some(ProposalOutcome::Abandoned(_))));
 }
 
 struct Trial {
@@ -162,11 +164,11 @@ fn every_live_instance_must_be_ready_in_time() {
 #[test]
 fn an_instance_that_dies_while_preparing_ends_the_proposal() {
     let mut trial = Trial::of(proposal("a", 1));
-    trial.history.hear("a", "new", Report::Preparing);
+    trial.history.hear("a", "new", Readiness::Preparing);
     assert_eq!(trial.judge(&[], 0), Verdict::Wait, "the roster may lag behind the log");
     assert_eq!(trial.judge(&["new"], 1), Verdict::Wait);
     assert!(reason(trial.judge(&[], 2)).contains("went silent"));
-    trial.history.hear("a", "new", Report::Left);
+    trial.history.hear("a", "new", Readiness::Left);
     assert_eq!(trial.judge(&[], 2), Verdict::Write(activated("a")));
 }
 
@@ -174,7 +176,7 @@ fn an_instance_that_dies_while_preparing_ends_the_proposal() {
 fn a_drain_is_never_skipped_by_the_referee() {
     let drains = vec![Drain { topic: "t".into(), node: "n".into(), optional: true }];
     let mut trial = Trial::of(Proposal { drains, ..proposal("a", 1) });
-    trial.history.hear("a", "x", Report::Ready { running: false });
+    trial.history.hear("a", "x", Readiness::Ready { running: false });
     assert_eq!(trial.judge(&["x"], 0), Verdict::LookForBacklog);
     trial.history.hear("a", "x", READY);
     let draining = Message::Draining { proposal: "a".into() };

@@ -17,14 +17,14 @@ use crate::deployment_log::manifest::Manifest;
 use crate::deployment_log::message::Proposal;
 use crate::error::RuntimeError;
 use crate::sys::{CancelToken, this_thread};
-use crate::topics::reading::{self, Waiting};
+use crate::topics::reading::{self, StallWatch};
 
 /// How many of a changelog's partitions are read, and how far back from the end of each.
 const SAMPLED_PARTITIONS: usize = 4;
 const SAMPLED_OFFSETS: i64 = 256;
 
 /// A changelog record, without its key.
-struct Entry {
+struct SampledValue {
     value: Vec<u8>,
     headers: Vec<u8>,
     timestamp: i64,
@@ -48,7 +48,9 @@ pub fn run(
         let Some(changelog) = spec.changelog.as_deref().filter(|_| has_new_reader) else {
             continue;
         };
-        for (key, Entry { value, headers, timestamp }) in &sample(changelog, cluster, cancel)? {
+        for (key, SampledValue { value, headers, timestamp }) in
+            &sample(changelog, cluster, cancel)?
+        {
             cancel.check()?;
             let record =
                 Record { key: Some(key), value: Some(value), headers, timestamp: *timestamp };
@@ -82,7 +84,8 @@ impl Code {
         Ok(Self { application, guest })
     }
 
-    /// `local` supplies the sections that a deployment does not carry.
+    /// Downloads and starts a deployment's code. `local` supplies the sections that it does not
+    /// carry.
     fn fetch(
         deployment: &Proposal,
         local: &Application,
@@ -96,7 +99,8 @@ impl Code {
         Self::start(application.with_ledger(&manifest.ledger).map_err(RuntimeError::FixPipeline)?)
     }
 
-    /// `store` is the stored name, which holds across deployments.
+    /// Has the code read one stored value. `store` is the stored name, which holds across
+    /// deployments.
     fn read(&mut self, store: &str, record: Record<'_>) -> Result<(), String> {
         let topology = &self.application.pipeline().topology;
         let store = topology.stores.iter().position(|spec| spec.name == store);
@@ -109,7 +113,7 @@ fn sample(
     changelog: &str,
     cluster: &dyn Cluster,
     cancel: &CancelToken,
-) -> Result<BTreeMap<Vec<u8>, Entry>, RuntimeError> {
+) -> Result<BTreeMap<Vec<u8>, SampledValue>, RuntimeError> {
     let described = cancel.retry(|| cluster.describe(&[changelog]))?;
     let partitions = described.get(changelog).map_or(0, |topic| topic.partitions);
     let fetcher = cluster.fetcher(reading::QUEUE_BYTES)?;
@@ -126,7 +130,7 @@ fn sample(
     }
     let mut entries = BTreeMap::new();
     for (mut feed, end, partition) in feeds {
-        let mut waiting = Waiting::default();
+        let mut waiting = StallWatch::default();
         // A crashed instance may have left a transaction open before `end`.
         while feed.position() < end && !feed.is_caught_up() {
             let before = feed.position();
@@ -134,15 +138,15 @@ fn sample(
                 Ok(input) => input,
                 // A running instance has trimmed expired windows meanwhile.
                 Err(KafkaError::OutOfRange) => break,
-                Err(fault) => {
-                    return Err(RuntimeError::Fatal(format!("cannot read {partition}: {fault}")));
+                Err(error) => {
+                    return Err(RuntimeError::Fatal(format!("cannot read {partition}: {error}")));
                 }
             };
             let Some(input) = input else {
                 waiting.park(feed.position() > before, &partition, cancel)?;
                 continue;
             };
-            waiting = Waiting::default();
+            waiting = StallWatch::default();
             let records = input.records();
             for Record { key, value, headers, timestamp } in
                 (0..records.len()).map(|row| records.get(row))
@@ -152,7 +156,7 @@ fn sample(
                     Some(value) => {
                         let value = value.to_vec();
                         let headers = headers.to_vec();
-                        entries.insert(key, Entry { value, headers, timestamp })
+                        entries.insert(key, SampledValue { value, headers, timestamp })
                     }
                     None => entries.remove(&key),
                 };

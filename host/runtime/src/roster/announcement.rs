@@ -4,62 +4,66 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-/// Fields may be added under the same format.
+/// The format of an announcement. Fields may be added under the same format.
 const FORMAT: u32 = 1;
 /// Rises when tasks could no longer work with those of an earlier weir. Version 0.1.0 states none.
 pub(super) const PROTOCOL: u32 = 2;
 
+/// What an instance tells the others of itself, with each heartbeat.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Announcement {
-    /// The same after a restart.
+    /// The instance's id, which is the same after a restart.
     pub instance: String,
-    /// New at each start of the process.
-    pub incarnation: String,
-    /// When that was, in epoch milliseconds.
-    pub started_at: i64,
-    /// What a peer must send to its routes for peers. Only those who may read the topic know it.
+    /// A random id that is new at each start of the process.
+    pub(crate) incarnation: String,
+    /// When the process started, in epoch milliseconds.
+    pub(crate) started_at: i64,
+    /// The secret that a peer must send to the instance. Only those who may read the topic know it.
     pub key: String,
-    /// It was given its id, and so cannot take another.
+    /// Whether the instance was given its id, and so cannot take another.
     pub is_static: bool,
-    /// Instances of different protocols must not run side by side.
-    pub protocol: u32,
-    /// `HOST:PORT`, if peers can reach it.
+    /// The instance's protocol. Instances of different protocols must not run side by side.
+    pub(crate) protocol: u32,
+    /// The `HOST:PORT` at which peers can reach it, if they can.
     pub address: Option<String>,
     /// The tasks that the group gave it, whether they run yet or not.
     pub active: BTreeSet<u32>,
-    /// By task: how many changelog records it is behind, if that is known.
+    /// Its standbys by task, each with how many changelog records it is behind if that is known.
     pub standbys: BTreeMap<u32, Option<u64>>,
     /// The tasks of which it has state that a peer can copy.
-    pub copies: BTreeSet<u32>,
-    /// Absent until it runs one.
+    pub(crate) copies: BTreeSet<u32>,
+    /// Which deployment it runs, once it runs one.
     pub deployment: Option<DeploymentProgress>,
+    /// Whether it is handing over its tasks in order to end.
     pub stopping: bool,
-    /// A command that only wants to know who is there. It is no one's member.
-    pub visitor: bool,
+    /// Whether this is only a command that wants to know who is there. No roster lists it.
+    pub(crate) visitor: bool,
 }
 
+/// How far an instance has followed the deployments.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DeploymentProgress {
-    /// The lowest that its tasks have committed.
+    /// The earliest deployment under which any of its tasks last committed.
     pub number: u64,
     /// Whether its own file differs from the current deployment.
     pub drift: bool,
     /// The [`Self::label`] of each task that has halted.
-    pub halted: Vec<String>,
+    pub(crate) halted: Vec<String>,
 }
 
 impl DeploymentProgress {
-    pub fn label(task: u32) -> String {
+    pub(crate) fn label(task: u32) -> String {
         format!("task {task}")
     }
 
-    pub fn has_halted(&self, task: u32) -> bool {
+    pub(crate) fn has_halted(&self, task: u32) -> bool {
         self.halted.contains(&Self::label(task))
     }
 }
 
+/// An announcement as the topic holds it.
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {
     format: u32,
@@ -70,12 +74,13 @@ struct Stored<T> {
 }
 
 impl Announcement {
+    /// Returns the value of the record for heartbeat number `beat`.
     pub fn encode(&self, beat: u64) -> Vec<u8> {
         // Maps with numbers for keys always have a form in JSON.
         serde_json::to_vec(&Stored { format: FORMAT, beat, announcement: self }).unwrap_or_default()
     }
 
-    /// With its heartbeat's number.
+    /// Reads the value of a record, and returns the announcement with its heartbeat's number.
     pub fn decode(bytes: &[u8]) -> Result<(Self, u64), String> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -103,7 +108,7 @@ impl Announcement {
     }
 }
 
-/// An address goes into URLs, so it may hold nothing but a host and a port.
+/// Checks that `address` is a host and a port and nothing else, since it goes into URLs.
 pub fn check_address(address: &str) -> Result<(), String> {
     let is_name = |host: &str| {
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_');

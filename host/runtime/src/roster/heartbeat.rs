@@ -14,7 +14,8 @@ use crate::sys::{self, CancelToken, Job, this_thread, thread};
 use crate::topics::{self, InternalTopic, Role};
 
 const QUEUE_BYTES: usize = 1 << 20;
-/// Holds several heartbeats of every live instance, however seldom the topic is compacted.
+/// How far back the topic is read. That holds several heartbeats of every live instance, however
+/// seldom it is compacted.
 const TAIL_OFFSETS: i64 = 8192;
 /// An instance that cannot withdraw in this time expires instead.
 const WITHDRAWAL_WAIT: Duration = Duration::from_secs(2);
@@ -94,13 +95,13 @@ fn run(
                 Ok(wait) => thread::park_timeout(wait.min(TICK)),
                 // The topic was truncated, or made again.
                 Err(KafkaError::OutOfRange) => break,
-                Err(fault) => return Err(fault.into()),
+                Err(error) => return Err(error.into()),
             }
         }
     }
 }
 
-/// One reading of the topic.
+/// The heartbeat thread's state, for as long as it reads the topic without a gap.
 struct Round<'a> {
     roster: &'a Roster,
     appender: &'a mut dyn Appender,
@@ -176,7 +177,7 @@ impl Round<'_> {
                     self.roster.state.lock().has_news = true;
                     return Ok(RETRY_AFTER);
                 }
-                Err(fault) => return Err(fault),
+                Err(error) => return Err(error),
                 Ok(_) => {}
             }
         }
@@ -185,8 +186,8 @@ impl Round<'_> {
 
     /// A tombstone that fails is no loss: whoever finds the announcement expires it again.
     fn bury(&mut self, id: &str) {
-        if let Err(fault) = self.appender.append(self.partition, id.as_bytes(), None) {
-            tracing::debug!("cannot remove instance `{id}` from the roster: {fault}");
+        if let Err(error) = self.appender.append(self.partition, id.as_bytes(), None) {
+            tracing::debug!("cannot remove instance `{id}` from the roster: {error}");
         }
     }
 }

@@ -8,12 +8,13 @@ use std::collections::BTreeMap;
 use super::Member;
 use super::announcement::Announcement;
 
-/// Heartbeats in each `failover_timeout`.
+/// How many heartbeats an instance sends in each `failover_timeout`.
 pub const BEATS: u32 = 6;
 
+/// The other instances that are alive, folded from the topic's records.
 #[derive(Default)]
 pub struct Liveness {
-    others: BTreeMap<String, Entry>,
+    others: BTreeMap<String, OtherInstance>,
     /// The number of the last own heartbeat that came back.
     pub echoed: u64,
     records: u64,
@@ -21,7 +22,8 @@ pub struct Liveness {
     twin: Option<(String, u64)>,
 }
 
-struct Entry {
+/// Another instance, and how many of this one's heartbeats have passed without word of it.
+struct OtherInstance {
     member: Member,
     missed: u32,
 }
@@ -30,8 +32,9 @@ struct Entry {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Reaction {
     None,
-    /// For a newcomer, or for one who took this instance for dead.
+    /// Announce this instance, for a newcomer or for one that took it for dead.
     Announce,
+    /// Write tombstones for these instances, which have gone silent.
     Bury(Vec<String>),
     Warn(String),
     /// An earlier process has this id, and is alive.
@@ -43,7 +46,7 @@ impl Liveness {
         self.others.values().map(|entry| &entry.member).filter(|member| !member.visitor)
     }
 
-    /// `is_fresh` tells that the record was written after this instance began to read.
+    /// Takes in one record. `is_fresh` tells that it was written after this instance began to read.
     pub fn read(
         &mut self,
         own: &Announcement,
@@ -99,7 +102,7 @@ impl Liveness {
             announcement: Announcement { instance: id.to_owned(), ..announcement },
             confirmed: is_fresh,
         };
-        self.others.insert(id.to_owned(), Entry { member, missed: 0 });
+        self.others.insert(id.to_owned(), OtherInstance { member, missed: 0 });
         if is_fresh && known.is_none() { Reaction::Announce } else { Reaction::None }
     }
 

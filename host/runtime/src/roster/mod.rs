@@ -23,12 +23,13 @@ pub use self::announcement::{Announcement, DeploymentProgress, check_address};
 pub(crate) use self::heartbeat::Heartbeat;
 pub use self::peers::Peers;
 
+/// An instance on the roster. It dereferences to its latest [`Announcement`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
-    pub announcement: Announcement,
-    /// Heard from since this process started. Otherwise it may have died long ago.
-    pub confirmed: bool,
-    /// For each active task, a number that is larger for a later claim.
+    pub(crate) announcement: Announcement,
+    /// Whether it was heard from since this process started. Otherwise it may have died long ago.
+    pub(crate) confirmed: bool,
+    /// A number for each active task, which is larger for a later claim.
     claimed_at: BTreeMap<u32, u64>,
 }
 
@@ -40,6 +41,7 @@ impl Deref for Member {
     }
 }
 
+/// This instance's announcement, and what it has heard of the others.
 pub struct Roster {
     id: String,
     key: String,
@@ -47,6 +49,7 @@ pub struct Roster {
     changes: Signal,
 }
 
+/// The part of a roster that changes.
 struct State {
     own: Announcement,
     members: Arc<[Member]>,
@@ -56,7 +59,7 @@ struct State {
 }
 
 impl Roster {
-    /// Lists only this instance, until a [`Heartbeat`] runs.
+    /// Makes the roster of the instance `id`. It lists no other until the heartbeat thread runs.
     pub fn new(id: String, address: Option<String>) -> Self {
         let [incarnation, key] = [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string());
         let own = Announcement {
@@ -74,21 +77,25 @@ impl Roster {
         Self { id, key, state: Mutex::new(state), changes: Signal::default() }
     }
 
-    /// For a command. Once it is settled, its members are the instances that are alive.
-    pub fn visitor() -> Self {
+    /// Makes the roster of a command. Once it is settled, its members are the instances that are
+    /// alive.
+    pub(crate) fn visitor() -> Self {
         let roster = Self::new(format!("visitor-{}", uuid::Uuid::new_v4().simple()), None);
         roster.update(|own| own.visitor = true);
         roster
     }
 
+    /// Returns the `HOST:PORT` that this instance announces, if it has one.
     pub fn address(&self) -> Option<String> {
         self.state.lock().own.address.clone()
     }
 
+    /// Returns this instance's id.
     pub fn id(&self) -> &str {
         &self.id
     }
 
+    /// Returns the secret that peers must send to this instance.
     pub fn key(&self) -> &str {
         &self.key
     }
@@ -124,23 +131,23 @@ impl Roster {
         state.loaded.then(|| state.members.iter().map(|member| member.instance.clone()).collect())
     }
 
-    /// Those that have not expired, by id. This instance is one of them.
+    /// Returns the instances that have not expired, this one included, in order of their ids.
     pub fn members(&self) -> Arc<[Member]> {
         Arc::clone(&self.state.lock().members)
     }
 
     /// Rises whenever [`Self::members`] changes.
-    pub fn version(&self) -> u64 {
+    pub(crate) fn version(&self) -> u64 {
         self.state.lock().version
     }
 
     /// Whether all has been read that was announced before this process started.
-    pub fn is_loaded(&self) -> bool {
+    pub(crate) fn is_loaded(&self) -> bool {
         self.state.lock().loaded
     }
 
     /// Whether each instance has since been heard from, or has expired.
-    pub fn is_settled(&self) -> bool {
+    pub(crate) fn is_settled(&self) -> bool {
         let state = self.state.lock();
         state.loaded && state.members.iter().all(|member| member.confirmed)
     }
@@ -178,7 +185,8 @@ impl State {
     }
 }
 
-/// Those that say they own `task`, the likeliest first. A dead owner's claim stays for a while.
+/// Returns the members that say they own `task`, the likeliest first. A dead owner's claim stays
+/// for a while.
 pub fn owners(members: &[Member], task: u32) -> Vec<&Member> {
     let mut owners: Vec<_> =
         members.iter().filter(|member| member.active.contains(&task)).collect();
@@ -186,7 +194,7 @@ pub fn owners(members: &[Member], task: u32) -> Vec<&Member> {
     owners
 }
 
-/// Those that keep a standby of `task`, the least behind first.
+/// Returns the members that keep a standby of `task`, the least behind first.
 pub fn standbys(members: &[Member], task: u32) -> Vec<&Member> {
     let standbys = members.iter().filter(|member| member.standbys.contains_key(&task));
     let mut standbys: Vec<_> = standbys.collect();

@@ -1,4 +1,4 @@
-//! How the runtime reaches other instances. `weir-http` is the real thing.
+//! How the runtime reaches other instances. `weir-http` implements it over HTTP.
 
 use std::io::Read;
 
@@ -6,8 +6,9 @@ use weir_kafka::KafkaError;
 
 use super::Member;
 
+/// A client for the routes that instances offer to each other.
 pub trait Peers: Send + Sync {
-    /// The body at `path` on that instance. Any answer but 200 is a
-    /// transient fault. Reading fails if the body is cut short or stalls.
+    /// Returns the body at `path` on that instance. Any answer but 200 is a retriable error.
+    /// Reading fails if the body is cut short or stalls.
     fn get(&self, member: &Member, path: &str) -> Result<Box<dyn Read + Send>, KafkaError>;
 }

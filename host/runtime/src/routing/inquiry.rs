@@ -15,10 +15,11 @@ use crate::sys::CancelToken;
 use crate::topics::routes::{Finding, Routes, reroute_topics};
 use crate::topics::{self, InternalTopic, Role};
 
+/// One look at where the keys of a pipeline lie.
 #[derive(Clone, Copy)]
 pub struct Inquiry<'a> {
     pub application: &'a Application,
-    /// Fitted to the cluster.
+    /// The pipeline, fitted to the cluster.
     pub pipeline: &'a Pipeline,
     pub layout: &'a Layout,
     pub cluster: &'a dyn Cluster,
@@ -27,9 +28,9 @@ pub struct Inquiry<'a> {
 }
 
 /// What an inquiry has come to so far.
-pub(super) struct Outcome {
+pub(super) struct Conclusions {
     pub finding: Finding,
-    /// Logged by the one instance whose finding counts.
+    /// Warnings, which only the instance whose finding counts will log.
     pub news: Vec<String>,
     obstacle: Option<String>,
 }
@@ -50,13 +51,13 @@ impl Inquiry<'_> {
             instance: self.roster.id().into(),
             ..Finding::default()
         };
-        let mut outcome = Outcome { finding, news: Vec::new(), obstacle: None };
+        let mut outcome = Conclusions { finding, news: Vec::new(), obstacle: None };
         for id in groups {
             let doubts: Vec<_> = doubts.iter().filter(|it| it.group == id).copied().collect();
             let group = &self.pipeline.topology.key_groups[id];
             self.examine(group, &doubts, (&routes, log), &mut outcome)?;
         }
-        let Outcome { finding, news, obstacle } = outcome;
+        let Conclusions { finding, news, obstacle } = outcome;
         if !finding.candidates.is_empty() || !finding.rerouted.is_empty() {
             log.append(&Message::Routed(finding.clone()), self.cancel)?;
             if log.history.routes.include(&finding) {
@@ -71,7 +72,7 @@ impl Inquiry<'_> {
         group: &KeyGroup,
         doubts: &[Doubt],
         (routes, log): (&Routes, &mut DeploymentLog),
-        outcome: &mut Outcome,
+        outcome: &mut Conclusions,
     ) -> Result<(), RuntimeError> {
         let topology = &self.pipeline.topology;
         let mut candidates =
@@ -128,12 +129,13 @@ impl Inquiry<'_> {
         Ok(())
     }
 
-    /// Its `topics` are made first, since no instance could join without them.
+    /// Adds a reroute to the finding. Its `topics` are made first, since no instance could join
+    /// without them.
     fn reroute(
         &self,
         topics: &[InternalTopic],
         why: &str,
-        outcome: &mut Outcome,
+        outcome: &mut Conclusions,
     ) -> Result<(), RuntimeError> {
         let name = topics[0].name.clone();
         let brief = match self.pipeline.topics.create {

@@ -28,15 +28,15 @@ use crate::sys::{CancelToken, Mutex, Signal};
 use crate::topics;
 use crate::topics::routes::Routes;
 
-/// Between attempts to make a topic.
+/// The pause between attempts to make a topic.
 const RETRY: Duration = Duration::from_secs(1);
 
 /// What tasks share with the thread that answers them.
 #[derive(Default)]
 pub struct Doubts {
-    /// Each with the number of its deployment.
+    /// The doubts that await an answer, each with the number of its deployment.
     raised: Mutex<Vec<(u64, Doubt)>>,
-    /// Why one cannot be answered.
+    /// Why a doubt cannot be answered, if one cannot.
     obstacle: Mutex<Option<String>>,
     /// Notified for each doubt.
     news: Signal,

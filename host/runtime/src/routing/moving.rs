@@ -24,10 +24,11 @@ const TRANSACTION_BYTES: usize = 4 << 20;
 /// What a row takes in memory for each of its bytes, generously.
 const OVERHEAD: u64 = 4;
 
-/// Rows carry their own in a header, since they may be older than their topic now accepts.
+/// Moved rows carry their timestamps in a header, since they may be older than their topic now
+/// accepts.
 const NO_TIMESTAMPS: RangeInclusive<i64> = 0..=0;
 
-/// By canonical key, and then by partition and spelling: each stored value.
+/// The stored values of a changelog, by canonical key and then by partition and spelling.
 type Rows = BTreeMap<Vec<u8>, BTreeMap<(u32, Vec<u8>), Vec<u8>>>;
 
 /// Changelog records that go together.
@@ -120,7 +121,7 @@ impl Inquiry<'_> {
         Ok(rows)
     }
 
-    /// One for each transaction.
+    /// Returns the writes that bring `rows` home, in one batch for each transaction.
     fn plan(
         &self,
         placed_by: (&KeyGroup, Partitioner),
@@ -178,9 +179,9 @@ impl Inquiry<'_> {
             producer.commit()
         };
         // Connecting again could fence another instance that has taken over, so it is not done here.
-        commit().map_err(|fault| {
+        commit().map_err(|error| {
             RuntimeError::Fatal(format!(
-                "cannot move rows in topic `{topic}`: {fault}. Nothing is lost: start again"
+                "cannot move rows in topic `{topic}`: {error}. Nothing is lost: start again"
             ))
         })
     }

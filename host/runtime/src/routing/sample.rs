@@ -64,7 +64,7 @@ impl Inquiry<'_> {
         Ok(fits)
     }
 
-    /// Those of the first batch from each of `starts`, with its partition's number.
+    /// Returns the keys of the first batch from each of `starts`, with its partition's number.
     fn first_keys(
         &self,
         fetcher: &dyn Fetcher,

@@ -12,12 +12,12 @@ use weir_engine::record::Record;
 use weir_kafka::{Fetcher, Partition};
 use weir_pipeline::topology::{Candidates, KeyGroup, StoreId};
 
-use super::inquiry::{Inquiry, Outcome};
+use super::inquiry::{Conclusions, Inquiry};
 use crate::deployment_log::DeploymentLog;
 use crate::error::RuntimeError;
 use crate::topics::reading;
 
-/// So many of a processor's keys are unlikely to fit a partitioner by chance.
+/// How many of a processor's keys must fit a partitioner for that not to be chance.
 const ENOUGH_KEYS: usize = 16;
 const BATCH_KEYS: usize = 1024;
 
@@ -25,9 +25,9 @@ const BATCH_KEYS: usize = 1024;
 pub(super) struct Census {
     pub store: StoreId,
     pub bytes: u64,
-    /// Those that fit every key, as it is spelled.
+    /// The partitioners that fit every key, as it is spelled.
     fits: Candidates,
-    /// Whether each key fits one at least.
+    /// Whether each key fits at least one partitioner.
     is_explained: bool,
     is_canonical: bool,
     some_keys: BTreeSet<Vec<u8>>,
@@ -47,7 +47,7 @@ impl Inquiry<'_> {
         &self,
         group: &KeyGroup,
         log: &mut DeploymentLog,
-        outcome: &mut Outcome,
+        outcome: &mut Conclusions,
     ) -> Result<Candidates, RuntimeError> {
         let topology = &self.pipeline.topology;
         let mut all = Vec::new();
@@ -92,8 +92,8 @@ impl Inquiry<'_> {
         Ok(target)
     }
 
-    /// One instance moves rows at a time. Returns false if the routes have changed meanwhile,
-    /// after which this inquiry's finding cannot count.
+    /// Waits for this instance's turn, since one moves rows at a time. Returns false if the routes
+    /// have changed meanwhile, after which this inquiry's finding cannot count.
     fn await_turn(&self, log: &mut DeploymentLog) -> Result<bool, RuntimeError> {
         let before = (log.history.number(), log.history.routes.revision());
         loop {
@@ -108,7 +108,7 @@ impl Inquiry<'_> {
         }
     }
 
-    /// `None` if the changelog is missing or empty.
+    /// Reads a store's whole changelog. Returns `None` if that is missing or empty.
     fn census(&self, group: &KeyGroup, store: StoreId) -> Result<Option<Census>, RuntimeError> {
         let topology = &self.pipeline.topology;
         let name = topology.stores[store].changelog.as_deref().unwrap_or_default();

@@ -1,7 +1,7 @@
 //! Runs real instances against a Kafka in memory, on simulated threads,
 //! while things go wrong. A seed decides everything, so any failure can be replayed.
 //!
-//! [`scenario`] tells what runs, [`world`] the course of a run, [`mishap`] what goes wrong, and
+//! [`scenario`] tells what runs, [`world`] how a run goes, [`mishap`] what goes wrong, and
 //! [`checks`] what must hold.
 
 mod checks;

@@ -1,4 +1,4 @@
-//! All that the instances of one run share, and the run's course.
+//! All that the instances of one run share, and the steps of the run.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

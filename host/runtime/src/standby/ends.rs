@@ -7,7 +7,7 @@ use weir_kafka::{Offsets, Partition};
 use crate::restore::Restorer;
 use crate::sys::{self, Mutex, wall_ms};
 
-/// Between two requests.
+/// The least time between two requests.
 pub const INTERVAL: Duration = Duration::from_millis(200);
 
 /// Where each task's records ended, when that was heard, and when it was asked in epoch milliseconds.
@@ -15,7 +15,8 @@ pub const INTERVAL: Duration = Duration::from_millis(200);
 pub struct Ends(Mutex<Option<(Offsets, Instant, i64)>>);
 
 impl Ends {
-    /// With the time of asking. `None` while Kafka does not tell.
+    /// Returns where the task's records end and when that was asked, or `None` while Kafka does not
+    /// tell.
     pub fn of(&self, restorer: &Restorer, task: u32) -> Option<(i64, i64)> {
         let partition = |task| Partition::new(&restorer.settings.task_records, task);
         let mut known = self.0.lock();

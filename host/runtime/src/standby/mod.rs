@@ -26,7 +26,8 @@ use crate::state::permits::Purpose;
 use crate::sys::{self, CancelToken, Job};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
-/// On a full disk, each attempt takes the room that running tasks need.
+/// The longest pause before a standby is tried again. On a full disk, each attempt takes the room
+/// that running tasks need.
 const SLOWEST_RETRY: Duration = Duration::from_secs(10 * 60);
 
 /// Runs until it is cancelled. A standby that fails is tried again, and stops nothing else.
@@ -68,7 +69,7 @@ struct Assignment {
     duty: Duty,
     runs_here: bool,
     runs_elsewhere: bool,
-    /// Its owner may be waiting for a whole copy of its state.
+    /// Whether the task has halted, so that its owner may be waiting for a whole copy of its state.
     has_halted: bool,
 }
 
@@ -78,7 +79,7 @@ struct Manager<'a> {
     current: &'a CurrentDeployment,
     cancel: &'a CancelToken,
     standbys: usize,
-    /// Made for the first standby, and shared by all.
+    /// The fetcher that all standbys share, which is made for the first.
     fetcher: Option<Arc<dyn Fetcher>>,
     ends: Arc<Ends>,
     running: BTreeMap<u32, Running>,
@@ -86,6 +87,7 @@ struct Manager<'a> {
     failures: BTreeMap<u32, (Instant, Duration)>,
 }
 
+/// The thread of one standby, and the deployment that it follows.
 struct Running {
     deployment: Arc<Deployment>,
     /// The inner error concerns only this standby.
@@ -194,7 +196,8 @@ impl Manager<'_> {
         self.failures.insert(task, (now + pause, pause));
     }
 
-    /// A standby that is being promoted has no thread, but still answers.
+    /// Tells the roster of the standbys and copies here. A standby that is being promoted has no
+    /// thread, but still answers.
     fn announce(&self) {
         let mut standbys: BTreeMap<_, _> = self.running.keys().map(|&task| (task, None)).collect();
         for task in 0..self.restorer.settings.tasks {

@@ -8,8 +8,10 @@ use crate::roster::Announcement;
 /// A standby this many offsets behind takes over in a fraction of a second.
 const WARM_WITHIN: u64 = 50_000;
 
+/// What an instance is to do about one task's standby.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Duty {
+    /// Keep a standby, and fetch the state if need be.
     Follow,
     /// Go on if the state is here already, but fetch none.
     KeepWarm,
@@ -42,7 +44,7 @@ pub fn duty(members: &[&Announcement], instance: &str, task: u32, standbys: usiz
     }
 }
 
-/// Instances of different versions must agree on it.
+/// Returns an instance's rank for a task. Instances of different versions must agree on it.
 fn rank(instance: &str, task: u32) -> [u8; 32] {
     Sha256::new().chain_update(task.to_be_bytes()).chain_update(instance).finalize().into()
 }

@@ -22,18 +22,19 @@ use crate::sys;
 /// Bounds the requests of an instance with very many standbys that are all busy.
 const PAUSE_PER_TASK: Duration = Duration::from_millis(5);
 
+/// The standby of one task.
 pub struct StandbyTask<'a> {
     restore: &'a Restore<'a>,
     local: &'a LocalState,
     ends: &'a Ends,
     /// Where the task's records ended before the last whole round.
     seen_until: Option<i64>,
-    /// By store, the key before which all has been dropped.
+    /// The key before which all has been dropped, by store.
     dropped: BTreeMap<&'a str, [u8; 8]>,
 }
 
 impl<'a> StandbyTask<'a> {
-    /// Runs until it is called off, or fails.
+    /// Runs until it is cancelled, or fails.
     pub fn run(
         restore: &'a Restore<'a>,
         local: &'a LocalState,
@@ -109,7 +110,7 @@ impl<'a> StandbyTask<'a> {
         restorer.view.serve_standby(task, Some(standby));
     }
 
-    /// Windows expire by ranges, of which a changelog says nothing.
+    /// Deletes the expired windows. They expire by ranges, of which a changelog says nothing.
     fn drop_expired(&mut self, progress: &Progress) -> Result<(), RuntimeError> {
         for spec in &self.restore.deployment.topology().stores {
             if let Some(end) = progress.expired_keys_end(&spec.name)

@@ -7,30 +7,36 @@ use serde::{Deserialize, Serialize};
 use weir_engine::column::Column;
 use weir_engine::store::{KeyRange, Store, StoreError, Write};
 
-/// No store can have this name.
+/// The space that holds a store's checkpoints. No store can have this name.
 const SPACE: &str = "weir/checkpoints";
 
+/// How much of its log a store holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
-    /// Names the cluster and the topic by their ids, which a reset changes.
+    /// The ids of the log's cluster and topic, which a reset changes.
     pub log: String,
+    /// The next offset to read.
     pub offset: i64,
     /// When the store last had all of the log, in epoch milliseconds.
-    pub caught_up_at: i64,
+    pub(crate) caught_up_at: i64,
     /// The task's commit that wrote it, if one did. While that is the last, the store is whole
     /// whatever has become of its log.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub commit: Option<String>,
+    pub(crate) commit: Option<String>,
 }
 
-/// A log as it is now.
+/// A changelog or a global table's partition, as it is now.
 pub struct LogBounds {
+    /// The ids of the cluster and the topic, to compare with [`Checkpoint::log`].
     pub id: String,
+    /// The offsets that the log holds.
     pub offsets: Range<i64>,
+    /// How long a reader may be away and still be sure to see every tombstone.
     pub stale_after_ms: i64,
 }
 
 impl Checkpoint {
+    /// Reads the checkpoint called `name` from `store`, if it has one.
     pub fn read(store: &dyn Store, name: &str) -> Result<Option<Self>, StoreError> {
         let checkpoint =
             read_bytes(store, name)?.as_deref().map(serde_json::from_slice).transpose();
@@ -38,8 +44,8 @@ impl Checkpoint {
             .map_err(|error| StoreError(format!("the checkpoint of `{name}` is damaged: {error}")))
     }
 
-    /// By name. Those that are damaged are left out.
-    pub fn read_all(store: &dyn Store) -> Result<BTreeMap<String, Self>, StoreError> {
+    /// Reads all checkpoints, by name. Damaged ones are left out.
+    pub(crate) fn read_all(store: &dyn Store) -> Result<BTreeMap<String, Self>, StoreError> {
         let mut all = BTreeMap::new();
         store.scan(SPACE, KeyRange::default(), &mut |name, value| {
             let name = String::from_utf8(name.to_vec()).ok();
@@ -49,12 +55,13 @@ impl Checkpoint {
         Ok(all)
     }
 
-    /// For an empty store, which can miss no tombstone written before `now_ms`.
-    pub fn start_of(log: &LogBounds, now_ms: i64) -> Self {
+    /// Returns the checkpoint of an empty store, which can miss no tombstone written before
+    /// `now_ms`.
+    pub(crate) fn start_of(log: &LogBounds, now_ms: i64) -> Self {
         Self { log: log.id.clone(), offset: log.offsets.start, caught_up_at: now_ms, commit: None }
     }
 
-    /// Why reading on from here would not give the log's state, if it would not.
+    /// Returns why reading on from here would not give the log's state, if it would not.
     pub fn flaw(&self, log: &LogBounds, now_ms: i64) -> Option<&'static str> {
         if self.log != log.id {
             Some("it belongs to another cluster, or to a topic that was deleted since")
@@ -69,7 +76,7 @@ impl Checkpoint {
         }
     }
 
-    pub fn is_older_than(&self, ms: i64, now_ms: i64) -> bool {
+    pub(crate) fn is_older_than(&self, ms: i64, now_ms: i64) -> bool {
         now_ms.saturating_sub(self.caught_up_at) > ms
     }
 }
@@ -82,10 +89,11 @@ pub struct Checkpoints {
 }
 
 impl Checkpoints {
-    pub fn push(&mut self, name: &str, checkpoint: &Checkpoint) {
+    pub(crate) fn push(&mut self, name: &str, checkpoint: &Checkpoint) {
         self.push_bytes(name, serde_json::to_vec(checkpoint).ok().as_deref());
     }
 
+    /// Adds a checkpoint that is encoded already, or with `None` deletes the one called `name`.
     pub fn push_bytes(&mut self, name: &str, bytes: Option<&[u8]>) {
         self.names.push(Some(name.as_bytes()));
         self.values.push(bytes);
@@ -105,13 +113,13 @@ impl Checkpoints {
     }
 }
 
-pub fn read_bytes(store: &dyn Store, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
+pub(crate) fn read_bytes(store: &dyn Store, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
     let found = store.get(SPACE, &[Some(name.as_bytes())].into_iter().collect())?;
     Ok(found.iter().next().flatten().map(<[u8]>::to_vec))
 }
 
 /// Empties a space and forgets its checkpoint.
-pub fn clear(store: &dyn Store, space: &str) -> Result<(), StoreError> {
+pub(crate) fn clear(store: &dyn Store, space: &str) -> Result<(), StoreError> {
     let mut end = Vec::new();
     store.scan(space, KeyRange { reverse: true, ..KeyRange::default() }, &mut |last, _| {
         end = [last, &[0]].concat();

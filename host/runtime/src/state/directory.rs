@@ -25,13 +25,15 @@ use weir_common::Error;
 use crate::error::RuntimeError;
 use crate::sys::{CancelToken, Signal};
 
-pub const FORMAT: u64 = 1;
+/// The version of the directory's layout.
+pub(crate) const FORMAT: u64 = 1;
 const FORMAT_PREFIX: &str = "weir state ";
 const TASK_PREFIX: &str = "task-";
 const SCRATCH: &str = "task-scratch";
 /// A killed process holds its lock until the kernel has taken it down.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
 
+/// An application's state directory, which this process has locked.
 pub struct StateDirectory {
     path: PathBuf,
     claimed: Mutex<BTreeSet<PathBuf>>,
@@ -41,6 +43,8 @@ pub struct StateDirectory {
 }
 
 impl StateDirectory {
+    /// Makes or opens the directory. It fails if another instance has it, or if a newer weir wrote
+    /// it.
     pub fn open(path: PathBuf) -> Result<Arc<Self>, Error> {
         let unusable = || format!("cannot use the state directory {}", path.display());
         let format = read_format(&path).with_context(unusable)?;
@@ -75,7 +79,8 @@ impl StateDirectory {
         }))
     }
 
-    /// The name that it had last time, unless it is to be `new`.
+    /// Returns the instance's random name. That is the one from last time, unless a `new` one is
+    /// wanted.
     pub fn instance(&self, new: bool) -> anyhow::Result<Uuid> {
         let file = self.path.join("instance");
         let unusable = || format!("cannot use {}", file.display());
@@ -88,23 +93,24 @@ impl StateDirectory {
     }
 
     /// The tasks that have a directory.
-    pub fn tasks(&self) -> io::Result<BTreeSet<u32>> {
+    pub(crate) fn tasks(&self) -> io::Result<BTreeSet<u32>> {
         let names = fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name()));
         let names = names.collect::<io::Result<Vec<_>>>()?;
         let number = |name: &str| name.strip_prefix(TASK_PREFIX)?.parse().ok();
         Ok(names.iter().filter_map(|name| number(name.to_str()?)).collect())
     }
 
-    /// On the same file system as the tasks. What a crash leaves there goes at the next start.
-    pub fn scratch(&self) -> io::Result<TempDir> {
+    /// Makes a temporary directory on the same file system as the tasks. What a crash leaves there
+    /// goes at the next start.
+    pub(crate) fn scratch(&self) -> io::Result<TempDir> {
         let parent = self.path.join(SCRATCH);
         fs::create_dir_all(&parent)?;
         TempDir::with_prefix_in("", parent)
     }
 
-    /// `None` while the task's last owner in this process has not let go. The global tables'
-    /// task has no number.
-    pub fn claim(self: &Arc<Self>, task: Option<u32>) -> Option<Claim> {
+    /// Claims a task's directory, or without a task that of the global tables. Returns `None` while
+    /// its last owner in this process has not let go.
+    pub(crate) fn claim(self: &Arc<Self>, task: Option<u32>) -> Option<Claim> {
         let name = task.map_or("global".into(), |number| number.to_string());
         let path = self.path.join(format!("{TASK_PREFIX}{name}"));
         let free = self.claimed.lock().insert(path.clone());
@@ -122,7 +128,7 @@ impl StateDirectory {
 }
 
 /// The sole right, in this process, to a task's directory and to reading its partitions.
-pub struct Claim {
+pub(crate) struct Claim {
     path: PathBuf,
     directory: Arc<StateDirectory>,
 }

@@ -41,7 +41,7 @@ impl LocalState {
         Arc::clone(&self.claim)
     }
 
-    /// With the deployment's global tables.
+    /// Returns the stores as the engine takes them, with the deployment's global tables.
     pub fn stores(&self, deployment: &Deployment) -> Stores {
         let global = deployment.global.get().and_then(|loaded| loaded.clone().ok());
         Stores {
@@ -51,7 +51,8 @@ impl LocalState {
         }
     }
 
-    /// Takes the closed store in `directory` for the task's own. No query may still hold the old.
+    /// Puts the closed store in `directory` in the place of the task's. No query may still hold the
+    /// old one.
     pub fn replace(
         self,
         pool: &StorePool,

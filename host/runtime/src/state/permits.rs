@@ -9,7 +9,8 @@ use crate::error::RuntimeError;
 use crate::sys::{CancelToken, Mutex, Signal};
 
 const MIB: usize = 1 << 20;
-/// Each holds whole fetched batches, whatever its partition's share of memory.
+/// How many small restores run at once. Each holds whole fetched batches, whatever its partition's
+/// share of memory.
 const SMALL_RESTORES: usize = 8;
 
 /// Why a task's state is being brought up to date.
@@ -50,7 +51,8 @@ impl RestorePermits {
         }
     }
 
-    /// A standby waits until all are free, which leaves the others to tasks that results wait for.
+    /// Waits for a large permit. A standby waits until all are free, which leaves the others to
+    /// tasks that results wait for.
     pub fn large(
         &self,
         purpose: Purpose,

@@ -22,17 +22,19 @@ pub struct StorePool {
     pub(crate) factory: Arc<dyn StoreFactory>,
     pub(crate) permits: RestorePermits,
     pub(crate) state: Arc<StateDirectory>,
-    entries: Mutex<BTreeMap<u32, Arc<Entry>>>,
+    entries: Mutex<BTreeMap<u32, Arc<PooledStores>>>,
 }
 
+/// The open stores of one task.
 #[derive(Default)]
-struct Entry {
+struct PooledStores {
     /// Locked for reading while a snapshot is made, so that the database cannot close under it.
     disk: sys::RwLock<Option<Arc<dyn Store>>>,
     memory: Mutex<Option<Arc<dyn Store>>>,
     usage: Mutex<Usage>,
 }
 
+/// Who wants one task's stores, and where they came from.
 #[derive(Default)]
 struct Usage {
     /// Workers that wait for the claim.
@@ -40,11 +42,12 @@ struct Usage {
     /// Makes the standby let go.
     standby: Option<CancelToken>,
     unneeded_since: Option<Instant>,
-    origin: Origin,
+    origin: StateOrigin,
 }
 
+/// Where a task's state on disk came from.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Origin {
+enum StateOrigin {
     #[default]
     Changelog,
     Peer,
@@ -53,8 +56,8 @@ enum Origin {
 }
 
 impl StorePool {
-    /// Large restores borrow their memory from the `block_cache` bytes.
-    pub fn new(
+    /// Makes an empty pool. Large restores borrow their memory from the `block_cache` bytes.
+    pub(crate) fn new(
         factory: Arc<dyn StoreFactory>,
         state: Arc<StateDirectory>,
         block_cache: usize,
@@ -63,16 +66,20 @@ impl StorePool {
         Self { factory, permits, state, entries: Mutex::default() }
     }
 
-    fn entry(&self, task: u32) -> Arc<Entry> {
+    fn entry(&self, task: u32) -> Arc<PooledStores> {
         Arc::clone(self.entries.lock().entry(task).or_default())
     }
 
     /// Waits for the task's last user in this process. A standby is told to let go.
-    pub fn claim(&self, task: Option<u32>, cancel: &CancelToken) -> Result<Claim, RuntimeError> {
+    pub(crate) fn claim(
+        &self,
+        task: Option<u32>,
+        cancel: &CancelToken,
+    ) -> Result<Claim, RuntimeError> {
         let entry = task.map(|task| self.entry(task)).unwrap_or_default();
         let standby = {
             let mut usage = entry.usage.lock();
-            usage.waiting = usage.waiting + 1;
+            usage.waiting += 1;
             usage.unneeded_since = None;
             usage.standby.take()
         };
@@ -82,15 +89,16 @@ impl StorePool {
         claim
     }
 
-    /// `None` if it is taken, or a worker waits for it.
-    pub fn claim_if_spare(&self, task: u32) -> Option<Claim> {
+    /// Returns the task's claim, unless it is taken or a worker waits for it.
+    pub(crate) fn claim_if_spare(&self, task: u32) -> Option<Claim> {
         let entry = self.entry(task);
         let usage = entry.usage.lock();
         (usage.waiting == 0).then(|| self.state.claim(Some(task))).flatten()
     }
 
-    /// For the standby that has the claim: `cancel` ends as soon as a worker wants it.
-    pub fn yield_to_workers(&self, task: u32, cancel: &CancelToken) {
+    /// Has `cancel` cancelled as soon as a worker wants the claim. The standby that holds the claim
+    /// calls it.
+    pub(crate) fn yield_to_workers(&self, task: u32, cancel: &CancelToken) {
         let entry = self.entry(task);
         let mut usage = entry.usage.lock();
         if usage.waiting > 0 {
@@ -100,7 +108,7 @@ impl StorePool {
         usage.unneeded_since = None;
     }
 
-    pub fn disk(&self, task: u32, claim: &Claim) -> Result<Arc<dyn Store>, StoreError> {
+    pub(crate) fn disk(&self, task: u32, claim: &Claim) -> Result<Arc<dyn Store>, StoreError> {
         let entry = self.entry(task);
         if let Some(disk) = &*entry.disk.read() {
             return Ok(disk.clone());
@@ -109,40 +117,40 @@ impl StorePool {
         Ok(entry.disk.write().insert(disk).clone())
     }
 
-    pub fn memory(&self, task: u32, _claim: &Claim) -> Arc<dyn Store> {
+    pub(crate) fn memory(&self, task: u32, _claim: &Claim) -> Arc<dyn Store> {
         let entry = self.entry(task);
         Arc::clone(entry.memory.lock().get_or_insert_with(|| Arc::new(MemoryStore::default())))
     }
 
-    pub fn has_stores(&self, task: u32) -> bool {
+    pub(crate) fn has_stores(&self, task: u32) -> bool {
         self.entry(task).memory.lock().is_some()
     }
 
     /// Forgets state that has failed. Nothing else may still hold its stores.
-    pub fn discard(&self, task: u32, claim: &Claim) -> Result<(), StoreError> {
+    pub(crate) fn discard(&self, task: u32, claim: &Claim) -> Result<(), StoreError> {
         let entry = self.entry(task);
         entry.close();
         let mut usage = entry.usage.lock();
-        if usage.origin == Origin::Peer {
-            usage.origin = Origin::NeverAPeerAgain;
+        if usage.origin == StateOrigin::Peer {
+            usage.origin = StateOrigin::NeverAPeerAgain;
         }
         drop(usage);
         claim.discard().map_err(unusable)
     }
 
-    pub fn may_copy(&self, task: u32) -> bool {
-        self.entry(task).usage.lock().origin != Origin::NeverAPeerAgain
+    pub(crate) fn may_copy(&self, task: u32) -> bool {
+        self.entry(task).usage.lock().origin != StateOrigin::NeverAPeerAgain
     }
 
     /// Puts a peer's database in the place of the task's, which nothing else may still hold.
-    pub fn install(&self, task: u32, claim: &Claim, copy: &Path) -> Result<(), StoreError> {
+    pub(crate) fn install(&self, task: u32, claim: &Claim, copy: &Path) -> Result<(), StoreError> {
         let entry = self.entry(task);
         *entry.disk.write() = None;
-        entry.usage.lock().origin = Origin::Peer;
+        entry.usage.lock().origin = StateOrigin::Peer;
         claim.replace_with(copy).map_err(unusable)
     }
 
-    /// The tasks that peers can copy from here.
+    /// Returns the tasks that peers can copy from here.
     pub fn copies(&self) -> BTreeSet<u32> {
         let mut tasks: BTreeSet<_> = self.entries.lock().keys().copied().collect();
         tasks.retain(|&task| self.snapshot_bytes(task).is_some());
@@ -163,7 +171,7 @@ impl StorePool {
 
     /// Removes the state of a task that nothing here has needed for a while. Time counts only
     /// while it `runs_elsewhere`, so that an outage of Kafka costs no instance its state.
-    pub fn tidy(&self, task: u32, claim: &Claim, runs_elsewhere: bool, now: Instant) {
+    pub(crate) fn tidy(&self, task: u32, claim: &Claim, runs_elsewhere: bool, now: Instant) {
         let entry = self.entry(task);
         let mut usage = entry.usage.lock();
         usage.unneeded_since = runs_elsewhere.then(|| usage.unneeded_since.unwrap_or(now));
@@ -180,14 +188,14 @@ impl StorePool {
         }
     }
 
-    /// Lets the next session open the same directories.
-    pub fn close(&self) {
+    /// Closes all stores, so that the next membership can open the same directories.
+    pub(crate) fn close(&self) {
         let entries = std::mem::take(&mut *self.entries.lock());
         entries.values().for_each(|entry| entry.close());
     }
 }
 
-impl Entry {
+impl PooledStores {
     fn close(&self) {
         *self.disk.write() = None;
         let memory = self.memory.lock().take();

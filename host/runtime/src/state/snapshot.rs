@@ -9,7 +9,7 @@ use weir_engine::store::StoreError;
 use super::checkpoint::Checkpoint;
 use super::directory::FORMAT;
 use super::pool::{StorePool, unusable};
-use super::wire::{self, Manifest};
+use super::wire::{self, CopyManifest};
 
 /// Returns the HTTP path at which an instance serves a snapshot of `task`.
 pub fn path(task: impl std::fmt::Display) -> String {
@@ -18,13 +18,14 @@ pub fn path(task: impl std::fmt::Display) -> String {
 
 /// A task's database as it was at one moment. Its files go when it is dropped.
 pub struct Snapshot {
-    manifest: Manifest,
+    manifest: CopyManifest,
     directory: PathBuf,
     _scratch: TempDir,
 }
 
 impl Snapshot {
-    /// `None` unless the task's state is open here, in a store that makes snapshots.
+    /// Takes a snapshot. Returns `None` unless the task's state is open here, in a store that makes
+    /// them.
     pub fn take(pool: &StorePool, task: u32) -> Result<Option<Self>, StoreError> {
         if pool.snapshot_bytes(task).is_none() {
             return Ok(None);
@@ -35,12 +36,13 @@ impl Snapshot {
             let directory = scratch.path().join("db");
             store.snapshot(&directory)?;
             let files = wire::list(&directory).map_err(unusable)?;
-            let manifest = Manifest { format: FORMAT, task, checkpoints, files };
+            let manifest = CopyManifest { format: FORMAT, task, checkpoints, files };
             Ok(Self { manifest, directory, _scratch: scratch })
         });
         snapshot.transpose()
     }
 
+    /// Writes the snapshot in the [`wire`] format.
     pub fn send(self, to: &mut dyn Write) -> io::Result<()> {
         let task = self.manifest.task;
         let bytes = self.manifest.bytes();

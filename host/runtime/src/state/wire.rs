@@ -21,38 +21,41 @@ const MAGIC: &[u8] = b"weir copy 1\n";
 const LARGEST_MANIFEST: u32 = 16 << 20;
 const CHUNK_BYTES: usize = 256 << 10;
 
+/// The list of files with which a copy begins.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Manifest {
-    /// Of the state directory.
-    pub format: u64,
-    pub task: u32,
+pub struct CopyManifest {
+    /// The format of the sender's state directory.
+    pub(crate) format: u64,
+    pub(crate) task: u32,
     /// The database has come at least this far.
-    pub checkpoints: BTreeMap<String, Checkpoint>,
-    pub files: Vec<Listed>,
+    pub(crate) checkpoints: BTreeMap<String, Checkpoint>,
+    pub(crate) files: Vec<ListedFile>,
 }
 
+/// One file of a copy.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Listed {
+pub(crate) struct ListedFile {
     pub name: String,
     pub bytes: u64,
 }
 
-pub fn list(directory: &Path) -> io::Result<Vec<Listed>> {
+pub(crate) fn list(directory: &Path) -> io::Result<Vec<ListedFile>> {
     let listed = |entry: io::Result<fs::DirEntry>| {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
-        Ok(Listed { name, bytes: entry.metadata()?.len() })
+        Ok(ListedFile { name, bytes: entry.metadata()?.len() })
     };
     fs::read_dir(directory)?.map(listed).collect()
 }
 
-impl Manifest {
+impl CopyManifest {
+    /// Returns the size of all the files together.
     pub fn bytes(&self) -> u64 {
         self.files.iter().fold(0, |sum, file| sum.saturating_add(file.bytes))
     }
 
     /// Writes the manifest, and then its files from `directory`.
-    pub fn send(&self, directory: &Path, to: &mut dyn Write) -> io::Result<()> {
+    pub(crate) fn send(&self, directory: &Path, to: &mut dyn Write) -> io::Result<()> {
         let json = serde_json::to_vec(self)?;
         let length = json.len() as u32;
         let checksum = crc32fast::hash(&json);
@@ -81,7 +84,7 @@ impl Manifest {
         verify(from, crc32fast::hash(&json), "the list of files")?;
         let manifest: Self = serde_json::from_slice(&json)?;
         let mut names = BTreeSet::new();
-        for Listed { name, .. } in &manifest.files {
+        for ListedFile { name, .. } in &manifest.files {
             let is_plain = Path::new(name).file_name().is_some_and(|last| last == &**name);
             if !is_plain || !names.insert(&**name) {
                 return Err(io::Error::other(format!("it has an unexpected file, {name:?}")));
@@ -90,8 +93,9 @@ impl Manifest {
         Ok(manifest)
     }
 
-    /// `progress` is told the bytes so far, and may end the transfer.
-    pub fn receive_files(
+    /// Writes the files into `directory`. `progress` is told the bytes so far, and may end the
+    /// transfer.
+    pub(crate) fn receive_files(
         &self,
         from: &mut dyn Read,
         directory: &Path,
@@ -99,7 +103,7 @@ impl Manifest {
     ) -> io::Result<()> {
         let mut received = 0;
         progress(received)?;
-        let path = |file: &Listed| directory.join(&file.name);
+        let path = |file: &ListedFile| directory.join(&file.name);
         for file in &self.files {
             let mut to = File::create_new(path(file))?;
             let checksum = pass(from, file.bytes, |chunk| {
@@ -152,8 +156,8 @@ mod tests {
     const FILES: [(&str, &str); 3] =
         [("CURRENT", "MANIFEST-000005\n"), ("000004.log", ""), ("000009.sst", "rows")];
 
-    fn manifest(files: Vec<Listed>) -> Manifest {
-        Manifest { format: 1, task: 3, checkpoints: BTreeMap::new(), files }
+    fn manifest(files: Vec<ListedFile>) -> CopyManifest {
+        CopyManifest { format: 1, task: 3, checkpoints: BTreeMap::new(), files }
     }
 
     fn sent() -> Vec<u8> {
@@ -166,7 +170,7 @@ mod tests {
 
     fn received(mut stream: &[u8]) -> io::Result<TempDir> {
         let directory = TempDir::new().unwrap();
-        let manifest = Manifest::receive(&mut stream)?;
+        let manifest = CopyManifest::receive(&mut stream)?;
         manifest.receive_files(&mut stream, directory.path(), |_| Ok(())).map(|()| directory)
     }
 
@@ -192,11 +196,11 @@ mod tests {
     #[test]
     fn a_peer_cannot_choose_where_files_go() {
         for name in ["../1.sst", "/1.sst", "a/1.sst", "1.sst/", "", ".", "..", "CURRENT"] {
-            let files = ["CURRENT", name].map(|name| Listed { name: name.into(), bytes: 0 });
+            let files = ["CURRENT", name].map(|name| ListedFile { name: name.into(), bytes: 0 });
             let empty = TempDir::new().unwrap();
             let mut stream = Vec::new();
             manifest(files.into()).send(empty.path(), &mut stream).unwrap_err();
-            let error = Manifest::receive(&mut &stream[..]).unwrap_err().to_string();
+            let error = CopyManifest::receive(&mut &stream[..]).unwrap_err().to_string();
             assert!(error.contains("unexpected file"), "{name}: {error}");
         }
     }

@@ -27,11 +27,12 @@ pub struct CancelToken {
     retry_limit: Option<Duration>,
 }
 
+/// The flag by which one token is cancelled, and the threads that wait for it.
 #[derive(Clone, Default)]
 struct Switch {
     is_set: Arc<AtomicBool>,
     set: Signal,
-    /// Others set the flag directly, and wake nobody.
+    /// Whether the flag is set from outside, which wakes nobody.
     is_polled: bool,
 }
 

@@ -8,7 +8,7 @@ use super::clock::this_thread;
 use super::{mpsc, thread};
 use crate::error::RuntimeError;
 
-/// With this much, calls into a guest need no stack of their own.
+/// The size of each thread's stack. With this much, calls into a guest need no stack of their own.
 const STACK_BYTES: usize = 4 << 20;
 
 /// Work on a thread of its own. Dropping it cancels the work, and does not wait.

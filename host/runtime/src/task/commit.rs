@@ -24,16 +24,18 @@ use crate::task_record;
 use crate::telemetry::retention;
 use crate::topics::trim::TrimMarks;
 
-/// Keeps a fault that comes back at once from becoming a busy loop.
+/// Keeps an error that comes back at once from becoming a busy loop.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
+/// All that one worker commits at once.
 pub struct Transaction {
-    /// The membership under which the worker was given the tasks.
+    /// The group's id for the member that was given the tasks.
     pub member: String,
-    /// In ascending order of their numbers.
+    /// The tasks' parts, in ascending order of their numbers.
     pub tasks: Vec<TaskCommit>,
 }
 
+/// One task's part of a transaction.
 pub struct TaskCommit {
     pub number: u32,
     /// Gives the ids in `commit` their meaning.
@@ -42,14 +44,14 @@ pub struct TaskCommit {
     pub id: Option<String>,
     /// Where the task stands in its inputs.
     pub offsets: Offsets,
-    /// The inputs in which that has changed.
+    /// The inputs in which its offset has changed.
     pub read: Vec<String>,
-    /// Its changelogs hold nothing before these offsets that is needed after this commit.
+    /// The offset in each changelog before which nothing is needed after this commit.
     pub expired: Offsets,
-    /// Of the task record.
+    /// The headers of the task record.
     pub headers: Vec<u8>,
     pub local: Arc<LocalState>,
-    /// By store name, so that they hold across a switch.
+    /// The changelogs, by store name so that they hold across a switch.
     pub logs: Arc<Mutex<BTreeMap<String, StoreLog>>>,
 }
 
@@ -57,7 +59,7 @@ pub struct TaskCommit {
 pub struct StoreLog {
     pub checkpoint: Checkpoint,
     marks: TrimMarks,
-    /// All before this offset has expired, which no commit has said yet.
+    /// The offset before which all has expired, if no commit has said so yet.
     pub expired_before: Option<i64>,
 }
 
@@ -67,14 +69,15 @@ impl StoreLog {
     }
 }
 
-pub enum Outcome {
+/// How a commit ended.
+pub enum CommitOutcome {
     /// Kafka has it all, and so do the stores, except those of the tasks listed.
     Committed { broken: Vec<(u32, StoreError)> },
     /// Kafka may or may not have it. The stores do not.
     Unknown(KafkaError),
 }
 
-/// For each task, the end of each changelog that it wrote.
+/// The end of each changelog that was written, for each task.
 type Receipts = Vec<Vec<Cell<i64>>>;
 
 /// Commits the transactions of one worker.
@@ -100,7 +103,7 @@ impl Committer {
         cancel.retry(|| self.producer.connect())
     }
 
-    pub fn commit(&mut self, transaction: &Transaction) -> Outcome {
+    pub fn commit(&mut self, transaction: &Transaction) -> CommitOutcome {
         let context = Arc::clone(&self.context);
         let tasks = &transaction.tasks;
         // A pause may follow the commit, and other owners may write during it.
@@ -113,10 +116,10 @@ impl Committer {
             tasks.iter().map(|task| view.committing(task.number, &task.commit)).collect();
         let receipts = match sent.and_then(|receipts| self.producer.commit().map(|()| receipts)) {
             Ok(receipts) => receipts,
-            Err(fault) => {
+            Err(error) => {
                 tasks.iter().for_each(|task| view.retire(task.number));
                 context.telemetry.metrics.commits.observe("failed", sys::now() - started);
-                return Outcome::Unknown(fault);
+                return CommitOutcome::Unknown(error);
             }
         };
         let mut broken = Vec::new();
@@ -136,11 +139,12 @@ impl Committer {
                 caught_up_at,
             );
         }
-        Outcome::Committed { broken }
+        CommitOutcome::Committed { broken }
     }
 
-    /// A client reads on by name. In a topic that was made again it would go on at its old offset,
-    /// and those records would count again when the new topic is read from its beginning.
+    /// Fails if an input was deleted or replaced. A client reads on by name, so in a topic that was
+    /// made again it would go on at its old offset, and those records would count again when the
+    /// new topic is read from its beginning.
     fn check_inputs(&self, tasks: &[TaskCommit]) -> Result<(), KafkaError> {
         let ids = tasks.iter().flat_map(|task| {
             task.read.iter().map(|topic| (topic.as_str(), task.deployment.plan.topic_id(topic)))

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
+/// Watches one partition for being idle.
 pub struct IdleWatch {
     pub after: Duration,
     position: i64,
@@ -15,7 +16,8 @@ impl IdleWatch {
         Self { after, position: -1, quiet_since: now }
     }
 
-    /// `answer` is when the broker was last asked, and the high watermark that it gave.
+    /// Whether the partition is idle. `answer` is when the broker was last asked, and the high
+    /// watermark that it gave.
     pub fn is_idle(&mut self, position: i64, answer: Option<(Instant, i64)>, now: Instant) -> bool {
         if position != self.position {
             self.position = position;

@@ -13,10 +13,11 @@ use crate::deployment::Deployment;
 use crate::survey::Published;
 use crate::sys;
 
+/// One partition that a task reads.
 pub(super) struct TaskInput {
     pub topic: TopicId,
     pub partition: Partition,
-    /// Absent only after a seek has failed.
+    /// The feed, which is absent only after a seek has failed.
     feed: Option<Box<dyn Feed>>,
     /// What the task was last told.
     told: Position,
@@ -37,7 +38,7 @@ impl TaskInput {
         Ok(input.renamed(topic, deployment))
     }
 
-    /// The same feed, as `deployment` knows it.
+    /// Returns the same feed, under the id and the settings that it has in `deployment`.
     pub fn renamed(self, topic: TopicId, deployment: &Deployment) -> Self {
         let idle = deployment.pipeline().idle.map(|after| match self.idle {
             Some(watch) if watch.after == after => watch,
@@ -70,7 +71,7 @@ impl TaskInput {
         self.feed.as_mut().map_or(Ok(None), |feed| feed.read())
     }
 
-    /// Where the partition ends, if all before that has been read.
+    /// Returns where the partition ends, if all before that has been read.
     pub fn end(&self) -> Option<i64> {
         self.feed.as_ref().filter(|feed| feed.is_caught_up()).map(|feed| feed.position())
     }
@@ -84,7 +85,7 @@ impl TaskInput {
         format!("{} lacks offset {offset}", self.partition)
     }
 
-    /// Its position, if the task has not been told that yet.
+    /// Returns the feed's position, if the task has not been told of it yet.
     pub fn new_position(&mut self, survey: Option<&Published>, now: Instant) -> Option<Position> {
         let feed = self.feed.as_ref()?;
         let next_offset = feed.position();

@@ -35,9 +35,10 @@ use crate::survey::Published;
 use crate::sys::{Mutex, wall_ms};
 use crate::task_record::{LOST, TaskMetadata};
 use crate::telemetry::counts::CountReporter;
-use crate::telemetry::status::Waiting;
+use crate::telemetry::status::OrderWait;
 
-/// Of one input in one turn, since a search for one writer's records may pass millions.
+/// The most reads of one input in one turn, since a search for one writer's records may pass
+/// millions.
 const MOST_READS: usize = 64;
 /// Shorter waits are part of every commit, and not worth showing.
 const NOTABLE_WAIT_MS: i64 = 1000;
@@ -53,7 +54,7 @@ pub struct ActiveTask {
     local: Arc<LocalState>,
     logs: Arc<Mutex<BTreeMap<String, StoreLog>>>,
     metadata: TaskMetadata,
-    /// As of its last prepared commit, by input.
+    /// The offset in each input, as of the last prepared commit.
     offsets: BTreeMap<String, i64>,
     /// The deployments of its last prepared commit, and of the last that has ended.
     prepared_under: u64,
@@ -62,10 +63,10 @@ pub struct ActiveTask {
     draining: Option<String>,
     refills: Refills,
     sightings: Sightings,
-    /// The last that the task has heard.
+    /// The last survey that the task has heard.
     survey: Option<Arc<Published>>,
     counts: CountReporter,
-    /// Of the taps that the task fills.
+    /// The version of the taps that the task fills.
     taps_version: u64,
     /// Whether a step might do something, though nothing new has come.
     restless: bool,
@@ -305,7 +306,7 @@ impl ActiveTask {
     pub fn report_waits(&self, now_ms: i64) {
         let waits = self.task.waits().into_iter().filter(|_| self.lifecycle.is_running());
         let waits =
-            waits.filter(|wait| now_ms - wait.since >= NOTABLE_WAIT_MS).map(|wait| Waiting {
+            waits.filter(|wait| now_ms - wait.since >= NOTABLE_WAIT_MS).map(|wait| OrderWait {
                 task: self.number,
                 node: wait.node,
                 topic: self.deployment.topology().topics[wait.topic].name.clone(),

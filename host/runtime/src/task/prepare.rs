@@ -13,7 +13,8 @@ use super::commit::TaskCommit;
 const REFRESH_INTERVAL: Duration = Duration::from_secs(10 * 60);
 
 impl ActiveTask {
-    /// A task commits as soon as it opens, which pins `start: latest` and names its producer.
+    /// Whether the task has something to commit. It has as soon as it opens, which pins `start:
+    /// latest` and names its producer.
     pub fn wants_commit(&self, now: Instant) -> bool {
         self.lifecycle.is_leaving()
             || self.has_uncommitted()

@@ -17,14 +17,16 @@ use crate::error::RuntimeError;
 /// Small enough for any transaction timeout.
 const COMMIT_BYTES: usize = 1 << 20;
 
+/// The changelogs that a task still has to write again.
 #[derive(Default)]
 pub(super) struct Refills {
-    /// The last is under way.
+    /// The stores to refill, of which the last is under way.
     stores: Vec<Refill>,
     /// Rows that wait for the next commit.
     pub ready: Option<StoreChanges>,
 }
 
+/// How far one store's refill has come.
 struct Refill {
     store: StoreId,
     /// Every row will be written at or after this offset.

@@ -31,7 +31,8 @@ impl ActiveTask {
         self.task.has_uncommitted() || self.refills.ready.is_some()
     }
 
-    /// With a proposal, it empties the topics which that drains, and takes only the input that this needs.
+    /// Starts or ends a drain. With a proposal, the task empties that proposal's topics, and takes
+    /// only the input needed for that.
     pub fn drain_for(&mut self, proposal: Option<&Arc<Proposal>>) {
         self.lifecycle.has_orders = true;
         if self.draining.as_deref() == proposal.map(|proposal| &*proposal.id) {
@@ -43,13 +44,14 @@ impl ActiveTask {
         self.resume();
     }
 
-    /// What halted the task may be out of the way now. If not, it halts again.
+    /// Ends a halt, since its cause may be out of the way now. If not, the task halts again.
     pub(super) fn resume(&mut self) {
         self.lifecycle.resume();
         self.restless = true;
     }
 
-    /// Set once a draining task has committed all that it can do with the records that it has.
+    /// Returns the task's word that it is quiet, once it drains and has committed all that it can
+    /// do with its records.
     pub(super) fn quiet(&self) -> Option<Quiet> {
         let halted = self.lifecycle.is_halted();
         let is_still = halted || self.lifecycle.is_running() && !self.restless;
@@ -57,7 +59,8 @@ impl ActiveTask {
         Some(Quiet { proposal: proposal.clone(), halted, until: self.task.drained_until() })
     }
 
-    /// False if it must open again instead, because `next` needs records that it has passed.
+    /// Whether the task can switch while it runs. If `next` needs records that it has passed, it
+    /// must open again instead.
     pub fn can_switch_to(&self, next: &Deployment) -> bool {
         let old = self.deployment.topology();
         let new = next.topology();
@@ -82,7 +85,8 @@ impl ActiveTask {
             && new.stores.iter().all(stays_put)
     }
 
-    /// Call with nothing uncommitted, though a commit may be under way. It waits for nothing.
+    /// Moves the task to `next`, without waiting. It must have nothing uncommitted, though a commit
+    /// may be under way.
     pub fn switch_to(
         &mut self,
         next: &Arc<Deployment>,

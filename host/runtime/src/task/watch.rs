@@ -7,14 +7,15 @@ use weir_kafka::Partition;
 
 use super::ActiveTask;
 
-/// Under load a task may be behind for this long at any time, and must not keep opening again.
+/// The least absence after which a table is reconciled. Under load a task may be behind for this
+/// long at any time, and must not keep opening again.
 const SHORTEST_ABSENCE_MS: i64 = 60_000;
 
-/// By a table's topic: a time at which its feed had everything, and its position then.
+/// A time at which each table's feed had everything, and its position then, by topic.
 pub(super) type Sightings = BTreeMap<String, (i64, i64)>;
 
 impl ActiveTask {
-    /// Call it now and then.
+    /// Looks for lost changelog records and missed tombstones. Call it now and then.
     pub fn watch(&mut self, now_ms: i64) {
         if self.refills.are_done() && self.has_lost_changelog() {
             self.reopen_after_commit();
@@ -60,7 +61,8 @@ impl ActiveTask {
         }
     }
 
-    /// The feed of that input has met an offset that its partition lacks.
+    /// Has the task open again, since the feed of `input` has met an offset that its partition
+    /// lacks.
     pub(super) fn lose_place(&mut self, input: usize) {
         let input = &self.inputs[input];
         tracing::warn!("{}, so its task opens again", input.describe_gap());

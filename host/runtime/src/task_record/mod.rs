@@ -16,16 +16,21 @@ use crate::topics::plan::TopicPlan;
 
 const FORMAT_HEADER: &[u8] = b"weir.format";
 const FORMAT: &[u8] = b"1";
-const OWNER_HEADER: &[u8] = b"weir.owner";
+const METADATA_HEADER: &[u8] = b"weir.owner";
+/// The key of every task record, so that compaction keeps only the last.
 pub const KEY: &[u8] = b"task";
 
+/// What one commit says of its task.
 pub struct TaskRecord {
+    /// The engine's offsets and clocks.
     pub progress: Progress,
+    /// What the runtime adds to those.
     pub metadata: TaskMetadata,
     /// When it was written, in epoch milliseconds.
     pub timestamp: i64,
 }
 
+/// The runtime's part of a task record, which travels as JSON in a header.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct TaskMetadata {
     /// The transactional id that may have a transaction open on the task. A handover leaves none.
@@ -34,33 +39,34 @@ pub struct TaskMetadata {
     pub topics: BTreeMap<String, String>,
     /// Where the task stood in sources that a deployment has removed, in case they come back.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub left: BTreeMap<String, Left>,
+    pub(crate) left: BTreeMap<String, Left>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub quiet: Option<Quiet>,
+    pub(crate) quiet: Option<Quiet>,
     /// How many sources the application had rerouted.
     #[serde(default)]
-    pub reroutes: usize,
+    pub(crate) reroutes: usize,
     /// Names this commit, as do the checkpoints of the stores that have it. 0.1.0 gave none.
     #[serde(default)]
-    pub commit: Option<String>,
-    /// By changelog: its records from here on give the whole store. 0 unless stated.
+    pub(crate) commit: Option<String>,
+    /// The offset from which each changelog gives its whole store, where that is not 0.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub floors: BTreeMap<String, i64>,
+    pub(crate) floors: BTreeMap<String, i64>,
     /// The inputs that are weir's own, and that no later deployment can bring back.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub transient: BTreeSet<String>,
+    pub(crate) transient: BTreeSet<String>,
     /// The task has halted under the deployment of this commit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub halted: bool,
-    /// By input: the offset from which Kafka has dropped records that the task had processed.
+    pub(crate) halted: bool,
+    /// The offset from which Kafka has dropped records that the task had processed, by input.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub truncated: BTreeMap<String, i64>,
-    /// By a table's topic: when the task last had all of it, in epoch milliseconds.
+    pub(crate) truncated: BTreeMap<String, i64>,
+    /// When the task last had all of each table's topic, in epoch milliseconds.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub read_at: BTreeMap<String, i64>,
-    /// Its tables may hold rows whose tombstones were gone before it could read them.
+    pub(crate) read_at: BTreeMap<String, i64>,
+    /// Whether the task's tables may hold rows whose tombstones were gone before it could read
+    /// them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub must_reconcile: bool,
+    pub(crate) must_reconcile: bool,
 }
 
 /// Why a task record cannot be read.
@@ -75,35 +81,36 @@ pub enum DecodeError {
 }
 
 /// A floor that no changelog meets, for one that has to be written again.
-pub const LOST: i64 = -1;
+pub(crate) const LOST: i64 = -1;
 
+/// Where a task stood in a source that a deployment has removed.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Left {
+pub(crate) struct Left {
     offset: i64,
     topic_id: String,
 }
 
-/// The task is draining for a proposal, and has done all that it can with what it has read.
+/// A task's word that it drains for a proposal, and has done all that it can with what it has read.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Quiet {
-    pub proposal: String,
-    pub halted: bool,
-    /// Where the drain keeps order: the time at which all of the task's inputs have stopped.
+pub(crate) struct Quiet {
+    pub(crate) proposal: String,
+    pub(crate) halted: bool,
+    /// The time at which all of the task's inputs have stopped, if the drain keeps order.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub until: Option<i64>,
+    pub(crate) until: Option<i64>,
 }
 
 impl TaskMetadata {
-    pub fn left_at(&self, topic: &str, plan: &TopicPlan) -> Option<i64> {
+    pub(crate) fn left_at(&self, topic: &str, plan: &TopicPlan) -> Option<i64> {
         let left = self.left.get(topic).filter(|left| left.topic_id == plan.topic_id(topic));
         left.map(|left| left.offset)
     }
 
-    pub fn floor(&self, changelog: &str) -> i64 {
+    pub(crate) fn floor(&self, changelog: &str) -> i64 {
         self.floors.get(changelog).copied().unwrap_or(0)
     }
 
-    pub fn set_floor(&mut self, changelog: &str, floor: i64) {
+    pub(crate) fn set_floor(&mut self, changelog: &str, floor: i64) {
         match floor {
             0 => drop(self.floors.remove(changelog)),
             _ => drop(self.floors.insert(changelog.to_owned(), floor)),
@@ -111,12 +118,12 @@ impl TaskMetadata {
     }
 
     /// Whether the topic was deleted, and another made under its name.
-    pub fn was_replaced(&self, topic: &str, plan: &TopicPlan) -> bool {
+    pub(crate) fn was_replaced(&self, topic: &str, plan: &TopicPlan) -> bool {
         self.topics.get(topic).is_some_and(|id| id != plan.topic_id(topic))
     }
 
     /// Notes that `task` stood at the offsets `before`, and reads the topics in `now` from here on.
-    pub fn follow(
+    pub(crate) fn follow(
         &mut self,
         before: &BTreeMap<String, i64>,
         now: &BTreeMap<String, i64>,
@@ -145,15 +152,17 @@ impl TaskMetadata {
         self.halted = false;
     }
 
+    /// Returns the encoded headers of the task record: its format, and this metadata.
     pub fn to_headers(&self) -> Vec<u8> {
         let mut cell = Vec::new();
         headers::append(&mut cell, FORMAT_HEADER, Some(FORMAT));
-        headers::append(&mut cell, OWNER_HEADER, serde_json::to_vec(self).ok().as_deref());
+        headers::append(&mut cell, METADATA_HEADER, serde_json::to_vec(self).ok().as_deref());
         cell
     }
 }
 
 impl TaskRecord {
+    /// Reads a record of `APP.tasks`.
     pub fn decode(record: Record<'_>) -> Result<Self, DecodeError> {
         let header = |wanted| headers::iter(record.headers).find(|&(name, _)| name == wanted)?.1;
         match header(FORMAT_HEADER) {
@@ -161,7 +170,7 @@ impl TaskRecord {
             Some(_) => return Err(DecodeError::Newer),
             None => return Err(DecodeError::Damaged("weir did not write it".into())),
         }
-        let metadata = serde_json::from_slice(header(OWNER_HEADER).unwrap_or_default());
+        let metadata = serde_json::from_slice(header(METADATA_HEADER).unwrap_or_default());
         let progress = Progress::decode(record.value.unwrap_or_default());
         Ok(Self {
             metadata: metadata.map_err(|error| DecodeError::Damaged(error.to_string()))?,

@@ -20,7 +20,7 @@ pub struct TaskRecords {
 }
 
 impl TaskRecords {
-    /// This thread is woken when a task has committed.
+    /// Starts to follow every task. The calling thread is woken when one has committed.
     pub fn open(
         settings: &Settings,
         cluster: &dyn Cluster,
@@ -49,7 +49,7 @@ impl TaskRecords {
         Ok(has_news)
     }
 
-    /// By task.
+    /// Lists the last record of each task, in order of the tasks.
     pub fn last(&self) -> impl Iterator<Item = Option<&TaskRecord>> + Clone {
         self.tasks.iter().map(|(_, last)| last.as_ref())
     }
@@ -76,7 +76,7 @@ pub fn last_of_each(
     let mut all = Vec::new();
     for (mut feed, end, partition) in feeds {
         let mut last = None;
-        let mut waiting = reading::Waiting::default();
+        let mut waiting = reading::StallWatch::default();
         while feed.position() < end && !feed.is_caught_up() {
             match feed.read()? {
                 Some(input) => last = decode_last(&input),

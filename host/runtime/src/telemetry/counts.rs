@@ -9,6 +9,7 @@ use weir_engine::late::LateByNode;
 
 use super::metrics::Metrics;
 
+/// Adds one task's counts to the instance's metrics, each count once.
 #[derive(Default)]
 pub struct CountReporter {
     reported: Counters,

@@ -9,21 +9,23 @@ use weir_application::LateLog;
 use weir_engine::counters::{CacheCounts, Counters};
 use weir_wasm::Histogram;
 
+/// The counters and timings of one instance.
 #[derive(Default)]
 pub struct Metrics {
+    /// The records that each node has taken and dropped.
     pub nodes: Mutex<Counters>,
-    pub late: Mutex<LateLog>,
-    /// By store.
+    pub(crate) late: Mutex<LateLog>,
+    /// The hits and misses of each store's cache.
     pub caches: Mutex<BTreeMap<String, CacheCounts>>,
-    /// By outcome.
+    /// How long commits took, by whether they `succeeded` or `failed`.
     pub commits: Timings<&'static str>,
-    /// By source.
+    /// How long restores took, by whether they read a `changelog` or a `peer`.
     pub restores: Timings<&'static str>,
-    /// By route and status.
+    /// How long HTTP requests took, by route and status.
     pub requests: Timings<(String, u16)>,
 }
 
-/// In seconds.
+/// A histogram of durations for each label, in seconds.
 pub struct Timings<Label>(Mutex<BTreeMap<Label, Histogram>>);
 
 impl<Label> Default for Timings<Label> {
@@ -33,10 +35,12 @@ impl<Label> Default for Timings<Label> {
 }
 
 impl<Label: Ord + Clone> Timings<Label> {
+    /// Adds one duration under `label`.
     pub fn observe(&self, label: Label, taken: Duration) {
         self.0.lock().entry(label).or_default().observe(taken.as_secs_f64());
     }
 
+    /// Returns a copy of the histograms as they are now.
     pub fn snapshot(&self) -> BTreeMap<Label, Histogram> {
         self.0.lock().clone()
     }

@@ -65,7 +65,7 @@ pub(crate) fn review(status: &Status, deployment: &Deployment, cluster: &dyn Clu
     });
 }
 
-/// For the log and for `weir status`.
+/// Words the warning about such a topic, for the log and for `weir status`.
 pub fn describe(topic: &str, retention_ms: i64, age_ms: i64) -> String {
     format!(
         "Kafka may delete results in topic `{topic}` within minutes: some were {} old when written, \

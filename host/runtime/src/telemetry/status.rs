@@ -9,18 +9,24 @@ use crate::deployment_log::listing::Listing;
 use crate::roster::Roster;
 use crate::sys::Mutex;
 
+/// What a task is doing, as the status shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskPhase {
-    /// For a producer, or for the group's word that the task is this worker's.
+    /// It waits for a producer, or for the group's word that it is this worker's.
     Waiting,
+    /// Its state is being brought up to date.
     Restoring,
+    /// It processes records.
     Running,
+    /// It stands still until a person acts.
     Halted,
+    /// It makes its last commit, before another worker takes it.
     HandingOver,
 }
 
 impl TaskPhase {
+    /// Returns the phase as JSON and metrics spell it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Waiting => "waiting",
@@ -32,34 +38,44 @@ impl TaskPhase {
     }
 }
 
+/// How far a task's restore has come.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RestoreProgress {
+    /// What is being read, in words for people.
     pub source: String,
-    /// In the source's own unit: changelog records, or a peer's bytes.
-    pub done: u64,
-    pub total: u64,
+    /// How much has been read, in the source's own unit: changelog records, or a peer's bytes.
+    pub(crate) done: u64,
+    pub(crate) total: u64,
 }
 
-/// A task has a record that it cannot take, since an earlier one may still come.
+/// A task's wait with a record that it cannot take, since an earlier one may still come.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Waiting {
+pub struct OrderWait {
+    /// The task that waits.
     pub task: u32,
+    /// The node that the record is for.
     pub node: String,
-    /// By which the earlier record would come.
+    /// The topic by which the earlier record would come.
     pub topic: String,
     /// The task that has input left.
     pub held_by: u32,
+    /// How long the wait has lasted.
     pub seconds: u64,
 }
 
+/// The status of one task on this instance.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TaskState {
+    /// The index of the worker that has the task.
     pub worker: usize,
+    /// What the task is doing.
     pub phase: TaskPhase,
     /// Why it halted.
     pub error: Option<String>,
+    /// How far its restore has come, while it restores.
     pub restore: Option<RestoreProgress>,
-    pub waiting: Vec<Waiting>,
+    /// Its waits for the order of time that have lasted a second or more.
+    pub waiting: Vec<OrderWait>,
 }
 
 /// What an instance says of itself besides its tasks. It holds no resolved setting.
@@ -70,7 +86,7 @@ pub struct Notes {
     pub deployment: Option<DeploymentStatus>,
     /// The topics that may delete its results at once, in order of their names.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub expiring: Option<Vec<Expiring>>,
+    pub(crate) expiring: Option<Vec<Expiring>>,
 }
 
 /// How far an instance has followed the deployment log.
@@ -79,7 +95,7 @@ pub struct DeploymentStatus {
     /// The oldest deployment that one of its tasks runs.
     pub number: u64,
     /// The deployment that is current.
-    pub current: u64,
+    pub(crate) current: u64,
     /// Whether its own file differs from that.
     pub drift: bool,
 }
@@ -100,12 +116,12 @@ pub struct Status {
     roster: Arc<Roster>,
     tasks: Mutex<BTreeMap<u32, TaskState>>,
     notes: Mutex<Notes>,
-    /// Absent until the log of deployments has been read.
+    /// The application's deployments, once their log has been read.
     pub deployments: Mutex<Option<Listing>>,
 }
 
 impl Status {
-    pub fn new(roster: Arc<Roster>) -> Self {
+    pub(crate) fn new(roster: Arc<Roster>) -> Self {
         Self {
             roster,
             tasks: Mutex::default(),
@@ -114,8 +130,9 @@ impl Status {
         }
     }
 
-    /// All of one worker's tasks, each with its error if it has halted. Cheap if nothing changed.
-    pub fn set_tasks<'a>(
+    /// Replaces all of one worker's tasks, each with its error if it has halted. It is cheap if
+    /// nothing changed.
+    pub(crate) fn set_tasks<'a>(
         &self,
         worker: usize,
         now: impl Iterator<Item = (u32, TaskPhase, Option<&'a str>)> + Clone,
@@ -138,21 +155,21 @@ impl Status {
         self.roster.update(|own| own.active = tasks.keys().copied().collect());
     }
 
-    /// Shown for as long as the task restores.
-    pub fn restoring(&self, task: u32, source: &str, done: u64, total: u64) {
+    /// Notes how far a restore has come, which is shown for as long as the task restores.
+    pub(crate) fn restoring(&self, task: u32, source: &str, done: u64, total: u64) {
         if let Some(state) = self.tasks.lock().get_mut(&task) {
             state.restore = Some(RestoreProgress { source: source.to_owned(), done, total });
         }
     }
 
-    pub fn set_waiting(&self, task: u32, waiting: Vec<Waiting>) {
+    pub(crate) fn set_waiting(&self, task: u32, waiting: Vec<OrderWait>) {
         if let Some(state) = self.tasks.lock().get_mut(&task) {
             state.waiting = waiting;
         }
     }
 
     /// The tasks that the group has given this instance.
-    pub fn task_numbers(&self) -> Vec<u32> {
+    pub(crate) fn task_numbers(&self) -> Vec<u32> {
         self.tasks.lock().keys().copied().collect()
     }
 
@@ -160,6 +177,7 @@ impl Status {
         update(&mut self.notes.lock());
     }
 
+    /// Returns the status of each task that the group has given this instance.
     pub fn tasks(&self) -> BTreeMap<u32, TaskState> {
         self.tasks.lock().clone()
     }

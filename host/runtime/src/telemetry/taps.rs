@@ -9,21 +9,23 @@ use parking_lot::Mutex;
 use weir_engine::Task;
 use weir_engine::tap::Tap;
 
+/// How many taps may be open on one instance.
 pub const MOST_TAPS: usize = 16;
-/// Of passing rows, and as many dropped ones, between two readings.
+/// How many passing rows a tap holds between two readings, and how many dropped ones.
 const CAPACITY: usize = 25;
 const UNREAD_FOR: Duration = Duration::from_secs(3);
 
+/// The open taps of one instance.
 #[derive(Default)]
 pub struct Taps {
-    /// By their readers' ids, with when each was last read.
+    /// The taps by their readers' ids, with when each was last read.
     open: Mutex<BTreeMap<String, (Arc<Tap>, Instant)>>,
     /// Rises when one opens or closes.
     version: AtomicU64,
 }
 
 impl Taps {
-    /// Opens the tap if it is new. `None` if there are too many.
+    /// Keeps the tap `id` open, and opens it if it is new. Returns `None` if there are too many.
     pub fn keep(&self, id: &str, node: &str, key: Option<&str>, now: Instant) -> Option<Arc<Tap>> {
         self.close_unread(now);
         let mut open = self.open.lock();
@@ -36,14 +38,15 @@ impl Taps {
         Some(Arc::clone(tap))
     }
 
-    pub fn close_unread(&self, now: Instant) {
+    pub(crate) fn close_unread(&self, now: Instant) {
         let mut open = self.open.lock();
         let closed = open.extract_if(.., |_, (_, read_at)| now > *read_at + UNREAD_FOR).count();
         self.version.fetch_add(closed as u64, Ordering::Relaxed);
     }
 
-    /// `version` is that of the taps which the task has, at first 0.
-    pub fn attach(&self, task: &mut Task, version: &mut u64) {
+    /// Gives `task` the open taps if they have changed. `version` is that of the taps which it has,
+    /// at first 0.
+    pub(crate) fn attach(&self, task: &mut Task, version: &mut u64) {
         let current = self.version.load(Ordering::Relaxed);
         if std::mem::replace(version, current) != current {
             task.set_taps(self.open.lock().values().map(|(tap, _)| Arc::clone(tap)).collect());

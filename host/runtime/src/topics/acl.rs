@@ -10,7 +10,7 @@ use weir_pipeline::topology::{Operator, TopicId, TopicRole, Topology};
 use super::internal::{InternalTopic, Role};
 use crate::error::RuntimeError;
 
-/// Once the internal topics exist.
+/// Returns the ACLs that an instance needs once the internal topics exist.
 pub fn for_instance(pipeline: &Pipeline, internal: &[InternalTopic]) -> BTreeSet<Acl> {
     let application = &pipeline.application;
     let topology = &*pipeline.topology;
@@ -38,7 +38,7 @@ pub fn for_instance(pipeline: &Pipeline, internal: &[InternalTopic]) -> BTreeSet
     acls
 }
 
-/// A deployment is checked against the topics as they are, and then put to the instances.
+/// Returns the ACLs for checking a deployment against the topics, and putting it to the instances.
 pub fn for_deploying(pipeline: &Pipeline, internal: &[InternalTopic]) -> BTreeSet<Acl> {
     let mut acls = on_internal(internal, |role| match role {
         Role::Ownership | Role::Deployments | Role::Instances => &[Read, Write],
@@ -57,6 +57,7 @@ pub fn for_deploying(pipeline: &Pipeline, internal: &[InternalTopic]) -> BTreeSe
     acls
 }
 
+/// Returns the ACLs that `weir reset` needs.
 pub fn for_resetting(pipeline: &Pipeline, internal: &[InternalTopic]) -> BTreeSet<Acl> {
     let mut acls = on_internal(internal, |role| match role {
         Role::Ownership => &[Read, Write, Delete],
@@ -69,8 +70,9 @@ pub fn for_resetting(pipeline: &Pipeline, internal: &[InternalTopic]) -> BTreeSe
     acls
 }
 
-/// For an application that makes its own topics. A deployment may bring one with any name, so the
-/// ACLs go by the prefix. `more` are the further operations that the job then needs on it.
+/// Turns the ACLs on internal topics into ACLs on their prefix. An application that makes its own
+/// topics needs that, since a deployment may bring one with any name. `more` are further operations
+/// that the job then needs on the prefix.
 pub fn widen(
     acls: BTreeSet<Acl>,
     application: &str,
@@ -112,7 +114,7 @@ fn on_external(
 
 /// Names at once all that the cluster says it would deny, so that the first dead letter or the
 /// first purge does not bring the news. Only a topic's ACLs can be asked about.
-pub fn verify(
+pub(crate) fn verify(
     doing: &str,
     needs: &BTreeSet<Acl>,
     health: &TopicHealth,

@@ -5,29 +5,34 @@ use std::collections::BTreeMap;
 use weir_kafka::{TopicHealth, TopicSettings};
 use weir_pipeline::config::InternalTopics;
 
+/// How a new internal topic is replicated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Replication {
+    /// How many replicas each partition has.
     pub factor: u16,
-    /// `min.insync.replicas`
-    pub in_sync: u16,
-    /// The brokers' default may be higher than `factor`, so a new topic is left to them.
-    pub is_guess: bool,
+    /// The topic's `min.insync.replicas`.
+    pub(crate) in_sync: u16,
+    /// Whether the brokers' default may be higher than `factor`, so that a new topic is left to
+    /// them.
+    pub(crate) is_guess: bool,
 }
 
 impl Replication {
-    /// One broker can be down while writes go on, and each write is on two.
+    /// The least with which writes go on while one broker is down, and each write is on two.
     pub const SAFE: Self = Self { factor: 3, in_sync: 2, is_guess: false };
 
-    /// `health` is of the user's topics. They show the cluster's size while some brokers are down,
-    /// and whether its owners want more than three copies. So does the brokers' `default`.
-    pub fn choose(wishes: &InternalTopics, health: &TopicHealth, default: Option<u16>) -> Self {
+    /// Chooses the replication. `health` is that of the user's topics. They show the cluster's size
+    /// while some brokers are down, and whether its owners want more than three copies. So does the
+    /// brokers' `default`.
+    pub fn choose(configured: &InternalTopics, health: &TopicHealth, default: Option<u16>) -> Self {
         let usual = health.replicas.values().copied().chain(default).max().unwrap_or(1);
-        let factor =
-            wishes.replication_factor.unwrap_or(health.brokers.min(Self::SAFE.factor).max(usual));
+        let factor = configured
+            .replication_factor
+            .unwrap_or(health.brokers.min(Self::SAFE.factor).max(usual));
         if factor >= Self::SAFE.factor {
             return Self { factor, ..Self::SAFE };
         }
-        Self { factor, in_sync: 1, is_guess: wishes.replication_factor.or(default).is_none() }
+        Self { factor, in_sync: 1, is_guess: configured.replication_factor.or(default).is_none() }
     }
 }
 
@@ -42,7 +47,7 @@ fn weakness(topic: &str, health: &TopicHealth, settings: Option<&TopicSettings>)
     }
 }
 
-/// One warning for all of `topics`.
+/// Returns one warning for all of `topics` that a broker's failure could damage.
 pub fn warning(
     topics: &[&str],
     health: &TopicHealth,
@@ -79,8 +84,8 @@ mod tests {
     #[test]
     fn replication_follows_the_size_of_the_cluster() {
         let choose = |replication_factor, brokers, replicas| {
-            let wishes = InternalTopics { replication_factor, ..InternalTopics::default() };
-            let chosen = Replication::choose(&wishes, &health(brokers, replicas), Some(1));
+            let configured = InternalTopics { replication_factor, ..InternalTopics::default() };
+            let chosen = Replication::choose(&configured, &health(brokers, replicas), Some(1));
             (chosen.factor, chosen.in_sync)
         };
         assert_eq!(

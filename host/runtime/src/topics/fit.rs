@@ -10,14 +10,17 @@ use super::routes::{Routes, reroute_topics};
 use crate::error::RuntimeError;
 use crate::sys::CancelToken;
 
+/// A pipeline with the partition counts that it has on one cluster.
 pub struct Fitted {
-    /// The sources that the routes name are rerouted, and so are those whose counts do not suit.
+    /// The pipeline, with the sources rerouted that the routes name or whose counts do not suit.
     pub pipeline: Pipeline,
+    /// The partition count of each topic and stage.
     pub layout: Layout,
-    pub external: Found,
+    /// The user's topics, as they were found.
+    pub(crate) external: Found,
 }
 
-/// Waits for the user's topics.
+/// Waits for the user's topics, and fits `pipeline` to them.
 pub fn fit(
     pipeline: &Pipeline,
     routes: &Routes,

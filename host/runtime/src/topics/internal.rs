@@ -9,42 +9,58 @@ use weir_pipeline::topology::{Layout, OnError, TopicId, TopicRole};
 use super::durability::Replication;
 use crate::error::RuntimeError;
 
-/// Kafka's default.
+/// Kafka's default for `max.message.bytes`.
 pub const DEFAULT_MAX_MESSAGE_BYTES: i64 = 1_048_588;
-/// Kafka 4 refuses timestamps over an hour ahead. Before 3.6 it lacks both settings.
+/// The setting for how far ahead a timestamp may be. Kafka 4 allows an hour. Before 3.6 it lacks
+/// both this and [`BEHIND`].
 pub const AHEAD: &str = "message.timestamp.after.max.ms";
 pub const BEHIND: &str = "message.timestamp.before.max.ms";
 /// The settings that weir can do without, in the order in which it gives them up.
 pub const PREFERENCES: [&str; 5] =
     ["segment.bytes", AHEAD, BEHIND, "min.insync.replicas", "max.message.bytes"];
 
+/// What an internal topic is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// It records which topics are the application's own.
     Ownership,
+    /// It holds the announcements of the instances.
     Instances,
+    /// It is the deployment log.
     Deployments,
+    /// It holds the files of deployments, in chunks.
     Components,
-    /// Which dead letters of global tables have been written.
+    /// It records which dead letters of global tables have been written.
     Letters,
+    /// It is empty, and the group hands out its partitions as tasks.
     Tokens,
+    /// It holds the record that each commit leaves of its task.
     TaskRecords,
+    /// It carries records from one stage to the next.
     Repartition,
-    /// A repartition topic that brings a source's keys to their state.
+    /// It is a repartition topic that brings a source's keys to their state.
     Reroute,
+    /// It is the durable copy of one store.
     Changelog {
+        /// Whether weir deletes its beginning as the store's windows expire.
         trimmed: bool,
     },
 }
 
+/// A topic that an application needs for itself.
 #[derive(Clone, Debug)]
 pub struct InternalTopic {
+    /// The topic's whole name, which starts with the application's.
     pub name: String,
+    /// How many partitions it needs.
     pub partitions: u32,
+    /// What it is for, which decides its settings.
     pub role: Role,
 }
 
 impl Role {
-    /// For people and `--json`. Where an application has one such topic, it also ends its name.
+    /// Returns the role's name for people and `--json`. If an application has only one such topic,
+    /// this also ends the topic's name.
     pub fn name(self) -> &'static str {
         match self {
             Self::Ownership => "topics",
@@ -60,7 +76,7 @@ impl Role {
     }
 
     /// The settings without which records could be lost, or kept for ever.
-    pub fn required_settings(self) -> &'static [(&'static str, &'static str)] {
+    pub(crate) fn required_settings(self) -> &'static [(&'static str, &'static str)] {
         const COMPACT: (&str, &str) = ("cleanup.policy", "compact");
         const DELETE: (&str, &str) = ("cleanup.policy", "delete");
         const NO_TIME: (&str, &str) = ("retention.ms", "-1");
@@ -93,7 +109,7 @@ impl Role {
     }
 }
 
-/// Every topic of the application's own.
+/// Lists every topic of the application's own.
 pub fn all(pipeline: &Pipeline, layout: &Layout) -> Vec<InternalTopic> {
     let single = |role| InternalTopic::single(&pipeline.application, role);
     let singles =
@@ -101,8 +117,8 @@ pub fn all(pipeline: &Pipeline, layout: &Layout) -> Vec<InternalTopic> {
     singles.into_iter().chain(of_tasks(pipeline, layout)).collect()
 }
 
-/// Those that depend on the topology. Tokens come last, so that no task is handed out before
-/// its other partitions exist.
+/// Lists the topics that depend on the topology. Tokens come last, so that no task is handed out
+/// before its other partitions exist.
 pub fn of_tasks(pipeline: &Pipeline, layout: &Layout) -> Vec<InternalTopic> {
     let topology = &*pipeline.topology;
     let changelogs = topology.stores.iter().filter_map(|store| {
@@ -126,7 +142,8 @@ pub fn of_tasks(pipeline: &Pipeline, layout: &Layout) -> Vec<InternalTopic> {
     changelogs.chain(repartitions).chain(letters).chain(last).collect()
 }
 
-/// Those that come into use only if a source's keys turn out not to be where their state is.
+/// Lists the topics that come into use only if a source's keys turn out not to be where their state
+/// is.
 pub fn for_rerouting(pipeline: &Pipeline, layout: &Layout) -> Vec<InternalTopic> {
     let groups = pipeline.topology.key_groups.iter().filter(|group| !group.allowed().is_empty());
     let sources = groups.flat_map(|group| &group.sources);
@@ -144,18 +161,19 @@ pub fn to_reroute(pipeline: &Pipeline, layout: &Layout, source: TopicId) -> Vec<
     all.map(|(name, role)| InternalTopic { name, partitions, role }).collect()
 }
 
-/// Of the application's only topic with this role.
+/// Returns partition 0 of the application's only topic with this role.
 pub fn first_partition(application: &str, role: Role) -> Partition {
     Partition::new(&InternalTopic::single(application, role).name, 0)
 }
 
-/// For listing topics where the partition counts do not matter, or cannot be known.
+/// Returns a layout of single partitions, for listing topics where the counts do not matter or
+/// cannot be known.
 pub fn nominal_layout(pipeline: &Pipeline) -> Layout {
     let topology = &pipeline.topology;
     Layout { topics: vec![1; topology.topics.len()], stages: vec![1; topology.stages.len()] }
 }
 
-/// The user's topics.
+/// Lists the names of the user's topics.
 pub fn external(pipeline: &Pipeline) -> Vec<&str> {
     let topics = pipeline.topology.topics.iter();
     topics.filter(|topic| topic.role == TopicRole::External).map(|topic| &*topic.name).collect()
@@ -173,11 +191,11 @@ pub fn check_settings(
 
 impl InternalTopic {
     /// The application's only topic with this role, with one partition.
-    pub fn single(application: &str, role: Role) -> Self {
+    pub(crate) fn single(application: &str, role: Role) -> Self {
         Self { name: format!("{application}.{}", role.name()), partitions: 1, role }
     }
 
-    /// As weir creates it. `max_message_bytes` is the producers' limit.
+    /// Returns the topic as weir creates it. `max_message_bytes` is the producers' limit.
     pub fn to_create(
         &self,
         pipeline: &Pipeline,
@@ -205,7 +223,7 @@ impl InternalTopic {
         }
     }
 
-    pub fn check_partitions(&self, found: Option<&TopicInfo>) -> Result<(), RuntimeError> {
+    pub(crate) fn check_partitions(&self, found: Option<&TopicInfo>) -> Result<(), RuntimeError> {
         let Self { name, partitions: needed, role } = self;
         let Some(has) = found.map(|topic| topic.partitions).filter(|has| has != needed) else {
             return Ok(());

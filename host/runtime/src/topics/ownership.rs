@@ -26,16 +26,19 @@ const BACKUP_KEY: &str = "deployment";
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const QUEUE_BYTES: usize = 1 << 20;
 
+/// The contents of `APP.topics`.
 pub struct Ownership {
     pub partition: Partition,
-    /// Ids by name. A topic that was made again under a recorded name has another id.
+    /// The id of each topic, by name. A topic that was made again under a recorded name has another
+    /// id.
     pub topics: BTreeMap<String, String>,
     pub resets: BTreeSet<String>,
     pub backup: Option<Value>,
 }
 
+/// The value of one record of `APP.topics`.
 #[derive(Default, Serialize, Deserialize)]
-struct Entry {
+struct OwnershipRecord {
     format: u32,
     #[serde(default)]
     id: String,
@@ -49,7 +52,7 @@ impl Ownership {
         Self { partition, topics: BTreeMap::new(), resets: BTreeSet::new(), backup: None }
     }
 
-    /// Empty if its topic does not exist.
+    /// Reads the record of ownership, which is empty if its topic does not exist.
     pub fn read(
         application: &str,
         cluster: &dyn Cluster,
@@ -68,7 +71,7 @@ impl Ownership {
         self.topics.get(name) == Some(&topic.id)
     }
 
-    /// Those of `found` that hold records and are not recorded.
+    /// Returns the names in `found` of the topics that hold records and are not recorded.
     pub fn unowned_in_use(
         &self,
         found: &BTreeMap<String, TopicInfo>,
@@ -112,19 +115,21 @@ impl Ownership {
         self.write(&entries.collect::<Vec<_>>(), cluster, cancel)
     }
 
-    /// Makes one attempt.
+    /// Makes one attempt to write the backup of the deployment log.
     pub fn write_backup(
         application: &str,
         backup: Value,
         appender: &mut dyn Appender,
     ) -> Result<(), KafkaError> {
-        let entry = Entry { format: FORMAT, backup: Some(backup), ..Entry::default() };
+        let entry =
+            OwnershipRecord { format: FORMAT, backup: Some(backup), ..OwnershipRecord::default() };
         let partition = first_partition(application, Role::Ownership);
         let value = serde_json::to_vec(&entry).ok();
         appender.append(&partition, BACKUP_KEY.as_bytes(), value.as_deref()).map(drop)
     }
 
-    /// Each reset has its own mark, so one that backs out cannot unmark another.
+    /// Sets or clears the mark of a reset. Each reset has its own, so one that backs out cannot
+    /// unmark another.
     pub fn mark_reset(
         &self,
         id: &str,
@@ -143,7 +148,8 @@ impl Ownership {
     ) -> Result<(), RuntimeError> {
         let mut appender = cluster.appender();
         for (key, id) in entries {
-            let entry = id.map(|id| Entry { format: FORMAT, id: id.into(), backup: None });
+            let entry =
+                id.map(|id| OwnershipRecord { format: FORMAT, id: id.into(), backup: None });
             let value = entry.and_then(|entry| serde_json::to_vec(&entry).ok());
             cancel.retry(|| appender.append(&self.partition, key.as_bytes(), value.as_deref()))?;
         }
@@ -169,7 +175,7 @@ impl Ownership {
                 Ok(None) if feed.position() >= offsets.end => {}
                 Ok(None) if sys::now() < deadline && cancel.park().is_ok() => {}
                 Ok(None) | Err(KafkaError::OutOfRange) => return Err(unfinished),
-                Err(fault) => return Err(fault),
+                Err(error) => return Err(error),
             }
         }
         Ok(())
@@ -184,7 +190,7 @@ impl Ownership {
             ))
         };
         let key = record.key.and_then(|key| str::from_utf8(key).ok()).ok_or_else(foreign)?;
-        let entry = record.value.map(serde_json::from_slice::<Entry>).transpose();
+        let entry = record.value.map(serde_json::from_slice::<OwnershipRecord>).transpose();
         let entry = entry.map_err(|_| foreign())?;
         if entry.as_ref().is_some_and(|entry| entry.format != FORMAT) {
             return Err(KafkaError::Fatal(format!("a newer weir wrote topic `{name}`; upgrade")));

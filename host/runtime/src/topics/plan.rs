@@ -19,23 +19,25 @@ use crate::sys::CancelToken;
 
 /// What a batch of one record adds to the record's own bytes, generously.
 const FRAMING_BYTES: usize = 512;
-/// Kafka's default, for topics whose settings may not be read.
+/// Kafka's default for `delete.retention.ms`, for topics whose settings may not be read.
 const DEFAULT_TOMBSTONE_MS: i64 = 24 * 60 * 60 * 1000;
 
+/// The settings of each topic, by its name.
 type SettingsByTopic = BTreeMap<String, TopicSettings>;
 
 /// The cluster as an instance found it. When a topic changes, the instance makes a new plan.
 pub struct TopicPlan {
     cluster_id: String,
-    /// As they were when it was made.
-    pub routes: Routes,
-    /// With its sources rerouted as need be.
-    pub pipeline: Pipeline,
+    /// The routes as they were when the plan was made.
+    pub(crate) routes: Routes,
+    /// The pipeline, with its sources rerouted as need be.
+    pub(crate) pipeline: Pipeline,
+    /// The partition count of each topic and stage.
     pub layout: Arc<Layout>,
-    pub topics: BTreeMap<String, TopicInfo>,
-    pub tokens: String,
-    pub task_records: String,
-    pub max_message_bytes: usize,
+    pub(crate) topics: BTreeMap<String, TopicInfo>,
+    pub(crate) tokens: String,
+    pub(crate) task_records: String,
+    pub(crate) max_message_bytes: usize,
     settings: SettingsByTopic,
 }
 
@@ -66,7 +68,7 @@ fn join_terms(pipeline: &Pipeline, layout: &Layout, max_message_bytes: usize) ->
 }
 
 impl TopicPlan {
-    pub fn make(
+    pub(crate) fn make(
         pipeline: &Pipeline,
         routes: &Routes,
         cluster: &dyn Cluster,
@@ -102,8 +104,8 @@ impl TopicPlan {
         })
     }
 
-    /// Changes nothing, and does not wait for a topic.
-    pub fn preview(
+    /// Returns what the plan would be. It changes nothing, and does not wait for a topic.
+    pub(crate) fn preview(
         pipeline: &Pipeline,
         routes: &Routes,
         cluster: &dyn Cluster,
@@ -140,12 +142,12 @@ impl TopicPlan {
     }
 
     /// Returns the terms on which an instance with this plan has joined.
-    pub fn join_terms(&self) -> JoinTerms {
+    pub(crate) fn join_terms(&self) -> JoinTerms {
         join_terms(&self.pipeline, &self.layout, self.max_message_bytes)
     }
 
     /// Describes the first difference between the plan and the cluster as it is now.
-    pub fn change(&self, cluster: &dyn Cluster) -> Result<Option<String>, KafkaError> {
+    pub(crate) fn change(&self, cluster: &dyn Cluster) -> Result<Option<String>, KafkaError> {
         let names: Vec<_> = self.topics.keys().map(String::as_str).collect();
         if let Some(change) = self.change_among(&names, cluster)? {
             return Ok(Some(change));
@@ -156,8 +158,8 @@ impl TopicPlan {
         Ok(changed.map(|name| format!("topic `{name}` now accepts other records")))
     }
 
-    /// The same for some of its topics, leaving their settings aside.
-    pub fn change_among(
+    /// Describes the first difference among the topics `names`, leaving their settings aside.
+    pub(crate) fn change_among(
         &self,
         names: &[&str],
         cluster: &dyn Cluster,
@@ -179,36 +181,36 @@ impl TopicPlan {
         }))
     }
 
-    pub fn max_record_bytes(&self) -> usize {
+    pub(crate) fn max_record_bytes(&self) -> usize {
         self.max_message_bytes.saturating_sub(FRAMING_BYTES)
     }
 
     /// What this one topic takes, whatever the others do.
-    pub fn limits(&self, topic: &str) -> TopicLimits {
+    pub(crate) fn limits(&self, topic: &str) -> TopicLimits {
         limits(&self.settings, topic)
     }
 
     /// Whether compaction may remove its tombstones, as far as is known.
-    pub fn may_lose_tombstones(&self, topic: &str) -> bool {
+    pub(crate) fn may_lose_tombstones(&self, topic: &str) -> bool {
         self.settings(topic).is_none() || self.limits(topic).needs_key
     }
 
-    pub fn topic_id(&self, topic: &str) -> &str {
+    pub(crate) fn topic_id(&self, topic: &str) -> &str {
         self.topics.get(topic).map_or("", |topic| &topic.id)
     }
 
-    /// The same only for the same topic in the same cluster.
-    pub fn log_id(&self, topic: &str) -> String {
+    /// Returns an id that is equal only for the same topic in the same cluster.
+    pub(crate) fn log_id(&self, topic: &str) -> String {
         format!("{}/{}", self.cluster_id, self.topic_id(topic))
     }
 
-    /// `None` if they may not be read.
-    pub fn settings(&self, topic: &str) -> Option<&TopicSettings> {
+    /// Returns a topic's settings, or `None` if they may not be read.
+    pub(crate) fn settings(&self, topic: &str) -> Option<&TopicSettings> {
         self.settings.get(topic)
     }
 
     /// How long a reader of `topic` may be away and still be sure to see every tombstone.
-    pub fn stale_after_ms(&self, topic: &str) -> i64 {
+    pub(crate) fn stale_after_ms(&self, topic: &str) -> i64 {
         number(&self.settings, topic, "delete.retention.ms").unwrap_or(DEFAULT_TOMBSTONE_MS) / 2
     }
 }

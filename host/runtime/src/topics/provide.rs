@@ -11,6 +11,7 @@ use super::ownership::Ownership;
 use crate::error::RuntimeError;
 use crate::sys::CancelToken;
 
+/// The topics that exist, by name.
 pub(super) type Found = BTreeMap<String, TopicInfo>;
 
 /// Returns once `wanted` exist, fit, and are recorded as the application's own. It changes nothing
@@ -24,7 +25,8 @@ pub fn provide(
     Provider { pipeline, cluster, cancel, adopts: false }.provide(wanted)
 }
 
-/// Like [`provide`], on a person's word that whatever these topics hold is the application's.
+/// Does what [`provide`] does, on a person's word that whatever these topics hold is the
+/// application's.
 pub fn adopt(
     wanted: &[InternalTopic],
     pipeline: &Pipeline,
@@ -49,6 +51,7 @@ pub fn present(cluster: &dyn Cluster, wanted: &[(&str, u32)]) -> Result<Found, K
     if missing.is_empty() { Ok(found) } else { Err(KafkaError::Retriable(missing.join(", "))) }
 }
 
+/// Makes and checks the internal topics of one pipeline.
 struct Provider<'a> {
     pipeline: &'a Pipeline,
     cluster: &'a dyn Cluster,
@@ -161,7 +164,7 @@ impl Provider<'_> {
         mut topic: NewTopic,
         given_up: &mut Vec<&'static str>,
     ) -> Result<(), KafkaError> {
-        let wishes = &self.pipeline.topics;
+        let configured = &self.pipeline.topics;
         loop {
             topic.settings.retain(|name, _| !given_up.contains(&name.as_str()));
             let reason = match self.cluster.create(&topic) {
@@ -169,13 +172,13 @@ impl Provider<'_> {
                 outcome => return outcome,
             };
             let mut spare = PREFERENCES.into_iter().filter(|&name| {
-                topic.settings.contains_key(name) && !wishes.config.contains_key(name)
+                topic.settings.contains_key(name) && !configured.config.contains_key(name)
             });
             let named = spare.clone().find(|name| reason.contains(name));
             if let Some(setting) = named.or_else(|| spare.next()) {
                 tracing::info!("trying without `{setting}`: {reason}");
                 given_up.push(setting);
-            } else if wishes.replication_factor.is_some()
+            } else if configured.replication_factor.is_some()
                 || topic.replication_factor.take().is_none()
             {
                 return Err(KafkaError::Rejected(reason));

@@ -9,18 +9,19 @@ use weir_kafka::{Fetcher, Partition};
 use crate::error::RuntimeError;
 use crate::sys::{self, CancelToken, this_thread};
 
-/// Several of a component's chunks.
+/// A queue size that holds several of a component's chunks.
 pub const QUEUE_BYTES: usize = 8 << 20;
 
 const STUCK_AFTER: Duration = Duration::from_secs(20);
 
-/// A feed outlasts an outage in silence, but a command must not.
+/// Gives up on a read that makes no progress. A feed outlasts an outage in silence, but a command
+/// must not.
 #[derive(Default)]
-pub struct Waiting {
+pub struct StallWatch {
     since: Option<Instant>,
 }
 
-impl Waiting {
+impl StallWatch {
     pub fn park(
         &mut self,
         has_moved: bool,
@@ -38,7 +39,7 @@ impl Waiting {
     }
 }
 
-/// Enough to reach the last task record, whatever aborted commits follow it.
+/// Returns the end of `held` that reaches the last task record, whatever aborted commits follow it.
 pub fn tail(held: Range<i64>) -> Range<i64> {
     held.start.max(held.end - 256)..held.end
 }
@@ -54,14 +55,14 @@ pub fn read(
     if offsets.is_empty() {
         return Ok(false);
     }
-    let unreadable = |fault| RuntimeError::Fatal(format!("cannot read {partition}: {fault}"));
+    let unreadable = |error| RuntimeError::Fatal(format!("cannot read {partition}: {error}"));
     let mut feed = fetcher.open(partition, offsets.start, this_thread())?;
-    let mut waiting = Waiting::default();
+    let mut waiting = StallWatch::default();
     while feed.position() < offsets.end {
         let before = feed.position();
         match feed.read().map_err(unreadable)? {
             Some(input) => {
-                waiting = Waiting::default();
+                waiting = StallWatch::default();
                 let records = input.records();
                 if (0..records.len()).any(|row| take(records.get(row)).is_break()) {
                     return Ok(true);

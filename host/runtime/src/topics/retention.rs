@@ -28,7 +28,8 @@ impl Retentions {
     }
 }
 
-/// Settings that may not be read give no cause for a warning.
+/// Returns the age at which Kafka deletes a topic's records. Settings that may not be read count as
+/// for ever, so that they cause no warning.
 pub fn retention_ms(settings: Option<&TopicSettings>) -> i64 {
     let get = |name: &str| settings.and_then(|it| it.get(name)).map_or("", String::as_str);
     let deletes = get("cleanup.policy").split(',').any(|policy| policy.trim() == "delete");

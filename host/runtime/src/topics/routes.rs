@@ -8,31 +8,34 @@ use weir_pipeline::config::Pipeline;
 use weir_pipeline::plan::digest;
 use weir_pipeline::topology::{Candidates, KeyGroup, Op, TopicId};
 
+/// The partitioners that fit each piece of state, and the sources that are rerouted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Routes {
-    /// Of each finding that has counted.
+    /// The instance that made each finding that has counted.
     authors: Vec<String>,
-    /// By changelog or repartition topic.
+    /// The partitioners that may have placed the keys, by changelog or repartition topic.
     candidates: BTreeMap<String, Candidates>,
     /// The reroute topics that are in use. None ever goes out of use while its source is read.
     rerouted: BTreeSet<String>,
     /// The changelogs in which rows were moved to other partitions than they came by.
-    pub moved: BTreeSet<String>,
+    pub(crate) moved: BTreeSet<String>,
 }
 
-/// An addition to the routes. It counts only if it was made from the latest of both numbers.
+/// An addition to the routes. It counts only if its `deployment` and `revision` are both the
+/// latest.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
-    pub deployment: u64,
-    pub revision: u64,
-    pub instance: String,
-    pub candidates: BTreeMap<String, Candidates>,
-    pub rerouted: BTreeSet<String>,
+    pub(crate) deployment: u64,
+    pub(crate) revision: u64,
+    pub(crate) instance: String,
+    pub(crate) candidates: BTreeMap<String, Candidates>,
+    pub(crate) rerouted: BTreeSet<String>,
     #[serde(default)]
-    pub moved: BTreeSet<String>,
+    pub(crate) moved: BTreeSet<String>,
 }
 
-/// By a digest of each source's reroute topic: the form that its records would have there.
+/// The form that each source's records would have in its reroute topic, by a digest of that topic's
+/// name.
 pub type Forms = BTreeMap<String, String>;
 
 pub fn forms(pipeline: &Pipeline) -> Forms {
@@ -74,19 +77,19 @@ fn input_name(pipeline: &Pipeline, topic: TopicId) -> String {
 }
 
 impl Routes {
-    pub fn revision(&self) -> u64 {
+    pub(crate) fn revision(&self) -> u64 {
         self.authors.len() as u64
     }
 
-    pub fn include(&self, finding: &Finding) -> bool {
+    pub(crate) fn include(&self, finding: &Finding) -> bool {
         self.authors.get(finding.revision as usize) == Some(&finding.instance)
     }
 
-    pub fn rerouted(&self) -> &BTreeSet<String> {
+    pub(crate) fn rerouted(&self) -> &BTreeSet<String> {
         &self.rerouted
     }
 
-    pub fn add(&mut self, finding: Finding) {
+    pub(crate) fn add(&mut self, finding: Finding) {
         if finding.revision == self.revision() {
             self.authors.push(finding.instance);
             self.candidates.extend(finding.candidates);
@@ -95,8 +98,8 @@ impl Routes {
         }
     }
 
-    /// Those that a task must go by, once each of the group's members has some.
-    pub fn in_force(&self, pipeline: &Pipeline, group: &KeyGroup) -> Option<Candidates> {
+    /// Returns the candidates that a task must go by, once each of the group's members has some.
+    pub(crate) fn in_force(&self, pipeline: &Pipeline, group: &KeyGroup) -> Option<Candidates> {
         let names = members(pipeline, group);
         let each: Vec<_> =
             names.iter().map(|it| self.candidates.get(it).copied()).collect::<Option<_>>()?;
@@ -106,7 +109,7 @@ impl Routes {
     }
 
     /// Whether tasks can run the fitted `pipeline` by these routes.
-    pub fn cover(&self, pipeline: &Pipeline) -> bool {
+    pub(crate) fn cover(&self, pipeline: &Pipeline) -> bool {
         let used: BTreeSet<_> = reroute_topics(pipeline).map(|(_, name)| name).collect();
         let is_recorded = |&(_, source): &(_, TopicId)| {
             let name = pipeline.reroute_topic(source);
@@ -116,9 +119,9 @@ impl Routes {
             && pipeline.topology.key_groups.iter().all(|it| self.in_force(pipeline, it).is_some())
     }
 
-    /// Those that all of the group's state has in common, if any of it is known.
+    /// Returns the candidates that all of the group's state has in common, if any of it is known.
     /// Fails if a deployment would have state meet that lies by different rules.
-    pub fn shared(
+    pub(crate) fn shared(
         &self,
         pipeline: &Pipeline,
         group: &KeyGroup,
@@ -149,7 +152,7 @@ impl Routes {
     }
 
     /// What must be written for the whole group to have `candidates`.
-    pub fn changes(
+    pub(crate) fn changes(
         &self,
         pipeline: &Pipeline,
         group: &KeyGroup,
@@ -164,7 +167,11 @@ impl Routes {
     }
 
     /// The reroute topics that must be empty when sources go from the forms `before` to `after`.
-    pub fn to_drain(&self, before: Option<&Forms>, after: &Forms) -> impl Iterator<Item = &String> {
+    pub(crate) fn to_drain(
+        &self,
+        before: Option<&Forms>,
+        after: &Forms,
+    ) -> impl Iterator<Item = &String> {
         self.rerouted.iter().filter(move |topic| {
             let id = digest(topic);
             before.is_none_or(|before| before.get(&id).is_some_and(|it| after.get(&id) != Some(it)))

@@ -12,19 +12,16 @@ use crate::state::local::LocalState;
 use crate::state::permits::Purpose;
 use crate::sys::mpsc::{self, Receiver, Sender};
 use crate::sys::{CancelToken, Job, this_thread};
-use crate::task::commit::{Committer, Outcome, Transaction};
+use crate::task::commit::{CommitOutcome, Committer, Transaction};
 
 /// What a background thread tells its worker.
-pub enum Report {
+pub enum BackgroundEvent {
     /// The producer is ready, and none of its earlier transactions is open.
     Connected,
     /// A commit has ended.
-    Ended(Outcome),
-    Opened {
-        task: u32,
-        attempt: u64,
-        result: Box<Result<Opened, RuntimeError>>,
-    },
+    Ended(CommitOutcome),
+    /// An attempt to open a task has ended.
+    Opened { task: u32, attempt: u64, result: Box<Result<Opened, RuntimeError>> },
 }
 
 /// Where a task's stores come from when it opens.
@@ -37,11 +34,11 @@ pub enum StoreOrigin {
 }
 
 /// A worker's commit thread, and a thread for each task that is opening. Each wakes the worker
-/// when it has a [`Report`]. Dropping this waits for all of them.
+/// when it has a [`BackgroundEvent`]. Dropping this waits for all of them.
 pub struct Background {
     opener: Opener,
     transactions: Option<Sender<Transaction>>,
-    commit_reports: Receiver<Report>,
+    commit_reports: Receiver<BackgroundEvent>,
     /// The commit thread, and those that dispose of things.
     jobs: Vec<Job<()>>,
     /// The inner error concerns only the job's task.
@@ -57,7 +54,8 @@ pub struct Opener {
 }
 
 impl Background {
-    /// Call it on the worker's thread.
+    /// Starts the commit thread. Call it on the worker's thread, which is the one that will be
+    /// woken.
     pub fn start(committer: Committer, opener: Opener) -> Result<Self, RuntimeError> {
         let (transactions, orders) = mpsc::channel();
         let (reports, commit_reports) = mpsc::channel();
@@ -79,7 +77,7 @@ impl Background {
         })
     }
 
-    /// Starts a commit, which is answered by [`Report::Ended`] and then [`Report::Connected`].
+    /// Starts a commit, which is answered by [`BackgroundEvent::Ended`] and then [`BackgroundEvent::Connected`].
     pub fn commit(&self, transaction: Transaction) {
         if let Some(transactions) = &self.transactions {
             // If the thread has gone, its result says why.
@@ -87,7 +85,7 @@ impl Background {
         }
     }
 
-    /// Starts to open a task, which is answered by [`Report::Opened`]. The token cancels that.
+    /// Starts to open a task, which is answered by [`BackgroundEvent::Opened`]. The token cancels that.
     pub fn open(
         &mut self,
         task: u32,
@@ -111,7 +109,7 @@ impl Background {
     }
 
     /// Returns the next report, without waiting. It fails if a thread has.
-    pub fn report(&mut self) -> Result<Option<Report>, RuntimeError> {
+    pub fn report(&mut self) -> Result<Option<BackgroundEvent>, RuntimeError> {
         if let Ok(report) = self.commit_reports.try_recv() {
             return Ok(Some(report));
         }
@@ -122,7 +120,7 @@ impl Background {
             return Ok(None);
         };
         let (task, attempt, _) = self.openings.remove(index);
-        Ok(Some(Report::Opened { task, attempt, result: Box::new(result?) }))
+        Ok(Some(BackgroundEvent::Opened { task, attempt, result: Box::new(result?) }))
     }
 }
 
@@ -137,19 +135,19 @@ impl Drop for Background {
 fn commit_all(
     mut committer: Committer,
     orders: &Receiver<Transaction>,
-    report: &dyn Fn(Report),
+    report: &dyn Fn(BackgroundEvent),
     cancel: &CancelToken,
 ) -> Result<(), RuntimeError> {
     let mut failed = false;
     loop {
         committer.connect(cancel, failed)?;
-        report(Report::Connected);
+        report(BackgroundEvent::Connected);
         let Ok(transaction) = orders.recv() else { return Ok(()) };
         let outcome = committer.commit(&transaction);
-        failed = matches!(outcome, Outcome::Unknown(_));
+        failed = matches!(outcome, CommitOutcome::Unknown(_));
         // It shares the tasks' stores, which the worker may close as soon as it hears.
         drop(transaction);
-        report(Report::Ended(outcome));
+        report(BackgroundEvent::Ended(outcome));
     }
 }
 

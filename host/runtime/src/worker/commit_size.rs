@@ -3,6 +3,7 @@
 
 const SMALLEST: usize = 128 << 10;
 
+/// A limit on a commit's bytes, which halves after a failure and grows back slowly.
 pub struct CommitSize {
     limit: usize,
     budget: usize,

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 use weir_kafka::{Cluster, Group, GroupEvent, KafkaError, ProducerSpec};
 use weir_wasm::WasmGuest;
 
-use self::background::{Background, Opener, Report};
+use self::background::{Background, BackgroundEvent, Opener};
 use self::commit_size::CommitSize;
 use self::lifecycle::{Phase, ProducerState, Rebalance};
 use self::slots::Slots;
@@ -32,7 +32,7 @@ use crate::restore::Restorer;
 use crate::restore::open::Opened;
 use crate::sys::{self, CancelToken, this_thread, thread, wall_ms};
 use crate::task::ActiveTask;
-use crate::task::commit::{Committer, Outcome, Transaction};
+use crate::task::commit::{CommitOutcome, Committer, Transaction};
 use crate::task::context::{TaskContext, WorkerHandle};
 
 const CHORE_INTERVAL: Duration = Duration::from_millis(500);
@@ -69,7 +69,7 @@ impl WorkerSetup {
 /// When a worker's next tick is due.
 enum Next {
     Now,
-    /// Or sooner, if the waker is woken.
+    /// At this time, or sooner if the worker is woken.
     At(Instant),
     Finished,
 }
@@ -82,17 +82,17 @@ struct Worker {
     background: Background,
     group: Box<dyn Group>,
     guest: WasmGuest,
-    /// The one that `guest` belongs to.
+    /// The deployment that `guest` belongs to.
     deployment: Arc<Deployment>,
-    /// A newer one waits for the next commit to be prepared.
+    /// Whether a newer deployment waits for the next commit to be prepared.
     must_switch: bool,
     /// What it last reported to the current deployment.
     progress: SwitchProgress,
-    worker: WorkerHandle,
+    handle: WorkerHandle,
     current: Arc<CurrentDeployment>,
     context: Arc<TaskContext>,
     member: String,
-    /// May include tokens that have no task in this layout.
+    /// The tokens that the worker holds, which may include some that have no task in this layout.
     tokens: BTreeSet<u32>,
     rebalance: Option<Rebalance>,
     phase: Phase,
@@ -105,13 +105,14 @@ struct Worker {
     chores_due: Instant,
     /// Tasks that failed while they may have had a commit under way.
     broken: Vec<(u32, RuntimeError)>,
-    /// They were in a commit that a broker refused, so each commits alone until it has succeeded.
+    /// Tasks that were in a commit that a broker refused. Each commits alone until it has
+    /// succeeded.
     suspects: BTreeSet<u32>,
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.context.telemetry.status.set_tasks(self.worker.index, std::iter::empty());
+        self.context.telemetry.status.set_tasks(self.handle.index, std::iter::empty());
     }
 }
 
@@ -150,7 +151,7 @@ impl Worker {
             deployment,
             must_switch: false,
             progress: SwitchProgress::default(),
-            worker: WorkerHandle { index, fetcher, waker: this_thread() },
+            handle: WorkerHandle { index, fetcher, waker: this_thread() },
             member: String::new(),
             tokens: BTreeSet::new(),
             rebalance: None,
@@ -222,21 +223,24 @@ impl Worker {
             || matches!(event, Some(GroupEvent::Lost | GroupEvent::Assigned { .. }))
     }
 
-    fn hear(&mut self, report: Report, now: Instant) -> Result<(), RuntimeError> {
+    fn hear(&mut self, report: BackgroundEvent, now: Instant) -> Result<(), RuntimeError> {
         match report {
-            Report::Connected => self.producer = ProducerState::Ready,
-            Report::Ended(outcome) => self.end_commit(outcome, now)?,
-            Report::Opened { task, attempt, result } if self.slots.awaits(task, attempt) => {
+            BackgroundEvent::Connected => self.producer = ProducerState::Ready,
+            BackgroundEvent::Ended(outcome) => self.end_commit(outcome, now)?,
+            BackgroundEvent::Opened { task, attempt, result }
+                if self.slots.awaits(task, attempt) =>
+            {
                 if let Err(error) = result.and_then(|opened| self.activate(task, opened)) {
                     self.recover(task, error, now)?;
                 }
             }
-            Report::Opened { .. } => {}
+            BackgroundEvent::Opened { .. } => {}
         }
         Ok(())
     }
 
-    /// Keeps the error to its task, if it concerns no other. No commit of that may be under way.
+    /// Deals with a task's error, or returns it if it concerns more than that task. No commit of
+    /// the task may be under way.
     fn recover(
         &mut self,
         task: u32,
@@ -257,47 +261,47 @@ impl Worker {
     fn activate(&mut self, number: u32, opened: Opened) -> Result<(), RuntimeError> {
         let offsets = opened.progress.offsets.clone();
         let lease = self.renewal.lease();
-        let task = ActiveTask::start(&self.context, number, opened, &self.worker, lease)?;
+        let task = ActiveTask::start(&self.context, number, opened, &self.handle, lease)?;
         self.slots.activate(number, task);
         tracing::info!(task = number, ?offsets, "running");
         Ok(())
     }
 
-    fn end_commit(&mut self, outcome: Outcome, now: Instant) -> Result<(), RuntimeError> {
+    fn end_commit(&mut self, outcome: CommitOutcome, now: Instant) -> Result<(), RuntimeError> {
         let ProducerState::Committing(tasks) =
             std::mem::replace(&mut self.producer, ProducerState::Connecting { since: now })
         else {
             return Ok(());
         };
         match outcome {
-            Outcome::Committed { broken } => {
+            CommitOutcome::Committed { broken } => {
                 self.commit_size.succeeded();
                 self.suspects.retain(|task| !tasks.contains(task));
                 tasks.iter().for_each(|&task| self.slots.committed(task));
                 self.broken.retain(|(task, _)| broken.iter().all(|(other, _)| other != task));
                 self.broken.extend(broken.into_iter().map(|(task, error)| (task, error.into())));
             }
-            Outcome::Unknown(KafkaError::Retriable(reason)) => {
+            CommitOutcome::Unknown(KafkaError::Retriable(reason)) => {
                 self.commit_size.failed();
                 tracing::warn!(?tasks, "a commit failed, so its tasks open again: {reason}");
                 self.slots.reopen(|task| tasks.contains(&task));
             }
-            Outcome::Unknown(KafkaError::Rejected(reason)) if tasks.len() == 1 => {
+            CommitOutcome::Unknown(KafkaError::Rejected(reason)) if tasks.len() == 1 => {
                 self.recover(tasks[0], RuntimeError::BlockTask(reason), now)?;
             }
             // The broker does not say whose record it was.
-            Outcome::Unknown(KafkaError::Rejected(_)) => {
+            CommitOutcome::Unknown(KafkaError::Rejected(_)) => {
                 self.suspects.extend(&tasks);
                 self.slots.reopen(|task| tasks.contains(&task));
             }
-            Outcome::Unknown(lasting) => return Err(lasting.into()),
+            CommitOutcome::Unknown(lasting) => return Err(lasting.into()),
         }
         Ok(())
     }
 
     fn do_chores(&mut self, now: Instant, now_ms: i64) {
         if self.chores_due <= now {
-            self.worker.fetcher.serve();
+            self.handle.fetcher.serve();
             self.context.telemetry.taps.close_unread(now);
             for (_, task) in self.slots.active() {
                 task.report_counts();
@@ -311,8 +315,8 @@ impl Worker {
     fn show_readiness(&self) {
         let ready = self.phase == Phase::Settled && self.slots.are_settled();
         let lease = ready.then(|| Arc::clone(self.renewal.lease()));
-        self.context.view.set_ready(self.worker.index, lease);
-        self.context.telemetry.status.set_tasks(self.worker.index, self.slots.phases());
+        self.context.view.set_ready(self.handle.index, lease);
+        self.context.telemetry.status.set_tasks(self.handle.index, self.slots.phases());
     }
 
     /// Gives each task one turn. The round breaks off while too much waits to be committed.
@@ -330,7 +334,7 @@ impl Worker {
                 break;
             }
             pending -= task.pending_bytes();
-            match task.advance(&mut self.guest, &self.worker, now) {
+            match task.advance(&mut self.guest, &self.handle, now) {
                 Ok(has_more) => worked |= has_more,
                 Err(error) => self.broken.push((number, error)),
             }

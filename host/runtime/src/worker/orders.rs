@@ -8,7 +8,8 @@ use crate::error::RuntimeError;
 use crate::sys;
 
 impl Worker {
-    /// Only tasks of the worker's own deployment may step, since it has no other guest.
+    /// Switches the worker and its tasks to the current deployment, and starts or ends their
+    /// drains. Only tasks of the worker's own deployment may step, since it has no other guest.
     pub(super) fn follow_orders(&mut self) -> Result<(), RuntimeError> {
         let Orders { deployment, draining } = self.current.orders();
         let started = sys::now();
@@ -33,7 +34,7 @@ impl Worker {
                     stuck.push(number);
                     continue;
                 }
-                match task.switch_to(&deployment, &self.worker) {
+                match task.switch_to(&deployment, &self.handle) {
                     Ok(leftovers) => spent.push(Box::new(leftovers)),
                     Err(error) => self.broken.push((number, error)),
                 }
@@ -69,7 +70,7 @@ impl Worker {
         }
         self.slots.blocked().for_each(|(number, under)| note(number, under, true));
         if now != self.progress {
-            self.current.report(self.worker.index, now.clone());
+            self.current.report(self.handle.index, now.clone());
             self.progress = now;
         }
     }

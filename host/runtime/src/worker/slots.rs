@@ -23,12 +23,14 @@ use crate::telemetry::status::TaskPhase;
 const RELAPSE: Duration = Duration::from_secs(10 * 60);
 const BLOCKED_RETRY: Duration = Duration::from_secs(5);
 
+/// The state of one task that a worker owns.
 enum Slot {
     Waiting(StoreOrigin),
     Opening(Opening),
     Active(Box<ActiveTask>),
 }
 
+/// An attempt to open a task. Dropping it cancels the attempt.
 struct Opening {
     attempt: u64,
     cancel: CancelToken,
@@ -40,20 +42,22 @@ impl Drop for Opening {
     }
 }
 
+/// Why a task is blocked, and when it tries again.
 struct Block {
     report: String,
     retry_at: Instant,
     deployment: u64,
 }
 
+/// The tasks that one worker owns.
 #[derive(Default)]
 pub struct Slots {
     slots: BTreeMap<u32, Slot>,
     attempts: u64,
     discarded: BTreeMap<u32, Instant>,
-    /// Their broken stores are still there, even if the tasks have been away since.
+    /// The tasks whose broken stores are still there, even if the tasks have been away since.
     to_discard: BTreeSet<u32>,
-    /// Until they are next active.
+    /// The tasks that were blocked, until they are next active.
     blocked: BTreeMap<u32, Block>,
 }
 
@@ -77,7 +81,7 @@ impl Slots {
         self.slots.iter().all(is_settled)
     }
 
-    /// Each with its error, if it has halted.
+    /// Lists each task's phase, with its error if it has halted.
     pub fn phases(&self) -> impl Iterator<Item = (u32, TaskPhase, Option<&str>)> + Clone {
         self.slots.iter().map(|(&number, slot)| match slot {
             _ if let Some(block) = self.blocked.get(&number) => {
@@ -121,7 +125,8 @@ impl Slots {
         Ok(())
     }
 
-    /// False if the task was revoked, or has started to open afresh.
+    /// Whether this attempt to open the task still counts. It does not once the task was revoked,
+    /// or has started to open afresh.
     pub fn awaits(&self, task: u32, attempt: u64) -> bool {
         matches!(self.slots.get(&task), Some(Slot::Opening(opening)) if opening.attempt == attempt)
     }
@@ -145,7 +150,8 @@ impl Slots {
         self.blocked.retain(|task, _| self.slots.contains_key(task));
     }
 
-    /// Their next owners will process again what they have not committed.
+    /// Drops the tasks that wait to make a last commit. Their next owners will process again what
+    /// they have not committed.
     pub fn abandon_leaving(&mut self) {
         self.slots
             .retain(|_, slot| !matches!(slot, Slot::Active(task) if task.lifecycle.is_leaving()));
@@ -195,7 +201,7 @@ impl Slots {
         self.blocked.insert(task, Block { report, retry_at: now + BLOCKED_RETRY, deployment });
     }
 
-    /// Each with the deployment under which it was blocked.
+    /// Lists the blocked tasks, each with the deployment under which it was blocked.
     pub fn blocked(&self) -> impl Iterator<Item = (u32, u64)> {
         self.blocked.iter().map(|(&task, block)| (task, block.deployment))
     }

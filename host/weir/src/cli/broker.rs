@@ -1,4 +1,4 @@
-//! `weir broker`
+//! `weir broker` runs Kafka on loopback.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -10,6 +10,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
 use weir_common::Error;
 use weir_devtools::broker::{self, KAFKA_VERSION, Listener, Options, Property, Topic};
 
+/// The arguments of `weir broker`.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   weir broker --topic orders:4 --dir kafka-data")]

@@ -1,4 +1,4 @@
-//! `weir build`
+//! `weir build` compiles plugins to components.
 
 use std::path::PathBuf;
 
@@ -7,6 +7,7 @@ use weir_devtools::build;
 
 use super::report::print;
 
+/// The arguments of `weir build`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   weir build                  the plugin in this directory

@@ -1,4 +1,4 @@
-//! `weir check`.
+//! `weir check` validates a pipeline, and prints its topology.
 
 use std::path::PathBuf;
 
@@ -9,6 +9,7 @@ use weir_librdkafka::check_properties;
 
 use super::report::print;
 
+/// The arguments of `weir check`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   weir check pipeline.yaml

@@ -1,4 +1,4 @@
-//! `weir deploy` and `weir rollback`
+//! `weir deploy` and `weir rollback` replace the deployment that runs.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,6 +21,7 @@ use weir_runtime::sys::CancelToken;
 
 use super::report::print;
 
+/// The arguments of `weir deploy`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   weir deploy pipeline.yaml --dry-run                 only the plan
@@ -32,6 +33,7 @@ pub struct DeployArgs {
     options: Options,
 }
 
+/// The arguments of `weir rollback`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   weir rollback pipeline.yaml           undo the last deployment
@@ -46,6 +48,7 @@ pub struct RollbackArgs {
     options: Options,
 }
 
+/// The options that `weir deploy` and `weir rollback` share.
 #[derive(clap::Args, Default)]
 pub struct Options {
     /// Print the plan, and change nothing
@@ -62,6 +65,7 @@ pub struct Options {
     pub json: bool,
 }
 
+/// Makes the draft that a command proposes, from the history as it is then.
 type Drafter<'a> = &'a dyn Fn(&History, &dyn Cluster, &CancelToken) -> Result<Draft, RuntimeError>;
 
 pub fn run(args: DeployArgs) -> Result<(), Error> {

@@ -1,4 +1,4 @@
-//! `weir deployments`
+//! `weir deployments` lists what the deployment log holds.
 
 use std::path::PathBuf;
 
@@ -15,6 +15,7 @@ use super::report::print;
 
 const DIGEST_SHOWN: usize = 12;
 
+/// The arguments of `weir deployments`.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   weir deployments pipeline.yaml")]

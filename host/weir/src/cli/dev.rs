@@ -1,4 +1,4 @@
-//! `weir dev`
+//! `weir dev` runs a pipeline on a Kafka of its own, and deploys each save.
 
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
@@ -28,6 +28,7 @@ use crate::run::{RunOptions, run_instance};
 
 const READY_INTERVAL: Duration = Duration::from_millis(50);
 
+/// The arguments of `weir dev`.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   weir dev pipeline.yaml --partitions 4")]
@@ -76,6 +77,7 @@ pub fn run(args: Args) -> Result<(), Error> {
     outcome
 }
 
+/// Runs the instance, and deploys to it, once Kafka is up.
 struct DevLoop<'a> {
     args: &'a Args,
     /// The broker's address.

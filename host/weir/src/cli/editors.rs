@@ -7,6 +7,7 @@ use weir_common::Error;
 use super::Cli;
 use super::report::print;
 
+/// The arguments of `weir completions`.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   source <(weir completions bash)")]

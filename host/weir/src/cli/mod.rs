@@ -49,6 +49,7 @@ struct Cli {
     log_format: logging::Format,
 }
 
+/// The commands of `weir`.
 #[derive(Subcommand)]
 enum Command {
     /// Start a project: a plugin, a pipeline, sample events and a test

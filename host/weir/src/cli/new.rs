@@ -1,4 +1,4 @@
-//! `weir new`.
+//! `weir new` writes a starter project.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -7,6 +7,7 @@ use clap::builder::PossibleValuesParser;
 use weir_common::Error;
 use weir_devtools::new;
 
+/// The arguments of `weir new`.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   weir new orders --lang python")]

@@ -1,4 +1,4 @@
-//! `weir query`
+//! `weir query` reads the stores of a running application.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +12,7 @@ use super::report::{print, print_part};
 
 const PAGE: u64 = 1000;
 
+/// The arguments of `weir query`.
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
 #[command(after_help = "Examples:
@@ -60,7 +61,7 @@ pub struct Args {
     remote: remote::Options,
 }
 
-/// Values stay as they were written, so that no digit is lost.
+/// One page of an answer. Its values stay as they were written, so that no digit is lost.
 #[derive(Deserialize)]
 struct Page {
     items: Vec<Box<RawValue>>,
@@ -69,6 +70,7 @@ struct Page {
     stale: bool,
 }
 
+/// The names and values of a query string.
 type Parameters = Vec<(&'static str, String)>;
 
 pub fn run(args: Args) -> Result<(), Error> {
@@ -159,7 +161,8 @@ fn fields(row: &RawValue) -> BTreeMap<&str, &RawValue> {
     serde_json::from_str(row.get()).unwrap_or_default()
 }
 
-/// Those of `columns` that the row has, between tabs. Tabs and line ends in JSON are mere spacing.
+/// Returns those of `columns` that the row has, between tabs. Tabs and line ends in JSON are mere
+/// spacing.
 fn line(row: &RawValue, columns: &[&str], json: bool) -> String {
     let flat = |value: &RawValue| value.get().replace(['\t', '\r', '\n'], " ");
     if json {

@@ -15,6 +15,7 @@ use weir_http::client::{self, Trust};
 const TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
+/// The options by which a command reaches an instance.
 #[derive(clap::Args)]
 #[group(id = "remote")]
 #[command(next_help_heading = "Connection")]
@@ -33,6 +34,7 @@ pub struct Options {
     wait: u32,
 }
 
+/// A client of one running instance.
 pub struct Remote {
     client: Client,
     base: Url,
@@ -66,7 +68,7 @@ impl Options {
 }
 
 impl Remote {
-    /// A 200, whose body is yet to be read.
+    /// Makes a request, and returns its 200 answer with the body yet to be read.
     pub fn open(&self, path: &[&str], query: &[(&str, String)]) -> Result<Response, Error> {
         let mut url = self.base.clone();
         let give_up_at = Instant::now() + self.wait;

@@ -1,4 +1,4 @@
-//! `weir reset`
+//! `weir reset` rewinds a stopped application, and deletes its state.
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use weir_common::Error;
 use weir_devtools::files::timestamp;
 use weir_librdkafka::{Kafka, check_properties};
 use weir_runtime::RuntimeError;
-use weir_runtime::reset::{Changes, Reset, Start, Target};
+use weir_runtime::reset::{Changes, Reset, ResetPoint, SourceStart};
 use weir_runtime::sys::CancelToken;
 
 use super::report::print;
@@ -18,6 +18,7 @@ use super::report::print;
 /// Before 1973, and so more likely seconds than milliseconds.
 const SUSPECT_MS: std::ops::Range<i64> = 1_000_000_000..100_000_000_000;
 
+/// The arguments of `weir reset`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   weir reset pipeline.yaml --to earliest
@@ -28,7 +29,7 @@ pub struct Args {
     /// Where streams start: earliest, latest, a date, or epoch milliseconds [default: as each
     /// stream's `start` says]
     #[arg(long, value_name = "TIME", value_parser = target)]
-    to: Option<Target>,
+    to: Option<ResetPoint>,
     /// Do not ask first
     #[arg(long)]
     yes: bool,
@@ -77,10 +78,10 @@ fn describe(changes: &Changes) -> String {
     let deleted = changes.deleted.iter().map(|name| format!("  delete  {name}\n"));
     let sources = changes.sources.iter().map(|source| {
         let start = match &source.start {
-            Start::Earliest if source.table => "its beginning, as it is a table".into(),
-            Start::Earliest => "its beginning".into(),
-            Start::Latest => "its end at the next start".into(),
-            Start::Offsets(offsets) => format!("the offsets {offsets:?}"),
+            SourceStart::Earliest if source.table => "its beginning, as it is a table".into(),
+            SourceStart::Earliest => "its beginning".into(),
+            SourceStart::Latest => "its end at the next start".into(),
+            SourceStart::Offsets(offsets) => format!("the offsets {offsets:?}"),
         };
         format!("  read    {} from {start}\n", source.topic)
     });
@@ -88,10 +89,10 @@ fn describe(changes: &Changes) -> String {
     deleted.chain(sources).chain([kept.into()]).collect()
 }
 
-fn target(text: &str) -> Result<Target, String> {
+fn target(text: &str) -> Result<ResetPoint, String> {
     match text {
-        "earliest" => return Ok(Target::Earliest),
-        "latest" => return Ok(Target::Latest),
+        "earliest" => return Ok(ResetPoint::Earliest),
+        "latest" => return Ok(ResetPoint::Latest),
         _ => {}
     }
     let time = timestamp::parse(json!(text).to_string().as_bytes())?;
@@ -101,5 +102,5 @@ fn target(text: &str) -> Result<Target, String> {
     if time.assumed_utc {
         eprintln!("note: {text} names no time zone, and is taken as UTC");
     }
-    Ok(Target::Time { epoch_ms: time.epoch_ms })
+    Ok(ResetPoint::Time { epoch_ms: time.epoch_ms })
 }

@@ -1,4 +1,4 @@
-//! `weir run`
+//! `weir run` runs an instance on Kafka, or a pipeline over files.
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
@@ -15,6 +15,7 @@ use crate::run::{DEFAULT_STATE_DIR, RunOptions, run_instance};
 
 const MOST_WORKERS: usize = 1024;
 
+/// The arguments of `weir run`.
 #[derive(clap::Args)]
 #[command(group(
     ArgGroup::new("on_kafka")

@@ -1,4 +1,4 @@
-//! `weir status`
+//! `weir status` shows what a running application is doing.
 
 use std::cmp::Reverse;
 
@@ -9,6 +9,7 @@ use weir_runtime::telemetry::retention;
 use super::remote;
 use super::report::print;
 
+/// The arguments of `weir status`.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   weir status --url weir-0:7080")]
@@ -47,7 +48,7 @@ fn describe(status: &Value) -> String {
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-/// Empty if no node has dropped anything.
+/// Returns the table of dropped records, which is empty if no node has dropped anything.
 fn drops(status: &Value) -> String {
     let rows = members(&status["nodes"]).filter_map(|(node, counts)| {
         let reasons = members(&counts["dropped"]);

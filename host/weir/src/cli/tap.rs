@@ -1,4 +1,4 @@
-//! `weir tap`
+//! `weir tap` follows the records of one node.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
@@ -10,6 +10,7 @@ use weir_common::Error;
 use super::report::print_part;
 use super::{remote, status};
 
+/// The arguments of `weir tap`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   weir tap enriched --key alice    why is there no output for alice?
@@ -33,6 +34,7 @@ pub struct Args {
     remote: remote::Options,
 }
 
+/// The members of one event, as they were written.
 type Fields<'a> = HashMap<&'a str, &'a RawValue>;
 
 pub fn run(args: Args) -> Result<(), Error> {
@@ -66,7 +68,8 @@ pub fn run(args: Args) -> Result<(), Error> {
     Ok(())
 }
 
-/// Without control characters, which a record could use to rewrite the terminal.
+/// Returns a member's text without control characters, which a record could use to rewrite the
+/// terminal.
 fn text(fields: &Fields<'_>, name: &str) -> String {
     let text = fields.get(name).and_then(|raw| serde_json::from_str::<String>(raw.get()).ok());
     text.unwrap_or_default().replace(char::is_control, " ")

@@ -1,12 +1,13 @@
-//! `weir test`.
+//! `weir test` runs test cases, and reports on them.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::anyhow;
 use weir_common::Error;
-use weir_devtools::testing::{self, Outcome};
+use weir_devtools::testing::{self, CaseOutcome};
 
+/// The arguments of `weir test`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   weir test                  all cases under this directory
@@ -59,7 +60,7 @@ fn print(text: &str) {
     let _ = writeln!(io::stdout(), "{text}");
 }
 
-fn describe(outcome: &Outcome) -> String {
+fn describe(outcome: &CaseOutcome) -> String {
     let file = outcome.file.display();
     if outcome.passed {
         return format!("ok      {file}: {}", outcome.name);

@@ -1,4 +1,4 @@
-//! `weir topics`
+//! `weir topics` lists the topics and ACLs that an application needs, or creates the topics.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -21,6 +21,7 @@ use weir_runtime::topics::{self, Fitted, PREFERENCES, Replication, acl};
 
 use super::report::print;
 
+/// The arguments of `weir topics`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   weir topics pipeline.yaml             what to ask of the cluster's owner
@@ -43,22 +44,24 @@ pub struct Args {
     json: bool,
 }
 
+/// All that the command prints.
 #[derive(Serialize)]
 struct Report {
     application: String,
-    /// The user's.
+    /// The user's topics.
     external: Vec<External>,
     internal: Vec<Wanted>,
     acls: Acls,
 }
 
-/// `None` stands for what the cluster could not be asked.
+/// One of the user's topics. `None` stands for what the cluster could not be asked.
 #[derive(Serialize)]
 struct External {
     name: String,
     partitions: Option<u32>,
 }
 
+/// An internal topic, as it must be created.
 #[derive(Serialize)]
 struct Wanted {
     name: String,
@@ -71,6 +74,7 @@ struct Wanted {
     config: TopicSettings,
 }
 
+/// The ACLs that each kind of client needs.
 #[derive(Serialize)]
 struct Acls {
     instance: BTreeSet<Acl>,

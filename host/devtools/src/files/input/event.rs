@@ -13,12 +13,13 @@ use crate::files::topics::{SourceTopic, Topics};
 
 /// What is wrong with an event.
 #[derive(Debug)]
-pub struct Mistake {
+pub(crate) struct Mistake {
     /// The member at fault, if any one is.
     pub field: Option<String>,
     pub message: String,
 }
 
+/// One member of an event, as it is written.
 #[derive(Clone, Copy, Default)]
 struct Field<'a> {
     name: &'a [u8],
@@ -35,6 +36,7 @@ impl Field<'_> {
     }
 }
 
+/// The members of an event that weir knows.
 #[derive(Default)]
 struct Fields<'a> {
     topic: Option<Field<'a>>,
@@ -85,27 +87,30 @@ fn unknown_field(field: Field<'_>) -> Mistake {
     field.mistake(format!("unknown field `{name}`; {help}"))
 }
 
-/// Keeps its buffers, and the last timestamp, from one event to the next.
+/// Turns events into records. It keeps its buffers, and the last timestamp, from one event to the
+/// next.
 pub struct EventParser {
     topics: Arc<Topics>,
     key: Vec<u8>,
     value: Vec<u8>,
     headers: Vec<u8>,
-    /// For an event that has none.
+    /// The timestamp for an event that has none.
     timestamp: i64,
     warned_of_zone: bool,
 }
 
+/// An event's topic and record, or what is wrong with it.
 type Parsed<'a> = Result<(TopicId, Record<'a>), Mistake>;
 
 impl EventParser {
+    /// Makes a parser for the events of `topics`.
     pub fn new(topics: Arc<Topics>) -> Self {
         let (key, value, headers) = Default::default();
         Self { topics, key, value, headers, timestamp: 0, warned_of_zone: false }
     }
 
     /// `text` is valid JSON, and `members` are its own.
-    pub fn event(&mut self, text: &[u8], members: &[Member]) -> Parsed<'_> {
+    pub(crate) fn event(&mut self, text: &[u8], members: &[Member]) -> Parsed<'_> {
         let whole = |message: String| Mistake { field: None, message };
         if !text.starts_with(b"{") {
             let found = excerpt(text);
@@ -142,7 +147,7 @@ impl EventParser {
     }
 
     /// `text` is a line of a `string` or `bytes` topic, or else valid JSON.
-    pub fn bare_value<'a>(&'a mut self, topic: SourceTopic, text: &'a [u8]) -> Parsed<'a> {
+    pub(crate) fn bare_value<'a>(&'a mut self, topic: SourceTopic, text: &'a [u8]) -> Parsed<'a> {
         let field = Field { name: b"value", json: text };
         let value = match topic.value {
             Format::Bytes => Some(text),

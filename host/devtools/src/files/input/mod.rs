@@ -25,7 +25,9 @@ const LONG_FILE_BYTES: u64 = 16 << 20;
 /// Something wrong at a line of a file.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Problem {
+    /// The line's number, from 1.
     pub line: u64,
+    /// What is wrong there.
     pub message: String,
 }
 
@@ -38,30 +40,33 @@ impl Problem {
 /// Consecutive records of one file.
 #[derive(Clone, Default)]
 pub struct Batch {
+    /// The file's name, as messages give it.
     pub file: Arc<str>,
+    /// The records, in the file's order.
     pub records: Records,
+    /// The topic of each record.
     pub topics: Vec<TopicId>,
-    pub lines: Vec<u64>,
+    pub(crate) lines: Vec<u64>,
 }
 
 impl Batch {
-    pub fn of(file: Arc<str>) -> Self {
+    pub(crate) fn of(file: Arc<str>) -> Self {
         Self { file, ..Self::default() }
     }
 
-    pub fn push(&mut self, topic: TopicId, record: Record<'_>, line: u64) {
+    pub(crate) fn push(&mut self, topic: TopicId, record: Record<'_>, line: u64) {
         self.records.push(record);
         self.topics.push(topic);
         self.lines.push(line);
     }
 }
 
-/// One `--input`.
+/// A file of events, as one `--input` names it.
 pub struct EventFile {
-    /// `None` for standard input.
+    /// The file's path, or `None` for standard input.
     path: Option<PathBuf>,
     name: Arc<str>,
-    /// Set if the file holds bare values.
+    /// The topic of the file's records, if it holds bare values.
     topic: Option<SourceTopic>,
 }
 
@@ -85,7 +90,7 @@ impl EventFile {
         }
     }
 
-    pub fn is_stdin(&self) -> bool {
+    pub(crate) fn is_stdin(&self) -> bool {
         self.path.is_none()
     }
 
@@ -184,6 +189,7 @@ impl EventFile {
     }
 }
 
+/// Why a batch takes no more records for now.
 enum Stop {
     Full,
     Starved,

@@ -12,6 +12,7 @@ pub const MAX_RECORD_BYTES: usize = 16 << 20;
 const READ_BYTES: usize = 256 << 10;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
+/// How a file's records are told apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Framing {
     /// JSON objects, one after another or in arrays.
@@ -21,6 +22,7 @@ pub enum Framing {
     Lines,
 }
 
+/// What a scanner has found next.
 pub enum Next<'a> {
     Item(Item<'a>),
     /// Call [`Scanner::fill`], which may block.
@@ -28,9 +30,10 @@ pub enum Next<'a> {
     End,
 }
 
+/// One JSON document, or one line of text.
 pub struct Item<'a> {
     pub text: &'a [u8],
-    /// If `text` is a JSON object.
+    /// The members of `text`, if that is a JSON object.
     pub members: &'a [Member],
     pub line: u64,
 }
@@ -45,6 +48,7 @@ enum Place {
     AfterElement,
 }
 
+/// Finds the records in a stream of bytes.
 pub struct Scanner {
     source: Box<dyn Read>,
     framing: Framing,
@@ -53,9 +57,9 @@ pub struct Scanner {
     start: usize,
     end: usize,
     ended: bool,
-    /// Of the source, held back until all that came before it has been looked at.
+    /// An error of the source, held back until all that came before it has been looked at.
     failure: Option<io::Error>,
-    /// Of `start`.
+    /// The number of the line at `start`.
     line: u64,
     place: Place,
     members: Vec<Member>,
@@ -184,7 +188,8 @@ impl Scanner {
         }
     }
 
-    /// `None` until its first line is all here.
+    /// Whether the array that opens the file spans lines, or `None` until its first line is all
+    /// here.
     fn array_spans_lines(&self) -> Option<bool> {
         let unread = self.unread();
         let length = memchr::memchr(b'\n', unread).or(self.ended.then_some(unread.len()))?;

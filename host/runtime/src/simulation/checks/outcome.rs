@@ -111,7 +111,7 @@ fn added_node_counts_each_record_once(scenario: &Scenario, broker: &Broker) -> V
     for Message { key, value, .. } in logs.flat_map(|log| &log.history).map(|it| &*it.message) {
         let count = counts.entry(key).or_default();
         *count = *count + 1;
-        total = total + 1;
+        total += 1;
         same("the added node miscounts", value.as_deref().map(show), Some(count.to_string()))?;
     }
     same("the added node counts more than there is", total, total.min(scenario.input.len()))

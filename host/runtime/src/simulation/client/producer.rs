@@ -52,7 +52,7 @@ impl SimulatedProducer {
         Self { member: Arc::clone(member), transactional_id, epoch: None, connected: false }
     }
 
-    /// Any fault ends the connection.
+    /// Any error ends the connection.
     fn request<T>(
         &mut self,
         step: Step,

@@ -10,9 +10,11 @@ use super::{one_in, scheduler};
 const PREEMPT_ONE_IN: usize = 16;
 const LONGEST_NAP: Duration = Duration::from_millis(50);
 
+/// A mutex that a simulated thread can wait for.
 #[derive(Debug, Default)]
 pub struct Mutex<T>(parking_lot::Mutex<T>);
 
+/// A read-write lock that a simulated thread can wait for.
 #[derive(Debug, Default)]
 pub struct RwLock<T>(parking_lot::RwLock<T>);
 
@@ -48,7 +50,8 @@ impl<T> RwLock<T> {
     }
 }
 
-/// `None` after the timeout, and at once outside a simulation.
+/// Repeats `attempt` until it gives a guard. Returns `None` after the timeout, and at once outside
+/// a simulation.
 fn acquire<G>(timeout: Duration, attempt: impl Fn() -> Option<G>) -> Option<G> {
     if !scheduler::is_active() {
         return None;

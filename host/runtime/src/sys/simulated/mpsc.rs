@@ -11,17 +11,19 @@ use super::thread::{self, Thread};
 
 pub use mpsc::{RecvTimeoutError, TryRecvError};
 
-/// Its fields drop in order, so that the receiver wakes to find the sender gone.
+/// The sending end. Its fields drop in order, so that the receiver wakes to find the sender gone.
 pub struct Sender<T> {
     channel: mpsc::Sender<T>,
     bell: Bell,
 }
 
+/// The receiving end, which parks its thread while it waits.
 pub struct Receiver<T> {
     channel: mpsc::Receiver<T>,
     waiting: Arc<Mutex<Option<Thread>>>,
 }
 
+/// Unparks the receiver, on each message and when it is dropped.
 #[derive(Clone)]
 struct Bell(Arc<Mutex<Option<Thread>>>);
 

@@ -19,6 +19,7 @@ thread_local! {
     static SPARE_STACKS: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
 }
 
+/// The simulated threads of one run, and its clock.
 struct Scheduler {
     random: fastrand::Rng,
     origin: Instant,
@@ -32,16 +33,18 @@ struct Scheduler {
     run: Run,
 }
 
+/// One simulated thread.
 struct Fiber {
     name: String,
     process: Process,
-    /// Absent while it runs.
+    /// The thread's coroutine, which is absent while it runs.
     coroutine: Option<Coroutine<(), (), ()>>,
     yielder: *const Yielder<(), ()>,
     parked: bool,
     unparked: bool,
 }
 
+/// The name of a process, and until when it is frozen.
 struct ProcessState {
     name: String,
     frozen_until: u64,
@@ -51,9 +54,10 @@ struct ProcessState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Process(usize);
 
+/// How a simulated run ended.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Run {
-    /// Of which thread ran when.
+    /// A digest of which thread ran when.
     pub digest: u64,
     pub failure: Option<String>,
 }
@@ -70,7 +74,7 @@ pub fn run(seed: u64, limit: Duration, main: impl FnOnce() + 'static) -> Run {
         processes: vec![ProcessState { name: "world".into(), frozen_until: 0 }],
         run: Run::default(),
     }));
-    Process::WORLD.spawn("main", main);
+    Process::WORLD.add_fiber("main", main);
     while let Some(mut coroutine) = with(|scheduler| scheduler.take_next(micros(limit))) {
         let ended = coroutine.resume(()) == CoroutineResult::Return(());
         with(|scheduler| {
@@ -165,8 +169,8 @@ impl Process {
         with(|scheduler| scheduler.fiber().process)
     }
 
-    /// A panic in `work` fails the run.
-    pub fn spawn(self, name: &str, work: impl FnOnce() + 'static) -> super::thread::Thread {
+    /// Adds a thread to the process, and returns its id. A panic in `work` fails the run.
+    pub(super) fn add_fiber(self, name: &str, work: impl FnOnce() + 'static) -> usize {
         let stack = SPARE_STACKS.with_borrow_mut(Vec::pop);
         let stack = stack.unwrap_or_else(|| DefaultStack::new(STACK_BYTES).expect("out of memory"));
         // A coroutine's closure must be small.
@@ -190,12 +194,13 @@ impl Process {
             });
             scheduler.fibers[id] = Some(fiber);
             scheduler.due[id] = scheduler.soon_after(scheduler.now);
-            super::thread::Thread::Simulated(id)
+            id
         })
     }
 }
 
-/// As SIGSTOP and a later SIGCONT do. It stops the caller too, if that is in the process.
+/// Stops a process for a while, as SIGSTOP and a later SIGCONT do. That includes the caller, if it
+/// is in the process.
 pub fn freeze(process: Process, duration: Duration) {
     with(|scheduler| {
         let until = &mut scheduler.processes[process.0].frozen_until;
@@ -210,7 +215,7 @@ pub fn fail(reason: String) {
     with(|scheduler| scheduler.run.failure.get_or_insert(failure).len());
 }
 
-/// Of the calling thread, with its process.
+/// Returns the name of the calling thread, with its process.
 pub fn name() -> String {
     with(|scheduler| {
         let fiber = scheduler.fibers[scheduler.current].as_ref();

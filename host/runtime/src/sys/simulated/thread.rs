@@ -5,6 +5,7 @@ use std::{io, thread};
 
 use super::scheduler::{self, Process};
 
+/// A handle by which a real or a simulated thread is unparked.
 #[derive(Clone)]
 pub enum Thread {
     Real(thread::Thread),
@@ -17,6 +18,13 @@ impl Thread {
             Self::Real(thread) => thread.unpark(),
             Self::Simulated(id) => scheduler::unpark(*id),
         }
+    }
+}
+
+impl Process {
+    /// Starts a simulated thread in the process. A panic in `work` fails the run.
+    pub fn spawn(self, name: &str, work: impl FnOnce() + 'static) -> Thread {
+        Thread::Simulated(self.add_fiber(name, work))
     }
 }
 
@@ -36,6 +44,7 @@ pub fn park_timeout(timeout: Duration) {
     if scheduler::is_active() { scheduler::park(timeout) } else { thread::park_timeout(timeout) }
 }
 
+/// Starts a simulated thread inside a simulation, and a real one outside.
 #[derive(Default)]
 pub struct Builder {
     name: String,

@@ -1,3 +1,5 @@
+//! Tests of how a stream is cut into records.
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

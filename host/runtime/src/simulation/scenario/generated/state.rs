@@ -18,7 +18,8 @@ impl Graph {
         let is_windowed = has_own_window || input.is_windowed;
         let table = self.add_table(spec, Flow { is_windowed, ..Flow::default() }, None);
         if has_own_window && one_in(3) {
-            let (late, topic) = (format!("{}.late", table.name), format!("late-{}", table.name));
+            let late = format!("{}.late", table.name);
+            let topic = format!("late-{}", table.name);
             self.add_node(json!({ "from": late, "to": topic }));
         }
         table

@@ -8,11 +8,14 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use weir_wasm::{HISTOGRAM_BOUNDS, MetricValue};
 
+/// The labels of one series, as names and values.
 pub type Labels = Vec<(&'static str, String)>;
 
+/// All the metrics of one answer.
 #[derive(Debug, Default)]
-pub struct Sheet(Vec<Family>);
+pub struct Exposition(Vec<Family>);
 
+/// One metric, with a value for each set of labels.
 #[derive(Debug)]
 struct Family {
     name: &'static str,
@@ -20,8 +23,8 @@ struct Family {
     series: Vec<(Labels, MetricValue)>,
 }
 
-impl Sheet {
-    /// The values must be of one kind. The labels are not escaped.
+impl Exposition {
+    /// Adds a metric. Its values must be of one kind, and its labels are not escaped.
     pub fn add(
         &mut self,
         name: &'static str,
@@ -39,7 +42,7 @@ impl Sheet {
     }
 }
 
-impl Collector for Sheet {
+impl Collector for Exposition {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         for Family { name, help, series } in &self.0 {
             let kind = match series.first() {
