@@ -1,6 +1,6 @@
 //! Makes a stopped application new again.
 //!
-//! A mark in the [record of ownership](Ownership) comes first and keeps instances from starting.
+//! A mark in the record of ownership, `APP.topics`, comes first and keeps instances from starting.
 //! That record is deleted last. Every step between can be repeated, so a reset that was killed
 //! only has to be run again. Local state names its changelogs by id, and goes stale with them.
 

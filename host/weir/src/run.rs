@@ -1,4 +1,4 @@
-//! Running an [`Application`] on Kafka, as a library call.
+//! Runs an [`Application`](crate::Application) on Kafka, as a library call.
 
 use std::net::{Ipv6Addr, SocketAddr, TcpListener};
 use std::num::NonZeroUsize;

@@ -17,9 +17,9 @@ use crate::{Bytes, Parser, parse_pipeline, part};
 pub const TASK_RECORD: Parser = Parser {
     name: "task-record",
     samples: || {
-        let topics = [("orders".into(), "id".into())].into();
-        let metadata =
-            TaskMetadata { producer: Some("app.1".into()), topics, ..TaskMetadata::default() };
+        let mut metadata = TaskMetadata::default();
+        metadata.producer = Some("app.1".into());
+        metadata.topics = [("orders".into(), "id".into())].into();
         let mut progress = Progress::default();
         progress.offsets.insert("orders".into(), 1234);
         vec![[part(&metadata.to_headers()), progress.encode()].concat()]
@@ -57,14 +57,12 @@ pub const CHECKPOINT: Parser = Parser {
 pub const ANNOUNCEMENT: Parser = Parser {
     name: "announcement",
     samples: || {
-        let announcement = Announcement {
-            instance: "first".into(),
-            address: Some("weir-0.weir:7080".into()),
-            active: [0, 2].into(),
-            standbys: [(1, Some(7)), (3, None)].into(),
-            deployment: Some(DeploymentProgress::default()),
-            ..Announcement::default()
-        };
+        let mut announcement = Announcement::default();
+        announcement.instance = "first".into();
+        announcement.address = Some("weir-0.weir:7080".into());
+        announcement.active = [0, 2].into();
+        announcement.standbys = [(1, Some(7)), (3, None)].into();
+        announcement.deployment = Some(DeploymentProgress::default());
         vec![announcement.encode(9)]
     },
     read: |bytes| {

@@ -1,7 +1,8 @@
 //! Answers a question about a store, wherever its partitions are.
 //!
-//! A route makes a [`QueriedStore`] and a [`Question`]. [`gather`] puts that to each partition: through
-//! [`local`] here, and through [`peer`] and the same [`local`] elsewhere. A peer never forwards.
+//! A route makes a [`QueriedStore`] and a [`Question`]. [`gather`] puts that to each partition:
+//! through [`local`] here, and through [`peer`] and the same [`local`] elsewhere. A peer never
+//! forwards.
 
 mod gather;
 mod guests;

@@ -2,7 +2,7 @@
 //!
 //! A task holds at a key that it cannot be sure of, and raises a [`Doubt`]. An [`inquiry`] then
 //! rules candidates out, or reroutes a source. It writes that to the deployment log, which every
-//! instance folds into the same [`routes`]. Rerouting changes the stages, so the instance rejoins.
+//! instance folds into the same [`Routes`]. Rerouting changes the stages, so the instance rejoins.
 
 mod inquiry;
 mod moving;

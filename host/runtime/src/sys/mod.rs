@@ -1,8 +1,8 @@
 //! The clock, threads and locks. The runtime takes them from here alone, so that its tests can run
 //! it on simulated ones.
 //!
-//! Every thread is a [`Job`], every wait ends with its [`CancelToken`], and whoever waits for
-//! another thread's change subscribes to a [`Signal`].
+//! Every thread is a `Job`, every wait ends with its [`CancelToken`], and whoever waits for
+//! another thread's change subscribes to a `Signal`.
 
 mod cancel;
 mod clock;

@@ -41,9 +41,12 @@ pub struct Background {
     commit_reports: Receiver<BackgroundEvent>,
     /// The commit thread, and those that dispose of things.
     jobs: Vec<Job<()>>,
-    /// The inner error concerns only the job's task.
-    openings: Vec<(u32, u64, Job<Result<Opened, RuntimeError>>)>,
+    /// The tasks that are opening, each with the number of its attempt.
+    openings: Vec<(u32, u64, OpeningJob)>,
 }
+
+/// The thread that opens one task. The inner error concerns only that task.
+type OpeningJob = Job<Result<Opened, RuntimeError>>;
 
 /// Opens tasks under the current deployment.
 #[derive(Clone)]
@@ -77,7 +80,8 @@ impl Background {
         })
     }
 
-    /// Starts a commit, which is answered by [`BackgroundEvent::Ended`] and then [`BackgroundEvent::Connected`].
+    /// Starts a commit, which is answered by [`BackgroundEvent::Ended`] and then
+    /// [`BackgroundEvent::Connected`].
     pub fn commit(&self, transaction: Transaction) {
         if let Some(transactions) = &self.transactions {
             // If the thread has gone, its result says why.
@@ -85,7 +89,8 @@ impl Background {
         }
     }
 
-    /// Starts to open a task, which is answered by [`BackgroundEvent::Opened`]. The token cancels that.
+    /// Starts to open a task, which is answered by [`BackgroundEvent::Opened`]. The token cancels
+    /// that.
     pub fn open(
         &mut self,
         task: u32,

@@ -110,7 +110,7 @@ fn added_node_counts_each_record_once(scenario: &Scenario, broker: &Broker) -> V
     let logs = (0..scenario.partitions).filter_map(|partition| broker.log(ADDED, partition).ok());
     for Message { key, value, .. } in logs.flat_map(|log| &log.history).map(|it| &*it.message) {
         let count = counts.entry(key).or_default();
-        *count = *count + 1;
+        *count += 1;
         total += 1;
         same("the added node miscounts", value.as_deref().map(show), Some(count.to_string()))?;
     }
