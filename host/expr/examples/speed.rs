@@ -1,4 +1,6 @@
-//! Prints the time that expressions take per record: `cargo run --release -p weir-expr --example speed`.
+//! Prints the time that expressions take per record.
+//!
+//! Run it with `cargo run --release -p weir-expr --example speed`.
 
 use std::error::Error;
 use std::hint::black_box;

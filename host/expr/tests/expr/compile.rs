@@ -1,6 +1,7 @@
 //! What compiling refuses, and what it tells about an expression.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -167,6 +168,20 @@ fn size_and_depth_are_limited() {
     }
     let broken = nested("f([{1:", "?}])", MAX_BRACKET_DEPTH / 3);
     assert_eq!(Expression::compile(&broken, &scope()).unwrap_err().message, "unexpected `}`");
+}
+
+#[test]
+fn deep_nesting_with_a_mistake_inside_is_refused_promptly() {
+    let brackets =
+        [("a.b[?", "]"), ("a.b{c:", "}"), ("{?", ":1}"), ("-(1?", ":1)"), ("a.f(!", ")")];
+    for (open, close) in brackets {
+        for inner in ["a", "", "1 1", "+", "?", "a.", ","] {
+            let source = open.repeat(MAX_BRACKET_DEPTH) + inner + &close.repeat(MAX_BRACKET_DEPTH);
+            let start = Instant::now();
+            assert!(Expression::compile(&source, &scope()).is_err(), "{source}");
+            assert!(start.elapsed() < Duration::from_secs(20), "{source}");
+        }
+    }
 }
 
 fn words(text: &'static str) -> impl Strategy<Value = &'static str> {
