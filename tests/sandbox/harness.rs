@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use weir_engine::column::Column;
 use weir_engine::guest::{Call, Checked, Found, Guest, Host, Page, RowFailure, Span, Trap, Writes};
 use weir_pipeline::config::{Limits, Plugin};
-use weir_pipeline::topology::{Function, Topology};
+use weir_pipeline::topology::{Code, Function, Topology};
 use weir_wasm::{BindError, Plugins, WasmGuest};
 
 /// Stands for a null cell in the tests' lists of text.
@@ -62,7 +62,7 @@ impl Bench {
     /// Its functions' ids are their places in `functions`.
     pub fn try_start(plugin: Plugin, functions: &[&str], node: &Value) -> Result<Self, BindError> {
         let function = |&name: &&str| Function {
-            plugin: 0,
+            code: Code::Plugin(0),
             name: name.into(),
             label: format!("{}.{name}", plugin.name),
             node: "here".into(),

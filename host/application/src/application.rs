@@ -8,7 +8,7 @@ use weir_common::{Error, cache, progress, read_bounded};
 use weir_pipeline::config::{Pipeline, Plugin};
 use weir_pipeline::plan::Ledger;
 use weir_pipeline::summary::Summary;
-use weir_pipeline::{Diagnostics, Fault, MAX_FILE_BYTES, Parsed, Place, suggest};
+use weir_pipeline::{Diagnostics, Fault, FaultSite, MAX_FILE_BYTES, Parsed, suggest};
 use weir_registry::Schemas;
 use weir_wasm::{BindError, LoadError, Plugins, WasmGuest};
 
@@ -89,7 +89,7 @@ impl Application {
     ) -> Result<Self, LoadFailure> {
         let environment = SchemaFiles::new(parsed.directory(), shipped);
         let schemas = Schemas::load(&parsed, &environment)?;
-        parsed.set_shapes(schemas.shapes());
+        parsed.set_schema_fingerprints(schemas.shapes());
         let cache = cache::directory().join("components");
         let _spinner = progress::spinner("compiling plugins");
         let plugins = Plugins::load(plugins, Some(&cache))
@@ -166,7 +166,7 @@ impl Application {
     pub fn outline(&self, package: &Package) -> Option<Parsed> {
         let mut parsed = self.parsed.parse_shipped(&package.file, &ProcessEnvironment).ok()?;
         let files = SchemaFiles::new(parsed.directory(), Some(&package.schemas));
-        parsed.set_shapes(Schemas::load(&parsed, &files).ok()?.shapes());
+        parsed.set_schema_fingerprints(Schemas::load(&parsed, &files).ok()?.shapes());
         Some(parsed)
     }
 
@@ -182,17 +182,17 @@ impl Application {
     }
 
     fn bind_fault(&self, error: BindError) -> Fault<'static> {
-        let plugin = self.pipeline().topology.functions[error.function].plugin;
+        let plugin = self.pipeline().topology.functions[error.function].plugin();
         // A guest's refusal is free text, and only that tells which of the two it is about.
         let reason = error.message.split_once(": ").map_or("", |(_, reason)| reason);
-        let (place, help) = if reason.contains("setting") {
+        let (place, help) = if let Some(plugin) = plugin.filter(|_| reason.contains("setting")) {
             (
-                Place::PluginSettings(plugin),
+                FaultSite::PluginSettings(plugin),
                 "give `settings` the names and types that the plugin reads",
             )
         } else {
             (
-                Place::Function(error.function),
+                FaultSite::Function(error.function),
                 "make the function and its node agree on formats, stores and ports",
             )
         };
@@ -202,7 +202,11 @@ impl Application {
 
 fn load_fault(error: LoadError) -> Fault<'static> {
     let help = "`path` starts from the pipeline file's directory, and names what `weir build` made";
-    Fault { place: Place::PluginPath(error.plugin), message: error.message, help: help.to_owned() }
+    Fault {
+        place: FaultSite::PluginPath(error.plugin),
+        message: error.message,
+        help: help.to_owned(),
+    }
 }
 
 fn read_file(path: &Path) -> Result<Vec<u8>, LoadFailure> {

@@ -22,6 +22,7 @@
 
 #![warn(missing_docs)]
 
+mod aggregates;
 mod batch;
 mod call;
 pub mod changelog;
@@ -63,7 +64,7 @@ pub mod trial;
 
 pub use batch::Window;
 pub use config::{Stores, TaskConfig};
-pub use driver::{Driver, DriverConfig, OnOutput, crowd};
+pub use driver::{Driver, DriverConfig, OnOutput, parallel};
 pub use failure::{Failure, SourcePosition, TaskError};
 pub use input::{Demand, Position, SourceKeys};
 pub use limits::TopicLimits;

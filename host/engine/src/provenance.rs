@@ -128,6 +128,7 @@ fn outdated_by(op: &Op, port: u32) -> &'static [&'static str] {
     match op {
         Op::Source(_) | Op::Receive { .. } | Op::Send(_) | Op::Sink(_) => &[],
         Op::Merge | Op::Filter(_) | Op::Branch { .. } | Op::FlatMap { .. } => &[],
+        Op::Identify(_) | Op::Deduplicate(_) => &[],
         Op::Aggregate(_) if port == LATE_PORT => &[],
         Op::KeyBy(_) => &[KEY_BYTES, KEY_ORIGIN, KEY_SCHEMA],
         Op::Materialize(_) | Op::Throttle { .. } | Op::Process(_) => &[KEY_BYTES],
@@ -137,7 +138,7 @@ fn outdated_by(op: &Op, port: u32) -> &'static [&'static str] {
         Op::Aggregate(_) | Op::StreamJoin(_) | Op::TableJoin(_) => {
             &[KEY_BYTES, VALUE_BYTES, VALUE_ORIGIN, TYPE]
         }
-        Op::Regroup { .. } => &[KEY_BYTES, KEY_ORIGIN, KEY_SCHEMA, VALUE_BYTES, VALUE_ORIGIN],
+        Op::Regroup(_) => &[KEY_BYTES, KEY_ORIGIN, KEY_SCHEMA, VALUE_BYTES, VALUE_ORIGIN],
         Op::Subscribe(_) | Op::Answer(_) | Op::Resolve(_) => {
             &[KEY_BYTES, KEY_ORIGIN, KEY_SCHEMA, VALUE_BYTES, VALUE_ORIGIN, TYPE]
         }

@@ -19,7 +19,7 @@ pub struct Tap {
     /// The room left for passing rows and for dropped ones, kept apart so that neither crowds out
     /// the other.
     room: [AtomicUsize; 2],
-    sightings: Mutex<Vec<Sighting>>,
+    sightings: Mutex<Vec<TappedRow>>,
 }
 
 /// What happened to a row at a tapped node.
@@ -56,7 +56,7 @@ pub enum Event {
 
 /// One row that a tap has seen.
 #[derive(Clone, Debug)]
-pub struct Sighting {
+pub struct TappedRow {
     /// What happened to the row.
     pub event: Event,
     /// The task's partition, or `None` for the task of the global tables.
@@ -91,7 +91,7 @@ impl Tap {
 
     /// Takes the rows seen since the last call. Also returns whether the tap filled up, and so may
     /// have missed some.
-    pub fn take(&self) -> (Vec<Sighting>, bool) {
+    pub fn take(&self) -> (Vec<TappedRow>, bool) {
         let mut sightings = self.sightings.lock().unwrap_or_else(PoisonError::into_inner);
         let left = self.room.each_ref().map(|room| room.swap(self.capacity, Ordering::Relaxed));
         (std::mem::take(&mut sightings), left.contains(&0))
@@ -117,7 +117,7 @@ pub(crate) struct TapBuffer {
     keys: Vec<(Format, Option<Vec<u8>>)>,
     /// Whether each input record has led to a row with the tap's key.
     followed: Vec<bool>,
-    pub sightings: Vec<(u32, Sighting)>,
+    pub sightings: Vec<(u32, TappedRow)>,
 }
 
 impl TapBuffer {

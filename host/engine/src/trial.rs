@@ -19,6 +19,8 @@ const CHECK_EVENT: u8 = 3;
 /// Returns the functions that give a store's values their form. A cogroup has several.
 pub fn functions(topology: &Topology, store: StoreId) -> Vec<FunctionId> {
     match &topology.operators[topology.stores[store].owner].op {
+        // The plan already protects their state.
+        _ if topology.built_in_aggregate(store).is_some() => Vec::new(),
         Op::Aggregate(aggregate) if aggregate.store == store => (aggregate.folds.iter())
             .filter_map(|fold| match fold {
                 Fold::Function(function) => Some(*function),
@@ -76,7 +78,7 @@ fn read_accumulator(
         rows = rows.with_values(settle(migrated)?);
     }
     for function in functions(topology, store) {
-        if caller.guest.info(function).traits.check {
+        if caller.info(function).traits.check {
             settle(caller.call(function, &rows, key_format, |guest, call, _| {
                 accumulator::apply_to_each(guest, call, FoldOp::Check).map(|_| nothing())
             }))?;
@@ -94,7 +96,7 @@ fn read_entry(
 ) -> Result<(), String> {
     let topology = caller.topology;
     let spec = &caller.topology.stores[store];
-    if !caller.guest.info(process.function).traits.check {
+    if !caller.info(process.function).traits.check {
         return Ok(());
     }
     let name = spec.label.split_once('.').map_or("", |(_, name)| name);

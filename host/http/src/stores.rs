@@ -11,7 +11,7 @@ use axum::response::Response;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use weir_engine::format;
-use weir_engine::query::{Held, Span, Spot};
+use weir_engine::query::{Held, RowPosition, Span};
 use weir_pipeline::topology::{StoreKind, StoreSpec};
 use weir_runtime::query::View;
 
@@ -117,18 +117,18 @@ impl<'a> Request<'a> {
         Problem::bad_request(format!("`{}` {why}", self.target.spec().label))
     }
 
-    fn write_key(&self, object: &mut Object, spot: &Spot) {
+    fn write_key(&self, object: &mut Object, spot: &RowPosition) {
         object.formatted("key", self.target.spec().key_format, &spot.key);
     }
 
-    fn write_value(&self, object: &mut Object, spot: &Spot, held: &Held) {
+    fn write_value(&self, object: &mut Object, spot: &RowPosition, held: &Held) {
         if let Some((start, end)) = spot.window {
             object.field("start", start).field("end", end);
         }
         object.formatted("value", format::held(self.target.spec().value_format), &held.value);
     }
 
-    fn write_row(&self, object: &mut Object, (spot, held): (&Spot, &Held)) {
+    fn write_row(&self, object: &mut Object, (spot, held): (&RowPosition, &Held)) {
         self.write_key(object, spot);
         self.write_value(object, spot, held);
         let partition = (!self.target.is_global()).then_some(spot.partition);
@@ -140,7 +140,7 @@ impl<'a> Request<'a> {
 struct Paging {
     limit: usize,
     starts: (i64, i64),
-    from: Option<Spot>,
+    from: Option<RowPosition>,
     /// Ties cursors to the store and the range.
     scope: Vec<u8>,
 }
@@ -169,18 +169,22 @@ impl Paging {
             || Problem::bad_request("`cursor` is not from a page of this same store and range");
         let from = parameters
             .text("cursor")
-            .map(|cursor| Spot::from_cursor(cursor, &scope).ok_or_else(foreign));
+            .map(|cursor| RowPosition::from_cursor(cursor, &scope).ok_or_else(foreign));
         let starts = (start.unwrap_or(i64::MIN), end.unwrap_or(i64::MAX));
         Ok(Self { limit, starts, from: from.transpose()?, scope })
     }
 
     fn ask(&self, prefix: &[u8], from: &[u8], to: Option<&[u8]>) -> Ask {
         let mut span = Span::new(prefix, from, to, self.starts);
-        span.from = self.from.iter().cloned().fold(span.from, Spot::max);
+        span.from = self.from.iter().cloned().fold(span.from, RowPosition::max);
         Ask::Rows { span, limit: self.limit }
     }
 
-    fn respond(&self, answer: &Answer, write: impl Fn(&mut Object, (&Spot, &Held))) -> Response {
+    fn respond(
+        &self,
+        answer: &Answer,
+        write: impl Fn(&mut Object, (&RowPosition, &Held)),
+    ) -> Response {
         let mut object = Object::new();
         object.list("items", answer.page.rows(), write);
         object.field("cursor", answer.page.next().map(|next| next.to_cursor(&self.scope)));

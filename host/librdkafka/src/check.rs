@@ -8,7 +8,7 @@ use std::ptr;
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError as ClientError;
 use rdkafka::types::RDKafkaConfRes;
-use weir_pipeline::{Fault, Place, suggest};
+use weir_pipeline::{Fault, FaultSite, suggest};
 
 use crate::oauth;
 
@@ -21,7 +21,7 @@ pub fn check_properties(properties: &BTreeMap<String, String>) -> Vec<Fault<'_>>
     let checked = (properties.iter())
         .filter(|(name, _)| *name != NATIVE_PLUGINS && !oauth::PROPERTIES.contains(&name.as_str()));
     let in_oauth = oauth::TokenProvider::new(properties).err().map(|invalid| Fault {
-        place: Place::KafkaProperty(invalid.property),
+        place: FaultSite::KafkaProperty(invalid.property),
         message: invalid.to_string(),
         help: "weir gets its tokens by OAuth's client-credentials grant".into(),
     });
@@ -61,7 +61,7 @@ fn fault<'a>(name: &'a str, value: &str) -> Option<Fault<'a>> {
         };
         (message, help)
     };
-    Some(Fault { place: Place::KafkaProperty(name), message, help })
+    Some(Fault { place: FaultSite::KafkaProperty(name), message, help })
 }
 
 /// Returns librdkafka's table of its properties, which it only offers to print.

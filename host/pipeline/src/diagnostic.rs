@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
@@ -59,6 +60,8 @@ impl fmt::Debug for Diagnostics {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct RawDiagnostic {
     span: Span,
+    /// The text of the scalar at `span`, and the part of that text which is at fault.
+    within: Option<(String, Span)>,
     message: String,
     help: String,
 }
@@ -73,8 +76,22 @@ pub(crate) struct Report {
 
 impl Report {
     pub fn add(&self, span: Span, message: impl Into<String>, help: impl Into<String>) {
-        let mistake = RawDiagnostic { span, message: message.into(), help: help.into() };
+        let mistake =
+            RawDiagnostic { span, within: None, message: message.into(), help: help.into() };
         self.mistakes.borrow_mut().push(mistake);
+    }
+
+    /// Blames one `part` of a scalar's `text`, which the file may spell with quotes and breaks.
+    pub fn add_within(
+        &self,
+        span: Span,
+        text: &str,
+        part: Range<usize>,
+        message: String,
+        help: String,
+    ) {
+        let within = Some((text.to_owned(), Span { start: part.start, end: part.end }));
+        self.mistakes.borrow_mut().push(RawDiagnostic { span, within, message, help });
     }
 
     pub fn fail<T>(
@@ -104,6 +121,11 @@ impl Report {
 
     pub fn into_diagnostics(self, path: &Path, text: &str) -> Diagnostics {
         let mut mistakes = self.mistakes.into_inner();
+        for mistake in &mut mistakes {
+            let found =
+                mistake.within.take().and_then(|it| locate(text, mistake.span, &it.0, it.1));
+            mistake.span = found.unwrap_or(mistake.span);
+        }
         mistakes.sort();
         // An anchor's mistake is found again at each of its aliases.
         mistakes.dedup();
@@ -122,6 +144,22 @@ impl Report {
         }
         Diagnostics { items, report: parts.join("\n\n") }
     }
+}
+
+/// Finds `part` of a scalar's text in the file, which has the same visible characters in the same
+/// order, among quotes, backslashes and other spaces. `None` after an alias or a numeric escape.
+fn locate(file: &str, scalar: Span, text: &str, part: Span) -> Option<Span> {
+    let spelled = file.get(scalar.start..scalar.end)?;
+    let has_quotes = spelled.starts_with(['"', '\'']) && spelled != text;
+    let mut spelled = spelled.char_indices().skip(usize::from(has_quotes));
+    let mut start = None;
+    let mut end = scalar.start;
+    for (at, wanted) in text.char_indices().filter(|(at, c)| *at < part.end && !c.is_whitespace()) {
+        let (found, _) = spelled.find(|&(_, c)| c == wanted)?;
+        start = start.or((at >= part.start).then_some(scalar.start + found));
+        end = scalar.start + found + wanted.len_utf8();
+    }
+    Some(Span { start: start.unwrap_or(end), end })
 }
 
 /// Shows only the line where the mistake starts. `masked` has the same characters per line.

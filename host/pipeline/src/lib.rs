@@ -61,6 +61,7 @@ mod digest;
 mod environment;
 mod graph;
 mod lower;
+mod member_names;
 mod mermaid;
 mod order;
 mod parsed;
@@ -75,6 +76,7 @@ mod yaml;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use environment::{Environment, FixedEnvironment, MAX_VALUE_BYTES};
-pub use parsed::{Fault, Parsed, Place, parse, parse_for_broker};
+pub use member_names::{KnownMembers, MemberLookup};
+pub use parsed::{Fault, FaultSite, Parsed, parse, parse_for_broker};
 pub use read::{json_schema, parse_millis};
 pub use yaml::MAX_FILE_BYTES;

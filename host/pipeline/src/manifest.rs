@@ -43,6 +43,17 @@ pub struct Traits {
 }
 
 impl Traits {
+    /// No ability and no need, for constants.
+    pub const NONE: Self = Self {
+        subtract: false,
+        merge: false,
+        finish: false,
+        migrate: false,
+        check: false,
+        needs_value: false,
+        needs_right: false,
+    };
+
     /// Sets the traits that a manifest names. Unknown names are ignored.
     pub fn from_names(names: &[impl AsRef<str>]) -> Self {
         let has = |name: &str| names.iter().any(|given| given.as_ref() == name);

@@ -7,6 +7,7 @@ use crate::config::Pipeline;
 use crate::diagnostic::{Diagnostics, Report, Span};
 use crate::environment::{Environment, Substitution};
 use crate::manifest::Manifest;
+use crate::member_names::{self, MemberLookup};
 use crate::read::{self, Reader, Spans};
 use crate::sections::{self, Sections};
 use crate::summary::Summary;
@@ -33,7 +34,7 @@ pub struct Parsed {
 
 /// A part of the file that something outside this crate has found fault with.
 #[derive(Clone, Copy, Debug)]
-pub enum Place<'a> {
+pub enum FaultSite<'a> {
     /// A plugin's `path`, by the plugin's index in [`Pipeline::plugins`].
     PluginPath(usize),
     /// A plugin's `settings`, by the plugin's index in [`Pipeline::plugins`].
@@ -50,7 +51,7 @@ pub enum Place<'a> {
 #[derive(Clone, Debug)]
 pub struct Fault<'a> {
     /// The part of the file that is at fault.
-    pub place: Place<'a>,
+    pub place: FaultSite<'a>,
     /// What is wrong. Resolved values in it are redacted before it is shown.
     pub message: String,
     /// What was expected, or what to try.
@@ -170,7 +171,7 @@ impl Parsed {
     /// `shapes` has a text for each [`CodecId`], which differs between files that may show one
     /// record as different JSON. The text is empty where records are shown as they were written.
     /// Ledgers hold its digest.
-    pub fn set_shapes(&mut self, shapes: Vec<String>) {
+    pub fn set_schema_fingerprints(&mut self, shapes: Vec<String>) {
         for topology in [&mut self.lowered, &mut self.pipeline.topology] {
             for (codec, shape) in Arc::make_mut(topology).codecs.iter_mut().zip(&shapes) {
                 codec.shape.clone_from(shape);
@@ -187,11 +188,21 @@ impl Parsed {
     pub fn check_plugins(&self, manifests: &[Manifest]) -> Result<(), Diagnostics> {
         let report = Report::default();
         usage::check(&self.pipeline.topology.functions, &self.usages, manifests, &report);
+        self.outcome(report)
+    }
+
+    /// Checks the members that expressions name, where a schema file describes the records.
+    pub fn check_member_names(&self, lookup: MemberLookup<'_>) -> Result<(), Diagnostics> {
+        let report = Report::default();
+        member_names::check(&self.lowered, &self.usages, lookup, &report);
+        self.outcome(report)
+    }
+
+    fn outcome(&self, report: Report) -> Result<(), Diagnostics> {
         if report.count() == 0 {
-            Ok(())
-        } else {
-            Err(report.into_diagnostics(&self.path, &self.text))
+            return Ok(());
         }
+        Err(report.into_diagnostics(&self.path, &self.text))
     }
 
     /// Shows each fault in the file, with any resolved value in its words turned back into its `${..}`.
@@ -199,11 +210,13 @@ impl Parsed {
         let report = Report::default();
         for Fault { place, message, help } in faults {
             let span = match place {
-                Place::PluginPath(plugin) => self.spans.plugins.get(plugin).map(|p| p.path),
-                Place::PluginSettings(plugin) => self.spans.plugins.get(plugin).map(|p| p.settings),
-                Place::Function(function) => self.usages.get(function).map(|usage| usage.span),
-                Place::Schema(codec) => self.schema_spans.get(codec).copied(),
-                Place::KafkaProperty(name) => {
+                FaultSite::PluginPath(plugin) => self.spans.plugins.get(plugin).map(|p| p.path),
+                FaultSite::PluginSettings(plugin) => {
+                    self.spans.plugins.get(plugin).map(|p| p.settings)
+                }
+                FaultSite::Function(function) => self.usages.get(function).map(|usage| usage.span),
+                FaultSite::Schema(codec) => self.schema_spans.get(codec).copied(),
+                FaultSite::KafkaProperty(name) => {
                     self.spans.kafka.iter().find(|p| p.0 == name).map(|p| p.1)
                 }
             };

@@ -1,7 +1,9 @@
 //! The nodes as the file states them: each valid by itself, but not yet checked against the others.
 
 use crate::diagnostic::Span;
-use crate::topology::{Format, JoinType, Partitioner, SchemaSettings, TimeUnit, Windowing};
+use crate::topology::{
+    AggregateKind, Format, JoinType, Partitioner, SchemaSettings, TimeUnit, Windowing, Zone,
+};
 
 /// A node's position in the file's `nodes`.
 pub(crate) type NodeId = usize;
@@ -69,6 +71,14 @@ impl Node {
         self.source().is_some_and(|source| source.kind == SourceKind::Global)
     }
 
+    /// Returns the formats that a source states for its topics' keys and values.
+    pub fn topic_formats(&self) -> [Option<&StatedFormat>; 2] {
+        match self.source().and_then(|source| source.unwrap.as_ref()) {
+            Some(unwrap) => [unwrap.key_format.as_ref(), unwrap.value_format.as_ref()],
+            None => [self.key_format.as_ref(), self.value_format.as_ref()],
+        }
+    }
+
     pub fn result_format(&self) -> Format {
         self.value_format.as_ref().map_or(Format::Json, |format| format.value)
     }
@@ -95,21 +105,25 @@ pub(crate) enum Operation {
     Source(Box<SourceNode>),
     /// The node has only `from`, and passes its inputs on.
     Pass,
-    Filter(FunctionName),
-    MapValues(FunctionName),
+    Filter(FunctionSpec),
+    MapValues(FunctionSpec),
     FlatMap {
-        function: FunctionName,
+        function: FunctionSpec,
         one_to_one: bool,
         keep_key: bool,
     },
     KeyBy(Selection),
     Branch {
-        function: FunctionName,
+        function: FunctionSpec,
         ports: Vec<String>,
     },
     Repartition {
         partitions: Option<Located<u32>>,
         partitioner: Option<Partitioning>,
+    },
+    Deduplicate {
+        by: Selection,
+        within: Millis,
     },
     ToStream,
     ToTable,
@@ -119,20 +133,60 @@ pub(crate) enum Operation {
     Process(ProcessNode),
 }
 
-/// A plugin's function, where the file names it.
+/// A function, where the file names or states it.
 #[derive(Clone)]
-pub(crate) struct FunctionName {
-    pub plugin: usize,
-    pub name: String,
-    /// The name as written: `PLUGIN.FUNCTION`.
+pub(crate) struct FunctionSpec {
+    pub form: FunctionForm,
+    /// How a summary shows it: `PLUGIN.FUNCTION`, an expression, or its members' names.
     pub label: String,
     pub span: Span,
+}
+
+impl FunctionSpec {
+    pub fn plugin(&self) -> Option<usize> {
+        if let FunctionForm::Plugin { plugin, .. } = self.form { Some(plugin) } else { None }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum FunctionForm {
+    Plugin {
+        plugin: usize,
+        name: String,
+    },
+    Expression(ExpressionText),
+    /// A condition for each port of a branch.
+    When(Vec<ExpressionText>),
+    Select(Vec<(String, ExpressionText)>),
+    Set {
+        members: Vec<(String, ExpressionText)>,
+        drop: Vec<String>,
+    },
+    Aggregate(Vec<MemberSpec>),
+}
+
+/// An expression that is not compiled yet.
+#[derive(Clone)]
+pub(crate) struct ExpressionText {
+    pub text: String,
+    pub span: Span,
+    pub is_quoted: bool,
+}
+
+/// One member of a built-in aggregate. See [`crate::topology::Member`].
+#[derive(Clone)]
+pub(crate) struct MemberSpec {
+    pub name: String,
+    pub kind: AggregateKind,
+    pub input: Option<ExpressionText>,
+    pub condition: Option<ExpressionText>,
+    pub rank: Option<ExpressionText>,
 }
 
 /// A field or a function that picks a key, a timestamp or a topic out of a record.
 pub(crate) enum Selection {
     Field(Located<Vec<String>>),
-    Function(FunctionName),
+    Function(FunctionSpec),
 }
 
 impl Selection {
@@ -155,7 +209,7 @@ impl Selection {
 #[derive(Clone)]
 pub(crate) enum Partitioning {
     Builtin(&'static str, Partitioner),
-    Function(FunctionName),
+    Function(FunctionSpec),
 }
 
 impl Partitioning {
@@ -190,18 +244,26 @@ pub(crate) struct SourceNode {
     pub timestamp: Option<TimestampRule>,
     pub start_at_latest: bool,
     pub partitioner: Partitioning,
+    pub unwrap: Option<Unwrap>,
+}
+
+/// The formats that a node with `unwrap` states. They are its topic's, and not its rows'.
+pub(crate) struct Unwrap {
+    pub key_format: Option<StatedFormat>,
+    pub value_format: Option<StatedFormat>,
 }
 
 pub(crate) struct TimestampRule {
     pub selection: Selection,
     pub unit: Option<TimeUnit>,
     pub format: Option<String>,
+    pub zone: Option<Zone>,
 }
 
 pub(crate) enum Folding {
     Count,
-    Reduce(FunctionName),
-    Aggregate(FunctionName),
+    Reduce(FunctionSpec),
+    Aggregate(FunctionSpec),
 }
 
 pub(crate) struct Aggregation {
@@ -211,7 +273,7 @@ pub(crate) struct Aggregation {
 }
 
 pub(crate) struct Cogroup {
-    pub inputs: Vec<(Reference, FunctionName)>,
+    pub inputs: Vec<(Reference, FunctionSpec)>,
     pub window: Option<Located<Windowing>>,
 }
 
@@ -219,7 +281,7 @@ pub(crate) struct Cogroup {
 pub(crate) struct Join {
     pub with: Reference,
     pub join_type: Located<JoinType>,
-    pub using: Option<FunctionName>,
+    pub using: Option<FunctionSpec>,
     /// How many milliseconds before and after the left record its partners may be.
     pub within: Option<Located<(i64, i64)>>,
     pub grace: Option<Millis>,
@@ -227,7 +289,7 @@ pub(crate) struct Join {
 }
 
 pub(crate) struct ProcessNode {
-    pub function: FunctionName,
+    pub function: FunctionSpec,
     pub stores: Vec<ProcessorStore>,
     pub reads: Vec<Reference>,
     pub ports: Vec<String>,

@@ -27,6 +27,8 @@ pub(crate) struct Usage {
     pub span: Span,
     pub kinds: &'static [&'static str],
     pub requirements: Vec<Requirement>,
+    /// The position of each of its expressions, if it is no plugin's.
+    pub expressions: Vec<Span>,
 }
 
 /// An ability that a function must have at its node.
@@ -52,7 +54,7 @@ pub(crate) fn check(
         .iter()
         .zip(usages)
         .map(|(function, usage)| {
-            let offered = manifests.get(function.plugin).map_or(&[][..], |m| &m.definitions);
+            let offered = manifests.get(function.plugin()?).map_or(&[][..], |m| &m.definitions);
             find(function, usage, offered, report)
         })
         .collect();

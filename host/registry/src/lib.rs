@@ -56,7 +56,7 @@ use std::sync::{Arc, OnceLock};
 use weir_engine::format::codec::{self, Codecs};
 use weir_pipeline::config::{Pipeline, SchemaRegistry};
 use weir_pipeline::topology::Op;
-use weir_pipeline::{Diagnostics, Environment, Fault, Parsed, Place};
+use weir_pipeline::{Diagnostics, Environment, Fault, FaultSite, Parsed};
 
 use crate::config::CodecConfig;
 use crate::files::Files;
@@ -65,8 +65,8 @@ pub use self::document::Document;
 pub use self::drafts::keep_drafts;
 pub use self::files::read as read_file;
 pub use self::json_schema::check_syntax;
-pub use self::schema::{Deserializer as Reading, Schema, Serializer as Writing};
-pub use self::value::UnknownFields as Strangers;
+pub use self::schema::{Deserializer, Schema, Serializer};
+pub use self::value::UnknownFields;
 pub use self::wire::{SchemaName, split as split_frame};
 
 /// A pipeline's schema files, checked and compiled. Clones share them, and what they have fetched.
@@ -93,7 +93,7 @@ impl Schemas {
             let is_written = matches!(topology.operators[codec.operator].op, Op::Sink(_));
             let file = files.schema(codec, is_written).map_err(|message| {
                 let help = "correct the schema; its path starts from the pipeline file's directory";
-                parsed.report([Fault { place: Place::Schema(id), message, help: help.into() }])
+                parsed.report([Fault { place: FaultSite::Schema(id), message, help: help.into() }])
             })?;
             let topic = topology.topics[codec.topic].name.clone();
             configs.push(CodecConfig { codec: codec.clone(), topic, file });
@@ -105,7 +105,7 @@ impl Schemas {
         })))
     }
 
-    /// Returns each codec's [`Schema::shape`] for [`Parsed::set_shapes`], indexed by `CodecId`. It
+    /// Returns each codec's [`Schema::shape`] for [`Parsed::set_schema_fingerprints`], indexed by `CodecId`. It
     /// is empty for a codec without a schema file.
     pub fn shapes(&self) -> Vec<String> {
         let shape = |config: &CodecConfig| config.file.as_ref().map(|file| file.schema.shape());

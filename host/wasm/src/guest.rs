@@ -29,7 +29,7 @@ pub struct WasmGuest {
     /// The handle of each function in its plugin's current instance.
     handles: Vec<u32>,
     infos: Vec<FunctionInfo>,
-    stopwatches: Vec<Arc<Stopwatch>>,
+    stopwatches: Vec<Option<Arc<Stopwatch>>>,
 }
 
 /// A plugin could not start, or refused to run one of its functions at a node.
@@ -56,18 +56,20 @@ impl WasmGuest {
             handles: vec![0; functions],
             infos: vec![FunctionInfo::default(); functions],
             stopwatches: (topology.functions.iter())
-                .map(|it| plugins[it.plugin].context.telemetry.usage.stopwatch(&it.node))
+                .map(|it| Some(plugins[it.plugin()?].context.telemetry.usage.stopwatch(&it.node)))
                 .collect(),
         };
-        for (id, function) in topology.functions.iter().enumerate() {
-            let definitions = &manifests[function.plugin].definitions;
+        let of_plugins = (topology.functions.iter().enumerate())
+            .filter_map(|(id, function)| Some((id, function, function.plugin()?)));
+        for (id, function, plugin) in of_plugins.clone() {
+            let definitions = &manifests[plugin].definitions;
             let definition = definitions.iter().find(|defined| defined.name == function.name);
             let definition = definition.ok_or_else(|| guest.refusal(id, "no such function"))?;
             guest.infos[id].traits = definition.traits;
             guest.infos[id].state_version = definition.state_version;
         }
-        for (id, function) in topology.functions.iter().enumerate() {
-            guest.instances[function.plugin] = Some(guest.take_instance(id)?);
+        for (id, _, plugin) in of_plugins {
+            guest.instances[plugin] = Some(guest.take_instance(id)?.1);
         }
         Ok(guest)
     }
@@ -84,27 +86,30 @@ impl WasmGuest {
     }
 
     /// Takes the instance that runs `function`: the current one, or else a new one with its
-    /// functions bound.
-    fn take_instance(&mut self, function: FunctionId) -> Result<Instance, BindError> {
+    /// functions bound. It comes with the index of its plugin.
+    fn take_instance(&mut self, function: FunctionId) -> Result<(usize, Instance), BindError> {
         let topology = &self.topology;
-        let plugin = topology.functions[function].plugin;
+        let plugin = topology.functions[function].plugin();
+        let plugin = plugin.ok_or_else(|| self.refusal(function, "it is no plugin's"))?;
         if let Some(instance) = self.instances[plugin].take() {
-            return Ok(instance);
+            return Ok((plugin, instance));
         }
         let mut instance = Instance::start(&self.plugins[plugin], topology.clone())
             .map_err(|reason| self.refusal(function, &reason))?;
-        for id in (0..self.handles.len()).filter(|&id| topology.functions[id].plugin == plugin) {
+        for id in
+            (0..self.handles.len()).filter(|&id| topology.functions[id].plugin() == Some(plugin))
+        {
             let bound = instance.bind(topology, id).map_err(|reason| self.refusal(id, &reason))?;
             self.handles[id] = bound.handle;
             self.infos[id].schedules = bound.schedules.into_iter().map(Into::into).collect();
         }
-        Ok(instance)
+        Ok((plugin, instance))
     }
 
     fn refusal(&self, id: FunctionId, reason: &str) -> BindError {
         let function = &self.topology.functions[id];
-        let settings = &self.plugins[function.plugin].context.config.settings;
-        let reason = shorten(hide_settings(reason.into(), settings));
+        let settings = function.plugin().map(|it| &self.plugins[it].context.config.settings);
+        let reason = shorten(settings.into_iter().fold(reason.into(), hide_settings));
         let message = format!("`{}` cannot run at `{}`: {reason}", function.label, function.node);
         BindError { function: id, message }
     }
@@ -115,14 +120,14 @@ impl WasmGuest {
         function: FunctionId,
         call: impl FnOnce(&mut Instance, &[u32]) -> Result<T, Trap>,
     ) -> Result<T, Trap> {
-        let mut instance = self
+        let (plugin, mut instance) = self
             .take_instance(function)
             .map_err(|error| Trap { kind: TrapKind::Unavailable, message: error.message })?;
         let started = Instant::now();
         let result = call(&mut instance, &self.handles);
-        self.stopwatches[function].add(started.elapsed());
+        self.stopwatches[function].iter().for_each(|it| it.add(started.elapsed()));
         let result = result?;
-        self.instances[self.topology.functions[function].plugin] = Some(instance);
+        self.instances[plugin] = Some(instance);
         Ok(result)
     }
 

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use weir_engine::Window;
-use weir_engine::query::Spot;
+use weir_engine::query::RowPosition;
 use weir_http::Position;
 
 use crate::Parser;
@@ -14,19 +14,20 @@ const SCOPE: &[u8] = b"store";
 pub const CURSOR: Parser = Parser {
     name: "cursor",
     samples: || {
-        let spots = [None, Some(Window { start: 5, end: 300 })].map(|w| Spot::new(b"alice", w, 3));
-        let unseal = |spot: Spot| {
+        let spots =
+            [None, Some(Window { start: 5, end: 300 })].map(|w| RowPosition::new(b"alice", w, 3));
+        let unseal = |spot: RowPosition| {
             let sealed = URL_SAFE_NO_PAD.decode(spot.to_cursor(SCOPE)).expect("it is base64");
             sealed[..sealed.len() - 4].to_vec()
         };
         spots.map(unseal).into()
     },
     read: |bytes| {
-        Spot::from_cursor(&String::from_utf8_lossy(bytes), SCOPE);
+        RowPosition::from_cursor(&String::from_utf8_lossy(bytes), SCOPE);
         let checksum = crc32fast::hash(&[SCOPE, bytes].concat());
         let text = URL_SAFE_NO_PAD.encode([bytes, &checksum.to_be_bytes()].concat());
-        let Some(spot) = Spot::from_cursor(&text, SCOPE) else { return false };
-        assert_eq!(Spot::from_cursor(&spot.to_cursor(SCOPE), SCOPE), Some(spot));
+        let Some(spot) = RowPosition::from_cursor(&text, SCOPE) else { return false };
+        assert_eq!(RowPosition::from_cursor(&spot.to_cursor(SCOPE), SCOPE), Some(spot));
         true
     },
 };

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use weir_pipeline::topology::Format;
 use weir_registry::{
-    Document, Reading, Schema, SchemaName, Strangers, Writing, check_syntax, split_frame,
+    Deserializer, Document, Schema, SchemaName, Serializer, UnknownFields, check_syntax,
+    split_frame,
 };
 
 const SAMPLES: [(Format, &str); 3] = [
@@ -25,14 +26,14 @@ const VALUES: [&str; 3] = [
 ];
 
 /// The decoder and the encoder of one schema.
-struct Codec(Reading, Writing);
+struct Codec(Deserializer, Serializer);
 
 static CODECS: LazyLock<Vec<Codec>> =
     LazyLock::new(|| SAMPLES.iter().filter_map(|&(format, text)| codec(format, text)).collect());
 
 fn codec(format: Format, text: &str) -> Option<Codec> {
     let schema = Schema::parse(format, &[Document::new("", text)], None).ok()?;
-    Some(Codec(Reading::of(&schema, Some(&schema)), Writing::new(&schema, true).ok()?))
+    Some(Codec(Deserializer::of(&schema, Some(&schema)), Serializer::new(&schema, true).ok()?))
 }
 
 impl Codec {
@@ -45,7 +46,7 @@ impl Codec {
 
     fn encode(&self, json: &[u8]) -> Option<Vec<u8>> {
         let mut payload = Vec::new();
-        self.1.encode(json, Strangers::Refused, &mut payload).ok().map(|()| payload)
+        self.1.encode(json, UnknownFields::Refused, &mut payload).ok().map(|()| payload)
     }
 }
 

@@ -82,7 +82,7 @@ pub fn run(application: &Application, options: Options, workers: usize) -> Resul
         }
     }
     reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(invalid)?;
-    if let Some(doubt) = file_run.doubt_time_unit() {
+    if let Some(doubt) = file_run.time_unit_warning() {
         tracing::warn!("{doubt}");
     }
     if options.drain {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Context;
-use weir_engine::crowd;
+use weir_engine::parallel;
 use weir_engine::record::{Record, Records};
 use weir_pipeline::topology::TopicId;
 
@@ -60,7 +60,7 @@ impl Printer {
         let shares = (0..count).step_by(SHARE).map(|start| start..count.min(start + SHARE));
         let render = |rows| self.lines(rows);
         let others = std::iter::repeat_n(render, self.workers - 1);
-        let texts = crowd::share(shares.collect(), render, others);
+        let texts = parallel::share(shares.collect(), render, others);
         if self.error.is_none() {
             self.error = texts.iter().try_for_each(|lines| io::stdout().write_all(lines)).err();
         }

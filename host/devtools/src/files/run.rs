@@ -49,8 +49,8 @@ impl FileRun {
         Ok(())
     }
 
-    pub fn doubt_time_unit(&self) -> Option<String> {
-        self.driver.doubt_time_unit()
+    pub fn time_unit_warning(&self) -> Option<String> {
+        self.driver.time_unit_warning()
     }
 
     pub fn take_late(&mut self) -> LateByNode {

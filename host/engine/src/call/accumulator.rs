@@ -44,7 +44,7 @@ impl Caller<'_> {
         versions: &[Option<u32>],
         key_format: Format,
     ) -> Result<Option<Checked<Column>>, Interrupt> {
-        let info = self.guest.info(function);
+        let info = self.info(function);
         let current = info.state_version;
         let can_migrate = info.traits.migrate;
         let others: BTreeSet<u32> =
@@ -97,7 +97,7 @@ impl Caller<'_> {
                 rows = rows.with_values(migrated.result);
                 failures = migrated.failures;
             }
-            if self.guest.info(function).traits.finish {
+            if self.info(function).traits.finish {
                 let finished =
                     self.call(function, &rows, key_format, |guest, call, _| finish(guest, call))?;
                 rows = rows.with_values(finished.result);
@@ -117,7 +117,7 @@ impl Caller<'_> {
         versions: &[Option<u32>],
         key_format: Format,
     ) -> Result<Vec<u8>, String> {
-        if !self.guest.info(function).traits.merge {
+        if !self.info(function).traits.merge {
             return Err(format!("`{}` has no `merge`", self.topology.functions[function].label));
         }
         let broken = |interrupt: Interrupt| interrupt.into_error().to_string();

@@ -2,6 +2,7 @@
 
 pub(crate) mod accumulator;
 mod fields;
+mod inline;
 mod reply;
 
 use std::borrow::Cow;
@@ -10,10 +11,11 @@ pub(crate) use fields::{Fields, Origins, window_field};
 pub(crate) use reply::{Reply, check_emitted};
 use weir_pipeline::topology::{Format, FunctionId, Partitioner, Topology};
 
+use self::inline::InlineGuest;
 use crate::batch::{Batch, Row};
 use crate::column::Column;
 use crate::failure::{Interrupt, TaskError};
-use crate::guest::{Call, Checked, Guest, RowFailure, Trap, TrapKind};
+use crate::guest::{Call, Checked, FunctionInfo, Guest, RowFailure, Trap, TrapKind};
 use crate::lineage::Place;
 use crate::{format, partition};
 
@@ -30,6 +32,14 @@ impl<'a> Caller<'a> {
     /// Makes a caller for work outside a step, where no input record stands behind the rows.
     pub fn detached(guest: &'a mut dyn Guest, topology: &'a Topology) -> Self {
         Self { guest, topology, origins: &|_| None, can_split: false }
+    }
+
+    /// Returns what the function can do and what it needs, wherever its code is.
+    pub fn info(&self, function: FunctionId) -> &FunctionInfo {
+        match self.topology.functions[function].inline() {
+            Some(inline) => inline::info(inline),
+            None => self.guest.info(function),
+        }
     }
 
     /// Calls `function` on all of `rows`. After a trap it calls it on each alone, so only rows
@@ -86,7 +96,11 @@ impl<'a> Caller<'a> {
             timestamps: &rows.timestamps,
             host: &mut host,
         };
-        let outcome = invoke(self.guest, call).and_then(|mut checked| {
+        let outcome = match self.topology.functions[function].inline() {
+            Some(inline) => invoke(&mut InlineGuest(inline), call),
+            None => invoke(self.guest, call),
+        };
+        let outcome = outcome.and_then(|mut checked| {
             checked.failures.sort_by_key(|failure| failure.row);
             checked.failures.dedup_by_key(|failure| failure.row);
             if checked.failures.last().is_some_and(|failure| failure.row as usize >= rows.len()) {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use weir_pipeline::topology::{Op, OperatorId, Partitioner, StageId, TopicId, TopicRole, Topology};
 
 use super::runner::TaskRunner;
-use super::{Driver, OnOutput, crowd};
+use super::{Driver, OnOutput, parallel};
 use crate::call::Caller;
 use crate::column::Column;
 use crate::failure::TaskError;
@@ -184,7 +184,7 @@ impl Driver {
             runner.task.finish_stage(stage, None, guest, now)
         };
         let helpers = self.helpers[..helpers].iter_mut();
-        let outcomes = crowd::share(
+        let outcomes = parallel::share(
             self.runners[runners.clone()].iter_mut().zip(inputs).collect(),
             |work| run(work, guest),
             helpers.map(|guest| move |work| run(work, &mut **guest)),

@@ -3,8 +3,8 @@
 //! The result is as if each pushed record were processed to the end and committed before the
 //! next.
 
-pub mod crowd;
 mod flow;
+pub mod parallel;
 mod runner;
 mod topics;
 
@@ -239,9 +239,9 @@ impl Driver {
     }
 
     /// Returns a warning if records' timestamps look like seconds. See
-    /// [`crate::Task::doubt_time_unit`].
-    pub fn doubt_time_unit(&self) -> Option<String> {
-        self.runners.iter().find_map(|runner| runner.task.doubt_time_unit())
+    /// [`crate::Task::time_unit_warning`].
+    pub fn time_unit_warning(&self) -> Option<String> {
+        self.runners.iter().find_map(|runner| runner.task.time_unit_warning())
     }
 
     /// Takes the first hundred failures that `on_error` has skipped or dead-lettered since the last
@@ -293,7 +293,8 @@ impl Driver {
         }
         let rows = self.outputs.iter().map(Output::len).sum();
         let helpers = std::iter::repeat_n(TaskRunner::commit, self.helpers_for(rows));
-        let commits = crowd::share(self.runners.iter_mut().collect(), TaskRunner::commit, helpers);
+        let commits =
+            parallel::share(self.runners.iter_mut().collect(), TaskRunner::commit, helpers);
         commits.into_iter().collect::<Result<(), _>>()?;
         for runner in &mut self.runners {
             let room = MAX_FAILURES.saturating_sub(self.failures.len());

@@ -31,7 +31,16 @@ fn missing(parent: &[u8], path: &[String]) -> String {
     let holds_json = parent.starts_with(b"\"{") || parent.starts_with(b"\"[");
     let cause = ": there is a string which holds JSON, as if it was encoded twice. In an event \
         file, such as a dump from `rpk`, give that text as `value_text`";
-    format!("the value has no field `{}`{}", path.join("."), if holds_json { cause } else { "" })
+    let steps =
+        path.iter().map(|name| match name.chars().all(|c| c == '_' || c.is_ascii_alphanumeric()) {
+            true if !name.starts_with(|c: char| c.is_ascii_digit()) => format!(".?{name}"),
+            _ => {
+                name.parse::<usize>().map_or(format!("[?{name:?}]"), |index| format!("[?{index}]"))
+            }
+        });
+    let hint =
+        format!("; if it may be absent, use `{{ expr: value{} }}`", String::from_iter(steps));
+    format!("the value has no field `{}`{}", path.join("."), if holds_json { cause } else { &hint })
 }
 
 fn child<'a>(parent: &'a [u8], name: &str) -> serde_json::Result<Option<&'a [u8]>> {
@@ -141,8 +150,13 @@ mod tests {
         let json = r#"{"x": {"a": 1}, "\u0061": {"b": [10, {"c": "deep"}], "none": null}}"#;
         assert_eq!(at(json, "a.b.1.c").unwrap(), r#""deep""#);
         assert_eq!(at(json, "a.none.further").unwrap(), "null");
-        assert_eq!(at(json, "a.b.2").unwrap_err(), "the value has no field `a.b.2`");
-        assert_eq!(at(json, "x.a.b").unwrap_err(), "the value has no field `x.a.b`");
+        let missing = |path, optional| {
+            format!(
+                "the value has no field `{path}`; if it may be absent, use `{{ expr: {optional} }}`"
+            )
+        };
+        assert_eq!(at(json, "a.b.2"), Err(missing("a.b.2", "value.?a.?b[?2]")));
+        assert_eq!(at(json, "x.a.b"), Err(missing("x.a.b", "value.?x.?a.?b")));
         assert_eq!(at(r#"{"a": 1, "a": 1e999}"#, "a").unwrap(), "1e999");
         assert!(at("{oops", "a").unwrap_err().contains("not valid JSON"));
     }

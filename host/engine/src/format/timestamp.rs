@@ -5,8 +5,8 @@ use std::ops::Range;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::fmt::{rfc2822, strtime};
-use jiff::tz::TimeZone;
-use weir_pipeline::topology::TimeUnit;
+use jiff::tz::{AmbiguousOffset, TimeZone};
+use weir_pipeline::topology::{TimeUnit, Zone};
 
 use crate::json;
 use crate::text::excerpt;
@@ -53,35 +53,63 @@ fn as_iso_8601(text: &str) -> Option<String> {
     year_first.then(|| date.replace(['/', '.'], "-") + &rest)
 }
 
-/// Reads a JSON value as epoch milliseconds. A JSON null is no time.
-pub(crate) fn from_json(
-    value: &[u8],
-    unit: Option<TimeUnit>,
-    pattern: Option<&str>,
-) -> Result<Option<i64>, String> {
-    match value {
-        b"null" => Ok(None),
-        [b'"', ..] => from_text(value, unit, pattern).map(Some),
-        _ => from_unquoted(value, unit, pattern).map(Some),
+/// How to read one record's time.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Reading<'a> {
+    pub unit: Option<TimeUnit>,
+    pub pattern: Option<&'a str>,
+    pub zone: Option<Zone>,
+    /// The record's Kafka timestamp.
+    pub produced: i64,
+}
+
+impl Reading<'_> {
+    /// Reads a JSON value as epoch milliseconds. A JSON null is no time.
+    pub fn read(self, value: &[u8]) -> Result<Option<i64>, String> {
+        let time = match value {
+            b"null" => return Ok(None),
+            [b'"', ..] => from_text(value, self.unit, self.pattern)?,
+            _ => from_unquoted(value, self.unit, self.pattern)?,
+        };
+        match self.zone.filter(|_| time.assumed_utc) {
+            Some(zone) => self.in_zone(zone, time.epoch_ms).map(Some).map_err(|it| it.to_string()),
+            // Nobody is there to warn, so a zone is assumed only for a pattern, as documented.
+            None if time.assumed_utc && self.pattern.is_none() => Err(format!(
+                "{} has no offset; give the `timestamp` a `zone`, such as `UTC`",
+                excerpt(value)
+            )),
+            None => Ok(Some(time.epoch_ms)),
+        }
+    }
+
+    /// A time that the clocks skip moves on by as much. One that they repeat is the first of the
+    /// two, unless the record was produced at about the second.
+    fn in_zone(self, zone: Zone, as_utc: i64) -> Result<i64, jiff::Error> {
+        let local = TimeZone::UTC.to_datetime(Timestamp::from_millisecond(as_utc)?);
+        let ambiguous = zone.rules().to_ambiguous_timestamp(local);
+        let first = ambiguous.compatible()?.as_millisecond();
+        let AmbiguousOffset::Fold { .. } = ambiguous.offset() else { return Ok(first) };
+        let second = ambiguous.later()?.as_millisecond();
+        Ok(if self.produced.abs_diff(second) < second.abs_diff(first) / 2 { second } else { first })
     }
 }
 
-fn from_text(value: &[u8], unit: Option<TimeUnit>, pattern: Option<&str>) -> Result<i64, String> {
+fn absolute(epoch_ms: i64) -> Time {
+    Time { epoch_ms, assumed_utc: false }
+}
+
+fn from_text(value: &[u8], unit: Option<TimeUnit>, pattern: Option<&str>) -> Result<Time, String> {
     let mut text = Vec::new();
     json::unquote_into(value, &mut text)?;
     if let Some(pattern) = pattern {
         let misfit = |error| format!("{} does not fit `{pattern}`: {error}", excerpt(value));
-        return with_pattern(&text, pattern).map(Timestamp::as_millisecond).map_err(misfit);
+        return with_pattern(&text, pattern).map_err(misfit);
     }
-    from_digits(&text, unit).unwrap_or_else(|| {
-        // Nobody is there to warn, so a record's zone is never guessed.
-        let time = parse_date(&String::from_utf8_lossy(&text)).filter(|time| !time.assumed_utc);
-        time.map(|time| time.epoch_ms).ok_or_else(|| {
-            format!(
-                "{} is not an RFC 3339 time with an offset; describe other forms with `format`",
-                excerpt(value)
-            )
-        })
+    if let Some(counted) = from_digits(&text, unit) {
+        return counted.map(absolute);
+    }
+    parse_date(&String::from_utf8_lossy(&text)).ok_or_else(|| {
+        format!("{} is not an RFC 3339 time; describe other forms with `format`", excerpt(value))
     })
 }
 
@@ -89,13 +117,13 @@ fn from_unquoted(
     value: &[u8],
     unit: Option<TimeUnit>,
     pattern: Option<&str>,
-) -> Result<i64, String> {
-    let Some(counted) = from_digits(value, unit) else {
+) -> Result<Time, String> {
+    let Some(counted) = from_digits(value, unit).map(|it| it.map(absolute)) else {
         return Err(format!("{} is not a timestamp", excerpt(value)));
     };
     let Some(pattern) = pattern else { return counted };
     match with_pattern(&padded(value, pattern), pattern) {
-        Ok(time) => Ok(time.as_millisecond()),
+        Ok(time) => Ok(time),
         // One field may hold both text in a pattern and counts since the epoch.
         Err(_) if unit.is_some() => counted,
         Err(error) => Err(format!(
@@ -146,9 +174,8 @@ fn from_digits(digits: &[u8], unit: Option<TimeUnit>) -> Option<Result<i64, Stri
     })
 }
 
-/// Parses a time by a `strftime` pattern. A pattern without a zone means UTC, and one without a
-/// time means midnight.
-fn with_pattern(text: &[u8], pattern: &str) -> Result<Timestamp, jiff::Error> {
+/// Parses a time by a `strftime` pattern. One without a time means midnight.
+fn with_pattern(text: &[u8], pattern: &str) -> Result<Time, jiff::Error> {
     // `%z` is any offset to most parsers, and only `+0100` to this one.
     let with_offset = |spelling| {
         let pieces = pattern.split("%%").map(|piece| piece.replace("%z", spelling));
@@ -157,9 +184,13 @@ fn with_pattern(text: &[u8], pattern: &str) -> Result<Timestamp, jiff::Error> {
     let parts = strtime::parse(pattern, text)
         .or_else(|error| ["%:::z", "Z"].into_iter().find_map(with_offset).ok_or(error))?;
     if parts.iana_time_zone().is_some() {
-        return Ok(parts.to_zoned_datetime()?.timestamp());
+        return Ok(absolute(parts.to_zoned_datetime()?.timestamp().as_millisecond()));
     }
-    parts.to_timestamp().or_else(|_| TimeZone::UTC.to_timestamp(parts.to_datetime()?))
+    if let Ok(at) = parts.to_timestamp() {
+        return Ok(absolute(at.as_millisecond()));
+    }
+    let epoch_ms = TimeZone::UTC.to_timestamp(parts.to_datetime()?)?.as_millisecond();
+    Ok(Time { epoch_ms, assumed_utc: true })
 }
 
 #[cfg(test)]
@@ -171,7 +202,31 @@ mod tests {
     const DAY: i64 = 1_709_596_800_000;
 
     fn read(json: &str, unit: Option<TimeUnit>, format: Option<&str>) -> Result<i64, String> {
-        from_json(json.as_bytes(), unit, format).map(Option::unwrap)
+        let reading = Reading { unit, pattern: format, ..Reading::default() };
+        reading.read(json.as_bytes()).map(Option::unwrap)
+    }
+
+    #[test]
+    fn a_zone_applies_only_to_text_without_an_offset() {
+        let millis = |time: &str| time.parse::<Timestamp>().unwrap().as_millisecond();
+        let zone = Zone::named("Europe/Berlin");
+        for (json, pattern, produced, expected) in [
+            (r#""2024-03-05 09:30:00""#, None, None, "2024-03-05T08:30Z"),
+            (r#""2024-07-05T09:30""#, None, None, "2024-07-05T07:30Z"),
+            (r#""2024-03-05T09:30:00Z""#, None, None, "2024-03-05T09:30Z"),
+            ("1709596800000", None, None, "2024-03-05T00:00Z"),
+            (r#""05.03.2024""#, Some("%d.%m.%Y"), None, "2024-03-04T23:00Z"),
+            ("20240305", Some("%Y%m%d"), None, "2024-03-04T23:00Z"),
+            ("1709596800", Some("%s"), None, "2024-03-05T00:00Z"),
+            (r#""2024-03-31 02:30""#, None, None, "2024-03-31T01:30Z"),
+            (r#""2024-10-27 02:30""#, None, Some("2024-10-27T00:31Z"), "2024-10-27T00:30Z"),
+            (r#""2024-10-27 02:30""#, None, Some("2024-10-27T01:31Z"), "2024-10-27T01:30Z"),
+            (r#""2024-10-27 02:30""#, None, Some("2025-01-01T00:00Z"), "2024-10-27T00:30Z"),
+        ] {
+            let produced = produced.map_or(-1, millis);
+            let time = Reading { unit: None, pattern, zone, produced }.read(json.as_bytes());
+            assert_eq!(time, Ok(Some(millis(expected))), "{json}");
+        }
     }
 
     #[test]
@@ -201,7 +256,8 @@ mod tests {
         assert_eq!(text("\"1970-01-01 00:00:02Z\"", None), Ok(2000));
         assert_eq!(text("\"1970/01/01 00:00:02 UTC\"", None), Ok(2000));
         assert_eq!(text("\"Thu, 01 Jan 1970 00:00:02 GMT\"", None), Ok(2000));
-        assert!(text("\"1970-01-01 00:00:02\"", None).unwrap_err().contains("`format`"));
+        assert!(text("\"1970-01-01 00:00:02\"", None).unwrap_err().contains("`zone`"));
+        assert!(text("\"2 January\"", None).unwrap_err().contains("`format`"));
         assert_eq!(text("\"02/01/1970\"", Some("%d/%m/%Y")), Ok(86_400_000));
     }
 

@@ -32,6 +32,21 @@ pub(crate) fn write_canonical(text: &[u8], out: &mut Vec<u8>) {
     }
 }
 
+/// Appends bytes that sort as the number does, and that are the start of no other number's.
+pub(crate) fn write_ordered(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    let (digits, exponent) = parts(text)?;
+    if digits.is_empty() {
+        out.push(1);
+        return Some(());
+    }
+    let is_negative = text.starts_with(b"-");
+    let magnitude = i32::try_from(exponent + digits.len() as i64).ok()?;
+    let bytes = (magnitude ^ i32::MIN).to_be_bytes().into_iter().chain(digits).chain([0]);
+    out.push(if is_negative { 0 } else { 2 });
+    out.extend(bytes.map(|byte| if is_negative { !byte } else { byte }));
+    Some(())
+}
+
 /// Splits a number into its digits, without zeros at either end, and the power of ten of the last.
 fn parts(text: &[u8]) -> Option<(Vec<u8>, i64)> {
     let text = str::from_utf8(text).ok()?;

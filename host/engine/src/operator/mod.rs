@@ -20,6 +20,7 @@
 
 mod aggregate;
 mod closing;
+mod deduplicate;
 pub(crate) mod detour;
 mod due;
 mod encoders;
@@ -166,7 +167,9 @@ fn run(ctx: &mut Context<'_, '_>, mut inputs: Vec<Batch>) -> Result<Emission, In
         &Op::Branch { function, ports } => return stateless::branch(ctx, function, ports, rows),
         Op::Materialize(table) => materialize::run(ctx, table, rows)?,
         &Op::Throttle { interval, store } => throttle::run(ctx, interval, store, &rows)?,
-        Op::Regroup { selector, store } => regroup::run(ctx, selector, *store, rows)?,
+        Op::Regroup(spec) => regroup::run(ctx, spec, rows)?,
+        Op::Identify(selector) => deduplicate::identify(ctx, selector, rows)?,
+        Op::Deduplicate(spec) => return deduplicate::run(ctx, spec, &rows),
         Op::Aggregate(spec) => return aggregate::run(ctx, spec, rows, sides),
         Op::LookupJoin(spec) => join::lookup::run(ctx, spec, rows)?,
         Op::StreamJoin(spec) => join::stream::run(ctx, spec, &rows, &sides)?,

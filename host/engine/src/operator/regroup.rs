@@ -6,11 +6,12 @@
 
 use std::collections::BTreeMap;
 
-use weir_pipeline::topology::{Selector, StoreId, StoreKind};
+use weir_pipeline::topology::{FunctionId, Regroup, StoreId, StoreKind};
 
 use super::{closing, select};
 use crate::batch::{Batch, BatchBuilder, Row};
 use crate::call::accumulator;
+use crate::column::Column;
 use crate::counters::DropReason;
 use crate::failure::Interrupt;
 use crate::pack::{Malformed, Pack, Unpack, packed};
@@ -49,27 +50,36 @@ fn read_contribution(bytes: &[u8]) -> Result<Contribution<'_>, Malformed> {
 
 pub(super) fn run(
     ctx: &mut Context<'_, '_>,
-    selector: &Selector,
-    store: StoreId,
+    spec: &Regroup,
     rows: Batch,
 ) -> Result<Batch, Interrupt> {
+    let store = spec.store;
     let rows = ctx.drop_rows(rows, DropReason::Outdated, Batch::is_outdated);
-    let (groups, failed) = select::keys_of_updates(ctx, selector, &rows, ctx.operator.shape.key)?;
+    let (groups, failed) =
+        select::keys_of_updates(ctx, &spec.selector, &rows, ctx.operator.shape.key)?;
     if rows.windows.is_empty() {
         ctx.stores[store].prefetch(rows.keys.iter().flatten())?;
     }
-    let version = accumulator_version(ctx);
-    let mut migrated = migrate_contributions(ctx, store, &rows)?;
+    let (values, version, mut migrated) = match spec.contribution {
+        Some(function) => (evaluate(ctx, function, &rows, &groups)?.into(), 0, BTreeMap::new()),
+        None => (
+            rows.values.clone(),
+            accumulator_version(ctx),
+            migrate_contributions(ctx, store, &rows)?,
+        ),
+    };
     let mut out = BatchBuilder::default();
     let mut store_key = Vec::new();
     for (index, row) in rows.rows().enumerate().filter(|(index, _)| !failed.has(*index)) {
-        let new = groups.get(index).zip(row.value);
-        if row.value.is_some() && new.is_none() {
+        let new = groups.get(index).zip(values.get(index));
+        if row.value.is_some() && groups.is_null(index) {
             ctx.count_drop(DropReason::NullKey, row);
         }
         // The size has room to spare, so that the repartition cannot refuse what the store has
         // recorded.
-        let size = row.bytes() + new.map_or(0, |(group, _)| group.len()) + SPARE_BYTES;
+        let size = Row { value: values.get(index), ..row }.bytes()
+            + new.map_or(0, |(group, _)| group.len())
+            + SPARE_BYTES;
         if let Err(message) = ctx.check_size("row", size) {
             ctx.fail(row, None, message)?;
             continue;
@@ -114,11 +124,25 @@ pub(super) fn run(
     Ok(out.finish())
 }
 
+/// What built-in aggregates take of each row that has a group. One that fails contributes nothing,
+/// so its old value is retracted all the same.
+fn evaluate(
+    ctx: &mut Context<'_, '_>,
+    function: FunctionId,
+    rows: &Batch,
+    groups: &Column,
+) -> Result<Column, Interrupt> {
+    let grouped = rows.clone().retain(|row| !groups.is_null(row));
+    let (evaluated, _) = ctx.call(function, &grouped, |guest, call, _| guest.map_values(call))?;
+    let mut evaluated = evaluated.iter();
+    Ok(groups.iter().map(|group| group.and_then(|_| evaluated.next()?)).collect())
+}
+
 /// One more than the state version of the input's values if they are accumulators, and else 0.
 fn accumulator_version(ctx: &Context<'_, '_>) -> u32 {
     let store = accumulator::store_behind(ctx.topology, ctx.id);
     let function = store.and_then(|store| accumulator::owner(ctx.topology, store));
-    let info = function.map(|function| ctx.caller.guest.info(function));
+    let info = function.map(|function| ctx.caller.info(function));
     info.filter(|info| !info.traits.finish).map_or(0, |info| info.state_version.saturating_add(1))
 }
 
@@ -133,7 +157,7 @@ fn migrate_contributions(
 ) -> Result<BTreeMap<Vec<u8>, Migrated>, Interrupt> {
     let mut migrated = BTreeMap::new();
     let Some(table) = accumulator::store_behind(ctx.topology, ctx.id) else { return Ok(migrated) };
-    let info = accumulator::owner(ctx.topology, table).map(|owner| ctx.caller.guest.info(owner));
+    let info = accumulator::owner(ctx.topology, table).map(|owner| ctx.caller.info(owner));
     let Some(current) = info.filter(|info| info.traits.migrate).map(|info| info.state_version)
     else {
         return Ok(migrated);

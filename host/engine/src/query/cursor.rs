@@ -1,4 +1,4 @@
-//! Encodes a [`Spot`] as the text that a caller passes back for the next page.
+//! Encodes a [`RowPosition`] as the text that a caller passes back for the next page.
 //!
 //! ```text
 //! base64url(version partition has-window [start end] key checksum)
@@ -9,12 +9,12 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use super::Spot;
+use super::RowPosition;
 use crate::pack::{Malformed, Pack, Unpack, packed};
 
 const VERSION: u8 = 1;
 
-impl Spot {
+impl RowPosition {
     /// Encodes the position as URL-safe text. `scope` is any bytes that tell this scan from others.
     pub fn to_cursor(&self, scope: &[u8]) -> String {
         let mut bytes = packed(|out| {
@@ -40,7 +40,7 @@ impl Spot {
     }
 }
 
-fn read(mut parts: Unpack<'_>) -> Result<Spot, Malformed> {
+fn read(mut parts: Unpack<'_>) -> Result<RowPosition, Malformed> {
     if parts.byte()? != VERSION {
         return Err(Malformed);
     }
@@ -50,7 +50,7 @@ fn read(mut parts: Unpack<'_>) -> Result<Spot, Malformed> {
         1 => Some((parts.signed()?, parts.signed()?)),
         _ => return Err(Malformed),
     };
-    Ok(Spot { key: parts.0.to_vec(), window, partition })
+    Ok(RowPosition { key: parts.0.to_vec(), window, partition })
 }
 
 fn checksum(scope: &[u8], body: &[u8]) -> [u8; 4] {
@@ -71,15 +71,15 @@ mod tests {
             (key, window, partition) in any::<(Vec<u8>, Option<(i64, i64)>, u32)>(),
             at in any::<prop::sample::Index>(),
         ) {
-            let spot = Spot { key, window, partition };
+            let spot = RowPosition { key, window, partition };
             let mut cursor = spot.to_cursor(b"a");
-            prop_assert_eq!(Spot::from_cursor(&cursor, b"a"), Some(spot));
-            prop_assert_eq!(Spot::from_cursor(&cursor, b"b"), None);
+            prop_assert_eq!(RowPosition::from_cursor(&cursor, b"a"), Some(spot));
+            prop_assert_eq!(RowPosition::from_cursor(&cursor, b"b"), None);
             let at = at.index(cursor.len());
-            prop_assert_eq!(Spot::from_cursor(&cursor[..at], b"a"), None);
+            prop_assert_eq!(RowPosition::from_cursor(&cursor[..at], b"a"), None);
             let other = if &cursor[at..=at] == "A" { "B" } else { "A" };
             cursor.replace_range(at..=at, other);
-            prop_assert_eq!(Spot::from_cursor(&cursor, b"a"), None);
+            prop_assert_eq!(RowPosition::from_cursor(&cursor, b"a"), None);
         }
     }
 }

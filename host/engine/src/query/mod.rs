@@ -16,7 +16,7 @@ use std::sync::Arc;
 use weir_pipeline::topology::{StoreId, StoreKind, StoreSpec, Topology, WindowKind, Windowing};
 
 pub use self::changed::Changed;
-pub use self::page::{Held, Page, Spot, base64_bytes};
+pub use self::page::{Held, Page, RowPosition, base64_bytes};
 pub use self::position::{Feeds, is_mid_record};
 pub use self::scan::{Scan, Span};
 pub use self::windows_open::{OpenWindows, open_windows};
@@ -139,11 +139,11 @@ impl<'a> Reader<'a> {
                 _ => (None, table::key_of_row(self.spec, store_key)),
             };
             if let Some(held) = self.live(value)? {
-                page.add(Spot::new(key, window, 0), held);
+                page.add(RowPosition::new(key, window, 0), held);
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        let entry = |(spot, Held { value, timestamp, .. }): (Spot, Held)| Entry {
+        let entry = |(spot, Held { value, timestamp, .. }): (RowPosition, Held)| Entry {
             window: spot.as_window(),
             key: spot.key,
             value,
@@ -193,6 +193,7 @@ pub fn needs_guest(
     functions: Option<&[FunctionInfo]>,
 ) -> bool {
     let Some(owner) = accumulator::owner(topology, store) else { return false };
+    let functions = functions.filter(|_| topology.functions[owner].inline().is_none());
     page.rows().any(|(_, held)| {
         let info = functions.and_then(|functions| functions.get(owner));
         info.is_none_or(|info| info.traits.finish || info.state_version != held.version)

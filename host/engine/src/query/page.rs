@@ -11,7 +11,7 @@ const PAGE_BYTES: usize = 4 << 20;
 
 /// A row's position in the order of a scan: by key, then window, then partition.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Spot {
+pub struct RowPosition {
     /// The row's key, in the store's key format.
     #[serde(with = "base64_bytes")]
     pub key: Vec<u8>,
@@ -21,7 +21,7 @@ pub struct Spot {
     pub partition: u32,
 }
 
-impl Spot {
+impl RowPosition {
     /// Makes the position of the row with this key and window in `partition`.
     pub fn new(key: &[u8], window: Option<Window>, partition: u32) -> Self {
         Self {
@@ -52,8 +52,8 @@ pub struct Held {
 /// first row that there was no room for.
 #[derive(Clone, Debug)]
 pub struct Page {
-    rows: BTreeMap<Spot, Held>,
-    cut: Option<Spot>,
+    rows: BTreeMap<RowPosition, Held>,
+    cut: Option<RowPosition>,
     limit: usize,
     bytes: usize,
     most_bytes: usize,
@@ -77,27 +77,27 @@ impl Page {
     }
 
     /// Returns the position of the first row that there was no room for.
-    pub fn cut(&self) -> Option<&Spot> {
+    pub fn cut(&self) -> Option<&RowPosition> {
         self.cut.as_ref()
     }
 
     /// Iterates over the rows in the order of the scan.
-    pub fn rows(&self) -> impl DoubleEndedIterator<Item = (&Spot, &Held)> {
+    pub fn rows(&self) -> impl DoubleEndedIterator<Item = (&RowPosition, &Held)> {
         self.rows.iter()
     }
 
     /// Takes the rows out, in the order of the scan.
-    pub fn into_rows(self) -> impl Iterator<Item = (Spot, Held)> {
+    pub fn into_rows(self) -> impl Iterator<Item = (RowPosition, Held)> {
         self.rows.into_iter()
     }
 
-    pub(super) fn admits(&self, spot: &Spot) -> bool {
+    pub(super) fn admits(&self, spot: &RowPosition) -> bool {
         self.cut.as_ref().is_none_or(|cut| spot < cut)
     }
 
     /// Adds a row unless it lies beyond the cut. If the page overflows, its last rows go and the
     /// cut moves back.
-    pub fn add(&mut self, spot: Spot, held: Held) {
+    pub fn add(&mut self, spot: RowPosition, held: Held) {
         if !self.admits(&spot) {
             return;
         }
@@ -113,7 +113,7 @@ impl Page {
     }
 
     /// Gives up all rows from `cut` on, since another part of the range is known no further.
-    pub fn cut_at(&mut self, cut: Spot) {
+    pub fn cut_at(&mut self, cut: RowPosition) {
         if self.admits(&cut) {
             while self.rows.last_key_value().is_some_and(|(last, _)| *last >= cut) {
                 self.pop();
@@ -130,18 +130,18 @@ impl Page {
 
     /// Returns where the next page starts, if there is one. The key is as short as can be, since it
     /// travels in a URL.
-    pub fn next(&self) -> Option<Spot> {
+    pub fn next(&self) -> Option<RowPosition> {
         let cut = self.cut.as_ref()?;
         Some(match self.rows.last_key_value() {
             Some((last, _)) if last.key < cut.key => {
                 let common = last.key.iter().zip(&cut.key).take_while(|(a, b)| a == b).count();
-                Spot::new(&cut.key[..=common], None, 0)
+                RowPosition::new(&cut.key[..=common], None, 0)
             }
             _ => cut.clone(),
         })
     }
 
-    fn pop(&mut self) -> Option<Spot> {
+    fn pop(&mut self) -> Option<RowPosition> {
         let (spot, held) = self.rows.pop_last()?;
         self.bytes -= spot.key.len() + held.value.len();
         Some(spot)
@@ -174,10 +174,10 @@ mod tests {
     fn a_page_is_bounded_in_bytes_but_never_stuck() {
         let held = |bytes| Held { value: vec![0; bytes], timestamp: 0, version: 0 };
         let mut page = Page::new(10);
-        page.add(Spot::new(b"apricot", None, 0), held(1));
-        page.add(Spot::new(b"apple", None, 1), held(2 * PAGE_BYTES));
-        page.add(Spot::new(b"banana", None, 0), held(1));
+        page.add(RowPosition::new(b"apricot", None, 0), held(1));
+        page.add(RowPosition::new(b"apple", None, 1), held(2 * PAGE_BYTES));
+        page.add(RowPosition::new(b"banana", None, 0), held(1));
         assert_eq!(page.rows().map(|(spot, _)| &*spot.key).collect::<Vec<_>>(), [b"apple"]);
-        assert_eq!(page.next(), Some(Spot::new(b"apr", None, 0)));
+        assert_eq!(page.next(), Some(RowPosition::new(b"apr", None, 0)));
     }
 }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use serde::{Deserialize, Serialize};
 use weir_pipeline::topology::{Op, StoreKind, WindowKind};
 
-use super::{Page, Reader, Spot, base64_bytes};
+use super::{Page, Reader, RowPosition, base64_bytes};
 use crate::batch::Window;
 use crate::column::Column;
 use crate::pack::{Unpack, successor};
@@ -24,7 +24,7 @@ const STEP_SEGMENTS: usize = 128;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
     /// The first position that is included.
-    pub from: Spot,
+    pub from: RowPosition,
     /// The first key that is left out. It is empty if the range has no end.
     #[serde(with = "base64_bytes")]
     pub before: Vec<u8>,
@@ -38,7 +38,7 @@ impl Span {
         let after_prefix = prefix.iter().rposition(|&byte| byte < u8::MAX);
         let after_prefix = after_prefix.map(|at| [&prefix[..at], &[prefix[at] + 1]].concat());
         let before = after_prefix.into_iter().chain(to.map(successor)).min().unwrap_or_default();
-        Self { from: Spot::new(from.max(prefix), None, 0), before, starts }
+        Self { from: RowPosition::new(from.max(prefix), None, 0), before, starts }
     }
 
     fn is_one_key(&self) -> bool {
@@ -95,7 +95,7 @@ impl Reader<'_> {
         }
     }
 
-    fn offer(&self, scan: &mut Scan, spot: Spot, value: &[u8]) -> Result<(), StoreError> {
+    fn offer(&self, scan: &mut Scan, spot: RowPosition, value: &[u8]) -> Result<(), StoreError> {
         if spot >= scan.span.from
             && let Some(held) = self.live(value)?
         {
@@ -113,7 +113,8 @@ impl Reader<'_> {
         let mut entries = 0;
         let mut finished = true;
         self.visit(KeyRange { start: &start, end, reverse: false }, |store_key, value| {
-            let spot = Spot::new(table::key_of_row(self.spec, store_key), None, scan.partition);
+            let spot =
+                RowPosition::new(table::key_of_row(self.spec, store_key), None, scan.partition);
             if !scan.page.admits(&spot) {
                 return Ok(Break(()));
             }
@@ -168,12 +169,12 @@ impl Reader<'_> {
         scan.resume = [end, start.saturating_add(1).to_be_bytes()].concat();
         let Some(window) = window else { return Ok(Continue(())) };
 
-        let first = Spot::new(&scan.span.from.key, Some(window), scan.partition);
+        let first = RowPosition::new(&scan.span.from.key, Some(window), scan.partition);
         if one_size && (window.start > scan.span.starts.1 || !scan.page.admits(&first)) {
             return Ok(Break(()));
         }
         if scan.span.has_start(window) && !scan.span.ends_before(key) {
-            let spot = Spot::new(key, Some(window), scan.partition);
+            let spot = RowPosition::new(key, Some(window), scan.partition);
             if *key < *first.key {
                 scan.resume = windows::store_key(window, &first.key);
             } else if scan.page.admits(&spot) {
@@ -210,7 +211,7 @@ impl Reader<'_> {
             some.iter().for_each(|&window| keys.push(Some(&windows::store_key(window, &key))));
             for (&window, value) in some.iter().zip(self.store.get(&self.spec.name, &keys)?.iter())
             {
-                let spot = Spot::new(&key, Some(window), scan.partition);
+                let spot = RowPosition::new(&key, Some(window), scan.partition);
                 if !scan.page.admits(&spot) {
                     return Ok(true);
                 }

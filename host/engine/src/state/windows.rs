@@ -43,7 +43,7 @@ pub(crate) fn read_key(store_key: &[u8]) -> Result<(Option<Window>, &[u8]), Malf
 /// At observed time `time`, the windows that end before this are closed.
 pub(crate) fn closed_before(windowing: Windowing, time: i64) -> i64 {
     match windowing.kind {
-        WindowKind::Hopping { .. } => time - windowing.grace + 1,
+        WindowKind::Hopping { .. } | WindowKind::Calendar { .. } => time - windowing.grace + 1,
         WindowKind::Sliding { .. } => time - windowing.grace,
         WindowKind::Session { gap } => time - windowing.grace - gap,
     }
@@ -67,7 +67,7 @@ pub(crate) struct Segments {
 impl Segments {
     pub fn of(windowing: Windowing) -> Option<Self> {
         match windowing.kind {
-            WindowKind::Hopping { .. } => None,
+            WindowKind::Hopping { .. } | WindowKind::Calendar { .. } => None,
             WindowKind::Sliding { size } => Some(Self::sliding(size)),
             WindowKind::Session { gap } => Some(Self::session(gap)),
         }

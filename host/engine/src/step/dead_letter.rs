@@ -79,7 +79,7 @@ fn position_key(failure: &Failure, now: i64) -> String {
 fn is_packed(topology: &Topology, topic: TopicId) -> bool {
     topology.sender(topic).is_some_and(|(sender, _)| {
         let before = &topology.operators[topology.operators[sender].inputs[0].from];
-        matches!(before.op, Op::Regroup { .. } | Op::Subscribe(_) | Op::Answer(_))
+        matches!(before.op, Op::Regroup(_) | Op::Identify(_) | Op::Subscribe(_) | Op::Answer(_))
     })
 }
 

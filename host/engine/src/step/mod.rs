@@ -273,7 +273,7 @@ impl<'a> Context<'a, '_> {
 
     /// Drops the null values that `function` cannot take.
     pub fn rows_for(&mut self, function: FunctionId, batch: Batch) -> Batch {
-        if self.caller.guest.info(function).traits.needs_value {
+        if self.caller.info(function).traits.needs_value {
             self.drop_null_values(batch)
         } else {
             batch

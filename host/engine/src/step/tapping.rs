@@ -5,7 +5,7 @@ use weir_pipeline::topology::{Edge, Op, OperatorId, Shape, Topology};
 use super::Step;
 use crate::batch::{Batch, Row};
 use crate::format;
-use crate::tap::{Event, Sighting};
+use crate::tap::{Event, TappedRow};
 
 /// A longer key or value is cut.
 const MOST_BYTES: usize = 16 << 10;
@@ -70,7 +70,7 @@ impl Step<'_> {
             buffer.room[quota] -= 1;
             let cut = |bytes: &[u8]| bytes[..bytes.len().min(MOST_BYTES)].to_vec();
             let value = row.value.filter(|_| has_plain_value);
-            let sighting = Sighting {
+            let sighting = TappedRow {
                 event: event.clone(),
                 partition: self.config.partition,
                 key: row.key.map(cut),

@@ -8,7 +8,7 @@ use crate::format::timestamp::LIKELY_SECONDS;
 impl Task {
     /// Returns a warning if records' own timestamps look like seconds. Unlike a selected one they
     /// are not refused, since Kafka defines them as milliseconds and no `unit` could say otherwise.
-    pub fn doubt_time_unit(&self) -> Option<String> {
+    pub fn time_unit_warning(&self) -> Option<String> {
         let topology = &*self.config.topology;
         self.stages.iter().find_map(|stage| {
             let time = Some(stage.stream_time.direct).filter(|time| LIKELY_SECONDS.contains(time))?;

@@ -2,7 +2,9 @@
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use weir_engine::query::{Feeds, Page, Reader, Scan, Span, Spot, is_mid_record, open_windows};
+use weir_engine::query::{
+    Feeds, Page, Reader, RowPosition, Scan, Span, is_mid_record, open_windows,
+};
 
 use crate::cluster::{Cluster, topology};
 
@@ -15,7 +17,7 @@ const STORES: &str = "nodes:
   sliding: { from: in, count: {}, window: { sliding: 2s, grace: 0s, retention: 2000s } }
   sessions: { from: in, count: {}, window: { session: 5s, grace: 0s, retention: 2000s } }";
 
-type Rows = Vec<(Spot, Vec<u8>)>;
+type Rows = Vec<(RowPosition, Vec<u8>)>;
 
 fn scan(cluster: &Cluster, store: usize, mut span: Span, limit: usize) -> Rows {
     let mut rows = Vec::new();
@@ -42,7 +44,9 @@ fn everything(cluster: &mut Cluster, store: usize) -> Rows {
     for (partition, member) in (0..).zip(&cluster.members) {
         let reader = Reader::new(&cluster.topology, store, &member.stores.disk, &member.progress);
         let entries = reader.all(&mut *cluster.guest).unwrap().into_iter();
-        rows.extend(entries.map(|row| (Spot::new(&row.key, row.window, partition), row.value)));
+        rows.extend(
+            entries.map(|row| (RowPosition::new(&row.key, row.window, partition), row.value)),
+        );
     }
     rows.sort();
     rows
@@ -79,7 +83,7 @@ fn pages_add_up_to_exactly_the_rows_in_range() {
             };
             let first = random.random_range(0..2_700_000);
             let starts = if round < 6 { any_time } else { (first, first + 400_000) };
-            let is_wanted = |(Spot { key, window, .. }, _): &&(Spot, Vec<u8>)| {
+            let is_wanted = |(RowPosition { key, window, .. }, _): &&(RowPosition, Vec<u8>)| {
                 let key = std::str::from_utf8(key).unwrap();
                 (key.starts_with(prefix) && key >= from && to.is_none_or(|to| key <= to))
                     && window.is_none_or(|(start, _)| (starts.0..=starts.1).contains(&start))

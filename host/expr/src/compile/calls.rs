@@ -231,7 +231,8 @@ fn unknown_function(name: &str, span: &Span) -> CompileError {
 }
 
 fn unknown_zone(error: CompileError, name: &str) -> CompileError {
-    let zones: Vec<_> = jiff::tz::db().available().map(|zone| zone.to_string()).collect();
+    let zones: Vec<_> =
+        jiff::tz::TimeZoneDatabase::bundled().available().map(|zone| zone.to_string()).collect();
     let error =
         error.help("give an IANA name such as `Europe/Berlin`, or an offset such as `+05:30`");
     error.suggest(name, zones.iter().map(String::as_str))

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::fmt::strtime;
 use jiff::fmt::temporal::DateTimeParser;
-use jiff::tz::TimeZone;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 
 use super::call::{Call, Function, Outcome, Param, Prepared, STRING};
 use crate::error::{Fault, excerpt};
@@ -72,7 +72,8 @@ pub(crate) fn zone(name: &str) -> Result<TimeZone, Fault> {
     let zone = if name.starts_with(['+', '-']) {
         DateTimeParser::new().parse_time_zone(name)
     } else {
-        TimeZone::get(name)
+        // Not the system's rules, in which instances could differ.
+        TimeZoneDatabase::bundled().get(name)
     };
     zone.map_err(|_| Fault::new(format!("unknown time zone {}", excerpt(name))))
 }

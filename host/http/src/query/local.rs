@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
-use weir_engine::query::{self, Page, Reader, Scan, Spot};
+use weir_engine::query::{self, Page, Reader, RowPosition, Scan};
 use weir_engine::store::StoreError;
 use weir_runtime::query::{Reading, Unavailable};
 
@@ -53,7 +53,9 @@ impl Query<'_> {
                     None => reader.get(key),
                 };
                 let (found, target, source) = self.read(question, partition, get).await?;
-                found.into_iter().for_each(|held| page.add(Spot::new(key, None, partition), held));
+                found
+                    .into_iter()
+                    .for_each(|held| page.add(RowPosition::new(key, None, partition), held));
                 (target, source)
             }
             Ask::Rows { span, .. } => {

@@ -8,7 +8,7 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, Request, State};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
-use weir_engine::query::{Held, Spot};
+use weir_engine::query::{Held, RowPosition};
 use weir_runtime::roster::Member;
 
 use super::target::{Identity, QueriedStore};
@@ -34,8 +34,8 @@ struct Forwarded {
 /// A peer's answer as it travels back.
 #[derive(Serialize, Deserialize)]
 pub struct Reply {
-    rows: Vec<(Spot, Held)>,
-    cut: Option<Spot>,
+    rows: Vec<(RowPosition, Held)>,
+    cut: Option<RowPosition>,
     sources: Vec<Responder>,
     refused: Vec<(u32, Problem)>,
 }

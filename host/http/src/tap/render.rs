@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 use weir_application::Application;
 use weir_engine::format::push_cell;
-use weir_engine::tap::{Event, Sighting};
+use weir_engine::tap::{Event, TappedRow};
 
 pub fn notice(text: &str) -> String {
     json!({ "event": "notice", "summary": text }).to_string()
@@ -13,7 +13,7 @@ pub fn notice(text: &str) -> String {
 /// Renders one event. If it `is_hidden` it shows no key, no value, and no message, which might
 /// quote them.
 pub fn sighting(
-    seen: &Sighting,
+    seen: &TappedRow,
     node: &str,
     is_hidden: bool,
     application: &Application,

@@ -3,10 +3,10 @@
 use super::functions::{Row, row};
 use super::inputs::common_window;
 use super::{Flow, Lowering, Outputs, table};
-use crate::spec::{Aggregation, Cogroup, Emit, Folding, FunctionName, Located, Selection};
+use crate::spec::{Aggregation, Cogroup, Emit, Folding, FunctionSpec, Located, Selection};
 use crate::topology::{
-    Aggregate, Fold, FunctionId, LATE_PORT, OnError, Op, Regrouped, Shape, StoreKind, WindowKind,
-    WindowOrigin, Windowing,
+    Aggregate, Fold, Format, FunctionId, Inline, LATE_PORT, OnError, Op, Regroup, Regrouped, Shape,
+    StoreKind, WindowKind, WindowOrigin, Windowing,
 };
 use crate::usage::Requirement;
 
@@ -37,12 +37,16 @@ impl Lowering<'_> {
             (self.placed(input)?, None)
         };
 
-        let seen = (regrouped.map_or(rows.shape.key, |table| table.row_key), rows.shape.value);
+        let key = regrouped.map_or(rows.shape.key, |table| table.row_key);
+        let seen = Row { key, ..row(rows.shape) };
         let (fold, value) = match &aggregation.folding {
             Folding::Count => (Fold::Count, self.node.result_format()),
             Folding::Reduce(name) => {
                 let slots = row(rows.shape);
-                (Fold::Function(self.function(name, &["reducer"], &[seen, slots], slots)), slots.1)
+                (
+                    Fold::Function(self.function(name, &["reducer"], &[seen, slots], slots)),
+                    slots.value,
+                )
             }
             Folding::Aggregate(name) => {
                 (Fold::Function(self.aggregator(name, seen, window)), self.node.result_format())
@@ -50,6 +54,10 @@ impl Lowering<'_> {
         };
         if let (Fold::Function(function), Some(_)) = (fold, regrouped) {
             self.usages[function].requirements.push(Requirement::Subtract);
+            // The `Send` and the `Receive` lie between.
+            if let Op::Regroup(regroup) = &mut self.topology.operators[rows.from - 2].op {
+                regroup.contribution = self.topology.functions[function].inline().map(|_| function);
+            }
         }
         let shape = Shape { value, ..rows.shape };
         Some(self.aggregate(&[rows], vec![fold], window, regrouped, shape))
@@ -90,11 +98,17 @@ impl Lowering<'_> {
 
     fn aggregator(
         &mut self,
-        name: &FunctionName,
+        name: &FunctionSpec,
         rows: Row,
         window: Option<&Located<Windowing>>,
     ) -> FunctionId {
-        let slots = (self.key_format(), self.node.result_format());
+        let slots = Row { key: self.key_format(), value: self.node.result_format(), ..rows };
+        if let Some(format) = self.node.value_format.as_ref().filter(|_| name.plugin().is_none())
+            && format.value.plain() != Format::Json
+        {
+            let help = "remove `value_format`, or follow this node with a `map_values`";
+            self.report.add(format.span, "built-in aggregates give a JSON object", help);
+        }
         let function = self.function(name, &["aggregator"], &[rows, slots], slots);
         if window.is_some_and(|window| matches!(window.value.kind, WindowKind::Session { .. })) {
             self.usages[function].requirements.push(Requirement::Merge);
@@ -108,7 +122,8 @@ impl Lowering<'_> {
         let shape = Shape { table: false, key: self.key_format(), ..table.shape };
         let selector = self.selector(selection, row(table.shape), shape.key);
         let store = self.private_store("rows", kind_by_row(table.shape), table.shape.key);
-        let changes = self.add("regroup", Op::Regroup { selector, store }, &[table], shape);
+        let op = Op::Regroup(Regroup { selector, store, contribution: None });
+        let changes = self.add("regroup", op, &[table], shape);
         Some(self.shuffle(&changes, None))
     }
 
@@ -149,7 +164,15 @@ impl Lowering<'_> {
         let shape = Shape { table: true, window: own.or(shape.window), ..shape };
         let store = self.node_store(shape, false);
         let emit_final = table::emit(self.node) == Emit::Final;
-        let op = Op::Aggregate(Aggregate { folds, window, store, emit_final, regrouped });
+        let inline = match folds[..] {
+            [Fold::Function(function)] => self.topology.functions[function].inline(),
+            _ => None,
+        };
+        let mut members = inline.into_iter().flat_map(Inline::members);
+        let keeps_inputs = members.any(|member| member.kind.keeps_inputs(regrouped.is_some()));
+        let spill =
+            keeps_inputs.then(|| self.private_store("inputs", StoreKind::Private, shape.key));
+        let op = Op::Aggregate(Aggregate { folds, window, store, emit_final, regrouped, spill });
         let added = self.add("", op, &Vec::from_iter(inputs), shape);
 
         let mut ports = Vec::new();

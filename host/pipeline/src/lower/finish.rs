@@ -139,12 +139,13 @@ fn settle_sends(topology: &mut Topology) {
         match &mut operator.op {
             Op::LookupJoin(join) => wants_null_keys[id] |= join.joiner.join_type != JoinType::Inner,
             Op::StreamJoin(join) => wants_null_keys[id] |= join.joiner.join_type != JoinType::Inner,
+            Op::Deduplicate(_) => wants_null_keys[id] = true,
             Op::Send(send) => {
                 send.drop_null_keys = !wants_null_keys[id] && !serves_foreign_key;
                 send.announce_closed = closes_state[id + 1];
                 follows_windows = send.announce_closed;
             }
-            Op::Aggregate(_) | Op::Materialize(_) | Op::Regroup { .. } => follows_windows = true,
+            Op::Aggregate(_) | Op::Materialize(_) | Op::Regroup(_) => follows_windows = true,
             _ => {}
         }
         if let Some(window) = operator.shape.window.filter(|_| follows_windows) {

@@ -3,48 +3,65 @@
 
 use serde_json::{Value as Json, json};
 
-use super::Lowering;
 use super::keys::KeyType;
-use crate::spec::{FunctionName, Partitioning, Selection};
-use crate::topology::{Format, Function, FunctionId, Partitioner, Selector, Shape};
+use super::{Lowering, expressions};
+use crate::spec::{FunctionForm, FunctionSpec, Partitioning, Selection};
+use crate::topology::{Code, Format, Function, FunctionId, Partitioner, Selector, Shape};
 use crate::usage::Usage;
 
-/// The formats of a key and a value.
-pub(super) type Row = (Format, Format);
+/// What a function sees of its input, or gives as its result.
+#[derive(Clone, Copy)]
+pub(super) struct Row {
+    pub key: Format,
+    pub value: Format,
+    pub has_window: bool,
+}
 
 pub(super) fn row(shape: Shape) -> Row {
-    (shape.key, shape.value)
+    Row { key: shape.key, value: shape.value, has_window: shape.window.is_some() }
 }
 
 impl Lowering<'_> {
     pub(super) fn function(
         &mut self,
-        name: &FunctionName,
+        name: &FunctionSpec,
         kinds: &'static [&'static str],
         inputs: &[Row],
         output: Row,
     ) -> FunctionId {
-        let input = |&(key, value): &Row| -> Json {
+        let input = |&Row { key, value, .. }: &Row| -> Json {
             json!({ "key": key.encoding().name(), "value": value.encoding().name() })
         };
         let binding = json!({
             "name": self.node.name,
             "inputs": inputs.iter().map(input).collect::<Vec<_>>(),
             "output": {
-                "key": output.0.computed_key_encoding().name(),
-                "value": output.1.encoding().name(),
+                "key": output.key.computed_key_encoding().name(),
+                "value": output.value.encoding().name(),
             },
             "stores": [],
             "ports": [],
         });
-        self.topology.functions.push(Function {
-            plugin: name.plugin,
-            name: name.name.clone(),
-            label: name.label.clone(),
-            node: self.node.name.clone(),
-            binding,
-        });
-        self.usages.push(Usage { span: name.span, kinds, requirements: Vec::new() });
+        let span = name.span;
+        let mut usage = Usage { span, kinds, requirements: Vec::new(), expressions: Vec::new() };
+        let (code, name, label) = match &name.form {
+            FunctionForm::Plugin { plugin, name: own } => {
+                (Code::Plugin(*plugin), own.clone(), name.label.clone())
+            }
+            _ => match expressions::compile(name, kinds[0], inputs, output, self.report) {
+                Some((inline, spans)) => {
+                    usage.expressions = spans;
+                    let texts = Vec::from_iter(inline.expressions.iter().map(|it| it.canonical()));
+                    let name = texts.join("; ");
+                    (Code::Inline(Box::new(inline)), name, "expression".into())
+                }
+                // Its mistake is reported, and this stands in so that later nodes are checked too.
+                None => (Code::Plugin(0), String::new(), String::new()),
+            },
+        };
+        let node = self.node.name.clone();
+        self.topology.functions.push(Function { code, name, label, node, binding });
+        self.usages.push(usage);
         self.usages.len() - 1
     }
 
@@ -67,14 +84,14 @@ impl Lowering<'_> {
     ) -> Selector {
         match selection {
             Selection::Function(name) => {
-                Selector::Function(self.function(name, kinds, &[input], (key, input.1)))
+                Selector::Function(self.function(name, kinds, &[input], Row { key, ..input }))
             }
             Selection::Field(path) => {
-                if input.1.plain() != Format::Json {
+                if input.value.plain() != Format::Json {
                     self.report.add(
                         path.span,
-                        format!("`field` needs JSON values, but these are {}", input.1.name()),
-                        "use a function, as `PLUGIN.FUNCTION`, or correct the `value_format`",
+                        format!("`field` needs JSON values, but these are {}", input.value.name()),
+                        "use `expr` or a function, or correct the `value_format`",
                     );
                 }
                 Selector::Field(path.value.clone())
@@ -95,7 +112,8 @@ impl Lowering<'_> {
         };
         let known = (name.label.clone(), key);
         let function = self.partitioners.get(&known).copied().unwrap_or_else(|| {
-            self.function(name, &["partitioner"], &[(key, Format::Json)], (key, Format::Json))
+            let keys = Row { key, value: Format::Json, has_window: false };
+            self.function(name, &["partitioner"], &[keys], keys)
         });
         self.partitioners.insert(known, function);
         Partitioner::Function(function)

@@ -28,7 +28,9 @@ impl Lowering<'_> {
                 Operation::Cogroup(cogroup) if cogroup.window.is_some() && ports.is_empty() => {
                     "a cogroup has a `late` port only if its inputs have one value format".into()
                 }
-                _ if ports.is_empty() => "ports come from `branch`, `process` and `window`".into(),
+                _ if ports.is_empty() => {
+                    "ports come from `branch`, `process`, `window` and `deduplicate`".into()
+                }
                 _ => suggest::instead_of(port, &ports),
             };
             self.report.fail(reference.span, format!("`{}` has no port `{port}`", node.name), help)

@@ -37,6 +37,10 @@ pub(super) struct KeyInference<'a> {
     pub inputs: Vec<KeyType>,
     /// The key type of each node's result and ports.
     pub outputs: Vec<KeyType>,
+    /// The type of keys that are JSON and that no node can see.
+    pub json: KeyType,
+    /// The formats of unwrapped keys, which are JSON unless a partner's are something else.
+    unwrapped: Vec<usize>,
 }
 
 impl<'a> KeyInference<'a> {
@@ -48,6 +52,8 @@ impl<'a> KeyInference<'a> {
             placements: Unknowns::new(),
             inputs: vec![KeyType::default(); nodes.len()],
             outputs: vec![KeyType::default(); nodes.len()],
+            json: KeyType::default(),
+            unwrapped: Vec::new(),
         };
         for &(id, node) in sorted {
             let input = keys.merge(&node.from);
@@ -59,11 +65,18 @@ impl<'a> KeyInference<'a> {
             keys.inputs[id] = input;
             keys.outputs[id] = output;
         }
+        keys.statements.push(None);
+        keys.json.format = keys.formats.add(Some(Format::Json));
+        keys.json.placement = keys.placements.add(None);
         keys
     }
 
     pub fn format(&self, key: KeyType) -> Format {
-        self.formats.value(key.format).unwrap_or(Format::String)
+        self.formats.value(key.format).unwrap_or_else(|| {
+            let root = |unknown| self.formats.groups.root(unknown);
+            let is_unwrapped = self.unwrapped.iter().any(|&other| root(other) == root(key.format));
+            if is_unwrapped { Format::Json } else { Format::String }
+        })
     }
 
     /// The `key_format` of the node that made the key, or else that of a join partner.
@@ -105,6 +118,12 @@ impl<'a> KeyInference<'a> {
                     ..self.computed(node)
                 }
             }
+            Operation::Source(source) if source.unwrap.is_some() => {
+                let key = self.computed(node);
+                self.unwrapped.push(key.format);
+                KeyType { needs_repartition: source.kind == SourceKind::Stream, ..key }
+            }
+            Operation::Deduplicate { .. } => KeyType { needs_repartition: true, ..input },
             Operation::Source(source) => KeyType {
                 format: self.add_format(node, Some(Format::String)),
                 placement: self.placements.add(Some(&source.partitioner)),

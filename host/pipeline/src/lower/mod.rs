@@ -4,6 +4,8 @@
 mod aggregate;
 mod builder;
 mod codecs;
+mod deduplicate;
+mod expressions;
 mod finish;
 mod functions;
 mod inputs;
@@ -186,6 +188,7 @@ impl<'a> Lowering<'a> {
             Operation::ToTable => self.stream_to_table(),
             Operation::Join(join) => self.join(join),
             Operation::Branch { function, ports } => return self.branch(function, ports),
+            Operation::Deduplicate { by, within } => return self.deduplicate(by, within.value),
             Operation::Aggregate(aggregation) => return self.aggregation(aggregation),
             Operation::Cogroup(cogroup) => return self.cogroup(cogroup),
             Operation::Process(process) => return self.process(process),

@@ -69,6 +69,14 @@ impl Lowering<'_> {
             && let Some(&Fold::Function(function)) = aggregate.folds.first()
         {
             self.usages[function].requirements.push(Requirement::NoFinish(reference.span));
+            if self.topology.functions[function].inline().is_some() {
+                let name = &table.name;
+                return self.report.fail(
+                    reference.span,
+                    format!("`{name}` stores accumulators, which a processor cannot read"),
+                    format!("add a node `{{ from: {name}, store: {{}} }}`, which stores the results, and read that"),
+                );
+            }
         }
         Some(store)
     }

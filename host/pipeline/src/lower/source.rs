@@ -3,7 +3,7 @@
 use super::functions::row;
 use super::{Flow, Lowering};
 use crate::spec::{Node, SourceKind, SourceNode, StatedFormat, TimestampRule, TopicName};
-use crate::topology::{Op, Shape, Source, TimeUnit, Timestamp};
+use crate::topology::{Debezium, Format, Op, Shape, Source, TimeUnit, Timestamp};
 
 impl Lowering<'_> {
     pub(super) fn source(&mut self, source: &SourceNode) -> Option<Flow> {
@@ -22,7 +22,7 @@ impl Lowering<'_> {
         }
         match source.kind {
             SourceKind::Stream => Some(self.add("", Op::Merge, &Vec::from_iter(&flows), shape)),
-            SourceKind::Table if key.is_registry() => {
+            SourceKind::Table if key.is_registry() || source.unwrap.is_some() => {
                 let placed = self.shuffle(&flows[0], None);
                 if let Op::Send(send) = &mut self.topology.operators[placed.from - 1].op {
                     send.carries_table = true;
@@ -59,16 +59,23 @@ impl Lowering<'_> {
             return Some(flow.clone());
         }
         let timestamp = source.timestamp.as_ref().map(|rule| Timestamp {
-            selector: self.selector_of_kind(&rule.selection, &["timestamp"], row(shape), shape.key),
+            selector: self.selector_of_kind(
+                &rule.selection,
+                &["timestamp"],
+                row(shape),
+                Format::Json,
+            ),
             unit: rule.unit,
             format: rule.format.clone(),
+            zone: rule.zone,
         });
         let partitioner = self.partitioner(&source.partitioner, shape.key);
         let start_at_latest = source.start_at_latest;
-        let op = Source { topic, timestamp, start_at_latest, reload_in: 0, partitioner };
+        let unwrap = debezium(self.node);
+        let op = Source { topic, timestamp, start_at_latest, reload_in: 0, partitioner, unwrap };
         let flow = self.add(role, Op::Source(op), &[], shape);
-        let node = self.node;
-        self.add_codecs(flow.from, topic, node.key_format.as_ref(), node.value_format.as_ref());
+        let [key, value] = self.node.topic_formats();
+        self.add_codecs(flow.from, topic, key, value);
         if !is_global {
             self.sources.insert(topic, flow.clone());
         }
@@ -87,15 +94,23 @@ impl Lowering<'_> {
         let theirs = other.source()?;
         let rule = |source: &SourceNode| {
             let parts = |r: &TimestampRule| {
-                (r.selection.written(), r.unit.unwrap_or(TimeUnit::Milliseconds), r.format.clone())
+                (
+                    r.selection.written(),
+                    r.unit.unwrap_or(TimeUnit::Milliseconds),
+                    r.format.clone(),
+                    r.zone,
+                )
             };
             source.timestamp.as_ref().map(parts)
         };
+        let [their_key, their_value] = other.topic_formats().map(reader);
+        let [our_key, our_value] = self.node.topic_formats().map(reader);
         let agreements = [
+            ("unwrap", debezium(other) == debezium(self.node)),
             ("key_format", first.shape.key == shape.key),
             ("value_format", first.shape.value == shape.value),
-            ("key_format", reader(&other.key_format) == reader(&self.node.key_format)),
-            ("value_format", reader(&other.value_format) == reader(&self.node.value_format)),
+            ("key_format", their_key == our_key),
+            ("value_format", their_value == our_value),
             ("timestamp", rule(ours) == rule(theirs)),
             ("start", ours.start_at_latest == theirs.start_at_latest),
             ("partitioner", ours.partitioner == theirs.partitioner),
@@ -112,8 +127,20 @@ impl Lowering<'_> {
     }
 }
 
+fn debezium(node: &Node) -> Option<Debezium> {
+    node.source()?.unwrap.as_ref()?;
+    let [key, value] =
+        node.topic_formats().map(|it| it.map_or(Format::Json, |stated| stated.value));
+    Some(Debezium { key, value })
+}
+
 /// Returns all that decides a reader's schema.
-fn reader(format: &Option<StatedFormat>) -> Option<(&String, &[String], Option<&String>)> {
-    let settings = &format.as_ref()?.settings;
-    Some((settings.file.as_ref()?, &settings.references, settings.message.as_ref()))
+fn reader(format: Option<&StatedFormat>) -> Option<(&String, &[String], Option<&String>, bool)> {
+    let settings = &format?.settings;
+    Some((
+        settings.file.as_ref()?,
+        &settings.references,
+        settings.message.as_ref(),
+        settings.registry,
+    ))
 }

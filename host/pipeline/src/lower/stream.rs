@@ -2,7 +2,7 @@
 
 use super::functions::row;
 use super::{Flow, Lowering, Outputs, table};
-use crate::spec::{FunctionName, Selection};
+use crate::spec::{FunctionSpec, Selection};
 use crate::topology::{Op, Shape};
 
 impl Lowering<'_> {
@@ -15,7 +15,7 @@ impl Lowering<'_> {
         Some(Flow { store: input.store.filter(|_| table::is_alias(self.node)), ..passed })
     }
 
-    pub(super) fn filter(&mut self, function: &FunctionName) -> Option<Flow> {
+    pub(super) fn filter(&mut self, function: &FunctionSpec) -> Option<Flow> {
         let input = self.input()?;
         let function = self.function(function, &["filter"], &[row(input.shape)], row(input.shape));
         let filtered = self.add("", Op::Filter(function), &[&input], input.shape);
@@ -25,7 +25,7 @@ impl Lowering<'_> {
         self.materialize("store", &filtered, self.history(&input).is_none())
     }
 
-    pub(super) fn map_values(&mut self, function: &FunctionName) -> Option<Flow> {
+    pub(super) fn map_values(&mut self, function: &FunctionSpec) -> Option<Flow> {
         let input = self.input()?;
         let shape = Shape { value: self.node.result_format(), ..input.shape };
         let function = self.function(function, &["map-values"], &[row(input.shape)], row(shape));
@@ -34,7 +34,7 @@ impl Lowering<'_> {
 
     pub(super) fn flat_map(
         &mut self,
-        function: &FunctionName,
+        function: &FunctionSpec,
         one_to_one: bool,
         keep_key: bool,
     ) -> Option<Flow> {
@@ -52,7 +52,7 @@ impl Lowering<'_> {
         self.add(role, Op::KeyBy(selector), &[input], shape)
     }
 
-    pub(super) fn branch(&mut self, function: &FunctionName, ports: &[String]) -> Option<Outputs> {
+    pub(super) fn branch(&mut self, function: &FunctionSpec, ports: &[String]) -> Option<Outputs> {
         let input = self.stream_input()?;
         let function = self.function(function, &["branch"], &[row(input.shape)], row(input.shape));
         self.bind_ports(function, ports);

@@ -1,7 +1,7 @@
 //! Decides which tables are stored and how, and lowers `emit`.
 
 use super::{Flow, Lowering};
-use crate::spec::{Emit, Graph, Node, NodeId, Operation};
+use crate::spec::{Emit, Graph, Node, NodeId, Operation, SourceNode};
 use crate::topology::{Materialize, Op, Partitioner, Shape, StoreId, StoreKind};
 
 /// Whether the node is only another name for its input, whose store it shares.
@@ -89,10 +89,10 @@ impl Lowering<'_> {
         self.require_timely(input)?;
         let shape = Shape { table: true, ..input.shape };
         let store = self.node_store(shape, true);
-        let is_source = matches!(self.node.operation.value, Operation::Source(_));
+        let is_gathered = |source: &SourceNode| shape.key.is_registry() || source.unwrap.is_some();
         // A versioned table orders its updates by time anyway.
         let can_reorder = self.topology.stores[store].kind == StoreKind::KeyValue;
-        let origins = (is_source && shape.key.is_registry() && can_reorder)
+        let origins = (self.node.source().is_some_and(is_gathered) && can_reorder)
             .then(|| self.private_store("origins", StoreKind::Private, shape.key));
         let emit_final = emit(self.node) == Emit::Final;
         let op = Materialize { store, omit_idle_tombstones, emit_final, origins };

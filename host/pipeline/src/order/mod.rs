@@ -156,6 +156,7 @@ impl<'a> StageGraph<'a> {
             }
             Op::LookupJoin(join) => !topology.stages[topology.stores[join.table].stage].global,
             Op::Throttle { .. } | Op::StreamJoin(_) | Op::TableJoin(_) | Op::Process(_) => true,
+            Op::Deduplicate(_) => true,
             _ => false,
         }
     }

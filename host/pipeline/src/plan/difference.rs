@@ -134,6 +134,8 @@ impl Words for Contents {
             Self::TableCount => "a count of a table",
             Self::Aggregate => "an aggregate",
             Self::TableAggregate => "an aggregate of a table",
+            Self::BuiltIn => "built-in aggregates",
+            Self::TableBuiltIn => "built-in aggregates of a table",
             Self::Table => "a table",
             Self::GlobalTable => "a global table",
             Self::VersionedTable => "a versioned table",
@@ -149,6 +151,8 @@ impl Words for Vec<&KeyOrigin> {
         let each = self.iter().map(|origin| match origin {
             KeyOrigin::Field(path) => format!("the field `{path}`"),
             KeyOrigin::Function(name) => format!("the function `{name}`"),
+            KeyOrigin::Expression(text) => format!("the expression `{text}`"),
+            KeyOrigin::Debezium => "the unwrapped row's".into(),
             KeyOrigin::Source => "the source record's".into(),
         });
         let mut each = Vec::from_iter(each);

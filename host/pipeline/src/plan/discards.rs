@@ -7,7 +7,7 @@ use super::{Plan, Planner};
 use crate::suggest;
 use crate::topology::Op;
 
-/// The nodes and single stores to discard, under their names in the running deployment.
+/// The nodes, single stores and members of aggregates to discard, under their names in the running deployment.
 pub(super) struct Discards(BTreeSet<String>);
 
 impl Discards {
@@ -22,8 +22,14 @@ impl Planner<'_> {
         let fed = self.before.topics.values().flat_map(|topic| &topic.feeds);
         let nodes: BTreeSet<_> =
             self.before.stores.keys().chain(fed).map(|label| node_of(label)).collect();
-        let is_known =
-            |name: &String| nodes.contains(&**name) || self.before.stores.contains_key(name);
+        let is_member = |(node, member): (&str, &str)| {
+            self.before.stores.get(node).is_some_and(|it| it.members.present.contains_key(member))
+        };
+        let is_known = |name: &String| {
+            nodes.contains(&**name)
+                || self.before.stores.contains_key(name)
+                || name.split_once('.').is_some_and(is_member)
+        };
         let mut names = BTreeSet::new();
         for given in self.proposal.discard {
             let mut meanings =

@@ -9,9 +9,10 @@ use serde_json::Value;
 
 use super::difference::Aspect;
 use super::meaning::{self, Meaning};
+use super::members::Members;
 use super::migration;
 use crate::Parsed;
-use crate::topology::{Op, TopicRole, Topology};
+use crate::topology::{Body, Code, Op, TopicRole, Topology};
 
 /// The format that this version writes. `migration` reads the one before it.
 const FORMAT: u32 = 2;
@@ -56,6 +57,9 @@ pub(super) struct StoreRecord {
     pub versions: BTreeSet<u32>,
     /// The deployment in which it began to read its topic from the start, or 0.
     pub filled_in: u64,
+    /// The members of a built-in aggregate.
+    #[serde(default, skip_serializing_if = "Members::is_empty")]
+    pub members: Members,
 }
 
 /// What the ledger remembers of one repartition topic.
@@ -212,6 +216,17 @@ impl Ledger {
                 && let Op::Source(source) = &mut named.operators[reader].op
             {
                 source.reload_in = source.reload_in.max(record.filled_in);
+            }
+        }
+        for (id, store) in topology.stores.iter().enumerate() {
+            if let Some((function, _)) = topology.built_in_aggregate(id)
+                && let Code::Inline(inline) = &mut named.functions[function].code
+                && let Body::Aggregate(_, members) = &mut inline.body
+            {
+                for member in members {
+                    let record = self.stores[&store.label].members.present.get(&member.name);
+                    member.number = record.ok_or_else(|| unknown(&member.name))?.number;
+                }
             }
         }
         for topic in named.topics.iter_mut().filter(|topic| topic.role != TopicRole::External) {

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::digest;
 use crate::topology::{
-    Encoding, Fold, Format, JoinType, Op, Operator, Part, Partitioner, Selector, StoreId,
-    StoreKind, Subscribe, TopicRole, Topology, WindowKind,
+    Encoding, Fold, Format, Inline, JoinType, Op, Operator, Part, Partitioner, Regroup, Selector,
+    StoreId, StoreKind, Subscribe, TopicRole, Topology, WindowKind,
 };
 
 /// Everything about a store that must stay the same for its rows to be read correctly.
@@ -54,6 +54,10 @@ pub(super) enum Contents {
     Aggregate,
     #[serde(rename = "table-aggregate")]
     TableAggregate,
+    #[serde(rename = "built-in")]
+    BuiltIn,
+    #[serde(rename = "table-built-in")]
+    TableBuiltIn,
     #[serde(rename = "table")]
     Table,
     #[serde(rename = "global-table")]
@@ -89,6 +93,12 @@ pub(super) enum KeyOrigin {
     /// A guest function, by its name without its plugin's.
     #[serde(rename = "function")]
     Function(String),
+    /// An expression, by its canonical text. One that is only a path counts as a field.
+    #[serde(rename = "expression")]
+    Expression(String),
+    /// The primary key in a change event's key.
+    #[serde(rename = "debezium")]
+    Debezium,
     /// The key that the source record came with.
     #[serde(rename = "source")]
     Source,
@@ -140,7 +150,10 @@ pub(super) fn of_stores(topology: &Topology) -> Vec<Meaning> {
         let held = |input: usize| Some(topology.shape_along(writer.inputs[input]).value);
         let (kind, value_format) = match &writer.op {
             Op::Aggregate(aggregate) if aggregate.store == store => {
+                let is_built_in = topology.built_in_aggregate(store).is_some();
                 let kind = match (aggregate.folds.first(), aggregate.regrouped) {
+                    (_, None) if is_built_in => Contents::BuiltIn,
+                    (_, Some(_)) if is_built_in => Contents::TableBuiltIn,
                     (Some(Fold::Count), None) => Contents::Count,
                     (Some(Fold::Count), Some(_)) => Contents::TableCount,
                     (_, None) => Contents::Aggregate,
@@ -159,9 +172,7 @@ pub(super) fn of_stores(topology: &Topology) -> Vec<Meaning> {
                 (Contents::Processor, Some(spec.value_format))
             }
             Op::StreamJoin(join) => (Contents::Buffer, held(usize::from(store == join.stores[1]))),
-            Op::Regroup { .. } | Op::Throttle { .. } | Op::LookupJoin(_) => {
-                (Contents::Buffer, held(0))
-            }
+            Op::Regroup(_) | Op::Throttle { .. } | Op::LookupJoin(_) => (Contents::Buffer, held(0)),
             _ => (Contents::Index, None),
         };
         Meaning {
@@ -219,10 +230,16 @@ fn lineage_after(topology: &Topology, operator: &Operator, lineages: &[KeyLineag
         Partitioner::Function(id) => PlacedBy::Function(function(id)),
         Partitioner::None => PlacedBy::None,
     };
+    let computed_by = |id: usize| match topology.functions[id].inline().map(Inline::as_field) {
+        Some(Some(path)) => KeyOrigin::Field(path.join(".")),
+        Some(None) => KeyOrigin::Expression(function(id)),
+        None => KeyOrigin::Function(function(id)),
+    };
     let before = lineage_before(operator, lineages);
     let keyed_by = match &operator.op {
         Op::Source(source) => {
-            let keyed_by = BTreeSet::from([KeyOrigin::Source]);
+            let keyed_by =
+                BTreeSet::from([source.unwrap.map_or(KeyOrigin::Source, |_| KeyOrigin::Debezium)]);
             return KeyLineage { keyed_by, partitioner: placed_by(source.partitioner), ..before };
         }
         Op::Send(send) => {
@@ -235,13 +252,18 @@ fn lineage_after(topology: &Topology, operator: &Operator, lineages: &[KeyLineag
         // It directly follows its `Send`.
         Op::Receive { .. } => return lineages.last().cloned().unwrap_or_default(),
         Op::Resolve(resolve) => return lineages[topology.stores[resolve.left].owner].clone(),
+        // Its `Identify` comes before its `Send` and its `Receive`.
+        Op::Deduplicate(_) => {
+            return lineage_before(&topology.operators[operator.inputs[0].from - 2], lineages);
+        }
         Op::KeyBy(selector)
-        | Op::Regroup { selector, .. }
+        | Op::Identify(selector)
+        | Op::Regroup(Regroup { selector, .. })
         | Op::Subscribe(Subscribe { by: selector, .. }) => match selector {
             Selector::Field(path) => KeyOrigin::Field(path.join(".")),
-            Selector::Function(id) => KeyOrigin::Function(function(*id)),
+            Selector::Function(id) => computed_by(*id),
         },
-        Op::FlatMap { function: id, keep_key: false } => KeyOrigin::Function(function(*id)),
+        Op::FlatMap { function: id, keep_key: false } => computed_by(*id),
         Op::Process(process) if !process.keep_key => {
             KeyOrigin::Function(function(process.function))
         }
@@ -258,6 +280,9 @@ fn window(writer: &Operator) -> Option<String> {
     let text = match (&writer.op, writer.shape.window.map(|window| window.windowing.kind)) {
         (Op::StreamJoin(join), _) => format!("{} {} {}", join.before, join.after, join.grace),
         (_, Some(WindowKind::Hopping { size, advance })) => format!("hopping {size} {advance}"),
+        (_, Some(WindowKind::Calendar { unit, zone })) => {
+            format!("{} {}", unit.name(), zone.name())
+        }
         (_, Some(WindowKind::Sliding { size })) => format!("sliding {size}"),
         (_, Some(WindowKind::Session { gap })) => format!("session {gap}"),
         (_, None) => return None,

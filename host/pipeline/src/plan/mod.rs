@@ -8,6 +8,7 @@ mod discards;
 mod files;
 mod ledger;
 mod meaning;
+mod members;
 mod migration;
 mod naming;
 mod rejoin;
@@ -320,7 +321,9 @@ pub fn plan(running: Option<Running<'_>>, proposal: Proposal<'_>) -> Plan {
 impl Planner<'_> {
     fn compare_functions(&self, plan: &mut Plan) {
         for function in &self.topology.functions {
-            let digest = self.proposal.digests.get(function.plugin).cloned().unwrap_or_default();
+            // An expression shows as an edit of its node.
+            let Some(plugin) = function.plugin() else { continue };
+            let digest = self.proposal.digests.get(plugin).cloned().unwrap_or_default();
             plan.ledger.functions.insert(function.label.clone(), digest);
         }
         let old = &self.before.functions;

@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use super::difference::{Aspect, Difference};
 use super::discards::Discards;
 use super::ledger::StoreRecord;
-use super::meaning::{self, Meaning};
+use super::meaning::{self, Contents, Meaning};
+use super::members::{AggregateChange, Members};
 use super::renames::node_of;
 use super::{Fate, Plan, Planner, StoreChange};
 use crate::digest::digest;
 use crate::manifest::Definition;
-use crate::topology::{Encoding, Fold, Function, Op, StoreId, StoreSpec};
+use crate::topology::{Encoding, Fold, Function, Op, StoreId, StoreKind, StoreSpec};
 
 const STARTS_EMPTY: &str = "starts empty at the switch";
 const FILLED: &str = "filled from the start of its topic";
@@ -34,6 +35,7 @@ impl<'a> Planner<'a> {
             .collect();
 
         let mut continued = BTreeSet::new();
+        let mut members = Vec::new();
         for (id, meaning) in meaning::of_stores(self.topology).into_iter().enumerate() {
             let store = self.proposed(id, meaning);
             let old = (self.renames.old_label(&store.spec.label))
@@ -51,6 +53,13 @@ impl<'a> Planner<'a> {
                 }
                 Some((label, old)) => self.keep(&store, label, old, plan),
             };
+            if let Some((_, function)) = self.topology.built_in_aggregate(id) {
+                let node = &store.spec.label;
+                let old_node = old.map_or(node, |(label, _)| label);
+                let of_table = store.meaning.kind == Contents::TableBuiltIn;
+                let aggregate = AggregateChange { node, old_node, function, of_table };
+                members.extend(record.members.update(&aggregate, discards, plan));
+            }
             record.meaning = store.meaning;
             record.version = store.guest.map(|(_, definition)| definition.state_version);
             record.versions.extend(record.version);
@@ -58,8 +67,12 @@ impl<'a> Planner<'a> {
             plan.stores.push(StoreChange { store: store.spec.label.clone(), fate, notes });
         }
         self.note_what_outlives_discards(plan);
+        plan.stores.extend(members);
         for (label, old) in self.before.stores.iter().filter(|old| !continued.contains(old.0)) {
-            let may_go = old.is_global || discards.cover(label);
+            // The inputs that an aggregate remembers go with the members that need them.
+            let follows_members =
+                label.ends_with("._inputs") && self.renames.new_name(node_of(label)).is_some();
+            let may_go = old.is_global || follows_members || discards.cover(label);
             if !may_go {
                 self.refuse_orphan(label, plan);
             }
@@ -96,7 +109,7 @@ impl<'a> Planner<'a> {
         };
         let guest = function.and_then(|function| {
             let function = &self.topology.functions[function];
-            let mut offered = self.proposal.manifests.get(function.plugin)?.definitions.iter();
+            let mut offered = self.proposal.manifests.get(function.plugin()?)?.definitions.iter();
             let is_it = |it: &&Definition| it.name == function.name && kinds.contains(&&*it.kind);
             Some((function, offered.find(is_it)?))
         });
@@ -122,6 +135,7 @@ impl<'a> Planner<'a> {
             clock: None,
             version: None,
             versions: BTreeSet::new(),
+            members: Members::default(),
             // On a first run, someone may have set the group's offsets on purpose.
             filled_in: plan
                 .replaces
@@ -210,7 +224,8 @@ impl<'a> Planner<'a> {
             _ => "store.ttl".to_owned(),
         };
         let had_ttl = self.old_file.node(node_of(old_label))?.contains_key(&key);
-        (spec.ttl.is_some() && !had_ttl).then_some("`ttl` applies to rows as they are next written")
+        (spec.ttl.is_some() && spec.kind != StoreKind::Private && !had_ttl)
+            .then_some("`ttl` applies to rows as they are next written")
     }
 
     fn refuse_orphan(&self, label: &str, plan: &mut Plan) {

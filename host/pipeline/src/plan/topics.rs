@@ -146,7 +146,9 @@ impl Planner<'_> {
             Op::FlatMap { function: id, .. } => ("flat_map", function(*id)),
             Op::KeyBy(by) => ("key_by", selector(by)),
             Op::Branch { function: id, .. } => ("branch", function(*id)),
-            Op::Regroup { selector: by, .. } => ("regroup", selector(by)),
+            Op::Regroup(regroup) => ("regroup", selector(&regroup.selector)),
+            Op::Identify(by) => ("identify", selector(by)),
+            Op::Deduplicate(_) => ("deduplicate", String::new()),
             Op::Aggregate(aggregate) => {
                 let fold = |fold: &Fold| match fold {
                     Fold::Count => String::new(),

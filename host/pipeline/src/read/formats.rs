@@ -17,7 +17,7 @@ pub(super) const FORMATS: [Format; 9] = [
     Format::Protobuf,
     Format::JsonSchema,
 ];
-const SETTINGS: [&str; 5] = ["schema", "subject", "register", "message", "references"];
+const SETTINGS: [&str; 6] = ["schema", "subject", "register", "message", "references", "registry"];
 
 impl Item<'_> {
     pub fn format(self) -> Option<StatedFormat> {
@@ -42,10 +42,20 @@ impl Item<'_> {
         let settings = SchemaSettings {
             file: literal("schema", "a path"),
             register: fields.read("register", Item::boolean).unwrap_or(true),
+            registry: fields.read("registry", Item::flag).unwrap_or(true),
             references: fields.read("references", paths).unwrap_or_default(),
             message: literal("message", "a message's name"),
             subject: fields.read("subject", subject),
         };
+        if !settings.registry {
+            fields.require("schema", "FILE");
+            for item in ["subject", "register"].into_iter().filter_map(|key| fields.get(key)) {
+                item.refuse_key(
+                    format!("`{}` needs a registry", item.key),
+                    "remove it, or `registry: false`",
+                );
+            }
+        }
         let span = fields.get("schema").unwrap_or(self).value.span;
         Some(StatedFormat { value: format, settings, span })
     }
@@ -67,6 +77,7 @@ fn refuse_misplaced(format: Format, fields: &Fields<'_>) {
         let help = match item.key {
             _ if !format.is_registry() => "it goes with `avro`, `protobuf` or `json-schema`",
             "message" if format != Format::Protobuf => "it goes with `protobuf`",
+            "registry" if format == Format::JsonSchema => "for plain JSON, use the format `json`",
             "references" if format != Format::Avro => {
                 "remove it: weir follows the schema's own imports"
             }

@@ -1,6 +1,7 @@
 //! Reads the YAML tree into settings and [`crate::spec`] nodes.
 
 mod cases;
+mod expressions;
 mod formats;
 mod item;
 mod kafka;

@@ -1,9 +1,9 @@
 //! Reads references to nodes and plugin functions, and the selectors and partitioners built on
 //! them.
 
-use super::item::Item;
+use super::item::{Fields, Item};
 use crate::diagnostic::Span;
-use crate::spec::{FunctionName, Located, Partitioning, Reference, Selection};
+use crate::spec::{FunctionForm, FunctionSpec, Located, Partitioning, Reference, Selection};
 use crate::suggest;
 use crate::topology::Partitioner;
 
@@ -37,11 +37,19 @@ impl Names<'_> {
         Some(Reference { node, port: port.map(str::to_owned), span, written: written.to_owned() })
     }
 
-    pub fn function(&self, item: Item<'_>) -> Option<FunctionName> {
+    /// Reads a function without state, which may be an expression.
+    pub fn function(&self, item: Item<'_>) -> Option<FunctionSpec> {
+        if item.is_map() {
+            return item.fields(&["expr"])?.require("expr", "EXPRESSION")?.expression_function();
+        }
+        self.function_or(item, "a function, as `PLUGIN.FUNCTION` or `{ expr: EXPRESSION }`")
+    }
+
+    pub fn plugin_function(&self, item: Item<'_>) -> Option<FunctionSpec> {
         self.function_or(item, "a function, as `PLUGIN.FUNCTION`")
     }
 
-    fn function_or(&self, item: Item<'_>, expected: &str) -> Option<FunctionName> {
+    fn function_or(&self, item: Item<'_>, expected: &str) -> Option<FunctionSpec> {
         let label = item.literal(expected)?;
         let Some((plugin, name)) = label.split_once('.').filter(|(_, name)| !name.is_empty())
         else {
@@ -50,24 +58,33 @@ impl Names<'_> {
         let Some(index) = self.plugins.iter().position(|&known| known == plugin) else {
             let help = match suggest::nearest(plugin, &self.plugins) {
                 Some(known) => format!("did you mean `{known}.{name}`?"),
+                None if matches!(plugin, "value" | "key" | "left") && expected.contains("expr") => {
+                    format!(
+                        "for an expression, write `{{ expr: '{}' }}`",
+                        label.replace('\'', "''")
+                    )
+                }
                 None => format!("declare it under `plugins`; expected {expected}"),
             };
             return item.fail(format!("unknown plugin `{plugin}`"), help);
         };
-        let name = name.to_owned();
-        let label = label.to_owned();
-        Some(FunctionName { plugin: index, name, label, span: item.value.span })
+        let form = FunctionForm::Plugin { plugin: index, name: name.to_owned() };
+        Some(FunctionSpec { form, label: label.to_owned(), span: item.value.span })
     }
 
     pub fn selection(&self, item: Item<'_>) -> Option<Selection> {
         if item.is_map() {
-            return field(item.fields(&["field"])?.require("field", "a.b")?);
+            return field_or_expression(&item.fields(&["field", "expr"])?, "a.b");
         }
-        self.function_or(item, "`{ field: a.b }` or `PLUGIN.FUNCTION`").map(Selection::Function)
+        self.function_or(item, "`{ field: a.b }`, `{ expr: EXPRESSION }` or `PLUGIN.FUNCTION`")
+            .map(Selection::Function)
     }
 
     /// Reads a source's `partitioner`. Only a source may say `none`, and leave it to its producers.
     pub fn source_partitioning(&self, item: Item<'_>) -> Option<Partitioning> {
+        if item.is_map() {
+            return self.partitioning(item);
+        }
         match item.literal("`murmur2`, `crc32`, `fnv1a`, `none` or `PLUGIN.FUNCTION`")? {
             "none" => Some(Partitioning::NONE),
             _ => self.partitioning(item),
@@ -76,7 +93,7 @@ impl Names<'_> {
 
     pub fn partitioning(&self, item: Item<'_>) -> Option<Partitioning> {
         let expected = "`murmur2`, `crc32`, `fnv1a` or `PLUGIN.FUNCTION`";
-        if item.literal(expected)?.contains('.') {
+        if item.is_map() || item.literal(expected)?.contains('.') {
             return self.function(item).map(Partitioning::Function);
         }
         let (name, builtin) = item.choice(&PARTITIONERS.map(|known| (known.0, known)))?;
@@ -84,8 +101,21 @@ impl Names<'_> {
     }
 }
 
+/// Reads whichever of `field` and `expr` is there.
+pub(super) fn field_or_expression(fields: &Fields<'_>, example: &str) -> Option<Selection> {
+    match (fields.get("field"), fields.get("expr")) {
+        (Some(_), Some(expr)) => {
+            expr.refuse_key("`expr` cannot stand beside `field`", "keep one");
+            None
+        }
+        (None, Some(expr)) => expr.expression_function().map(Selection::Function),
+        (None, None) if fields.has_misspelt(&["expr"]) => None,
+        _ => field(fields.require("field", example)?),
+    }
+}
+
 /// Reads a field's path: `a.b`, or `[a, b]` for names that have dots in them.
-pub(super) fn field(item: Item<'_>) -> Option<Selection> {
+fn field(item: Item<'_>) -> Option<Selection> {
     let expected = "a path such as `customer.id`, or a list of its names";
     let names = item.one_or_more(|name| name.literal(expected))?;
     let written = names.join(".");

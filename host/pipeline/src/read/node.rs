@@ -10,11 +10,25 @@ use crate::suggest;
 const FORMATS: [&str; 2] = ["key_format", "value_format"];
 
 /// Keys that are often put beside their operation rather than inside it.
-const NESTED: [(&str, &[&str]); 5] = [
+const NESTED: [(&str, &[&str]); 6] = [
     ("join", &["with", "type", "using", "within", "grace", "by"]),
     ("process", &["using", "stores", "reads", "ports"]),
-    ("branch", &["using", "ports"]),
-    ("window", &["tumbling", "hopping", "sliding", "session", "advance", "grace", "retention"]),
+    ("branch", &["using", "ports", "when"]),
+    ("deduplicate", &["by", "within"]),
+    (
+        "window",
+        &[
+            "tumbling",
+            "hopping",
+            "sliding",
+            "session",
+            "calendar",
+            "zone",
+            "advance",
+            "grace",
+            "retention",
+        ],
+    ),
     ("store", &["ttl", "history", "query"]),
 ];
 
@@ -49,9 +63,12 @@ pub(super) fn node(item: Item<'_>, names: &Names<'_>) -> Option<Node> {
             Some(Located { value: Operation::Pass, span: item.key_span, written: "from".into() })
         }
     };
+    // With `unwrap`, the formats are those of the topic, which the operation has read.
+    let format =
+        |key| fields.read(key, |item| fields.get("unwrap").map_or_else(|| item.format(), |_| None));
     Some(Node {
-        key_format: fields.read("key_format", Item::format),
-        value_format: fields.read("value_format", Item::format),
+        key_format: format("key_format"),
+        value_format: format("value_format"),
         emit: fields.read("emit", Item::emit),
         store: fields.read("store", Item::store),
         to: fields.read("to", |to| to.one_or_more(|i| names.target(i))).unwrap_or_default(),

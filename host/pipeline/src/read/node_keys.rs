@@ -2,20 +2,23 @@
 
 /// The keys that any node may have.
 pub(super) const COMMON: [&str; 5] = ["to", "on_error", "emit", "store", "was"];
-const SOURCE: &[&str] = &["key_format", "value_format", "timestamp", "partitioner"];
+const SOURCE: &[&str] = &["key_format", "value_format", "timestamp", "partitioner", "unwrap"];
 const MAPPING: &[&str] = &["from", "key_format", "value_format", "keep_key"];
 
 /// Each operation, with the keys that it takes besides [`COMMON`].
-pub(super) const OPERATIONS: [(&str, &[&str]); 18] = [
-    ("stream", &["key_format", "value_format", "timestamp", "partitioner", "start"]),
+pub(super) const OPERATIONS: [(&str, &[&str]); 21] = [
+    ("stream", &["key_format", "value_format", "timestamp", "partitioner", "unwrap", "start"]),
     ("table", SOURCE),
     ("global", SOURCE),
     ("filter", &["from"]),
     ("map_values", &["from", "value_format"]),
+    ("select", &["from", "value_format"]),
+    ("set", &["from", "value_format", "drop"]),
     ("map", MAPPING),
     ("flat_map", MAPPING),
     ("key_by", &["from", "key_format"]),
     ("branch", &["from"]),
+    ("deduplicate", &["from"]),
     ("repartition", &["from"]),
     ("to_stream", &["from"]),
     ("to_table", &["from"]),

@@ -7,8 +7,8 @@ use super::names::Names;
 use super::options::store_options;
 use super::scalar::{NAME_RULE, is_name};
 use crate::spec::{
-    Aggregation, Cogroup, Folding, Join, Located, Operation, Partitioning, ProcessNode,
-    ProcessorStore, SourceKind, SourceNode,
+    Aggregation, Cogroup, Folding, FunctionForm, FunctionSpec, Join, Located, Operation,
+    Partitioning, ProcessNode, ProcessorStore, SourceKind, SourceNode, Unwrap,
 };
 use crate::topology::{Format, JoinType};
 
@@ -28,12 +28,20 @@ impl Names<'_> {
             "global" => self.source(SourceKind::Global, item, node),
             "filter" => self.function(item).map(Operation::Filter),
             "map_values" => self.function(item).map(Operation::MapValues),
+            "select" => item.select().map(Operation::MapValues),
+            "set" => item.set(node).map(Operation::MapValues),
             "map" | "flat_map" => {
                 let one_to_one = item.key == "map";
+                let gives_only_values = item.is_map() && !one_to_one;
+                if gives_only_values && !keep_key {
+                    refuse_key_format(node, "the expression gives only values");
+                }
+                let keep_key = keep_key || gives_only_values;
                 Some(Operation::FlatMap { function: self.function(item)?, one_to_one, keep_key })
             }
             "key_by" => self.selection(item).map(Operation::KeyBy),
             "branch" => self.branch(item),
+            "deduplicate" => self.deduplicate(item),
             "repartition" => self.repartition(item),
             "to_stream" => item.fields(&[]).map(|_| Operation::ToStream),
             "to_table" => item.fields(&[]).map(|_| Operation::ToTable),
@@ -65,14 +73,30 @@ impl Names<'_> {
             timestamp,
             start_at_latest: start.unwrap_or(false),
             partitioner: partitioner.unwrap_or(Partitioning::DEFAULT),
+            unwrap: node.read("unwrap", |item| unwrap(item, node)),
         })))
     }
 
     fn branch(&self, item: Item<'_>) -> Option<Operation> {
-        let fields = item.fields(&["using", "ports"])?;
-        let function = fields.require("using", "PLUGIN.FUNCTION").and_then(|i| self.function(i));
+        let fields = item.fields(&["using", "ports", "when"])?;
+        if let Some(when) = fields.get("when") {
+            for other in ["using", "ports"].into_iter().filter_map(|key| fields.get(key)) {
+                let message = format!("`{}` cannot stand beside `when`", other.key);
+                other.refuse_key(message, "remove it: `when` names the ports, and chooses one");
+            }
+            return conditions(when);
+        }
+        let function =
+            fields.require("using", "PLUGIN.FUNCTION").and_then(|i| self.plugin_function(i));
         let ports = ports(fields.require("ports", "[a, b]")?)?;
         Some(Operation::Branch { function: function?, ports })
+    }
+
+    fn deduplicate(&self, item: Item<'_>) -> Option<Operation> {
+        let fields = item.fields(&["by", "within"])?;
+        let by = fields.require("by", "{ expr: value.id }").and_then(|item| self.selection(item));
+        let within = fields.require("within", "10m")?.positive_millis()?;
+        Some(Operation::Deduplicate { by: by?, within })
     }
 
     fn repartition(&self, item: Item<'_>) -> Option<Operation> {
@@ -91,8 +115,9 @@ impl Names<'_> {
         }
         let folding = match item.key {
             "count" => item.fields(&[]).map(|_| Folding::Count),
-            "reduce" => self.function(item).map(Folding::Reduce),
-            _ => self.function(item).map(Folding::Aggregate),
+            "reduce" => self.plugin_function(item).map(Folding::Reduce),
+            _ if item.is_map() => item.aggregates().map(Folding::Aggregate),
+            _ => self.plugin_function(item).map(Folding::Aggregate),
         }?;
         Some(Operation::Aggregate(Box::new(Aggregation { folding, group_by, window })))
     }
@@ -101,12 +126,13 @@ impl Names<'_> {
         let expected = "`{ NODE: PLUGIN.AGGREGATOR, ... }`";
         let window = node.read("window", Item::window);
         let entries = item.entries(expected)?;
-        let inputs =
-            every(entries.into_iter().map(|i| self.key_as_reference(i).zip(self.function(i))))?;
+        let inputs = every(
+            entries.into_iter().map(|i| self.key_as_reference(i).zip(self.plugin_function(i))),
+        )?;
         let Some((_, first)) = inputs.first() else {
             return item.fail("`cogroup` has no inputs", format!("expected {expected}"));
         };
-        if let Some((_, other)) = inputs.iter().find(|input| input.1.plugin != first.plugin) {
+        if let Some((_, other)) = inputs.iter().find(|input| input.1.plugin() != first.plugin()) {
             return item.reader.report.fail(
                 other.span,
                 format!("`{}` and `{}` are in different plugins", first.label, other.label),
@@ -154,13 +180,53 @@ impl Names<'_> {
             item.reader.report.add(again.span, message, "rename or remove one of them");
         }
         Some(Operation::Process(ProcessNode {
-            function: self.function(fields.require("using", "PLUGIN.FUNCTION")?)?,
+            function: self.plugin_function(fields.require("using", "PLUGIN.FUNCTION")?)?,
             stores,
             reads,
             ports: ports.unwrap_or_default(),
             keep_key,
         }))
     }
+}
+
+fn unwrap(item: Item<'_>, node: &Fields<'_>) -> Option<Unwrap> {
+    item.choice(&[("debezium", ())])?;
+    let format = |item: Item<'_>| {
+        match item.format()? {
+        stated if stated.value.plain() == Format::Json => Some(stated),
+        _ => item.fail(
+            "`unwrap: debezium` cannot read this format",
+            "expected `json`, `avro`, `protobuf` or `json-schema`, as the connector's converter writes",
+        ),
+    }
+    };
+    Some(Unwrap {
+        key_format: node.read("key_format", format),
+        value_format: node.read("value_format", format),
+    })
+}
+
+/// Reads a branch's `when`.
+fn conditions(item: Item<'_>) -> Option<Operation> {
+    let (ports, conditions): (Vec<_>, Vec<_>) = item.named_expressions()?.into_iter().unzip();
+    if ports.is_empty() {
+        return item.fail("`when` has no ports", "expected `{ PORT: EXPRESSION, ... }`");
+    }
+    for port in item.entries("")? {
+        if let Some((message, help)) = fault_in_port(port.key) {
+            port.refuse_key(message, help);
+        }
+    }
+    let form = FunctionForm::When(conditions);
+    let function = FunctionSpec { form, label: "by conditions".into(), span: item.value.span };
+    Some(Operation::Branch { function, ports })
+}
+
+fn fault_in_port(name: &str) -> Option<(String, &'static str)> {
+    if !is_name(name) {
+        return Some((format!("`{name}` is not a valid name for a port"), NAME_RULE));
+    }
+    name.starts_with('_').then(|| (format!("a port cannot be named `{name}`"), RESERVED))
 }
 
 fn refuse_key_format(node: &Fields<'_>, because: &str) {
@@ -188,12 +254,7 @@ fn ports(item: Item<'_>) -> Option<Vec<String>> {
     }
     let mut seen = HashSet::new();
     item.one_or_more(|port| match port.literal("a port's name")? {
-        name if !is_name(name) => {
-            port.fail(format!("`{name}` is not a valid name for a port"), NAME_RULE)
-        }
-        name if name.starts_with('_') => {
-            port.fail(format!("a port cannot be named `{name}`"), RESERVED)
-        }
+        name if let Some((message, help)) = fault_in_port(name) => port.fail(message, help),
         name if !seen.insert(name) => {
             port.fail(format!("the port `{name}` is listed twice"), "remove one")
         }

@@ -7,14 +7,15 @@ use jiff::tz::TimeZone;
 
 use super::item::{Fields, Item};
 use super::names::{self, Names};
+use super::scalar::DAY;
 use crate::spec::{
     Emit, ErrorPolicy, Located, Millis, Partitioning, Selection, StoreOptions, Target,
     TimestampRule,
 };
 use crate::suggest;
-use crate::topology::{TimeUnit, WindowKind, Windowing};
+use crate::topology::{CalendarUnit, TimeUnit, WindowKind, Windowing, Zone};
 
-const WINDOW_KINDS: [&str; 4] = ["tumbling", "hopping", "sliding", "session"];
+const WINDOW_KINDS: [&str; 5] = ["tumbling", "hopping", "sliding", "session", "calendar"];
 const MAX_WINDOWS_PER_RECORD: i64 = 10_000;
 
 impl Item<'_> {
@@ -57,7 +58,7 @@ impl Item<'_> {
     }
 
     pub fn window(self) -> Option<Located<Windowing>> {
-        let keys = [&WINDOW_KINDS[..], &["advance", "grace", "retention"]].concat();
+        let keys = [&WINDOW_KINDS[..], &["advance", "zone", "grace", "retention"]].concat();
         let fields = self.fields(&keys)?;
         let kind = window_kind(self, &fields);
         let grace = fields.require("grace", "30s").and_then(Item::millis);
@@ -66,6 +67,9 @@ impl Item<'_> {
         let grace = grace?;
         let (open, sum) = match kind.value {
             WindowKind::Hopping { size, .. } => (size, "the window's size plus `grace`"),
+            WindowKind::Calendar { unit, .. } => {
+                (unit.days() * DAY, "the window's size plus `grace`")
+            }
             WindowKind::Sliding { size } => (2 * size, "twice the window's size plus `grace`"),
             WindowKind::Session { gap } => (gap, "the session's gap plus `grace`"),
         };
@@ -107,13 +111,21 @@ fn window_kind(window: Item<'_>, fields: &Fields<'_>) -> Option<Located<WindowKi
         let message = format!("a window cannot be both `{}` and `{}`", item.key, second.key);
         second.refuse_key(message, "keep one, or make two nodes");
     }
-    let length = item.positive_millis()?;
-    let size = length.value;
-    let mut written = format!("{} {}", item.key, length.written);
     if let Some(advance) = fields.get("advance").filter(|_| item.key != "hopping") {
         let help = format!("remove it, or change `{}` to `hopping`", item.key);
         advance.refuse_key("only a hopping window has `advance`", help);
     }
+    if item.key == "calendar" {
+        return calendar(item, fields);
+    }
+    if let Some(zone) = fields.get("zone") {
+        let help =
+            format!("remove it, or change `{}` to `calendar: day`, `week` or `month`", item.key);
+        zone.refuse_key("only a calendar window has a `zone`", help);
+    }
+    let length = item.positive_millis()?;
+    let size = length.value;
+    let mut written = format!("{} {}", item.key, length.written);
     let value = match item.key {
         "tumbling" => WindowKind::Hopping { size, advance: size },
         "sliding" => WindowKind::Sliding { size },
@@ -125,6 +137,33 @@ fn window_kind(window: Item<'_>, fields: &Fields<'_>) -> Option<Located<WindowKi
         }
     };
     Some(Located { value, span: item.key_span, written })
+}
+
+fn calendar(item: Item<'_>, fields: &Fields<'_>) -> Option<Located<WindowKind>> {
+    let units = [CalendarUnit::Day, CalendarUnit::Week, CalendarUnit::Month];
+    let unit = item.choice(&units.map(|unit| (unit.name(), unit)));
+    let (zone, zone_written) = match fields.get("zone") {
+        Some(item) => (zone(item)?, item.located(()).written),
+        None => (Zone::named("UTC")?, "UTC".into()),
+    };
+    let unit = unit?;
+    let written = format!("calendar {} in {zone_written}", unit.name());
+    Some(Located { value: WindowKind::Calendar { unit, zone }, span: item.key_span, written })
+}
+
+fn zone(item: Item<'_>) -> Option<Zone> {
+    let name = item.text("a time zone, such as `Europe/Berlin`")?;
+    Zone::named(&name).or_else(|| {
+        let zones = Zone::names();
+        let zones = Vec::from_iter(zones.iter().map(String::as_str));
+        let is_city =
+            |zone: &&str| zone.rsplit('/').next().is_some_and(|it| it.eq_ignore_ascii_case(&name));
+        let help = match zones.iter().copied().find(is_city).or(suggest::nearest(&name, &zones)) {
+            Some(zone) => format!("did you mean `{zone}`?"),
+            None => "expected a name in the IANA database, such as `Europe/Berlin` or `UTC`".into(),
+        };
+        item.fail("unknown time zone", help)
+    })
 }
 
 fn advance(item: Item<'_>, size: i64) -> Option<Millis> {
@@ -149,6 +188,7 @@ impl Names<'_> {
                 selection: self.selection(item)?,
                 unit: None,
                 format: None,
+                zone: None,
             });
         }
         let units = [
@@ -157,20 +197,23 @@ impl Names<'_> {
             ("us", TimeUnit::Microseconds),
             ("ns", TimeUnit::Nanoseconds),
         ];
-        let fields = item.fields(&["field", "using", "unit", "format"])?;
+        let fields = item.fields(&["field", "expr", "using", "unit", "format", "zone"])?;
         let unit = fields.read("unit", |item| item.choice(&units));
         let format = fields.read("format", time_pattern);
         let selection = match fields.get("using") {
             Some(using) => {
-                for other in ["field", "format"].into_iter().filter_map(|key| fields.get(key)) {
+                for other in ["field", "expr", "format", "zone"]
+                    .into_iter()
+                    .filter_map(|key| fields.get(key))
+                {
                     let message = format!("`{}` cannot stand beside `using`", other.key);
                     other.refuse_key(message, "remove it: the function returns a number");
                 }
-                Selection::Function(self.function(using)?)
+                Selection::Function(self.plugin_function(using)?)
             }
-            None => names::field(fields.require("field", "created_at")?)?,
+            None => names::field_or_expression(&fields, "created_at")?,
         };
-        Some(TimestampRule { selection, unit, format })
+        Some(TimestampRule { selection, unit, format, zone: fields.read("zone", zone) })
     }
 
     pub fn target(&self, item: Item<'_>) -> Option<Target> {

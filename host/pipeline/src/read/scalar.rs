@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use super::item::Item;
 use crate::spec::{Millis, TopicName};
 
-const DAY: i64 = 86_400_000;
+pub(super) const DAY: i64 = 86_400_000;
 /// The longest duration is a century, so that no sum of a few durations and a date overflows.
 const MAX_DURATION: i64 = 36_500 * DAY;
 const UNITS: [(&str, i64); 5] =

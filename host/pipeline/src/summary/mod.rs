@@ -210,6 +210,9 @@ fn describe_operation(node: &Node) -> String {
         | Operation::FlatMap { function, .. }
         | Operation::Branch { function, .. } => format!("{key} {}", function.label),
         Operation::KeyBy(selection) => format!("{key} {}", selection.written()),
+        Operation::Deduplicate { by, within } => {
+            format!("{key} by {} within {}", by.written(), within.written)
+        }
         Operation::Repartition { partitions: Some(count), .. } => {
             format!("{key} into {}", count.written)
         }

@@ -18,7 +18,7 @@ pub struct Codec {
     pub format: Format,
     /// The schema and subject that the file states.
     pub settings: SchemaSettings,
-    /// A text that stands for how the schema file shows records. See [`crate::Parsed::set_shapes`].
+    /// A text that stands for how the schema file shows records. See [`crate::Parsed::set_schema_fingerprints`].
     pub shape: String,
 }
 
@@ -55,11 +55,20 @@ pub struct SchemaSettings {
     pub subject: Option<String>,
     /// Whether a sink may add `file`, or a record's own schema, to its subject.
     pub register: bool,
+    /// Whether records name their schema in a registry. If not, they are plain bytes of `file`.
+    pub registry: bool,
 }
 
 impl Default for SchemaSettings {
     fn default() -> Self {
-        Self { file: None, references: Vec::new(), message: None, subject: None, register: true }
+        Self {
+            file: None,
+            references: Vec::new(),
+            message: None,
+            subject: None,
+            register: true,
+            registry: true,
+        }
     }
 }
 

@@ -171,7 +171,7 @@ impl Topology {
             Op::LookupJoin(join) => is_local(&join.table).then_some(0),
             Op::StreamJoin(_) | Op::TableJoin(_) => Some(0),
             Op::Process(process) => process.stores.iter().any(is_local).then_some(1),
-            Op::Aggregate(_) => Some(1),
+            Op::Aggregate(_) | Op::Deduplicate(_) => Some(1),
             Op::Materialize(_) => Some(2),
             _ => None,
         };

@@ -14,21 +14,27 @@
 
 mod codec;
 mod format;
+mod inline;
 mod layout;
+mod member;
 mod operator;
 mod order;
 mod placement;
 mod reach;
 mod window;
+mod zone;
 
 pub use codec::{Codec, CodecId, Part, SchemaSettings};
 pub use format::{Encoding, Format};
+pub use inline::{Body, Inline};
 pub use layout::{LayoutError, SizedInput};
+pub use member::{AggregateKind, Member};
 pub use operator::*;
 pub use order::{Delay, InputOrder};
 pub use placement::{Candidates, KeyGroup, KeyGroupId, Keying};
 pub use reach::{MAX_COPIES, Mirror};
 pub use window::{WindowKind, Windowing};
+pub use zone::{CalendarUnit, Zone};
 
 /// Index into [`Topology::operators`].
 pub type OperatorId = usize;
@@ -61,7 +67,7 @@ pub struct Topology {
     pub key_groups: Vec<KeyGroup>,
     /// What each operator needs of its keys, indexed by [`OperatorId`].
     pub keying: Vec<Keying>,
-    /// The guest functions, with an entry for each node that uses one.
+    /// The functions, with an entry for each node that uses one.
     pub functions: Vec<Function>,
     /// The registry formats at the sources and sinks.
     pub codecs: Vec<Codec>,
@@ -185,14 +191,14 @@ impl StoreKind {
     }
 }
 
-/// One guest function at one node.
+/// One function at one node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Function {
-    /// Index into [`crate::config::Pipeline::plugins`].
-    pub plugin: usize,
-    /// The function's name within its plugin.
+    /// Where its code is.
+    pub code: Code,
+    /// Its name within its plugin, or the canonical text of its expressions.
     pub name: String,
-    /// `PLUGIN.FUNCTION`, for messages.
+    /// `PLUGIN.FUNCTION` or `expression`, for messages.
     pub label: String,
     /// The name of the node that calls the function.
     pub node: String,
@@ -200,7 +206,37 @@ pub struct Function {
     pub binding: serde_json::Value,
 }
 
+/// What a [`Function`] is made of.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Code {
+    /// It is in a plugin, by index into [`crate::config::Pipeline::plugins`].
+    Plugin(usize),
+    /// The pipeline file states it.
+    Inline(Box<Inline>),
+}
+
+impl Function {
+    /// Returns the index of its plugin, if it has one.
+    pub fn plugin(&self) -> Option<usize> {
+        if let Code::Plugin(plugin) = self.code { Some(plugin) } else { None }
+    }
+
+    /// Returns its expressions, if it is no plugin's.
+    pub fn inline(&self) -> Option<&Inline> {
+        if let Code::Inline(inline) = &self.code { Some(inline) } else { None }
+    }
+}
+
 impl Topology {
+    /// Returns the function of the built-in aggregate that keeps its accumulators in `store`.
+    pub fn built_in_aggregate(&self, store: StoreId) -> Option<(FunctionId, &Inline)> {
+        let Op::Aggregate(aggregate) = &self.operators[self.stores[store].owner].op else {
+            return None;
+        };
+        let [Fold::Function(function)] = aggregate.folds[..] else { return None };
+        Some((function, self.functions[function].inline().filter(|_| aggregate.store == store)?))
+    }
+
     /// Returns the shape of the rows that cross an edge.
     pub fn shape_along(&self, edge: Edge) -> Shape {
         let from = &self.operators[edge.from];

@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Format, FunctionId, OperatorId, StoreId, TopicId, Windowing};
+use super::{Format, FunctionId, OperatorId, StoreId, TopicId, Windowing, Zone};
 
 /// The port of a windowed aggregate that carries late records.
 pub const LATE_PORT: u32 = 1;
+/// The port of a `deduplicate` that carries all but the first record of each id.
+pub const REPEATED_PORT: u32 = 1;
 
 /// One step of the topology: what it does, where its rows come from, and what they look like.
 #[derive(Clone, Debug, PartialEq)]
@@ -125,12 +127,12 @@ pub enum Op {
     },
     /// Does the half of a table's `group_by` before the repartition, and emits packed changes keyed
     /// by group.
-    Regroup {
-        /// What picks each row's group.
-        selector: Selector,
-        /// The private store that remembers each row's contribution.
-        store: StoreId,
-    },
+    Regroup(Regroup),
+    /// Does the half of `deduplicate` before the repartition. It emits each row packed, under the
+    /// id that the selector picks.
+    Identify(Selector),
+    /// Does the other half, and gives the rows their own keys and values again.
+    Deduplicate(Deduplicate),
     /// Folds each key's rows into an accumulator.
     Aggregate(Aggregate),
     /// Joins a stream with a table or a global table.
@@ -203,6 +205,17 @@ pub struct Source {
     pub reload_in: u64,
     /// The partitioner that the topic's producers are expected to use.
     pub partitioner: Partitioner,
+    /// Set by `unwrap: debezium`. The source's shape is then that of the unwrapped rows.
+    pub unwrap: Option<Debezium>,
+}
+
+/// The formats of a topic of Debezium's change events. Both are JSON or a registry format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Debezium {
+    /// The format of the events' keys.
+    pub key: Format,
+    /// The format of the events' envelopes.
+    pub value: Format,
 }
 
 /// The rule by which a source finds each record's event time.
@@ -214,6 +227,8 @@ pub struct Timestamp {
     pub unit: Option<TimeUnit>,
     /// A `strftime` pattern for text and for a number's digits; RFC 3339 when absent.
     pub format: Option<String>,
+    /// The zone of a time that names none.
+    pub zone: Option<Zone>,
 }
 
 /// The unit of a time that is given as a number since the Unix epoch.
@@ -236,7 +251,7 @@ pub enum TimeUnit {
 pub enum Selector {
     /// A path into a JSON value. A number also indexes an array.
     Field(Vec<String>),
-    /// A guest function that computes it.
+    /// A function that computes it.
     Function(FunctionId),
 }
 
@@ -273,7 +288,7 @@ pub struct Send {
     /// Whether the reader's time follows that of idle writers. It is set with `idle`, except where
     /// stages form a cycle, as on a foreign-key join's topics.
     pub announce_idle: bool,
-    /// Whether the topic moves a table with registry keys from its source to its store.
+    /// Whether the topic moves a table with registry or unwrapped keys from its source to its store.
     pub carries_table: bool,
     /// Whether the topic takes all of a source's records, since some were not where their state is.
     pub reroutes: bool,
@@ -337,6 +352,28 @@ pub struct Aggregate {
     pub emit_final: bool,
     /// What aggregating a table needs. It is set when the input is an [`Op::Regroup`]'s changes.
     pub regrouped: Option<Regrouped>,
+    /// The private store in which built-in aggregates remember their inputs, if any has to.
+    pub spill: Option<StoreId>,
+}
+
+/// The settings of an [`Op::Regroup`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Regroup {
+    /// What picks each row's group.
+    pub selector: Selector,
+    /// The private store that remembers each row's contribution.
+    pub store: StoreId,
+    /// A built-in aggregate's function, which gives the contribution. Otherwise that is the value.
+    pub contribution: Option<FunctionId>,
+}
+
+/// The settings of an [`Op::Deduplicate`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Deduplicate {
+    /// A record repeats one that has passed if their timestamps are less than this far apart.
+    pub within: i64,
+    /// The private store of the time at which each id last passed.
+    pub store: StoreId,
 }
 
 /// The way in which an aggregate takes in one input's rows.
@@ -344,7 +381,7 @@ pub struct Aggregate {
 pub enum Fold {
     /// The host counts the rows.
     Count,
-    /// A guest's aggregator or reducer folds them.
+    /// A plugin's aggregator or reducer folds them, or built-in aggregates do.
     Function(FunctionId),
 }
 

@@ -115,7 +115,8 @@ impl Op {
         match self {
             Self::FlatMap { keep_key, .. } => *keep_key,
             Self::Process(process) => process.keep_key,
-            Self::KeyBy(_) | Self::Regroup { .. } | Self::Subscribe(_) | Self::Answer(_) => false,
+            Self::KeyBy(_) | Self::Regroup(_) | Self::Subscribe(_) | Self::Answer(_) => false,
+            Self::Identify(_) | Self::Deduplicate(_) => false,
             _ => true,
         }
     }
@@ -218,7 +219,7 @@ impl Topology {
             keying[id].needs_canonical =
                 is_fed_so && (is_keyed || matches!(operator.op, Op::Send(_)));
             is_as_written[id] = match operator.op {
-                Op::Source(_) => operator.shape.key == Format::Json,
+                Op::Source(_) | Op::Deduplicate(_) => operator.shape.key == Format::Json,
                 _ => is_fed_so && !is_keyed && operator.op.keeps_keys(),
             };
         }

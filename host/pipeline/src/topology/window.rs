@@ -1,5 +1,7 @@
 //! The kinds of windows by which an aggregate groups records. All lengths are milliseconds.
 
+use super::{CalendarUnit, Zone};
+
 /// An aggregate's `window`: how windows are cut, and how long they last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Windowing {
@@ -20,6 +22,13 @@ pub enum WindowKind {
         size: i64,
         /// The step between windows, which start at its multiples.
         advance: i64,
+    },
+    /// Windows are `[start, end)`, from one local midnight to another.
+    Calendar {
+        /// How many local days each has.
+        unit: CalendarUnit,
+        /// Whose midnight it is.
+        zone: Zone,
     },
     /// Windows are `[start, start + size]`, one for each distinct set of a key's records.
     Sliding {

@@ -16,7 +16,7 @@ pub struct History {
     pub version: u32,
     pub traits: Traits,
     pub digest: String,
-    /// Of the next deployment's schema files. See [`Parsed::set_shapes`].
+    /// Of the next deployment's schema files. See [`Parsed::set_schema_fingerprints`].
     pub shapes: Vec<String>,
     running: Option<(Parsed, Ledger)>,
 }
@@ -32,7 +32,7 @@ impl History {
     #[track_caller]
     fn parse(&self, lines: &str) -> Parsed {
         let mut parsed = parse_in(file_with_sources(lines), &self.environment).unwrap();
-        parsed.set_shapes(self.shapes.clone());
+        parsed.set_schema_fingerprints(self.shapes.clone());
         parsed
     }
 
@@ -67,7 +67,7 @@ impl History {
         let ledger = serde_json::from_str(&serde_json::to_string(ledger).unwrap()).unwrap();
         let local = self.parse(lines);
         let mut shipped = local.parse_shipped(local.shipped(), &self.environment).unwrap();
-        shipped.set_shapes(self.shapes.clone());
+        shipped.set_schema_fingerprints(self.shapes.clone());
         self.running = Some((shipped.with_ledger(&ledger).unwrap(), ledger));
         plan
     }

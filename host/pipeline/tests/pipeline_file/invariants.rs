@@ -101,7 +101,9 @@ fn check_stores(topology: &Topology, id: OperatorId, stage: StageId, so_far: &[O
             ([table.store].into_iter().chain(table.origins).collect(), vec![])
         }
         Op::Aggregate(aggregate) => (vec![aggregate.store], vec![]),
-        Op::Throttle { store, .. } | Op::Regroup { store, .. } => (vec![*store], vec![]),
+        Op::Deduplicate(it) => (vec![it.store], vec![]),
+        Op::Regroup(it) => (vec![it.store], vec![]),
+        Op::Throttle { store, .. } => (vec![*store], vec![]),
         Op::LookupJoin(join) => (Vec::from_iter(join.grace.map(|g| g.1)), vec![join.table]),
         Op::StreamJoin(join) => (join.stores.to_vec(), vec![]),
         Op::TableJoin(join) => (vec![], vec![join.left, join.right]),

@@ -294,7 +294,7 @@ fn nodes_that_name_one_topic_share_its_source() {
     let selector = Selector::Field(vec!["at.utc".into(), "0".into()]);
     assert_eq!(
         source.timestamp,
-        Some(Timestamp { selector, unit: Some(TimeUnit::Microseconds), format: None })
+        Some(Timestamp { selector, unit: Some(TimeUnit::Microseconds), format: None, zone: None })
     );
 }
 

@@ -1,7 +1,7 @@
 //! `${..}`, and that no secret is shown.
 
 use serde_json::json;
-use weir_pipeline::{Fault, FixedEnvironment, Place};
+use weir_pipeline::{Fault, FaultSite, FixedEnvironment};
 
 use crate::support::{file_with_sources, parse_in, refused};
 
@@ -116,7 +116,7 @@ fn a_fault_found_later_is_shown_in_the_file_without_resolved_values() {
     let parsed = parse_in(file, &environment()).unwrap();
     let message = format!("{SECRET}x, {:?}, 1, 100", environment().variables["TRICKY"]);
     let mistakes =
-        parsed.report([Fault { place: Place::KafkaProperty("b"), message, help: "".into() }]);
+        parsed.report([Fault { place: FaultSite::KafkaProperty("b"), message, help: "".into() }]);
     let found = &mistakes.items()[0];
     assert_eq!(found.message, r#"${SECRET}x, "${TRICKY}", ${UNSET}, 100"#);
     assert_eq!((found.line, found.column), (7, 26));

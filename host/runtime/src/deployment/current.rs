@@ -111,10 +111,19 @@ impl CurrentDeployment {
         })
     }
 
-    /// Names the deployment that may come next.
-    pub fn offer(&self, candidate: &Arc<Deployment>) {
-        self.state.write().candidate = Some(Arc::clone(candidate));
+    /// Names the deployment that may come next. A job that is cancelled may have a successor by
+    /// now, whose offer must stand, so `cancel` is checked under the lock.
+    pub fn offer(
+        &self,
+        candidate: &Arc<Deployment>,
+        cancel: &CancelToken,
+    ) -> Result<(), RuntimeError> {
+        let mut state = self.state.write();
+        cancel.check()?;
+        state.candidate = Some(Arc::clone(candidate));
+        drop(state);
         self.changes.notify();
+        Ok(())
     }
 
     pub fn withdraw(&self, candidate: &Arc<Deployment>) {

@@ -62,7 +62,7 @@ pub(super) fn fit(
 
     let offer =
         Offer { deployment: Arc::new(deployment), current: Arc::downgrade(&joined.current) };
-    joined.current.offer(&offer.deployment);
+    joined.current.offer(&offer.deployment, cancel)?;
     let loaded = || offer.deployment.global.get().cloned();
     cancel.wait_for(joined.current.changes(), loaded)?.map_err(RuntimeError::FixPipeline)?;
     Ok(Fit::Live(offer))

@@ -79,6 +79,7 @@ impl Job<()> {
         let mut outcome = Ok(());
         jobs.retain(|job| match job.poll() {
             None => true,
+            Some(Err(RuntimeError::Cancelled)) => false,
             Some(ended) => {
                 if outcome.is_ok() {
                     outcome = ended;

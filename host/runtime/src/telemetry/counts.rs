@@ -29,7 +29,7 @@ impl CountReporter {
         if current == self.reported {
             return;
         }
-        if let Some(doubt) = task.doubt_time_unit() {
+        if let Some(doubt) = task.time_unit_warning() {
             DOUBT.call_once(|| tracing::warn!("{doubt}"));
         }
         let mut late = LateByNode::new();

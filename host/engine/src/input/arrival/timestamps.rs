@@ -1,14 +1,17 @@
 //! Gives a source's records their times.
 
-use weir_pipeline::topology::{Op, OperatorId, Selector, Shape, Timestamp, Topology};
+use weir_expr::Type;
+use weir_pipeline::topology::{
+    Inline, Op, OperatorId, Selector, Shape, TimeUnit, Timestamp, Topology,
+};
 
 use super::Arrival;
 use crate::call::Caller;
 use crate::config::TaskConfig;
 use crate::failure::Interrupt;
 use crate::format::field;
-use crate::format::timestamp::{self};
-use crate::guest::Guest;
+use crate::format::timestamp::{self, Reading};
+use crate::guest::{Checked, Guest};
 use crate::input::decoders::Decoders;
 use crate::lineage::Place;
 use crate::time::check_time;
@@ -46,50 +49,71 @@ impl Arrival {
         guest: &mut dyn Guest,
     ) -> Result<Vec<Option<i64>>, Interrupt> {
         let mut times = vec![None; self.len()];
-        match &rule.selector {
+        let inline = match rule.selector {
+            Selector::Function(function) => topology.functions[function].inline(),
+            Selector::Field(_) => None,
+        };
+        let path = match &rule.selector {
+            Selector::Field(path) => Some(path.clone()),
+            Selector::Function(_) => inline.and_then(Inline::as_field),
+        };
+        let is_timestamp =
+            inline.is_some_and(|it| it.expressions[0].result_type() == Some(Type::Timestamp));
+        let stated_unit = if is_timestamp { Some(TimeUnit::Milliseconds) } else { rule.unit };
+        let read = |arrival: &Self, row: usize, json: &[u8]| {
+            let unit = stated_unit.or_else(|| {
+                let value = arrival.source_values.get(row)?;
+                decoders.time_unit(value, arrival.source_headers(row), path.as_ref()?)
+            });
+            let produced = arrival.rows.timestamps[row];
+            Reading { unit, pattern: rule.format.as_deref(), zone: rule.zone, produced }.read(json)
+        };
+        let (function, selected): (_, Vec<_>) = match &rule.selector {
             Selector::Field(path) => {
-                for (row, value) in self.rows.values.clone().iter().enumerate() {
-                    let Some(value) = value else { continue };
-                    let unit = rule.unit.or_else(|| {
-                        let value = self.source_values.get(row)?;
-                        decoders.time_unit(value, self.source_headers(row), path)
-                    });
-                    let read = |field| timestamp::from_json(field, unit, rule.format.as_deref());
-                    match field::find(value, path).and_then(read) {
-                        Ok(time) => times[row] = time,
-                        Err(cause) => self.fault(row, None, format!("no timestamp: {cause}")),
-                    }
-                }
+                let values = self.rows.values.iter().enumerate();
+                let time =
+                    |row, value| field::find(value, path).and_then(|json| read(self, row, json));
+                (None, values.filter_map(|(row, value)| Some((row, time(row, value?)))).collect())
             }
             &Selector::Function(function) => {
-                let takes_nulls = !guest.info(function).traits.needs_value;
+                let origins = |place: Place| Some(self.origin(place.input as usize));
+                let mut caller = Caller { guest, topology, origins: &origins, can_split: false };
+                let takes_nulls = !caller.info(function).traits.needs_value;
                 let is_wanted = |row| {
                     !self.specials.contains_key(&row)
                         && (takes_nulls || !self.rows.values.is_null(row))
                 };
                 let rows = self.rows.clone().retain(is_wanted);
-                let origins = |place: Place| Some(self.origin(place.input as usize));
-                let selected = Caller { guest, topology, origins: &origins, can_split: false }
-                    .call(function, &rows, shape.key, |guest, call, _| {
-                        guest.select_timestamp(call)
-                    })?;
-                // Failures come first, since a failed row's number means nothing.
-                for failure in selected.failures {
-                    self.fault(
-                        rows.places[failure.row as usize].input as usize,
-                        Some(function),
-                        failure.message,
-                    );
+                let wanted = rows.places.iter().map(|place| place.input as usize);
+                let (selected, failures): (Vec<_>, _) = if inline.is_some() {
+                    let Checked { result, failures } =
+                        caller.call(function, &rows, shape.key, |guest, call, _| {
+                            guest.select_key(call)
+                        })?;
+                    let time = |(row, json): (_, Option<_>)| {
+                        (row, json.map_or(Ok(None), |it| read(self, row, it)))
+                    };
+                    (wanted.zip(result.iter()).map(time).collect(), failures)
+                } else {
+                    let Checked { result, failures } =
+                        caller.call(function, &rows, shape.key, |guest, call, _| {
+                            guest.select_timestamp(call)
+                        })?;
+                    let time =
+                        |(row, number)| (row, timestamp::from_number(number, rule.unit).map(Some));
+                    (wanted.zip(result).map(time).collect(), failures)
+                };
+                // Failures come first, since a failed row's result means nothing.
+                for failure in failures {
+                    self.fault(selected[failure.row as usize].0, Some(function), failure.message);
                 }
-                for (place, number) in rows.places.iter().zip(selected.result) {
-                    let row = place.input as usize;
-                    match timestamp::from_number(number, rule.unit) {
-                        Ok(time) => times[row] = Some(time),
-                        Err(cause) => {
-                            self.fault(row, Some(function), format!("no timestamp: {cause}"))
-                        }
-                    }
-                }
+                (Some(function), selected)
+            }
+        };
+        for (row, time) in selected {
+            match time {
+                Ok(time) => times[row] = time,
+                Err(cause) => self.fault(row, function, format!("no timestamp: {cause}")),
             }
         }
         Ok(times)

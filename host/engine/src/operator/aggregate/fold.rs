@@ -3,7 +3,7 @@
 use weir_pipeline::topology::{Aggregate, Format, FunctionId};
 
 use super::plan::{RunPlan, Slot};
-use super::{AggregateInput, Results};
+use super::{AggregateInput, Results, built_in};
 use crate::batch::{Batch, Row};
 use crate::call::{self, Fields, accumulator};
 use crate::column::Column;
@@ -44,8 +44,12 @@ pub(super) fn execute(
     results: &mut Results,
 ) -> Result<Outcome, Interrupt> {
     let function = accumulator::owner(ctx.topology, spec.store);
+    let earlier_writes = spec.spill.map(|store| (store, ctx.stores[store].writes()));
     let folded = match function {
         _ if plan.step_rows.is_empty() => Folded::default(),
+        _ if let Some((_, function)) = ctx.topology.built_in_aggregate(spec.store) => {
+            built_in::fold(ctx, spec, function.members(), input, &plan)?
+        }
         None => count(&plan)?,
         Some(function) => {
             if let Some(outcome) = migrate(ctx, function, input, &mut plan)? {
@@ -64,9 +68,12 @@ pub(super) fn execute(
         }
     };
     if let Some(outcome) = objection(ctx, spec, &plan, &folded) {
+        if let Some((store, writes)) = earlier_writes {
+            ctx.stores[store].undo_to(writes);
+        }
         return Ok(outcome);
     }
-    let version = function.map_or(0, |function| ctx.caller.guest.info(function).state_version);
+    let version = function.map_or(0, |function| ctx.caller.info(function).state_version);
     apply(ctx, spec, input, &plan, &folded, version, results);
     results.late.extend(plan.late);
     results.closings.extend(plan.closings);

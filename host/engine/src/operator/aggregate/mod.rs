@@ -4,6 +4,7 @@
 //! accumulators that it decodes once ([`fold`]). Nothing is written until the fold has
 //! succeeded, so a run that holds a bad row is simply planned again, shorter.
 
+mod built_in;
 mod fold;
 mod plan;
 mod refused;
@@ -36,6 +37,7 @@ struct AggregateInput {
     sides: Vec<usize>,
     /// The values that the functions get. A table has two for each row, under the row's original
     /// key: the one to subtract and the one to add. For a stream this is `rows`.
+    /// Built-in aggregates get each value's contribution instead.
     operands: Batch,
     operand_key_format: Format,
     is_table: bool,
@@ -79,6 +81,7 @@ pub(super) fn run(
         }
         rows = if spec.emit_final { finals } else { rows };
     }
+    built_in::collect_garbage(ctx, spec)?;
     late.iter().for_each(|&(row, late)| ctx.count_late(input.rows.row(row), late));
     if late.is_empty() || input.is_table {
         return Ok(rows.into());
@@ -96,7 +99,7 @@ fn accept(
     mut sides: Vec<usize>,
 ) -> Result<AggregateInput, Interrupt> {
     let aggregates_nulls = spec.window.is_some_and(windowing::aggregates_nulls);
-    let needs_value = |function| ctx.caller.guest.info(function).traits.needs_value;
+    let needs_value = |function| ctx.caller.info(function).traits.needs_value;
     let takes_nulls = |side| aggregates_nulls && !function(spec, side).is_some_and(needs_value);
     let takes_nulls: Vec<bool> = (0..spec.folds.len()).map(takes_nulls).collect();
     let mut dropped = Failed::default();
@@ -109,10 +112,18 @@ fn accept(
         }
     }
     dropped.remove_among(&mut sides);
-    let rows = dropped.remove_from(rows);
+    let mut rows = dropped.remove_from(rows);
     let Some(regrouped) = spec.regrouped else {
+        let mut operands = rows.clone();
+        if let Some((function, _)) = ctx.topology.built_in_aggregate(spec.store) {
+            let (contributions, failed) =
+                ctx.call(function, &rows, |guest, call, _| guest.map_values(call))?;
+            operands = failed.remove_from(operands.with_values(contributions));
+            rows = failed.remove_from(rows);
+            failed.remove_among(&mut sides);
+        }
         return Ok(AggregateInput {
-            operands: rows.clone(),
+            operands,
             rows,
             sides,
             operand_key_format: ctx.operator.shape.key,
@@ -197,7 +208,7 @@ fn fold_all(
         }
         ctx.bound_output(results.updates.len(), results.updates.bytes())?;
         // A record in many windows writes rows even where none is emitted yet.
-        if ctx.stores[spec.store].writes() > MAX_WRITES {
+        if [spec.store].iter().chain(&spec.spill).any(|&it| ctx.stores[it].writes() > MAX_WRITES) {
             ctx.split()?;
         }
     }

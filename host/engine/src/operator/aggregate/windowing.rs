@@ -5,7 +5,7 @@
 //! session gap 5:           a@0 a@9 a@5 -> [0,0], [9,9], then both deleted and [0,9]
 //! ```
 
-use weir_pipeline::topology::{Aggregate, WindowKind, Windowing};
+use weir_pipeline::topology::{Aggregate, CalendarUnit, WindowKind, Windowing, Zone};
 
 use super::plan::Planner;
 use crate::batch::Window;
@@ -41,6 +41,7 @@ impl Planner<'_, '_, '_> {
             WindowKind::Hopping { size, advance } => {
                 self.plan_hopping(size, advance, closed_before)?
             }
+            WindowKind::Calendar { unit, zone } => self.plan_calendar(unit, zone, closed_before)?,
             WindowKind::Sliding { size } => {
                 self.plan_sliding(Segments::sliding(size), size, closed_before)?
             }
@@ -102,6 +103,21 @@ impl Planner<'_, '_, '_> {
         Ok(is_in_time)
     }
 
+    fn plan_calendar(
+        &mut self,
+        unit: CalendarUnit,
+        zone: Zone,
+        closed_before: i64,
+    ) -> Result<bool, Interrupt> {
+        let window = calendar_window(unit, zone, self.time());
+        if window.end < closed_before {
+            return Ok(false);
+        }
+        let slot = self.slot(Some(window))?;
+        self.add(slot);
+        Ok(true)
+    }
+
     /// Plans the merging of the record with the sessions near it. A closed session is final:
     /// nothing merges with it.
     fn plan_session(
@@ -156,6 +172,7 @@ fn lateness(windowing: Windowing, observed: i64, time: i64) -> Late {
     // This is the end of the last window that the record would be in without any other record.
     let end = match windowing.kind {
         WindowKind::Hopping { size, advance } => time / advance * advance + size,
+        WindowKind::Calendar { unit, zone } => calendar_window(unit, zone, time).end,
         WindowKind::Sliding { size } => time.max(size),
         WindowKind::Session { .. } => time,
     };
@@ -173,6 +190,15 @@ fn last_boundary(windowing: Windowing, before: i64) -> i64 {
         WindowKind::Hopping { size, advance } => {
             (before - 1 - size).div_euclid(advance) * advance + size + 1
         }
+        WindowKind::Calendar { unit, zone } if before > 0 => {
+            calendar_window(unit, zone, before - 1).start + 1
+        }
         _ => before,
     }
+}
+
+/// No window starts before 1970. A time beyond the calendar's last year is a window of its own.
+fn calendar_window(unit: CalendarUnit, zone: Zone, time: i64) -> Window {
+    let period = zone.period(unit, time).unwrap_or(time..time + 1);
+    Window { start: period.start.max(0), end: period.end }
 }

@@ -183,7 +183,7 @@ impl ProcessorRun<'_> {
         timestamp: i64,
         writes: &[StoreWrite],
     ) {
-        let version = ctx.caller.guest.info(self.spec.function).state_version;
+        let version = ctx.caller.info(self.spec.function).state_version;
         for StoreWrite { store, key, value, .. } in writes {
             let spec = ctx.store_spec(*store);
             let stored = value.as_ref().map(|value| Stored {

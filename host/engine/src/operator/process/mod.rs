@@ -46,7 +46,7 @@ pub(super) fn run(
     rows: Batch,
 ) -> Result<Emission, Interrupt> {
     let rows = ctx.rows_for(spec.function, rows);
-    let schedules = ctx.caller.guest.info(spec.function).schedules.clone();
+    let schedules = ctx.caller.info(spec.function).schedules.clone();
     let timers = Timers::open(ctx, spec.timers, schedules)?;
     let mut run = ProcessorRun {
         spec,
@@ -128,7 +128,7 @@ impl ProcessorRun<'_> {
         events: &[ProcessorEvent],
         rows: &Batch,
     ) -> Result<Result<Reported, Trap>, Interrupt> {
-        let version_of = |function| ctx.caller.guest.info(function).state_version;
+        let version_of = |function| ctx.caller.info(function).state_version;
         let version = version_of(self.spec.function);
         let current = |store| {
             if ctx.store_spec(store).owner == ctx.id {

@@ -65,12 +65,54 @@ fn function() -> Value {
     json!({ "type": "string", "pattern": r"^[^.]+\..+$" })
 }
 
+/// A function without state.
+fn stateless() -> Value {
+    when("object", mapping([expr()], &["expr"]), function())
+}
+
+fn expression() -> Value {
+    json!({ "type": ["string", "number", "boolean", "null"] })
+}
+
+fn expr() -> Property {
+    ("expr", "A CEL expression, such as value.amount >= 10", expression())
+}
+
+fn zone() -> Property {
+    ("zone", "A time zone, such as Europe/Berlin", scalar())
+}
+
+fn aggregate_member() -> Value {
+    let keys = [
+        (
+            "count",
+            "The rows, or the inputs that are not null",
+            when("object", mapping([], &[]), expression()),
+        ),
+        ("sum", "The exact sum", expression()),
+        ("avg", "The mean", expression()),
+        ("min", "The least", expression()),
+        ("max", "The greatest", expression()),
+        ("first", "The input with the earliest timestamp", expression()),
+        ("last", "The input with the latest timestamp", expression()),
+        ("count_distinct", "How many inputs differ", expression()),
+        ("approx_distinct", "An estimate of how many inputs differ", expression()),
+        ("approx_percentile", "An estimate of a percentile", expression()),
+        ("top", "The inputs that rank highest", expression()),
+        ("where", "Which rows count", expression()),
+        ("at", "The percentile, such as 95", scalar()),
+        ("by", "What ranks the inputs of top. Default: themselves", expression()),
+        ("n", "How many inputs top gives", scalar()),
+    ];
+    mapping(keys, &[])
+}
+
 fn field() -> Property {
     ("field", "A path into the JSON value, such as customer.id", one_or_more(scalar()))
 }
 
 fn selector() -> Value {
-    when("object", mapping([field()], &["field"]), function())
+    when("object", mapping([field(), expr()], &[]), function())
 }
 
 fn settings() -> [Property; 15] {
@@ -143,7 +185,7 @@ fn node() -> Value {
     node
 }
 
-fn operations() -> [Property; 18] {
+fn operations() -> [Property; 21] {
     let using = || ("using", "PLUGIN.FUNCTION", function());
     let ports = || ("ports", "The names of its outputs", one_or_more(scalar()));
     let nothing = || mapping([], &[]);
@@ -155,7 +197,7 @@ fn operations() -> [Property; 18] {
     let join = [
         ("with", "The right side", scalar()),
         ("type", "Default: inner", choice(&["inner", "left", "outer"])),
-        using(),
+        ("using", "Makes one value of the two", stateless()),
         ("within", "How far apart two streams' records may be", within),
         ("grace", "How long to wait for late records", duration()),
         ("by", "The foreign key, or the key to look up in a global table", selector()),
@@ -167,23 +209,39 @@ fn operations() -> [Property; 18] {
         ("reads", "Tables that it can look up", one_or_more(scalar())),
         ports(),
     ];
+    let conditions =
+        ("when", "Each port's condition. The first that holds wins", by_name(expression()));
+    let mut branch = mapping([using(), ports(), conditions], &[]);
+    branch["anyOf"] = json!([{ "required": ["when"] }, { "required": ["using", "ports"] }]);
+    let deduplicate = [
+        ("by", "The record's id", selector()),
+        ("within", "How long an id is remembered", duration()),
+    ];
+    let aggregate = when("object", by_name(aggregate_member()), function());
     let repartition = [("partitions", "Default: as needed", scalar()), partitioner()];
     [
         ("stream", "Reads topics as a stream", one_or_more(scalar())),
         ("table", "Reads a topic as a table", one_or_more(scalar())),
         ("global", "Copies a topic to every instance", one_or_more(scalar())),
-        ("filter", "Keeps some records", function()),
-        ("map_values", "Changes each value", function()),
-        ("map", "Changes each record", function()),
-        ("flat_map", "Makes any number of records of each", function()),
+        ("filter", "Keeps some records", stateless()),
+        ("map_values", "Changes each value", stateless()),
+        ("select", "Makes each value of these members", by_name(expression())),
+        ("set", "Changes these members of each value", by_name(expression())),
+        ("map", "Changes each record", stateless()),
+        ("flat_map", "Makes any number of records of each", stateless()),
         ("key_by", "Gives each record a new key", selector()),
-        ("branch", "Sends each record to a port", mapping([using(), ports()], &["using", "ports"])),
+        ("branch", "Sends each record to a port", branch),
+        (
+            "deduplicate",
+            "Passes the first record of each id",
+            mapping(deduplicate, &["by", "within"]),
+        ),
         ("repartition", "Passes records through a topic", mapping(repartition, &[])),
         ("to_stream", "A table's updates", nothing()),
         ("to_table", "Each key's latest value", nothing()),
         ("count", "Counts by key", nothing()),
         ("reduce", "Combines each key's values", function()),
-        ("aggregate", "Folds each key's values into an accumulator", function()),
+        ("aggregate", "Folds each key's values into an accumulator", aggregate),
         ("cogroup", "One accumulator for several streams, by node", by_name(function())),
         ("join", "Joins with another node", mapping(join, &["with"])),
         ("process", "Runs a processor, with stores and timers", mapping(process, &["using"])),
@@ -197,11 +255,15 @@ fn options() -> Vec<Property> {
         ("advance", "How far apart hopping windows start", duration()),
         ("sliding", "How far apart a window's records may be", duration()),
         ("session", "The gap that ends a session", duration()),
+        ("calendar", "Local days, ISO weeks or months", choice(&["day", "week", "month"])),
+        zone(),
         ("grace", "How much longer a window accepts records", duration()),
         ("retention", "How long a window can be queried", duration()),
     ];
     let timestamp = [
         field(),
+        expr(),
+        zone(),
         ("using", "PLUGIN.FUNCTION", function()),
         ("unit", "Of numbers. Default: an Avro schema's, or ms", choice(&["s", "ms", "us", "ns"])),
         ("format", "A strftime pattern. Default: RFC 3339", scalar()),
@@ -209,7 +271,7 @@ fn options() -> Vec<Property> {
     let throttled = mapping([("at_most_every", "For each key", duration())], &["at_most_every"]);
     let emit = when("object", throttled, choice(&["coalesced", "every", "final"]));
     let history = ("history", "How long old versions are kept", duration());
-    let placed = json!({ "anyOf": [choice(&["murmur2", "crc32", "fnv1a", "none"]), function()] });
+    let placed = json!({ "anyOf": [choice(&["murmur2", "crc32", "fnv1a", "none"]), stateless()] });
     let own = [
         ("from", "A node, a port, or streams to merge", one_or_more(scalar())),
         ("was", "The node's name in the running deployment", scalar()),
@@ -220,6 +282,8 @@ fn options() -> Vec<Property> {
         ("window", "Aggregates by time", mapping(window, &["grace"])),
         ("timestamp", "Default: the record's", when("object", mapping(timestamp, &[]), function())),
         ("start", "Where a new stream starts. Default: earliest", choice(&["earliest", "latest"])),
+        ("unwrap", "Reads change events as the rows that they carry", choice(&["debezium"])),
+        ("drop", "Members that set leaves out", one_or_more(scalar())),
         ("keep_key", "Promises that keys stay the same", scalar()),
         ("partitioner", "Where the topic's keys are expected. Default: weir finds out", placed),
         on_error(),
@@ -250,7 +314,7 @@ fn storage() -> [Property; 3] {
 }
 
 fn partitioner() -> Property {
-    let schema = json!({ "anyOf": [choice(&["murmur2", "crc32", "fnv1a"]), function()] });
+    let schema = json!({ "anyOf": [choice(&["murmur2", "crc32", "fnv1a"]), stateless()] });
     ("partitioner", "Places keys. Default: murmur2", schema)
 }
 
@@ -261,6 +325,7 @@ fn formats() -> [Property; 2] {
         ("schema", "A schema file, relative to this one", scalar()),
         ("subject", "In the registry", scalar()),
         ("register", "Whether weir registers the schema", scalar()),
+        ("registry", "Whether records name a schema in a registry. Default: true", scalar()),
         ("message", "A protobuf message in the schema", scalar()),
         ("references", "Avro files that the schema refers to", one_or_more(scalar())),
     ];

@@ -115,7 +115,7 @@ impl<'p, 'a, 's> Planner<'p, 'a, 's> {
         input: &'p AggregateInput,
         emit: Emit,
     ) -> Self {
-        let has_finish = matches!(spec.folds[0], Fold::Function(function) if ctx.caller.guest.info(function).traits.finish);
+        let has_finish = matches!(spec.folds[0], Fold::Function(function) if ctx.caller.info(function).traits.finish);
         let observed = (0..spec.folds.len()).map(|side| ctx.clock.time(side)).collect();
         let Clock { longest_session, furthest_session, .. } = *ctx.clock;
         let plan = RunPlan {
