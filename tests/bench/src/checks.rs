@@ -6,8 +6,8 @@ use crate::side::Side;
 use crate::spread::median;
 use crate::targets::{Bound, Target};
 use crate::trial::Bench;
-use crate::workers;
 use crate::workload::{HOPPING, MAP, PASS, Size, Workload};
+use crate::{expressions, workers};
 
 pub struct Check {
     pub name: &'static str,
@@ -25,6 +25,8 @@ pub const CHECKS: &[Check] = &[
         run: |bench| Ok(SAMPLES.iter().map(|it| short_commits(it, bench)).collect()),
     },
     Check { name: "workers", run: workers::check },
+    Check { name: "expressions", run: expressions::speed },
+    Check { name: "distinct", run: expressions::distinct },
 ];
 
 /// One workload without state and one with.

@@ -54,6 +54,12 @@ pub fn bids_by_many(index: u64, random: &mut SmallRng) -> (&'static str, Record)
     (BIDS, keyed(bidder, &bid(index, open_auction(random), bidder, random)))
 }
 
+/// Every bid has a bidder of its own, in a scattered order.
+pub fn bids_for_one_auction(index: u64, random: &mut SmallRng) -> (&'static str, Record) {
+    let bidder = (index as u32).wrapping_mul(0x9e37_79b1).into();
+    (BIDS, keyed(FIRST_ID, &bid(index, FIRST_ID, bidder, random)))
+}
+
 /// The table is whole a second before the first bid, so the results do not depend on a race.
 pub fn auctions_then_bids(index: u64, random: &mut SmallRng) -> (&'static str, Record) {
     if index >= AUCTIONS_FIRST {

@@ -2,6 +2,7 @@
 
 mod chart;
 mod checks;
+mod expressions;
 mod ratios;
 mod report;
 mod run;

@@ -6,10 +6,13 @@ use weir_test_support::{Process, weir_binary};
 
 use crate::job::{COMPRESSION, Job};
 use crate::settings::Settings;
+use crate::workload::Workload;
 
 #[derive(Clone, Copy)]
 pub enum Side {
     Weir,
+    /// weir, on another of the files in `pipelines` that does the workload's job.
+    WeirOn(&'static str),
     KafkaStreams,
     CopyLoop,
 }
@@ -18,6 +21,7 @@ impl Side {
     pub fn name(self) -> &'static str {
         match self {
             Self::Weir => "weir",
+            Self::WeirOn(pipeline) => pipeline,
             Self::KafkaStreams => "Kafka Streams",
             Self::CopyLoop => "the copy loop",
         }
@@ -26,6 +30,10 @@ impl Side {
     pub fn start(self, job: &Job<'_>, settings: &Settings) -> Process {
         Process::spawn(&mut match self {
             Self::Weir => job.weir(&weir_binary(), settings.cache_mib, settings.threads),
+            Self::WeirOn(name) => {
+                let job = Job { workload: &Workload { name, ..*job.workload }, ..*job };
+                return Self::Weir.start(&job, settings);
+            }
             Self::KafkaStreams => kafka_streams(job, settings),
             Self::CopyLoop => copy_loop(job),
         })

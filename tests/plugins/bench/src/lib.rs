@@ -70,6 +70,13 @@ struct Summary {
     leader: u64,
 }
 
+#[derive(Default, Serialize, Deserialize)]
+struct Totals {
+    bids: u64,
+    total: u64,
+    highest: u64,
+}
+
 #[weir::plugin]
 mod bench {
     #[map_values]
@@ -124,6 +131,13 @@ mod bench {
     fn merge_visits(visit: &mut Visit, other: Visit) {
         visit.bids += other.bids;
         visit.total += other.total;
+    }
+
+    #[aggregator]
+    fn totals(totals: &mut Totals, bid: Bid) {
+        totals.bids += 1;
+        totals.total += bid.price;
+        totals.highest = totals.highest.max(bid.price);
     }
 
     #[aggregator]

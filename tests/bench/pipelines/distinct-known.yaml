@@ -1,0 +1,3 @@
+nodes:
+  bids: { stream: APP-bids }
+  bidders: { from: bids, aggregate: { bidders: { count: {} } }, to: APP-output }
