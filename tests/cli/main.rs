@@ -5,6 +5,7 @@ mod cases;
 mod dev;
 mod event_files;
 mod examples;
+mod expressions;
 mod help;
 mod js;
 mod keys;

@@ -14,10 +14,7 @@
 //!
 //! # Where to add something
 //!
-//! - An operator starts as a variant of `Op` in `host/pipeline/src/topology/operator.rs`, and runs
-//!   from `operator/mod.rs`, which lists the steps.
-//! - A format starts as a variant of `Format` in `host/pipeline/src/topology/format.rs`, and is
-//!   converted in [`format`](mod@format), which lists the steps.
+//! - `host/pipeline/src/lib.rs` lists the steps for a new operator or format.
 //! - Another storage engine implements [`store::Store`], and needs no change here.
 
 #![warn(missing_docs)]

@@ -28,23 +28,37 @@
 //! 1. Read it: add its key to `OPERATIONS` in `read/node_keys.rs`, a variant to `Operation` in
 //!    `spec.rs`, an arm to `read/operation.rs`, and its description to `read/schema/mod.rs`.
 //! 2. Lower it: add an arm to `Lowering::operation` in `lower/mod.rs`, and to `describe_operation`
-//!    in `summary/mod.rs`. If it changes keys or needs them in place, say so in `lower/keys.rs`.
-//! 3. Define it: add a variant to [`topology::Op`] in `topology/operator.rs`, and give it its
-//!    stored name in `work` in `plan/topics.rs`.
-//! 4. Run it: add it to `host/engine/src/operator/mod.rs`.
+//!    in `summary/mod.rs`. `lower/deduplicate.rs` is a small example with a store and a repartition.
+//! 3. Define it: add a variant to [`topology::Op`] in `topology/operator.rs`, and a word for it to
+//!    `work` in `plan/topics.rs`.
+//! 4. Run it: write a function in `host/engine/src/operator`, and call it from `run` there. Say in
+//!    `outdated_by`, in that crate's `provenance.rs`, whether it changes keys or values.
+//! 5. Add it to `docs/pipeline.md`, and to `OPERATIONS` in `tests/pipeline_file/generated.rs`.
 //!
-//! The compiler does not point out the matches whose default suits a stateless operator that
-//! keeps its keys. For any other, see `Op::stores_read`, `keeps_keys` in `topology/placement.rs`,
-//! `keyed_state` in `topology/layout.rs`, `components` in `stages.rs`, `sees_order` in
-//! `order/mod.rs`, and `plan/meaning.rs`. A new kind of guest function also goes in `usage.rs`.
+//! The compiler does not point out these, which have a default:
+//!
+//! | If the operator | See |
+//! |---|---|
+//! | names a second node | `Node::references` in `spec.rs` |
+//! | changes keys, or needs them in place | `lower/keys.rs`, `topology/placement.rs`, `plan/meaning.rs` |
+//! | has a store | `keyed_state` in `topology/layout.rs`, `plan/meaning.rs` |
+//! | looks a table up | `Op::stores_read`, `looked_up` in `lower/table.rs`, `stages.rs`, `precedence` in `order/mod.rs` |
+//! | can see order or time | `sees_order` in `order/mod.rs`, `can_take_detours` in `order/cycles.rs` |
+//! | needs null keys, or to hear of closed windows | `settle_sends` in `lower/finish.rs` |
+//! | always passes every row on | `flooded` in `topology/reach.rs` |
+//! | calls a function, or passes values on unchanged | `usage.rs`, `member_names.rs` |
 //!
 //! # Adding a format
 //!
 //! 1. Add a variant to [`topology::Format`] in `topology/format.rs`, with its name and the
 //!    [`topology::Encoding`] in which guests see it.
 //! 2. List it in `FORMATS` in `read/formats.rs`, which the reader and the JSON Schema follow.
-//! 3. Convert its bytes in `host/engine/src/format/mod.rs`. A Schema Registry format goes in
-//!    `host/registry` instead, and in `Format::is_registry` and `host/engine/src/provenance.rs`.
+//!    `refuse_misplaced` there says which settings it takes.
+//! 3. Give it an arm in `to_json` and in `from_json`, in `host/engine/src/format/mod.rs`, and in
+//!    `key` and `prefix`, in `host/http/src/query/target.rs`. The compiler points out all four.
+//! 4. If it has schemas, say so in `Format::is_registry`, append it to `FORMATS` in
+//!    `host/engine/src/provenance.rs`, and follow `host/registry/src/lib.rs`.
+//! 5. Add it to `docs/pipeline.md`.
 
 #![warn(missing_docs)]
 

@@ -1,5 +1,6 @@
 //! `weir deploy`, `weir rollback` and `weir deployments`, and which code an instance runs.
 
+mod expressions;
 mod graph;
 mod languages;
 mod refusals;

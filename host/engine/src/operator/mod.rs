@@ -1,22 +1,8 @@
 //! The operators. Each is a function from its inputs' batches to one batch, which keeps whatever
 //! outlasts a step in its stores and its clock, so that a step can be taken back.
 //!
-//! # Adding an operator
-//!
-//! The pipeline crate, in `host/pipeline/src`, turns a node of the file into operators:
-//!
-//! 1. `spec.rs` and `read/` give the node its syntax.
-//! 2. `lower/` makes operators of it. A node that existing operators can express ends here.
-//! 3. `topology/operator.rs` has the enum [`Op`], which gets a new variant. If the operator has
-//!    state, `order/mod.rs` must say whether it can see order, and `plan/meaning.rs` what its
-//!    stored rows mean.
-//!
-//! This crate then runs it:
-//!
-//! 1. Write a function from a [`Context`] and a [`Batch`] to a batch, in a module here.
-//!    [`stateless`] has the simplest examples, and [`throttle`] a small one with a store.
-//! 2. Call it from the `match` in [`run`].
-//! 3. Say in `outdated_by`, in `provenance.rs`, whether it changes keys or values.
+//! Each takes a [`Context`] and a [`Batch`], and [`run`] calls it. [`stateless`] has the simplest,
+//! and [`throttle`] a small one with a store. `host/pipeline/src/lib.rs` lists the steps to add one.
 
 mod aggregate;
 mod closing;

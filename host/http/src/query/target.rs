@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use weir_engine::query::{self, Feeds};
 use weir_engine::{format, partition};
 use weir_pipeline::suggest;
-use weir_pipeline::topology::{Encoding, Format, StoreId, StoreSpec, Topology};
+use weir_pipeline::topology::{Format, StoreId, StoreSpec, Topology};
 use weir_runtime::deployment::Deployment;
 
 use crate::problem::Problem;
@@ -145,7 +145,8 @@ impl QueriedStore {
         let json = match key_format {
             Format::String => return Ok(text.into()),
             Format::Bytes => serde_json::Value::from(text).to_string(),
-            _ => text.to_owned(),
+            Format::Int | Format::Long | Format::Double | Format::Json => text.to_owned(),
+            Format::Avro | Format::Protobuf | Format::JsonSchema => text.to_owned(),
         };
         let mut key = Vec::new();
         match format::key_from_json(key_format, json.as_bytes(), &mut key) {
@@ -168,8 +169,9 @@ impl QueriedStore {
             Format::Int | Format::Long | Format::Double => {
                 Err(Problem::bad_request("numbers have no `prefix`; use `from` and `to`"))
             }
-            other if other.encoding() == Encoding::Bytes => self.key(text, "`prefix`"),
-            _ => Ok(text.into()),
+            Format::Bytes => self.key(text, "`prefix`"),
+            Format::String | Format::Json => Ok(text.into()),
+            Format::Avro | Format::Protobuf | Format::JsonSchema => Ok(text.into()),
         }
     }
 }

@@ -123,7 +123,12 @@ impl StageGraph<'_> {
         let operator = &self.topology.operators[id];
         let takes_streams = matches!(
             operator.op,
-            Op::Merge | Op::Aggregate(_) | Op::StreamJoin(_) | Op::LookupJoin(_) | Op::Process(_)
+            Op::Merge
+                | Op::Aggregate(_)
+                | Op::StreamJoin(_)
+                | Op::LookupJoin(_)
+                | Op::Process(_)
+                | Op::Deduplicate(_)
         );
         takes_streams && operator.shape.window.is_none_or(|window| window.closed_by == id)
     }

@@ -48,7 +48,8 @@ impl Names<'_> {
             "cogroup" => self.cogroup(item, node),
             "join" => self.join(item, node),
             "process" => self.process(item, keep_key),
-            _ => self.aggregation(item, node),
+            "count" | "reduce" | "aggregate" => self.aggregation(item, node),
+            other => item.fail(format!("`{other}` has no reader"), "this is a fault in weir"),
         }
     }
 
@@ -57,6 +58,7 @@ impl Names<'_> {
         let start =
             node.read("start", |item| item.choice(&[("earliest", false), ("latest", true)]));
         let partitioner = node.read("partitioner", |item| self.source_partitioning(item));
+        let unwrap = node.read("unwrap", |item| unwrap(item, node));
         let topics = item.one_or_more(Item::topic)?;
         if kind != SourceKind::Stream && topics.len() > 1 {
             let help = "read them as a `stream`, and follow it with `to_table`";
@@ -73,7 +75,7 @@ impl Names<'_> {
             timestamp,
             start_at_latest: start.unwrap_or(false),
             partitioner: partitioner.unwrap_or(Partitioning::DEFAULT),
-            unwrap: node.read("unwrap", |item| unwrap(item, node)),
+            unwrap,
         })))
     }
 

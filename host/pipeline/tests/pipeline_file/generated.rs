@@ -30,7 +30,7 @@ fn exercise(bytes: &[u8], seed: u64) -> Option<Parsed> {
             let topology = &parsed.pipeline().topology;
             assert!(parsed.summary().to_string().starts_with("Application "));
             let checked = parsed.check_plugins(&[Manifest::default(), Manifest::default()]);
-            assert_eq!(checked.is_ok(), topology.functions.is_empty());
+            assert_eq!(checked.is_ok(), topology.functions.iter().all(|it| it.plugin().is_none()));
             check_layout(topology, seed);
             Some(parsed)
         }
@@ -108,9 +108,13 @@ fn damaged_files_are_accepted_or_explained() {
 }
 
 /// `@` is an earlier node or port, and `(a|b)` is a choice.
-const OPERATIONS: [&str; 14] = [
+const OPERATIONS: [&str; 18] = [
     "stream: (a|b|[c,d]|e), (|key_format: long,|partitioner: crc32,)",
     "(table|table|global): (a|f|h), (|key_format: long,|partitioner: p.place,)",
+    "(stream|table): (i|j), unwrap: debezium,",
+    "from: @, (filter: {expr: value.a}|select: {a: value}|key_by: {expr: key}),",
+    "from: (@|[@,@]), deduplicate: { by: {field: id}, within: 1m },",
+    "from: @, aggregate: { a: { (sum|max|count_distinct): value.a } }, (|group_by: p.f,)",
     "from: (@|[@,@]),",
     "from: @, (filter|map_values|key_by): p.f,",
     "from: @, (map: p.f|process: {using: p.f}), (|keep_key: true,)",
@@ -146,7 +150,7 @@ fn random_graphs_lower_to_sound_topologies_in_any_file_order() {
     for_each_seed(50, |rng, check| {
         let mut nodes = vec!["n0: { stream: a }".to_owned(), "n1: { table: f }".to_owned()];
         let text = |nodes: &[String]| file(&format!("^idle: 1m\n{}", nodes.join("\n")));
-        for _ in 0..40 {
+        for _ in 0..55 {
             let template = format!("{} {OPTIONS}", rng.choice(OPERATIONS).unwrap());
             nodes.push(format!("n{}: {{ {} }}", nodes.len(), expand(&template, nodes.len(), rng)));
             if check(text(&nodes).as_bytes()).is_none() {
@@ -162,7 +166,7 @@ fn random_graphs_lower_to_sound_topologies_in_any_file_order() {
         let shuffled = shuffled.unwrap_or_else(|| panic!("refused:\n{}", text(&nodes)));
         assert_eq!(state(&shuffled.pipeline().topology), state(&ordered), "{}", text(&nodes));
     });
-    assert_eq!(operators.len(), 21, "every kind of operator");
+    assert_eq!(operators.len(), 23, "every kind of operator");
 }
 
 fn state(topology: &Topology) -> Vec<String> {

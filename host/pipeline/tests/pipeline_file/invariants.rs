@@ -116,7 +116,7 @@ fn check_stores(topology: &Topology, id: OperatorId, stage: StageId, so_far: &[O
     for store in written.into_iter().map(|store| &topology.stores[store]) {
         assert_eq!((store.owner, store.stage), (id, stage), "{}", store.name);
         assert_eq!(store.changelog.is_none(), topology.stages[stage].global);
-        if matches!(operator.op, Op::Materialize(_) | Op::Aggregate(_) | Op::Regroup { .. }) {
+        if matches!(operator.op, Op::Materialize(_) | Op::Aggregate(_) | Op::Regroup(_)) {
             let windowed =
                 operator.shape.window.map(|window| StoreKind::Windowed(window.windowing));
             assert_eq!(store.kind.is_trimmed().then_some(store.kind), windowed);

@@ -1,6 +1,7 @@
 //! Pipeline files in, topologies and diagnostics out.
 
 mod deployments;
+mod expressions;
 mod generated;
 mod invariants;
 mod keys;

@@ -2,7 +2,8 @@
 //!
 //! | Rule | Where |
 //! |---|---|
-//! | Only an open task answers, and only while its worker's `lease` holds | [`View::read`] |
+//! | A task is shown to queries for as long as it is active | `start` and `drop` of `ActiveTask`, in `task/mod.rs` |
+//! | It answers only while its worker's `lease` holds | [`View::read`] |
 //! | A query that accepts stale state may get a standby's, or a former owner's | [`View::read`] |
 //! | A query waits for a commit that may change its answer | [`Reading::must_wait`] |
 //! | A query with `min_position` waits until that record is reflected | [`Reading::reflects`] |

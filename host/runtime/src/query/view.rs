@@ -119,8 +119,9 @@ impl View {
         let view = self.tasks.get(task as usize).ok_or(Unavailable::NotHere)?;
         view.was_read.store(true, Ordering::Relaxed);
         let shown = view.shown.read();
-        let lapsed = shown.served.as_ref().filter(|it| stale && !it.lease.holds_at(sys::now()));
-        let lapsed = lapsed.map(Served::as_standby);
+        // An owner whose lease has lapsed may have been replaced, so it counts only as a standby.
+        let has_lapsed = |served: &&Served| stale && !served.lease.holds_at(sys::now());
+        let lapsed = shown.served.as_ref().filter(has_lapsed).map(Served::as_standby);
         let served = shown.served.as_ref().filter(|_| lapsed.is_none());
         let Some(Served { deployment, stores, progress, lease, .. }) = served else {
             let standby = lapsed.as_ref().or(shown.standby.as_ref()).filter(|_| stale);
@@ -208,7 +209,7 @@ impl View {
     }
 
     /// Whether every worker has settled its tasks and holds its lease, and the instance is not
-    /// stopping.
+    /// stopping. This is for the readiness probe; a query goes by its own task.
     pub fn is_ready(&self) -> bool {
         let now = sys::now();
         let is_ready = |worker: &Mutex<Option<Arc<Lease>>>| {

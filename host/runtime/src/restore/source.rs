@@ -3,6 +3,9 @@
 //!
 //! Any instance's state is a committed prefix of the changelogs, with its own checkpoints. So a
 //! copy from an owner, a standby or a former owner is topped up like state that was always here.
+//!
+//! A task that opens from its disk calls [`Restore::copy_if_quicker`] (in `worker/background.rs`).
+//! `salvage` calls [`Restore::copy_whole`], and `changelog` empties a store that it cannot top up.
 
 use std::time::Duration;
 
@@ -17,7 +20,7 @@ use crate::state::local::LocalState;
 use crate::sys::{self, CancelToken};
 use crate::task_record::TaskMetadata;
 
-/// Fewer offsets than this are replayed before a peer has made its snapshot.
+/// Below this many offsets, replaying them is quicker than asking a peer for a copy.
 const WORTH_ASKING: i64 = 1000;
 /// Takes the place of [`WORTH_ASKING`] for state that is here already, and may be answering
 /// queries.
@@ -78,7 +81,7 @@ impl Restore<'_> {
     }
 
     /// Lists the peers to ask for a copy. Standbys that have caught up come first, since they have
-    /// no other work.
+    /// no other work. Then come the owner, former owners, and standbys that are still loading.
     fn donors(&self) -> Vec<Member> {
         let roster = &self.restorer.roster;
         let task = &self.task;

@@ -196,6 +196,8 @@ impl<'a> FollowerThread<'a> {
         self.roster.id()
     }
 
+    /// Whether this instance has told a proposal that needs a drain that it runs no tasks. The
+    /// drain may then begin without it, so it must start none meanwhile.
     fn has_promised_to_wait(&self) -> bool {
         self.log.history.pending.as_ref().is_some_and(|pending| {
             let is_idle =
@@ -286,10 +288,11 @@ impl<'a> FollowerThread<'a> {
         }
     }
 
+    /// Prepares the pending proposal, and reports how far that has come.
     fn follow_pending(&mut self, joined: Option<&Arc<Joined>>) -> Result<(), RuntimeError> {
         let history = &self.log.history;
         let id = self.id();
-        // One that is not running yet takes its candidate along when it starts.
+        // A preparation that has become current is kept, for `follow_current` to take.
         let is_over = |candidate: &mut Preparation| {
             let is_it = |proposal: &Proposal| proposal.id == candidate.proposal.id;
             !history.pending.as_ref().is_some_and(|pending| is_it(&pending.proposal))

@@ -8,12 +8,13 @@
 //! | Step | Who | Where |
 //! |---|---|---|
 //! | Plan, check, upload and propose | a command, or an instance that starts | `draft`, `trial`; called by `command` and `start` |
-//! | Notice the proposal, and report on it | each instance | `follower` |
+//! | Notice the proposal, and start a `preparation` | each instance | `follow_pending` in `follower` |
 //! | Download and compile it | each instance | `load` |
-//! | Make its topics, guests and global tables | each instance | `fit` |
+//! | Make its topics, guests and global tables | each instance that has joined, unless it must rejoin | `fit` in `fit` |
+//! | Report that it is ready, or why not | each instance | `follow_pending` in `follower` |
 //! | Decide to drain, activate or abandon it | anyone; the first verdict stands | `arbiter` |
 //! | See that repartition topics are empty | anyone | `drain` |
-//! | Make it the current deployment | each instance | `follower` |
+//! | Make it the current deployment | each instance | `follow_current` in `follower` |
 //! | Switch each task between two commits | each worker | `worker/orders.rs`, `task/switch.rs` |
 //!
 //! `deployment_log` has the records, and `weir_pipeline::plan` decides what becomes of state.
