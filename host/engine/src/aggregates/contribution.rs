@@ -89,6 +89,10 @@ fn check_number(kind: AggregateKind, json: &[u8]) -> Result<(), String> {
         return Err(format!("`{}` takes numbers, but got {}{hint}", kind.name(), excerpt(json)));
     }
     let number = Number::parse(json).map_err(|error| error.to_string())?;
+    if kind == AggregateKind::Avg {
+        // With every input in range, their mean is too.
+        Number::ZERO.checked_add(&number).map_err(|error| error.to_string())?;
+    }
     if matches!(kind, AggregateKind::ApproxPercentile(_)) && number.to_f64().abs() > 1e300 {
         return Err(format!("{} is too large for an estimate", excerpt(json)));
     }

@@ -54,14 +54,15 @@ pub(super) fn write_input(
     }
     let length = (out.len() - start) as u32;
     out.extend_from_slice(value);
-    out.extend(length.to_le_bytes());
+    // Its first byte is below any of JSON, so a text comes before those that start with it.
+    out.extend(length.to_be_bytes());
     Ok(())
 }
 
 /// The rank and the JSON text.
 fn split(input: &[u8]) -> Option<(&[u8], &[u8])> {
     let (rest, &length) = input.split_last_chunk()?;
-    rest.split_at_checked(u32::from_le_bytes(length) as usize)
+    rest.split_at_checked(u32::from_be_bytes(length) as usize)
 }
 
 fn rank(input: &[u8]) -> Option<&[u8]> {

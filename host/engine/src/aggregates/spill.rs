@@ -85,6 +85,8 @@ pub(crate) struct Spill<'a> {
     pub place: Place,
     /// When the sets of the step's accumulator may be deleted, if ever. It must be positive.
     pub lease: Option<i64>,
+    /// The longest input whose entry fits in a changelog record.
+    pub max_input_bytes: usize,
 }
 
 impl Spill<'_> {
@@ -190,7 +192,8 @@ pub(crate) fn collect_garbage(
         }
         // An ended lease holds the last input that was deleted, so that no scan passes it again.
         let id = SetId { member: parts.small()?, serial: parts.varint()? };
-        let mut spill = Spill { store: Some(store), of_table: false, place, lease: None };
+        let mut spill =
+            Spill { store: Some(store), of_table: false, place, lease: None, max_input_bytes: 0 };
         let (inputs, has_more) = spill.page(id, lease.bytes(), budget)?;
         inputs.iter().try_for_each(|(input, _)| spill.set_count(id, input, 0))?;
         let last = inputs.last().filter(|_| has_more);

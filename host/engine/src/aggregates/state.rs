@@ -64,6 +64,11 @@ pub(super) enum State {
     PercentileSketch(PercentileSketch),
 }
 
+/// Only a result can overflow, and the sum behind a mean is none.
+fn add_up(kind: AggregateKind, sum: &Number, more: &Number) -> Result<Number, NumberError> {
+    if kind == AggregateKind::Avg { sum.wide_add(more) } else { sum.checked_add(more) }
+}
+
 impl State {
     pub fn empty(kind: AggregateKind, of_table: bool) -> Self {
         match kind {
@@ -85,10 +90,17 @@ impl State {
         input: &[u8],
         spill: &mut Spill<'_>,
     ) -> Result<(), AggregateError> {
+        if member.kind.keeps_inputs(spill.of_table) && input.len() > spill.max_input_bytes {
+            return Err(AggregateError::Record(format!(
+                "its input has {} bytes, but `message.max.bytes` leaves room for {}",
+                input.len(),
+                spill.max_input_bytes
+            )));
+        }
         match self {
             Self::Count(count) => *count += 1,
             Self::Total(count, sum) => {
-                *sum = sum.checked_add(&Number::parse(input)?)?;
+                *sum = add_up(member.kind, sum, &Number::parse(input)?)?;
                 *count += 1;
             }
             Self::Ranking(ranking) => {
@@ -115,7 +127,8 @@ impl State {
             Self::Count(count) => *count = count.saturating_sub(1),
             Self::Total(0, _) | Self::DistinctSketch(_) => {}
             Self::Total(count, sum) => {
-                *sum = sum.checked_sub(&Number::parse(input)?)?;
+                // The rest may add up to any size, and a retraction must not fail.
+                *sum = sum.wide_sub(&Number::parse(input)?)?;
                 *count -= 1;
             }
             Self::Ranking(ranking) => ranking.retract(member.kind, input, spill)?,
@@ -135,7 +148,7 @@ impl State {
         match (self, other) {
             (Self::Count(count), Self::Count(more)) => *count += more,
             (Self::Total(count, sum), Self::Total(more, their_sum)) => {
-                *sum = sum.checked_add(&their_sum)?;
+                *sum = add_up(member.kind, sum, &their_sum)?;
                 *count += more;
             }
             (Self::Ranking(ours), Self::Ranking(theirs)) => {
@@ -249,7 +262,11 @@ impl State {
             (Self::Count(count), _) => write_integer(*count as i64, out),
             (Self::Total(0, _), _) => out.extend_from_slice(b"null"),
             (Self::Total(count, sum), AggregateKind::Avg) => {
-                sum.checked_div(&Number::from(*count as i64))?.write(out);
+                match sum.checked_div(&Number::from(*count as i64)) {
+                    // It is too near to zero for its digits to be written.
+                    Err(NumberError::TooLong) => Number::ZERO.write(out),
+                    mean => mean?.write(out),
+                }
             }
             (Self::Total(_, sum), _) => sum.write(out),
             (Self::Ranking(ranking), _) => ranking.finish(kind, out)?,

@@ -71,7 +71,7 @@ pub(super) fn run(
     let mut out = BatchBuilder::default();
     let mut store_key = Vec::new();
     for (index, row) in rows.rows().enumerate().filter(|(index, _)| !failed.has(*index)) {
-        let new = groups.get(index).zip(values.get(index));
+        let mut new = groups.get(index).zip(values.get(index));
         if row.value.is_some() && groups.is_null(index) {
             ctx.count_drop(DropReason::NullKey, row);
         }
@@ -82,7 +82,11 @@ pub(super) fn run(
             + SPARE_BYTES;
         if let Err(message) = ctx.check_size("row", size) {
             ctx.fail(row, None, message)?;
-            continue;
+            if spec.contribution.is_none() {
+                continue;
+            }
+            // As with any other failure of a built-in aggregate, the old value is still retracted.
+            new = None;
         }
         windows::write_key(&mut store_key, row.window, row.key.unwrap_or_default());
         let stored = ctx.stores[store].get(&store_key)?.map(|stored| stored.bytes().to_vec());

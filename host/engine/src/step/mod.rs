@@ -354,9 +354,14 @@ impl<'a> Context<'a, '_> {
         Ok(())
     }
 
+    /// The most bytes that [`Self::check_size`] allows.
+    pub fn room(&self) -> usize {
+        self.step.config.max_record_bytes.saturating_sub(WRAPPING_BYTES)
+    }
+
     /// Refuses what no commit could carry, at the moment when `on_error` can still apply.
     pub fn check_size(&self, what: &str, bytes: usize) -> Result<(), String> {
-        let limit = self.step.config.max_record_bytes.saturating_sub(WRAPPING_BYTES);
+        let limit = self.room();
         if bytes <= limit {
             return Ok(());
         }

@@ -77,6 +77,16 @@ impl Number {
         }
     }
 
+    /// Gives the exact sum, even beyond the range of `i64`.
+    pub fn wide_add(&self, other: &Self) -> Checked {
+        self.checked_add(other).or_else(|_| Self::from_big(self.to_big() + other.to_big()))
+    }
+
+    /// Gives the exact difference, even beyond the range of `i64`.
+    pub fn wide_sub(&self, other: &Self) -> Checked {
+        self.checked_sub(other).or_else(|_| Self::from_big(self.to_big() - other.to_big()))
+    }
+
     /// Gives the exact product.
     pub fn checked_mul(&self, other: &Self) -> Checked {
         match self.parts().zip(other.parts()) {

@@ -26,6 +26,7 @@ pub(super) fn fold(
     let mut slots = plan.initial.iter().map(read).collect::<Result<Vec<_>, _>>()?;
     let first_operand = input.operand_range(&plan.rows).start;
     let ttl = ctx.store_spec(spec.store).ttl;
+    let max_input_bytes = ctx.room();
     let mut store = spec.spill.map(|store| &mut ctx.stores[store]);
     let mut folded = Folded::default();
     let steps = &plan.steps;
@@ -37,7 +38,8 @@ pub(super) fn fold(
         let lease = store.as_ref().and_then(|_| {
             lease(spec, plan.slots[slot].window, ttl, ctx.step.stream_time(place.input))
         });
-        let spill = &mut Spill { store: store.as_deref_mut(), of_table, place, lease };
+        let spill =
+            &mut Spill { store: store.as_deref_mut(), of_table, place, lease, max_input_bytes };
         let contribution = || input.operands.values.get(first_operand + operand).unwrap_or(&[]);
         let is_present = !slots[slot].is_empty();
         let outcome = match op {
