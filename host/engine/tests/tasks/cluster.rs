@@ -222,22 +222,23 @@ impl Cluster {
         }
     }
 
+    /// Each committed record, by partition.
+    pub fn records(&self, topic: &str) -> impl Iterator<Item = Record<'_>> {
+        let topic = self.topic(topic);
+        self.topics.range((topic, 0)..(topic + 1, 0)).flat_map(|(_, log)| log).map(Stored::record)
+    }
+
     /// Each committed record as `KEY=VALUE@TIME`, with `[START` after a windowed key, by partition.
     pub fn read(&self, topic: &str) -> Vec<String> {
-        let topic = self.topic(topic);
-        let text = |bytes: &Option<Vec<u8>>| {
-            String::from_utf8_lossy(bytes.as_deref().unwrap_or(b"null")).into_owned()
-        };
-        let records =
-            self.topics.range((topic, 0)..(topic + 1, 0)).flat_map(|(_, records)| records);
-        let show = |record: &Stored| {
-            let start = headers::iter(&record.headers)
+        let text =
+            |bytes: Option<&[u8]>| String::from_utf8_lossy(bytes.unwrap_or(b"null")).into_owned();
+        let show = |record: Record<'_>| {
+            let start = headers::iter(record.headers)
                 .find(|(name, _)| *name == headers::WINDOW_START.as_bytes());
-            let start = start
-                .map_or(String::new(), |(_, start)| format!("[{}", text(&start.map(Into::into))));
-            format!("{}{start}={}@{}", text(&record.key), text(&record.value), record.timestamp)
+            let start = start.map_or(String::new(), |(_, start)| format!("[{}", text(start)));
+            format!("{}{start}={}@{}", text(record.key), text(record.value), record.timestamp)
         };
-        records.map(show).collect()
+        self.records(topic).map(show).collect()
     }
 
     pub fn read_sorted(&self, topic: &str) -> Vec<String> {
