@@ -76,6 +76,11 @@ impl<'a> Unpack<'a> {
         Err(Malformed)
     }
 
+    /// Reads a number of records, which is never so large that adding to it could overflow.
+    pub fn count(&mut self) -> Result<u64, Malformed> {
+        self.varint().and_then(checked_count)
+    }
+
     pub fn small(&mut self) -> Result<u32, Malformed> {
         self.varint()?.try_into().map_err(|_| Malformed)
     }
@@ -120,6 +125,10 @@ impl<'a> Unpack<'a> {
 #[inline]
 pub(crate) fn checked_time(time: i64) -> Result<i64, Malformed> {
     (-(1 << 50)..=3 << 61).contains(&time).then_some(time).ok_or(Malformed)
+}
+
+pub(crate) fn checked_count(count: u64) -> Result<u64, Malformed> {
+    (count < 1 << 53).then_some(count).ok_or(Malformed)
 }
 
 /// The bytes that `write` produces.

@@ -50,6 +50,13 @@ const NODES: &[&str] = &[
     "in: { stream: in }
   rows: { table: rows }
   own: { from: in, process: { using: p.f, stores: { s: { ttl: 9ms } }, reads: [rows], ports: [a] }, to: out }",
+    "in: { stream: in }
+  rows: { table: rows }
+  once: { from: in, deduplicate: { by: { expr: key }, within: 9ms }, to: out }
+  visits: { from: in, window: { session: 9ms, grace: 5ms }, to: out, aggregate: &all {
+    a: { count: {} }, b: { avg: value }, c: { top: key, n: 2 }, d: { approx_distinct: timestamp },
+    e: { approx_percentile: value, at: 50 }, f: { count_distinct: timestamp } } }
+  groups: { from: rows, group_by: { expr: value }, on_error: skip, to: out, aggregate: *all }",
 ];
 
 pub static TOPOLOGIES: LazyLock<Vec<Arc<Topology>>> = LazyLock::new(|| {

@@ -47,7 +47,7 @@ impl<'m> Accumulator<'m> {
             return Ok(accumulator);
         }
         let mut parts = Unpack(stored);
-        accumulator.rows = parts.varint()?;
+        accumulator.rows = parts.count()?;
         while !parts.0.is_empty() {
             let position = position_of(members, parts.small()?);
             let state = State::read(&mut parts)?;

@@ -191,16 +191,16 @@ impl Multiset {
     }
 
     pub fn read(parts: &mut Unpack<'_>) -> Result<Self, Malformed> {
-        let header = parts.varint()?;
+        let header = parts.count()?;
         let len = header / 2;
         if header % 2 == 1 {
-            let id = SetId { member: parts.small()?, serial: parts.varint()? };
+            let id = SetId { member: parts.small()?, serial: parts.count()? };
             let lease = Some(parts.signed_time()?).filter(|&time| time >= 0);
             return Ok(Self::Spilled { id, len, lease });
         }
         let mut input = || {
             let input = parts.cell()?.ok_or(Malformed)?.to_vec();
-            Some(parts.varint()?).filter(|&count| count > 0).map(|it| (input, it)).ok_or(Malformed)
+            Some(parts.count()?).filter(|&count| count > 0).map(|it| (input, it)).ok_or(Malformed)
         };
         (0..len).map(|_| input()).collect::<Result<_, _>>().map(Self::Inline)
     }

@@ -7,7 +7,7 @@ use datasketches::hash::value::raw_bytes;
 use datasketches::hll::{HllSketch, HllType, HllUnion};
 use weir_expr::Number;
 
-use crate::pack::Malformed;
+use crate::pack::{Malformed, checked_count};
 
 /// 4,096 registers take 2 KiB, and give a standard error of 1.6%.
 const LG_REGISTERS: u8 = 12;
@@ -119,7 +119,9 @@ impl PercentileSketch {
 
     pub fn read(bytes: Option<&[u8]>) -> Result<Self, Malformed> {
         let read = |bytes| DdSketch::deserialize_compat(bytes, StoreKind::Sparse);
-        Ok(Self(bytes.map(read).transpose()?.map(Box::new)))
+        let sketch: Option<DdSketch> = bytes.map(read).transpose()?;
+        checked_count(sketch.as_ref().map_or(0, DdSketch::total_weight))?;
+        Ok(Self(sketch.map(Box::new)))
     }
 }
 

@@ -62,7 +62,7 @@ impl Header {
             return Ok(Self { next_serial: 0, earliest_lease: i64::MAX });
         };
         let mut parts = Unpack(stored.bytes());
-        Ok(Self { next_serial: parts.varint()?, earliest_lease: parts.signed()? })
+        Ok(Self { next_serial: parts.count()?, earliest_lease: parts.signed()? })
     }
 
     fn write(&self, store: &mut Overlay, place: Place) {
@@ -105,7 +105,7 @@ impl Spill<'_> {
 
     pub(super) fn count(&mut self, id: SetId, input: &[u8]) -> Result<u64, StoreError> {
         let stored = self.store()?.get(&id.entry_key(input))?;
-        Ok(stored.map_or(Ok(0), |stored| Unpack(stored.bytes()).varint())?)
+        Ok(stored.map_or(Ok(0), |stored| Unpack(stored.bytes()).count())?)
     }
 
     pub(super) fn set_count(
@@ -135,7 +135,7 @@ impl Spill<'_> {
         let entries = self.store()?.scan(range, limit, None)?;
         let inputs = entries.iter().map(|entry| {
             let (key, stored) = entry?;
-            Ok((key[prefix.len()..].to_vec(), Unpack(stored.bytes()).varint()?))
+            Ok((key[prefix.len()..].to_vec(), Unpack(stored.bytes()).count()?))
         });
         Ok((inputs.collect::<Result<_, Malformed>>()?, entries.more))
     }
@@ -191,7 +191,7 @@ pub(crate) fn collect_garbage(
             break;
         }
         // An ended lease holds the last input that was deleted, so that no scan passes it again.
-        let id = SetId { member: parts.small()?, serial: parts.varint()? };
+        let id = SetId { member: parts.small()?, serial: parts.count()? };
         let mut spill =
             Spill { store: Some(store), of_table: false, place, lease: None, max_input_bytes: 0 };
         let (inputs, has_more) = spill.page(id, lease.bytes(), budget)?;

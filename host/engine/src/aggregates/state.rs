@@ -235,9 +235,9 @@ impl State {
 
     pub fn read(parts: &mut Unpack<'_>) -> Result<Self, Malformed> {
         Ok(match parts.byte()? {
-            COUNT => Self::Count(parts.varint()?),
+            COUNT => Self::Count(parts.count()?),
             TOTAL => {
-                let count = parts.varint()?;
+                let count = parts.count()?;
                 let end = parts.0.iter().position(|&byte| byte == b' ').ok_or(Malformed)?;
                 let sum = Number::parse(&parts.0[..end]).map_err(|_| Malformed)?;
                 parts.0 = &parts.0[end + 1..];

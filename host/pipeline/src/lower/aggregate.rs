@@ -168,6 +168,13 @@ impl Lowering<'_> {
             [Fold::Function(function)] => self.topology.functions[function].inline(),
             _ => None,
         };
+        if let Some(ttl) = self.node.store.as_ref().and_then(|store| store.ttl.as_ref())
+            && inline.is_some()
+            && regrouped.is_some()
+        {
+            let help = "its rows would still be retracted from it: a group goes with its last row";
+            self.report.add(ttl.span, "a group of a table's rows cannot expire", help);
+        }
         let mut members = inline.into_iter().flat_map(Inline::members);
         let keeps_inputs = members.any(|member| member.kind.keeps_inputs(regrouped.is_some()));
         let spill =

@@ -59,6 +59,8 @@ fn aggregates_and_calendars() {
     member("»a: { top: value.a }", "needs `n`", "10");
     member("a: { approx_percentile: value.a, at: »0.95 }", "not a fraction", "`95`?");
     member("a: { approx_percentile: value.a, at: »nan }", "not a valid", "percentage");
+    let expiring = "group_by: p.f, aggregate: { a: { count: {} } }, store: { ttl: »1d }";
+    refused(&format!("n: {{ from: t, {expiring} }}"), "cannot expire", "last row");
     let window = |window: &str, message, help| {
         refused(
             &format!("n: {{ from: s, count: {{}}, window: {{ grace: 0, {window} }} }}"),

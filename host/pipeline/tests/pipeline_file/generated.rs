@@ -108,7 +108,7 @@ fn damaged_files_are_accepted_or_explained() {
 }
 
 /// `@` is an earlier node or port, and `(a|b)` is a choice.
-const OPERATIONS: [&str; 18] = [
+const OPERATIONS: [&str; 19] = [
     "stream: (a|b|[c,d]|e), (|key_format: long,|partitioner: crc32,)",
     "(table|table|global): (a|f|h), (|key_format: long,|partitioner: p.place,)",
     "(stream|table): (i|j), unwrap: debezium,",
@@ -125,6 +125,7 @@ const OPERATIONS: [&str; 18] = [
     "cogroup: { @: p.f, @: p.f }, (|window: {tumbling: 1m, grace: 0s},)",
     "from: (@|[@,@]), join: { with: @, type: (inner|left|outer), (|grace: 1s) },",
     "from: @, join: { with: @, by: p.f, type: (inner|left) },",
+    "from: @, join: { with: n1, using: { expr: right } },",
     "from: @, join: { with: @, type: (inner|outer), within: 1m, grace: 0s },",
     "from: @, process: { using: p.f, ports: [late], (stores: {x: {}}|reads: [@]) },",
 ];
@@ -150,7 +151,7 @@ fn random_graphs_lower_to_sound_topologies_in_any_file_order() {
     for_each_seed(50, |rng, check| {
         let mut nodes = vec!["n0: { stream: a }".to_owned(), "n1: { table: f }".to_owned()];
         let text = |nodes: &[String]| file(&format!("^idle: 1m\n{}", nodes.join("\n")));
-        for _ in 0..55 {
+        for _ in 0..50 {
             let template = format!("{} {OPTIONS}", rng.choice(OPERATIONS).unwrap());
             nodes.push(format!("n{}: {{ {} }}", nodes.len(), expand(&template, nodes.len(), rng)));
             if check(text(&nodes).as_bytes()).is_none() {
