@@ -10,6 +10,7 @@ mod js;
 mod keys;
 mod late;
 mod limits;
+mod patterns;
 mod project;
 mod python;
 mod record_types;

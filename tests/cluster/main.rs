@@ -12,6 +12,7 @@ mod mistakes;
 mod observing;
 mod odd_records;
 mod offsets;
+mod patterns;
 mod queries;
 mod records;
 mod registry;

@@ -1,6 +1,6 @@
 //! A pipeline file and its plugins, checked and ready to run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use weir_common::{Error, cache, progress, read_bounded};
 use weir_pipeline::config::{Pipeline, Plugin};
 use weir_pipeline::plan::Ledger;
 use weir_pipeline::summary::Summary;
-use weir_pipeline::{Diagnostics, Fault, FaultSite, MAX_FILE_BYTES, Parsed, suggest};
+use weir_pipeline::{Diagnostics, Fault, FaultSite, MAX_FILE_BYTES, Matches, Parsed, suggest};
 use weir_registry::Schemas;
 use weir_wasm::{BindError, LoadError, Plugins, WasmGuest};
 
@@ -170,10 +170,33 @@ impl Application {
         Some(parsed)
     }
 
-    /// Returns the same application under a deployment's number and stored names.
+    /// Returns the same application, with its patterns reading these topics.
+    pub fn with_matches(&self, matches: &Matches) -> Result<Self, String> {
+        if matches == self.parsed.matches() {
+            return Ok(self.clone());
+        }
+        let explain = |mistakes: Diagnostics| {
+            let each = mistakes.items().iter().map(|it| format!("{}; {}", it.message, it.help));
+            each.collect::<Vec<_>>().join("\n")
+        };
+        let mut parsed = self.parsed.with_matches(matches).map_err(explain)?;
+        let files = SchemaFiles::new(parsed.directory(), Some(&self.schema_files));
+        let schemas = Schemas::load(&parsed, &files).map_err(explain)?;
+        parsed.set_schema_fingerprints(schemas.shapes());
+        Ok(Self { parsed, schemas, ..self.clone() })
+    }
+
+    /// Returns the same application, with its patterns reading those of `names` that they match.
+    pub fn among_topics(&self, names: &BTreeSet<String>) -> Result<Self, Error> {
+        let matches = self.parsed.find_matches(names, &Matches::default());
+        self.with_matches(&matches).map_err(Error::invalid)
+    }
+
+    /// Returns the same application under a deployment's number, topics and stored names.
     pub fn with_ledger(&self, ledger: &Ledger) -> Result<Self, String> {
-        let parsed = self.parsed.with_ledger(ledger).map_err(|error| error.to_string())?;
-        Ok(Self { parsed, ..self.clone() })
+        let matched = self.with_matches(ledger.matches())?;
+        let parsed = matched.parsed.with_ledger(ledger).map_err(|error| error.to_string())?;
+        Ok(Self { parsed, ..matched })
     }
 
     fn start(&self) -> Result<WasmGuest, LoadFailure> {

@@ -58,6 +58,11 @@ impl LocalFile {
         self.parsed.pipeline()
     }
 
+    /// Returns the parsed file, which is known even if its plugins are missing.
+    pub fn parsed(&self) -> &Parsed {
+        &self.parsed
+    }
+
     /// Returns the application, or the report of what is missing for it.
     pub fn application(&self) -> Result<&Application, Error> {
         self.application.as_ref().map_err(|report| Error::Invalid(report.clone()))

@@ -1,6 +1,6 @@
 //! Requests about the cluster, and the way to its other clients.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
@@ -17,6 +17,8 @@ use crate::topic::{NewTopic, Offsets, Partition, TopicHealth, TopicInfo, TopicSe
 pub trait Cluster: Send + Sync {
     /// Returns the id that tells this cluster from any other.
     fn id(&self) -> Result<String, KafkaError>;
+    /// Lists the topics that this client may describe.
+    fn topic_names(&self) -> Result<BTreeSet<String>, KafkaError>;
     /// Returns each topic's id and partition count. It leaves out those that do not exist.
     fn describe(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>, KafkaError>;
     /// Returns each topic's settings. It leaves out those whose settings may not be read.

@@ -54,6 +54,9 @@ returning_codes! {
     rd_kafka_fatal_error(client: Client, reason: *mut c_char, size: usize);
     rd_kafka_commit(client: Client, offsets: List, is_async: c_int);
     rd_kafka_offsets_for_times(client: Client, offsets: List, timeout_ms: c_int);
+    rd_kafka_metadata(
+        client: Client, all_topics: c_int, only: *mut sys::rd_kafka_topic_t, answer: *mut *const sys::rd_kafka_metadata, timeout_ms: c_int
+    );
     rd_kafka_query_watermark_offsets(
         client: Client, topic: *const c_char, partition: i32, low: *mut i64, high: *mut i64, timeout_ms: c_int
     );

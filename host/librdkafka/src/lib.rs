@@ -27,7 +27,7 @@ mod properties;
 mod reports;
 mod unanswered;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
@@ -92,6 +92,10 @@ impl Kafka {
 impl Cluster for Kafka {
     fn id(&self) -> Result<String, KafkaError> {
         self.admin()?.cluster_id()
+    }
+
+    fn topic_names(&self) -> Result<BTreeSet<String>, KafkaError> {
+        self.admin()?.topic_names()
     }
 
     fn describe(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>, KafkaError> {

@@ -23,8 +23,9 @@ pub(crate) fn flowchart(graph: &Graph, summary: &Summary) -> String {
         let (open, close) = if shown.kind == "stream" { ("(", ")") } else { ("[(", ")]") };
         boxes.push(format!("n{id}{open}\"{label}\"{close}"));
 
-        for name in source.iter().flat_map(|source| &source.topics) {
-            edges.push(format!("t{} --> n{id}", topic(&name.written)));
+        let names = source.iter().flat_map(|source| &source.topics).map(|name| &name.written);
+        for name in names.chain(node.pattern().map(|pattern| &pattern.written)) {
+            edges.push(format!("t{} --> n{id}", topic(name)));
         }
         let links = summary.links.iter().filter(|link| link.to == node.name);
         for (link, input) in links.zip(node.references()) {

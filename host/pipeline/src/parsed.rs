@@ -1,5 +1,6 @@
 //! A checked pipeline, which remembers its file so that later mistakes can be shown in it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,8 +9,10 @@ use crate::diagnostic::{Diagnostics, Report, Span};
 use crate::environment::{Environment, Substitution};
 use crate::manifest::Manifest;
 use crate::member_names::{self, MemberLookup};
+use crate::pattern::Matches;
 use crate::read::{self, Reader, Spans};
 use crate::sections::{self, Sections};
+use crate::spec::Graph;
 use crate::summary::Summary;
 use crate::topology::{CodecId, FunctionId, Topology};
 use crate::usage::{self, Usage};
@@ -24,6 +27,9 @@ pub struct Parsed {
     path: PathBuf,
     text: String,
     sections: Sections,
+    /// The nodes, which are lowered again when patterns match other topics.
+    graph: Arc<Graph>,
+    matches: Matches,
     /// The topology as lowering left it, before any ledger gave it stored names.
     lowered: Arc<Topology>,
     spans: Spans,
@@ -91,7 +97,7 @@ fn parse_edited(
     let checked = (report.count() == 0).then_some(()).and_then(|()| {
         let tree = edit(yaml::parse(&text, &report)?);
         let file = read::file(&reader, &tree)?;
-        let lowered = lower::lower(&file.graph, &report)?;
+        let lowered = lower::lower(&file.graph, &Matches::default(), &report)?;
         Some((file, lowered, Sections::of(&tree)))
     });
     let substitutions = reader.substitutions.into_inner();
@@ -108,6 +114,8 @@ fn parse_edited(
         path: path.to_owned(),
         text,
         sections,
+        graph: Arc::new(file.graph),
+        matches: Matches::default(),
         lowered: topology,
         spans: file.spans,
         usages: lowered.usages,
@@ -152,6 +160,36 @@ impl Parsed {
     ) -> Result<Self, Diagnostics> {
         let text = format!("{shipped}{}", self.sections.local);
         parse(&self.path.with_file_name("(deployed file)"), text.as_bytes(), environment)
+    }
+
+    /// Returns the topics that the patterns were lowered with.
+    pub fn matches(&self) -> &Matches {
+        &self.matches
+    }
+
+    /// Chooses the topics that the patterns read, among all that exist. A topic that `before` lacks
+    /// has appeared later, if `before` was for the same pattern.
+    pub fn find_matches(&self, existing: &BTreeSet<String>, before: &Matches) -> Matches {
+        Matches::find(&self.graph, existing, before)
+    }
+
+    /// Lowers the pipeline again, with its patterns reading these topics. The copy has no stored
+    /// names and no schema fingerprints. Its summary still shows the patterns.
+    pub fn with_matches(&self, matches: &Matches) -> Result<Self, Diagnostics> {
+        let report = Report::default();
+        let Some(lowered) = lower::lower(&self.graph, matches, &report) else {
+            return Err(report.into_diagnostics(&self.path, &self.text));
+        };
+        let topology = Arc::new(lowered.topology);
+        let mut copy = Self {
+            matches: matches.clone(),
+            lowered: Arc::clone(&topology),
+            usages: lowered.usages,
+            schema_spans: lowered.schema_spans,
+            ..self.clone()
+        };
+        copy.pipeline.topology = topology;
+        Ok(copy)
     }
 
     /// Copies the pipeline with another topology to run. [`Self::lowered`] stays as it is.

@@ -18,6 +18,8 @@ pub(crate) struct Located<T> {
 }
 
 pub(crate) type TopicName = Located<String>;
+/// A regular expression that matches whole names of topics.
+pub(crate) type Pattern = Located<regex::Regex>;
 pub(crate) type Millis = Located<i64>;
 
 /// The nodes of a file, with the settings that lowering needs.
@@ -65,6 +67,10 @@ impl Node {
             Operation::Source(source) => Some(source),
             _ => None,
         }
+    }
+
+    pub fn pattern(&self) -> Option<&Pattern> {
+        self.source()?.pattern.as_ref()
     }
 
     pub fn is_global(&self) -> bool {
@@ -240,7 +246,9 @@ pub(crate) enum SourceKind {
 
 pub(crate) struct SourceNode {
     pub kind: SourceKind,
+    /// The topics that it names. It has none if it has a pattern.
     pub topics: Vec<TopicName>,
+    pub pattern: Option<Pattern>,
     pub timestamp: Option<TimestampRule>,
     pub start_at_latest: bool,
     pub partitioner: Partitioning,

@@ -215,6 +215,9 @@ impl Reset<'_> {
         let mut sources = Vec::new();
         for (reader, topic) in topology.readers(false) {
             let Op::Source(source) = &topology.operators[reader].op else { continue };
+            if topology.patterns.iter().any(|pattern| pattern.stand_in == Some(topic)) {
+                continue;
+            }
             let topic = topology.topics[topic].name.clone();
             let table = is_table(topology, reader);
             let start = match (self.to.filter(|_| !table), source.start_at_latest) {

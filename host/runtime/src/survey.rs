@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use weir_common::LogLimiter;
 use weir_engine::survey::{Scope, Survey, Surveyor};
 use weir_kafka::{Cluster, KafkaError, Partition};
-use weir_pipeline::topology::{TopicId, TopicRole};
+use weir_pipeline::topology::{Layout, TopicId, TopicRole};
 
 use crate::deployment::Deployment;
 use crate::deployment::current::CurrentDeployment;
@@ -184,7 +184,8 @@ impl Rounds<'_> {
         // A partition that was added before the ends were read may hold earlier records.
         let sources = self.scope.upstream.iter().map(|&topic| &topology.topics[topic]);
         let sources = sources.filter(|topic| topic.role == TopicRole::External);
-        let sources: Vec<_> = sources.map(|topic| &*topic.name).collect();
+        let sources = sources.map(|topic| &*topic.name);
+        let sources: Vec<_> = sources.filter(|&name| plan.topics.contains_key(name)).collect();
         if let Some(change) = plan.change_among(&sources, &*shared.cluster)? {
             return Ok(Some(change));
         }
@@ -199,9 +200,14 @@ impl Rounds<'_> {
         };
         let records = self.records.iter().flat_map(TaskRecords::last);
         let commits: Vec<_> = records.map(|it| Some(&it.filter(is_current)?.progress)).collect();
-        let end = |topic, task| ends.get(&partition(topic, task)).copied();
-        let survey =
-            self.surveyor.survey(round, (topology, &plan.layout), &commits, end, wall_ms());
+        // A pattern's topic that is missing counts as one empty partition, which holds no one back.
+        let mut layout = Layout::clone(&plan.layout);
+        layout.topics.iter_mut().for_each(|count| *count = (*count).max(1));
+        let end = |topic: TopicId, task| match plan.layout.topics[topic] {
+            0 => Some(0),
+            _ => ends.get(&partition(topic, task)).copied(),
+        };
+        let survey = self.surveyor.survey(round, (topology, &layout), &commits, end, wall_ms());
         shared.surveys.publish(Published { survey, began });
         Ok(None)
     }

@@ -12,6 +12,7 @@ pub(crate) mod run;
 
 mod printer;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -53,8 +54,8 @@ pub struct Options {
 
 /// Runs `application` over the files in `options` on `workers` threads, and prints its results.
 pub fn run(application: &Application, options: Options, workers: usize) -> Result<(), Error> {
-    let topics = Arc::new(Topics::of(&application.pipeline().topology));
-    let files = find_files(&options.input, &topics).map_err(invalid)?;
+    let (application, topics, files) = find_files(&options.input, application)?;
+    let application = &application;
     let batch_rows = run::LARGE_BATCH * options.partitions as usize;
     let mut file_run = FileRun::start(application, options.partitions, batch_rows)?;
     if workers > options.partitions as usize {
@@ -119,13 +120,30 @@ fn now_ms() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }
 
-fn find_files(arguments: &[String], topics: &Topics) -> Result<Vec<EventFile>, String> {
-    let find = |argument: &String| EventFile::find(argument, Path::new(""), topics);
-    let files = arguments.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+/// Returns the files, with the application whose patterns read the topics in them.
+fn find_files(
+    arguments: &[String],
+    application: &Application,
+) -> Result<(Application, Arc<Topics>, Vec<EventFile>), Error> {
+    let has_patterns = !application.pipeline().topology.patterns.is_empty();
+    let named = Topics::of(&application.pipeline().topology);
+    let find = |argument: &String| match has_patterns {
+        true => EventFile::locate(argument, Path::new("")),
+        false => EventFile::find(argument, Path::new(""), &named),
+    };
+    let mut files: Vec<_> =
+        arguments.iter().map(find).collect::<Result<_, _>>().map_err(invalid)?;
     if files.iter().filter(|file| file.is_stdin()).count() > 1 {
-        return Err("only one --input can be `-`".into());
+        return Err(invalid("only one --input can be `-`".into()));
     }
-    Ok(files)
+    let mut names = BTreeSet::new();
+    if has_patterns {
+        files.iter_mut().try_for_each(|file| file.survey(&mut names)).map_err(invalid)?;
+    }
+    let application = application.among_topics(&names)?;
+    let topics = Topics::of(&application.pipeline().topology);
+    let files = files.into_iter().map(|file| file.among(&topics)).collect::<Result<_, _>>();
+    Ok((application, Arc::new(topics), files.map_err(invalid)?))
 }
 
 /// The thread that reads and parses the files.

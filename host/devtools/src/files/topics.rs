@@ -2,7 +2,7 @@
 
 use weir_engine::excerpt;
 use weir_pipeline::suggest;
-use weir_pipeline::topology::{Destination, Format, OnError, Op, TopicId, Topology};
+use weir_pipeline::topology::{Destination, Format, OnError, Op, TopicId, TopicPattern, Topology};
 
 /// A topic that a source reads, with the formats of its keys and values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl Topic {
 }
 
 /// The topics of one pipeline, by their ids.
-pub struct Topics(Vec<Topic>);
+pub struct Topics(Vec<Topic>, Vec<TopicPattern>);
 
 impl Topics {
     /// Lists the topics of `topology`.
@@ -78,7 +78,10 @@ impl Topics {
                 }
             }
         }
-        Self(topics)
+        for stand_in in topology.patterns.iter().filter_map(|pattern| pattern.stand_in) {
+            topics[stand_in].source = None;
+        }
+        Self(topics, topology.patterns.clone())
     }
 
     /// Returns every topic, in order of their ids.
@@ -98,13 +101,23 @@ impl Topics {
     pub(crate) fn source(&self, name: &[u8]) -> Result<SourceTopic, String> {
         self.named(name).and_then(|topic| topic.source).ok_or_else(|| {
             let name = excerpt(name);
-            let help = suggest::instead_of(&name, &self.source_names());
+            let help = match self.1.first() {
+                None => suggest::instead_of(&name, &self.source_names()),
+                Some(pattern) => format!(
+                    "a pattern such as `{}` must match the whole name, and leaves out what the \
+                     application writes",
+                    pattern.written
+                ),
+            };
             format!("the pipeline reads no topic `{name}`; {help}")
         })
     }
 
     /// Returns the pipeline's only source, for an event that names no topic.
     pub(crate) fn only_source(&self) -> Result<SourceTopic, String> {
+        if let Some(TopicPattern { written, .. }) = self.1.first() {
+            return Err(format!("the event has no `topic`; give it one that matches `{written}`"));
+        }
         let mut sources = self.0.iter().filter_map(|topic| topic.source);
         match (sources.next(), sources.next()) {
             (Some(source), None) => Ok(source),

@@ -1,5 +1,6 @@
 //! Checks a test file against its pipeline, and turns its cases into steps that can run.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use weir_pipeline::topology::{Format, StoreId, TopicId};
 use weir_pipeline::{MAX_FILE_BYTES, suggest};
 
 use super::row::Row;
-use crate::files::input::{Batch, EventFile, EventParser};
+use crate::files::input::{Batch, EventFile, EventParser, topic_name};
 use crate::files::timestamp;
 use crate::files::topics::Topics;
 
@@ -75,6 +76,10 @@ impl Suite {
             }]));
         }
         let application = Application::load(&file.pipeline.value, check_properties)?;
+        let application = match application.pipeline().topology.patterns.is_empty() {
+            true => application,
+            false => application.among_topics(&input_topics(&file, path))?,
+        };
         let topics = Arc::new(Topics::of(&application.pipeline().topology));
         let mut planner =
             Planner { path, file: &file, application: &application, topics, mistakes: Vec::new() };
@@ -85,6 +90,27 @@ impl Suite {
         }
         Ok(Self { path: path.into(), topics, cases })
     }
+}
+
+/// Lists the topics that the cases' events name. Planning the cases reports any mistake in them.
+fn input_topics(file: &CaseFile, path: &Path) -> BTreeSet<String> {
+    let directory = path.parent().unwrap_or(Path::new(""));
+    let mut names = BTreeSet::new();
+    for input in file.cases.iter().flat_map(|case| &case.steps).flat_map(|step| &step.input) {
+        match input {
+            Input::Event(event) => {
+                let topic = event.value.iter().find(|(name, _)| name == "topic");
+                names.extend(topic.and_then(|(_, json)| topic_name(json.value.as_bytes())));
+            }
+            Input::File(name) => {
+                let found = EventFile::locate(&name.value, directory).ok();
+                if let Some(mut events) = found.filter(|events| !events.is_stdin()) {
+                    drop(events.survey(&mut names));
+                }
+            }
+        }
+    }
+    names
 }
 
 /// Turns a test file into cases, and leaves out whatever it finds a mistake in.

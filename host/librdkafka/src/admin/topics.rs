@@ -7,10 +7,10 @@ use rdkafka::bindings as sys;
 use rdkafka::types::{RDKafkaAdminOp as Request, RDKafkaResourceType};
 use weir_kafka::{Acl, KafkaError, NewTopic, Operation, TopicHealth, TopicInfo, TopicSettings};
 
-use super::{Admin, results};
+use super::{ASK_TIMEOUT, Admin, results};
 use crate::codes::{self, Code, OK};
 use crate::native::{
-    Owned, c_string, check, check_error, check_needing, classify_needing, items, text,
+    Owned, c_string, check, check_error, check_needing, classify_needing, items, millis, text,
 };
 
 /// The id of every topic on brokers that give no ids: sixteen zero bytes in base64.
@@ -19,6 +19,32 @@ const NO_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";
 type Description = *const sys::rd_kafka_TopicDescription_t;
 
 impl Admin {
+    pub fn topic_names(&self) -> Result<BTreeSet<String>, KafkaError> {
+        self.client.serve();
+        let mut answer = ptr::null();
+        // SAFETY: the client is live. After a success the answer is the caller's to free, and has
+        // `topic_cnt` topics, of which only the names are read.
+        unsafe {
+            let timeout = millis(ASK_TIMEOUT);
+            match codes::rd_kafka_metadata(
+                self.client.get(),
+                1,
+                ptr::null_mut(),
+                &mut answer,
+                timeout,
+            ) {
+                Code::RD_KAFKA_RESP_ERR__TIMED_OUT | Code::RD_KAFKA_RESP_ERR__TRANSPORT => {
+                    return Err(self.unreachable());
+                }
+                code => check(code, "cannot list the topics")?,
+            }
+            let topics = (0..(*answer).topic_cnt as usize).map(|it| (*answer).topics.add(it));
+            let names = topics.map(|topic| text((*topic).topic)).collect();
+            sys::rd_kafka_metadata_destroy(answer);
+            Ok(names)
+        }
+    }
+
     pub fn describe(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>, KafkaError> {
         let mut found = BTreeMap::new();
         self.visit(topics, false, |name, topic| {

@@ -11,6 +11,7 @@ mod functions;
 mod inputs;
 mod join;
 mod keys;
+mod pattern;
 mod process;
 mod sink;
 mod sort;
@@ -25,6 +26,7 @@ use keys::{KeyInference, KeyType};
 use topics::Topics;
 
 use crate::diagnostic::{Report, Span};
+use crate::pattern::Matches;
 use crate::spec::{Graph, Node, NodeId, Operation};
 use crate::topology::{Format, FunctionId, OnError, OperatorId, Shape, StoreId, TopicId, Topology};
 use crate::usage::Usage;
@@ -74,6 +76,7 @@ struct Outputs {
 /// The topology under construction, and the node that is being added to it.
 struct Lowering<'a> {
     graph: &'a Graph,
+    matches: &'a Matches,
     report: &'a Report,
     keys: KeyInference<'a>,
     /// Whether a join or a processor looks rows up in each node, indexed by [`NodeId`].
@@ -99,11 +102,12 @@ struct Lowering<'a> {
 }
 
 /// Lowers every node. It gives `None` if `report` has any mistake, old or new.
-pub(crate) fn lower(graph: &Graph, report: &Report) -> Option<Lowered> {
+pub(crate) fn lower(graph: &Graph, matches: &Matches, report: &Report) -> Option<Lowered> {
     let sorted = sort::topologically(&graph.nodes, report);
     let &(id, node) = sorted.first()?;
     let mut lowering = Lowering {
         graph,
+        matches,
         report,
         keys: KeyInference::infer(&graph.nodes, &sorted),
         looked_up: table::looked_up(graph, &sorted),

@@ -10,6 +10,9 @@ impl Lowering<'_> {
         let key = self.key_format();
         let value = self.node.result_format();
         let shape = Shape { table: false, key, value, window: None, coalesce: false };
+        if let Some(pattern) = &source.pattern {
+            return self.pattern(source, pattern, shape);
+        }
         if let ([topic], SourceKind::Stream) = (&source.topics[..], source.kind)
             && !self.is_shared(topic)
         {
@@ -36,10 +39,12 @@ impl Lowering<'_> {
     fn is_shared(&self, topic: &TopicName) -> bool {
         let readers = self.graph.nodes.iter().flatten().filter(|node| !node.is_global());
         let topics = readers.filter_map(Node::source).flat_map(|source| &source.topics);
+        let mut patterns = self.graph.nodes.iter().flatten().filter_map(Node::pattern);
         topics.filter(|other| other.value == topic.value).count() > 1
+            || patterns.any(|pattern| pattern.value.is_match(&topic.value))
     }
 
-    fn read_topic(
+    pub(super) fn read_topic(
         &mut self,
         role: &str,
         source: &SourceNode,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::diagnostic::{Report, Span};
 use crate::read::MAX_TOPIC_LENGTH;
-use crate::spec::{Located, TopicName};
+use crate::spec::{Located, Pattern, TopicName};
 use crate::topology::{Topic, TopicId, TopicRole};
 
 /// The topics that lowering has met so far.
@@ -46,6 +46,12 @@ impl<'a> Topics<'a> {
     pub fn repartition(&mut self, suffix: &str, partitions: Option<u32>, span: Span) -> TopicId {
         let name = self.internal(suffix, span);
         self.list(name, TopicRole::Repartition { partitions })
+    }
+
+    /// Names the topic `APP.SUFFIX`, which is shown as the pattern that it stands in for.
+    pub fn stand_in(&self, suffix: &str, pattern: &Pattern) -> TopicName {
+        let value = format!("{}.{suffix}", self.application.value);
+        Located { value, written: pattern.written.clone(), span: pattern.span }
     }
 
     pub fn changelog(&mut self, store: &str, span: Span) -> String {

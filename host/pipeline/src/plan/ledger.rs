@@ -12,6 +12,7 @@ use super::meaning::{self, Meaning};
 use super::members::Members;
 use super::migration;
 use crate::Parsed;
+use crate::pattern::Matches;
 use crate::topology::{Body, Code, Op, TopicRole, Topology};
 
 /// The format that this version writes. `migration` reads the one before it.
@@ -35,8 +36,11 @@ pub struct Ledger {
     pub(super) topics: BTreeMap<String, TopicRecord>,
     /// The key that each operator's clock is stored under, by the key that lowering gives.
     pub(super) clocks: BTreeMap<String, String>,
-    /// Digests of the names of the topics that tasks read.
+    /// Digests of the names of the topics that tasks read, and of the patterns that they read by.
     pub(super) sources: BTreeSet<String>,
+    /// The topics that the patterns read.
+    #[serde(skip_serializing_if = "Matches::is_unknown")]
+    pub(super) matches: Matches,
     /// The names that were ever given out without a number, with `.` as `_`.
     pub(super) taken: BTreeSet<String>,
 }
@@ -93,6 +97,7 @@ struct StoredLedger {
     topics: BTreeMap<String, TopicRecord>,
     clocks: BTreeMap<String, String>,
     sources: BTreeSet<String>,
+    matches: Matches,
     taken: BTreeSet<String>,
 }
 
@@ -119,6 +124,7 @@ impl TryFrom<StoredLedger> for Ledger {
             topics: stored.topics,
             clocks: stored.clocks,
             sources: stored.sources,
+            matches: stored.matches,
             taken: stored.taken,
         })
     }
@@ -172,6 +178,11 @@ impl Ledger {
     /// Returns the number of the deployment that the ledger belongs to.
     pub fn deployment(&self) -> u64 {
         self.deployment
+    }
+
+    /// Returns the topics that the deployment's patterns read.
+    pub fn matches(&self) -> &Matches {
+        &self.matches
     }
 
     /// Whether its tasks read topics, and none that `other`'s read.
@@ -245,6 +256,7 @@ impl Ledger {
 
 impl Parsed {
     /// Copies the pipeline under a deployment's stored names. Ids and bindings stay as they are.
+    /// It must have the ledger's [`Ledger::matches`] already.
     pub fn with_ledger(&self, ledger: &Ledger) -> Result<Self, LedgerError> {
         Ok(self.with_topology(ledger.apply(&self.pipeline().application, self.lowered())?))
     }

@@ -284,6 +284,7 @@ pub fn plan(running: Option<Running<'_>>, proposal: Proposal<'_>) -> Plan {
         ledger: before.successor(proposal.deployment),
         ..Plan::default()
     };
+    plan.ledger.matches = proposal.parsed.matches().clone();
     let renames = Renames::find(before, &old_file, &new_file, &mut plan);
     let planner = Planner {
         before,

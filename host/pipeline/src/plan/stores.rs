@@ -32,6 +32,7 @@ impl<'a> Planner<'a> {
         plan.ledger.sources = sources
             .filter(|&(reader, _)| matches!(self.topology.operators[reader].op, Op::Source(_)))
             .map(|(_, topic)| digest(&self.topology.topics[topic].name))
+            .chain(plan.ledger.matches.patterns().map(|pattern| digest(pattern)))
             .collect();
 
         let mut continued = BTreeSet::new();

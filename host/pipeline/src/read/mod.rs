@@ -13,6 +13,7 @@ mod options;
 mod plugins;
 mod scalar;
 mod schema;
+mod topics;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -57,19 +57,11 @@ impl Names<'_> {
         let start =
             node.read("start", |item| item.choice(&[("earliest", false), ("latest", true)]));
         let partitioner = node.read("partitioner", |item| self.source_partitioning(item));
-        let topics = item.one_or_more(Item::topic)?;
-        if kind != SourceKind::Stream && topics.len() > 1 {
-            let help = "read them as a `stream`, and follow it with `to_table`";
-            return item.fail(format!("a `{}` reads one topic", item.key), help);
-        }
-        let mut seen = HashSet::new();
-        if let Some(again) = topics.iter().find(|topic| !seen.insert(&topic.value)) {
-            let help = "remove it: each of its records would be read twice";
-            return item.reader.report.fail(again.span, "this topic is listed twice", help);
-        }
+        let (topics, pattern) = item.source_topics(kind)?;
         Some(Operation::Source(Box::new(SourceNode {
             kind,
             topics,
+            pattern,
             timestamp,
             start_at_latest: start.unwrap_or(false),
             partitioner: partitioner.unwrap_or(Partitioning::DEFAULT),

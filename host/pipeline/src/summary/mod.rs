@@ -201,9 +201,10 @@ fn listed<T>(items: &[T], name: impl Fn(&T) -> String) -> String {
 fn describe_operation(node: &Node) -> String {
     let key = &node.operation.written;
     match &node.operation.value {
-        Operation::Source(source) => {
-            format!("topic {}", listed(&source.topics, |t| t.written.clone()))
-        }
+        Operation::Source(source) => match &source.pattern {
+            Some(pattern) => format!("topics that match {}", pattern.written),
+            None => format!("topic {}", listed(&source.topics, |t| t.written.clone())),
+        },
         Operation::Pass => (if node.from.len() > 1 { "merge" } else { "pass" }).to_owned(),
         Operation::Filter(function)
         | Operation::MapValues(function)

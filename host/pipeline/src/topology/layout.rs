@@ -60,7 +60,38 @@ impl Topology {
                 topics[topic] = if topics[topic] == 0 { kept } else { topics[topic] };
             }
         }
-        self.fill_layout(topics)
+        if self.patterns.is_empty() {
+            return self.fill_layout(topics);
+        }
+        self.fill_around_missing(topics, existing)
+    }
+
+    /// Does what [`Self::fill_layout`] does, where patterns' topics may have gone.
+    fn fill_around_missing(
+        &self,
+        mut topics: Vec<u32>,
+        existing: Existing<'_>,
+    ) -> Result<Layout, LayoutError> {
+        let count = |topic: TopicId| existing(&self.topics[topic].name);
+        let is_missing = |topic: TopicId| self.is_optional(topic) && count(topic).is_none();
+        // A stage that has nothing to read still runs, since others wait for its word.
+        for stage in &self.stages {
+            if self.inputs(stage).all(|(_, topic)| is_missing(topic) && topics[topic] == 0) {
+                self.inputs(stage).for_each(|(_, topic)| topics[topic] = 1);
+            }
+        }
+        // A repartition topic cannot shrink when the topic that it was sized by goes.
+        let mut layout = self.fill_layout(topics.clone())?;
+        while let Some((topic, has)) = (0..topics.len()).find_map(|topic| {
+            let has =
+                count(topic).filter(|&has| topics[topic] == 0 && has > layout.topics[topic])?;
+            Some((topic, has))
+        }) {
+            topics[topic] = has;
+            layout = self.fill_layout(topics.clone())?;
+        }
+        (0..topics.len()).filter(|&it| is_missing(it)).for_each(|it| layout.topics[it] = 0);
+        Ok(layout)
     }
 
     /// Lists the source topics whose partition counts do not suit their stages' state.
@@ -110,7 +141,9 @@ impl Topology {
         for (id, topic) in self.topics.iter().enumerate() {
             topics.push(match topic.role {
                 TopicRole::External => match partitions_of(id) {
-                    0 => return Err(LayoutError::NoPartitions(topic.name.clone())),
+                    0 if !self.is_optional(id) => {
+                        return Err(LayoutError::NoPartitions(topic.name.clone()));
+                    }
                     partitions => partitions,
                 },
                 TopicRole::Repartition { partitions } => partitions.unwrap_or(0),

@@ -19,6 +19,7 @@ mod layout;
 mod member;
 mod operator;
 mod order;
+mod pattern;
 mod placement;
 mod reach;
 mod window;
@@ -31,6 +32,7 @@ pub use layout::{LayoutError, SizedInput};
 pub use member::{AggregateKind, Member};
 pub use operator::*;
 pub use order::{Delay, InputOrder};
+pub use pattern::TopicPattern;
 pub use placement::{Candidates, KeyGroup, KeyGroupId, Keying};
 pub use reach::{MAX_COPIES, Mirror};
 pub use window::{WindowKind, Windowing};
@@ -59,6 +61,8 @@ pub struct Topology {
     pub stores: Vec<StoreSpec>,
     /// Every topic read or written, once each, except changelogs.
     pub topics: Vec<Topic>,
+    /// The sources that read by pattern.
+    pub patterns: Vec<TopicPattern>,
     /// Each topic's place in the order of time, indexed by [`TopicId`].
     pub input_order: Vec<InputOrder>,
     /// How each operator keeps in step with a cycle, indexed by [`OperatorId`].
@@ -117,7 +121,8 @@ pub enum TopicRole {
 /// The partition counts of a topology, which only the cluster (or `--partitions`) knows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
-    /// Each topic's partition count, indexed by [`TopicId`].
+    /// Each topic's partition count, indexed by [`TopicId`]. It is zero for a pattern's topic that
+    /// does not exist.
     pub topics: Vec<u32>,
     /// How many tasks run each stage, indexed by [`StageId`]. That is also the partition count of
     /// the stage's changelogs. It is zero for a global stage.

@@ -10,6 +10,7 @@ mod lowering;
 mod manual;
 mod mistakes;
 mod order;
+mod patterns;
 mod plugins;
 mod refusals;
 mod registry;

@@ -15,7 +15,8 @@ const SUMMARIZED: u64 = 1000;
 /// The state of an application's deployments, folded from the messages of the log.
 #[derive(Default)]
 pub struct History {
-    /// The last ten deployments that were activated, oldest first.
+    /// The last ten deployments that were activated, oldest first. One that only followed topics is
+    /// here only while it is current, so that those never push out what a rollback needs.
     pub deployments: VecDeque<Arc<Proposal>>,
     pub(crate) pending: Option<Pending>,
     /// The last deployment of each package that the application has had, by the package's digest.
@@ -79,6 +80,27 @@ impl History {
     /// Returns the number of the current deployment, or 0 if there is none.
     pub fn number(&self) -> u64 {
         self.current().map_or(0, |current| current.number)
+    }
+
+    /// Returns the deployment that a rollback goes to by default: the one before the last that a
+    /// person made.
+    pub(crate) fn previous(&self) -> Option<u64> {
+        let mut made = self.deployments.iter().rev().filter(|it| !it.only_follows_topics());
+        made.nth(1).map(|previous| previous.number)
+    }
+
+    /// Whether a proposal is pending, or someone is uploading the files for one.
+    pub(crate) fn is_busy(&self, now_ms: i64) -> bool {
+        let is_open = |it: &Upload| matches!(it.state, UploadState::Open { expires_at } if expires_at >= now_ms);
+        self.pending.is_some() || self.uploads.values().any(is_open)
+    }
+
+    /// Whether all that has come after deployment `number` only follows topics.
+    pub(crate) fn has_only_followed_topics_since(&self, number: u64) -> bool {
+        let pending = self.pending.iter().map(|pending| &pending.proposal);
+        let mut since =
+            self.deployments.iter().chain(pending).filter(|it| it.number > number).peekable();
+        since.peek().is_some() && since.all(|it| it.only_follows_topics())
     }
 
     pub(crate) fn outcome(&self, proposal: &str) -> Option<&ProposalOutcome> {
@@ -229,6 +251,7 @@ impl History {
         if outcome == ProposalOutcome::Activated {
             self.packages.insert(pending.proposal.package.clone(), pending.proposal.number);
             self.first_counts.note(&pending.proposal);
+            self.deployments.retain(|earlier| !earlier.only_follows_topics());
             self.deployments.push_back(pending.proposal);
             self.deployments.drain(..self.deployments.len().saturating_sub(KEPT));
         }

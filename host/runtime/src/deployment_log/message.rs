@@ -10,8 +10,8 @@ use weir_pipeline::plan::digest;
 use crate::topics::routes::{Finding, Forms, Routes};
 
 /// The latest format of a message. Fields may be added under the same format, if a reader that
-/// ignores them concludes the same. Only [`Message::Routed`] and [`Message::Restored`] need format
-/// 2.
+/// ignores them concludes the same. Only [`Message::Routed`], [`Message::Restored`] and a proposal
+/// of [`Origin::Topics`] need format 2.
 const FORMAT: u32 = 2;
 
 /// One record of the deployment log. Any may be written twice, or land late.
@@ -117,6 +117,13 @@ pub enum Origin {
         /// The number of that deployment.
         to: u64,
     },
+    /// An instance deployed the current package again, since its patterns matched other topics.
+    Topics {
+        /// How many topics have appeared.
+        added: usize,
+        /// How many topics have gone.
+        removed: usize,
+    },
 }
 
 /// A file in `APP.components`.
@@ -214,7 +221,11 @@ struct Versioned<T> {
 impl Message {
     /// Returns the message as JSON, in the earliest format that can hold it.
     pub fn encode(&self) -> Vec<u8> {
-        let weir = if matches!(self, Self::Routed(_) | Self::Restored(_)) { FORMAT } else { 1 };
+        let weir = match self {
+            Self::Routed(_) | Self::Restored(_) => FORMAT,
+            Self::Proposed(proposal) if proposal.only_follows_topics() => FORMAT,
+            _ => 1,
+        };
         // Maps with string keys always have a form in JSON.
         serde_json::to_vec(&Versioned { weir, body: self }).unwrap_or_default()
     }
@@ -232,6 +243,11 @@ impl Message {
 }
 
 impl Proposal {
+    /// Whether it changes nothing but the topics that patterns read.
+    pub(crate) fn only_follows_topics(&self) -> bool {
+        matches!(self.origin, Origin::Topics { .. })
+    }
+
     /// Lists the deployment's files: its components and its manifest.
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
         self.components.values().chain([&self.manifest])
@@ -244,6 +260,7 @@ impl std::fmt::Display for Origin {
             Self::Run => formatter.write_str("run"),
             Self::Deploy => formatter.write_str("deploy"),
             Self::Rollback { to } => write!(formatter, "rollback to {to}"),
+            Self::Topics { added, removed } => write!(formatter, "topics +{added} -{removed}"),
         }
     }
 }

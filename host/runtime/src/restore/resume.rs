@@ -59,12 +59,24 @@ impl Restore<'_> {
             let offset = match (self.returning(&input, record), recorded) {
                 (Some(offset), _) => offset,
                 (None, Some((record, offset))) => self.go_on(&input, record, offset)?,
+                (None, None) if self.is_all_new(topic, record) => input.held.start,
                 (None, None) if has_unrecorded_state => self.without_record(&input)?,
                 (None, None) => self.begin(&input)?,
             };
             offsets.insert(input.partition.topic, offset);
         }
         Ok(offsets)
+    }
+
+    /// Whether a pattern's topic has appeared, or was made again, since the task last committed. Any
+    /// offset that the group has is then left over from an earlier topic of that name.
+    fn is_all_new(&self, topic: TopicId, record: Option<&TaskRecord>) -> bool {
+        let topology = self.deployment.topology();
+        let name = &topology.topics[topic].name;
+        record.is_some_and(|record| {
+            topology.appeared_later(topic)
+                || (topology.is_optional(topic) && record.metadata.left.contains_key(name))
+        })
     }
 
     /// Returns where to read `input`, if it is one that a deployment has brought back.

@@ -59,6 +59,9 @@ pub enum InstanceProgress {
 pub struct Ending {
     /// Whether the proposal became the current deployment.
     pub activated: bool,
+    /// Whether it only lost a race with a change of topics, and so should be planned again.
+    #[serde(skip)]
+    pub should_repeat: bool,
     /// What went wrong. It is absent only if every instance runs the deployment.
     pub error: Option<String>,
     /// How far each instance came, by its id.
@@ -141,6 +144,8 @@ impl<'a> Command<'a> {
             })?;
         };
         let activated = outcome == ProposalOutcome::Activated;
+        let should_repeat = outcome == ProposalOutcome::Outrun
+            && self.log.history.has_only_followed_topics_since(draft.plan.deployment - 1);
         if let Some(ledger) = draft.plan.ledger().filter(|_| activated)
             && let Err(error) = self.log.back_up(&self.application, ledger)
         {
@@ -167,7 +172,12 @@ impl<'a> Command<'a> {
         {
             tracing::warn!("cannot delete unused chunks: {error}");
         }
-        Ok(Ending { activated, error, instances: std::mem::take(&mut self.instances) })
+        Ok(Ending {
+            activated,
+            should_repeat,
+            error,
+            instances: std::mem::take(&mut self.instances),
+        })
     }
 
     /// Leaves the roster. Fails with the error that ended the roster's thread, if one did.

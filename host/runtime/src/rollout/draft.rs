@@ -8,7 +8,9 @@ use tempfile::TempDir;
 use weir_application::{Application, LocalFile};
 use weir_common::sha256;
 use weir_kafka::Cluster;
-use weir_pipeline::plan::{self, JoinTerms, Running};
+use weir_pipeline::Matches;
+use weir_pipeline::plan::{self, Fate, JoinTerms, Running};
+use weir_pipeline::topology::TopicPattern;
 
 use super::trial;
 use crate::deployment_log::DeploymentLog;
@@ -20,7 +22,7 @@ use crate::error::RuntimeError;
 use crate::sys::{CancelToken, wall_ms};
 use crate::task_record::reader::last_of_each;
 use crate::topics::plan::{Preview, TopicPlan};
-use crate::topics::{self, Role, routes};
+use crate::topics::{self, Role, matching, routes};
 
 /// A deployment that is planned, and not yet proposed.
 pub struct Draft {
@@ -58,6 +60,7 @@ impl Draft {
     }
 
     /// Plans the deployment without reading stored values, so the draft is not fit to propose.
+    /// Patterns get the topics that match now, unless `application` has its matches already.
     pub fn untried(
         application: &Application,
         origin: Origin,
@@ -76,6 +79,16 @@ impl Draft {
         {
             ledger.add_key_schemas(&parsed);
         }
+        let matched;
+        let application = if application.parsed().matches().is_unknown() {
+            let none = Matches::default();
+            let before = current.as_ref().map_or(&none, |current| current.ledger.matches());
+            let now = matching::matches(application.parsed(), before, cluster, cancel)?;
+            matched = application.with_matches(&now).map_err(RuntimeError::FixPipeline)?;
+            &matched
+        } else {
+            application
+        };
         let running = (current.as_ref())
             .map(|current| Running { file: &current.package.file, ledger: &current.ledger });
         let proposal = plan::Proposal {
@@ -105,7 +118,7 @@ impl Draft {
         cluster: &dyn Cluster,
         cancel: &CancelToken,
     ) -> Result<Self, RuntimeError> {
-        let number = to.unwrap_or(history.number().saturating_sub(1));
+        let number = to.or(history.previous()).unwrap_or(0);
         let Some(target) = history.deployments.iter().find(|it| it.number == number) else {
             return Err(RuntimeError::FixPipeline(match to {
                 None => "there is no earlier deployment to roll back to".into(),
@@ -123,6 +136,18 @@ impl Draft {
     /// Returns the application, under the plan's stored names unless the plan is refused.
     pub fn application(&self) -> &Application {
         &self.application
+    }
+
+    /// Finds a pattern that has no topic, while the draft has new state. The topics decide over how
+    /// many partitions that state is split, and it cannot be split again.
+    pub(super) fn awaited_pattern(&self) -> Option<&TopicPattern> {
+        let topology = &self.application.pipeline().topology;
+        let is_new = |fate| matches!(fate, Fate::New | Fate::Discarded);
+        self.plan.stores.iter().find(|store| is_new(store.fate))?;
+        topology.patterns.iter().find(|pattern| {
+            let mut readers = topology.readers(false);
+            readers.any(|(id, topic)| pattern.stand_in == Some(topic) && topology.feeds_state(id))
+        })
     }
 
     /// Checks the draft against the topics, and changes nothing. It fails if the plan is refused.
@@ -143,6 +168,15 @@ impl Draft {
         let pipeline = self.application.pipeline();
         let routes = &history.routes;
         let preview = TopicPlan::preview(pipeline, routes, cluster, cancel)?;
+        // `weir dev` makes the stand-in, and so says how many partitions it wants.
+        if let Some(pattern) = self.awaited_pattern()
+            && pattern.stand_in.is_some_and(|topic| preview.layout.topics[topic] == 0)
+        {
+            return Err(RuntimeError::FixPipeline(format!(
+                "{}, so new state has no partition count to go by. Create one of its topics first",
+                matching::unmatched(pattern)
+            )));
+        }
         for group in &preview.pipeline.topology.key_groups {
             let refused =
                 |why| RuntimeError::FixPipeline(format!("the deployment is refused:\n  {why}"));
@@ -204,7 +238,9 @@ impl Draft {
         let fitted = &preview.pipeline.topology;
         let partitions = fitted
             .readers(false)
-            .filter(|&(_, topic)| fitted.sender(topic).is_none())
+            .filter(|&(_, topic)| {
+                fitted.sender(topic).is_none() && preview.layout.topics[topic] > 0
+            })
             .map(|(_, topic)| {
                 (plan::digest(&fitted.topics[topic].name), preview.layout.topics[topic])
             });

@@ -90,7 +90,7 @@ fn starts(
         for partition in partitions {
             let held = cancel.retry(|| cluster.watermarks(&partition))?;
             let offset = match group.get(&partition) {
-                _ if next.reloads(reader) => held.start,
+                _ if next.reloads(reader) || topology.appeared_later(topic) => held.start,
                 Some(&offset) => offset.clamp(held.start, held.end.max(held.start)),
                 None if from_end => held.end,
                 None => held.start,

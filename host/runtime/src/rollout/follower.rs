@@ -1,16 +1,16 @@
 //! The thread that follows the deployment log for one instance, for as long as the process lives.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use weir_kafka::KafkaError;
 
 use super::arbiter::{Arbiter, Verdict};
-use super::drain;
 use super::fit::Fit;
 use super::joined::Joined;
 use super::load::Loader;
 use super::preparation::Preparation;
+use super::{drain, patterns};
 use crate::deployment::LoadedDeployment;
 use crate::deployment::current::Orders;
 use crate::deployment_log::DeploymentLog;
@@ -114,6 +114,10 @@ struct FollowerThread<'a> {
     /// The job that finds the verdict on a proposal with drains. Beside it are the proposal's id,
     /// and whether that was draining when the job began.
     drain_check: Option<((String, bool), Job<Message>)>,
+    /// The membership under which `drain_check` began.
+    drain_membership: Weak<Joined>,
+    /// The job that watches for topics that match, with the number of its deployment.
+    pattern_watch: Option<(u64, Job<()>)>,
     shown: Option<(DeploymentProgress, u64)>,
     /// The log's position when its deployments were last listed.
     listed_at: Option<i64>,
@@ -147,6 +151,8 @@ impl<'a> FollowerThread<'a> {
             current: None,
             candidate: None,
             drain_check: None,
+            drain_membership: Weak::new(),
+            pattern_watch: None,
             shown: None,
             listed_at: None,
             backed_up: None,
@@ -188,6 +194,7 @@ impl<'a> FollowerThread<'a> {
         self.follow_pending(joined.as_ref())?;
         self.decide(joined.as_ref())?;
         self.back_up();
+        self.watch_patterns()?;
         self.sweep()?;
         Ok(self.log.position() != position)
     }
@@ -340,6 +347,12 @@ impl<'a> FollowerThread<'a> {
         let verdict = self.arbiter.judge(pending, live.as_ref(), sys::now(), wall_ms());
         let matter = pending.map(|pending| (pending.proposal.id.clone(), pending.draining));
         self.drain_check.take_if(|(about, _)| Some(&*about) != matter.as_ref());
+        // Another membership may have other tasks, and those that are gone would never be quiet.
+        let membership = joined.map_or_else(Weak::new, Arc::downgrade);
+        if !std::mem::replace(&mut self.drain_membership, membership).ptr_eq(&self.drain_membership)
+        {
+            self.drain_check.take_if(|((_, is_draining), _)| *is_draining);
+        }
         let Some((pending, matter)) = pending.zip(matter) else { return Ok(()) };
         let proposal = Arc::clone(&pending.proposal);
         let message = match (verdict, &self.drain_check, joined) {
@@ -371,6 +384,24 @@ impl<'a> FollowerThread<'a> {
             (Verdict::Wait, ..) => return Ok(()),
         };
         self.log.append(&message, self.cancel)
+    }
+
+    fn watch_patterns(&mut self) -> Result<(), RuntimeError> {
+        let number = self.log.history.number();
+        self.pattern_watch.take_if(|(watched, _)| *watched != number);
+        if let Some((_, job)) = &self.pattern_watch {
+            return job.poll().unwrap_or(Ok(()));
+        }
+        if let Some(Ok(current)) = self.current.as_mut().and_then(Preparation::loaded)
+            && current.number == number
+            && !current.application.pipeline().topology.patterns.is_empty()
+        {
+            let current = current.clone();
+            let cluster = Arc::clone(&self.loader.cluster);
+            let watch = move |cancel: &CancelToken| patterns::watch(&current, &*cluster, cancel);
+            self.pattern_watch = Some((number, Job::spawn("weir-patterns", watch)?));
+        }
+        Ok(())
     }
 
     /// Backs up the current deployment. Every instance does, so one that lands an older backup late

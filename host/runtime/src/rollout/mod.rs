@@ -8,6 +8,7 @@
 //! | Step | Who | Where |
 //! |---|---|---|
 //! | Plan, check, upload and propose | a command, or an instance that starts | `draft`, `trial`; called by `command` and `start` |
+//! | Propose the same package, when patterns match other topics | each instance | `patterns` |
 //! | Notice the proposal, and report on it | each instance | `follower` |
 //! | Download and compile it | each instance | `load` |
 //! | Make its topics, guests and global tables | each instance | `fit` |
@@ -29,6 +30,7 @@ pub(crate) mod start;
 mod arbiter;
 mod drain;
 mod fit;
+mod patterns;
 mod preparation;
 mod trial;
 

@@ -1,7 +1,9 @@
 //! Decides whether an instance that starts deploys its own file.
 
+use std::time::Duration;
+
 use weir_application::Application;
-use weir_common::Error;
+use weir_common::{Error, LogLimiter};
 
 use super::command::DEFAULT_TIMEOUT;
 use super::draft::Draft;
@@ -13,7 +15,10 @@ use crate::error::RuntimeError;
 use crate::roster::Roster;
 use crate::sys::CancelToken;
 use crate::task_record::reader::last_of_each;
-use crate::topics;
+use crate::topics::{self, matching};
+
+/// The pause between two looks for a pattern's first topic.
+const MATCH_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Deploys the file if the application has never had it. The instance's log follower must be running.
 pub fn settle(
@@ -122,7 +127,7 @@ fn deploy(
     cancel: &CancelToken,
 ) -> Result<bool, RuntimeError> {
     let cluster = &*loader.cluster;
-    let draft = Draft::new(application, Origin::Run, &[], &log.history, cluster, cancel)?;
+    let mut draft = Draft::new(application, Origin::Run, &[], &log.history, cluster, cancel)?;
     if draft.plan.is_unrelated {
         return Err(RuntimeError::FixPipeline(format!(
             "application `{}` reads none of this file's sources, so it may be another pipeline, \
@@ -139,8 +144,26 @@ fn deploy(
         )));
     }
     // Unlike a command, an instance waits for its topics, unless a deployment comes first.
+    let warnings = LogLimiter::new();
+    while let Some(pattern) = draft.awaited_pattern() {
+        if warnings.allows() {
+            tracing::warn!("{}; waiting for one", matching::unmatched(pattern));
+        }
+        cancel.sleep(MATCH_INTERVAL)?;
+        // What appears during the wait has appeared later, and is read from its start.
+        let before = draft.application().parsed().matches();
+        let now = matching::matches(application.parsed(), before, cluster, cancel)?;
+        log.poll()?;
+        if log.history.number() >= draft.plan.deployment {
+            return Ok(false);
+        }
+        if now != *before {
+            let matched = application.with_matches(&now).map_err(RuntimeError::FixPipeline)?;
+            draft = Draft::new(&matched, Origin::Run, &[], &log.history, cluster, cancel)?;
+        }
+    }
     let pipeline = draft.application().pipeline();
-    let topics: Vec<_> = topics::external(pipeline).into_iter().map(|name| (name, 1)).collect();
+    let topics: Vec<_> = topics::required(pipeline).into_iter().map(|name| (name, 1)).collect();
     let is_outrun = cancel.retry(|| match log.poll() {
         Ok(()) if log.history.number() < draft.plan.deployment => {
             topics::present(cluster, &topics).map(|_| Ok(false))

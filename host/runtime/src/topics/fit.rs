@@ -2,11 +2,11 @@
 
 use weir_kafka::Cluster;
 use weir_pipeline::config::Pipeline;
-use weir_pipeline::topology::{Candidates, Layout, TopicId};
+use weir_pipeline::topology::{Candidates, Layout, TopicId, TopicRole};
 
-use super::internal::external;
+use super::internal::{optional, required};
 use super::provide::{Found, present};
-use super::routes::{Routes, reroute_topics};
+use super::routes::Routes;
 use crate::error::RuntimeError;
 use crate::sys::CancelToken;
 
@@ -27,14 +27,19 @@ pub fn fit(
     cluster: &dyn Cluster,
     cancel: &CancelToken,
 ) -> Result<Fitted, RuntimeError> {
-    let wanted: Vec<_> = external(pipeline).into_iter().map(|name| (name, 1)).collect();
-    let external = cancel.retry(|| present(cluster, &wanted))?;
+    let wanted: Vec<_> = required(pipeline).into_iter().map(|name| (name, 1)).collect();
+    let mut external = cancel.retry(|| present(cluster, &wanted))?;
+    let optional = optional(pipeline);
+    if !optional.is_empty() {
+        external.extend(cancel.retry(|| cluster.describe(&optional))?);
+    }
     let mut rerouted: Vec<_> = pipeline.topology.readers(false).map(|it| it.1).collect();
     rerouted.retain(|&source| routes.rerouted().contains(&pipeline.reroute_topic(source)));
     let known = pipeline.rerouted(&rerouted);
 
     let changelogs = known.topology.stores.iter().filter_map(|store| store.changelog.as_deref());
-    let names: Vec<_> = changelogs.chain(reroute_topics(&known).map(|it| it.1)).collect();
+    let repartitions = known.topology.topics.iter().filter(|it| it.role != TopicRole::External);
+    let names: Vec<_> = changelogs.chain(repartitions.map(|topic| &*topic.name)).collect();
     let own = cancel.retry(|| cluster.describe(&names))?;
     let existing = |name: &str| Some(external.get(name).or(own.get(name))?.partitions);
     let must_stay = |source: &TopicId| {

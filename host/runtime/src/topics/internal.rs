@@ -1,6 +1,6 @@
 //! The application's own topics: the one list of them, and what each must be like.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use weir_kafka::{NewTopic, Partition, TopicInfo, TopicSettings};
 use weir_pipeline::config::Pipeline;
@@ -146,7 +146,7 @@ pub fn of_tasks(pipeline: &Pipeline, layout: &Layout) -> Vec<InternalTopic> {
 /// is.
 pub fn for_rerouting(pipeline: &Pipeline, layout: &Layout) -> Vec<InternalTopic> {
     let groups = pipeline.topology.key_groups.iter().filter(|group| !group.allowed().is_empty());
-    let sources = groups.flat_map(|group| &group.sources);
+    let sources = groups.flat_map(|group| &group.sources).filter(|&&it| layout.topics[it] > 0);
     sources.flat_map(|&source| to_reroute(pipeline, layout, source)).collect()
 }
 
@@ -177,6 +177,20 @@ pub fn nominal_layout(pipeline: &Pipeline) -> Layout {
 pub fn external(pipeline: &Pipeline) -> Vec<&str> {
     let topics = pipeline.topology.topics.iter();
     topics.filter(|topic| topic.role == TopicRole::External).map(|topic| &*topic.name).collect()
+}
+
+/// Lists the user's topics without which the pipeline cannot run.
+pub fn required(pipeline: &Pipeline) -> Vec<&str> {
+    let optional = optional(pipeline);
+    external(pipeline).into_iter().filter(|name| !optional.contains(name)).collect()
+}
+
+/// Lists the topics that patterns read, any of which may be missing.
+pub fn optional(pipeline: &Pipeline) -> Vec<&str> {
+    let topology = &pipeline.topology;
+    let topics = topology.patterns.iter().flat_map(|pattern| &pattern.topics);
+    let names: BTreeSet<_> = topics.map(|&topic| &*topology.topics[topic].name).collect();
+    names.into_iter().collect()
 }
 
 /// Names every setting that is not as it must be.

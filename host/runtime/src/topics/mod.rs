@@ -1,6 +1,7 @@
 //! The application's topics: which of its own it needs, and how they are made, checked and read.
 
 pub mod acl;
+pub mod matching;
 
 pub(crate) mod plan;
 pub(crate) mod reading;
@@ -19,7 +20,7 @@ pub use self::fit::{Fitted, fit};
 pub use self::internal::{
     InternalTopic, PREFERENCES, Role, all, external, for_rerouting, nominal_layout,
 };
-pub(crate) use self::internal::{first_partition, of_tasks, to_reroute};
+pub(crate) use self::internal::{first_partition, of_tasks, required, to_reroute};
 pub(crate) use self::ownership::Ownership;
 pub(crate) use self::provide::present;
 pub use self::provide::{adopt, provide};

@@ -115,7 +115,8 @@ impl TopicPlan {
             |name: &str, help: &str| RuntimeError::FixPipeline(format!("topic `{name}` {help}"));
         let mut names = internal::external(pipeline);
         let found = cancel.retry(|| cluster.describe(&names))?;
-        if let Some(name) = names.iter().find(|name| !found.contains_key(**name)) {
+        if let Some(name) = internal::required(pipeline).iter().find(|it| !found.contains_key(**it))
+        {
             return Err(missing(name, "does not exist"));
         }
         let Fitted { pipeline, layout, .. } = fit(pipeline, routes, cluster, cancel)?;
@@ -151,6 +152,13 @@ impl TopicPlan {
         let names: Vec<_> = self.topics.keys().map(String::as_str).collect();
         if let Some(change) = self.change_among(&names, cluster)? {
             return Ok(Some(change));
+        }
+        let mut missing = internal::optional(&self.pipeline);
+        missing.retain(|&name| !self.topics.contains_key(name));
+        if !missing.is_empty()
+            && let Some(name) = cluster.describe(&missing)?.keys().next()
+        {
+            return Ok(Some(format!("topic `{name}` exists now")));
         }
         let settings = cluster.settings(&names)?;
         let mut known = settings.keys().filter(|&name| self.settings.contains_key(name));

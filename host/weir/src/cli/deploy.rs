@@ -103,7 +103,7 @@ fn carry_out(pipeline: &Pipeline, options: &Options, drafter: Drafter<'_>) -> Re
         return show_json(&draft, &checked.rejoin_for, None, None, options);
     }
     let mut command = Command::start(pipeline, &cluster, &cancel)?;
-    let outcome = (|| {
+    let outcome = (|| loop {
         let waiting = || tracing::info!("waiting for a deployment that is under way");
         let (draft, checked) = plan(command.history(waiting)?)?;
         let timeout = options.timeout.unwrap_or(DEFAULT_TIMEOUT);
@@ -115,7 +115,10 @@ fn carry_out(pipeline: &Pipeline, options: &Options, drafter: Drafter<'_>) -> Re
             }
         };
         let ending = command.deploy(&draft, &checked, timeout, &mut report)?;
-        show_ending(&draft, &checked, &ending, options)
+        if !ending.should_repeat {
+            return show_ending(&draft, &checked, &ending, options);
+        }
+        tracing::info!("the topics that match have just changed; planning again");
     })();
     command.finish()?;
     outcome

@@ -9,9 +9,11 @@ use weir_application::LocalFile;
 use weir_common::Error;
 use weir_devtools::files::timestamp;
 use weir_librdkafka::{Kafka, check_properties};
+use weir_pipeline::Matches;
 use weir_runtime::RuntimeError;
 use weir_runtime::reset::{Changes, Reset, ResetPoint, SourceStart};
 use weir_runtime::sys::CancelToken;
+use weir_runtime::topics::matching;
 
 use super::report::print;
 
@@ -40,9 +42,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<(), Error> {
     let file = LocalFile::without_plugins(&args.file, check_properties)?;
-    let pipeline = file.pipeline();
-    let cluster = Kafka::new(pipeline).map_err(RuntimeError::FixPipeline)?;
+    let cluster = Kafka::new(file.pipeline()).map_err(RuntimeError::FixPipeline)?;
     let cancel = CancelToken::for_command();
+    let matches = matching::matches(file.parsed(), &Matches::default(), &cluster, &cancel)?;
+    let parsed = file.parsed().with_matches(&matches);
+    let parsed = parsed.map_err(|mistakes| Error::Invalid(mistakes.to_string()))?;
+    let pipeline = parsed.pipeline();
     let reset = Reset { pipeline, cluster: &cluster, cancel: &cancel, to: args.to };
     let changes = reset.preview()?;
     if !args.yes {

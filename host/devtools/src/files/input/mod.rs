@@ -3,9 +3,10 @@
 mod decode;
 mod event;
 mod scanner;
+mod survey;
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, Cursor, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use self::scanner::{Framing, Item, Next, Scanner};
 use super::topics::{SourceTopic, Topics};
 
 pub use event::EventParser;
+pub(crate) use survey::topic_name;
 
 const BATCH_RECORDS: usize = 4096;
 const BATCH_BYTES: usize = 2 << 20;
@@ -68,26 +70,42 @@ pub struct EventFile {
     name: Arc<str>,
     /// The topic of the file's records, if it holds bare values.
     topic: Option<SourceTopic>,
+    /// That topic as the argument names it.
+    topic_name: Option<String>,
+    /// All that a pipe gave, if it has been read ahead.
+    held: Option<Arc<[u8]>>,
 }
 
 impl EventFile {
     /// Finds `FILE` or `TOPIC=FILE` under `directory`.
     pub fn find(argument: &str, directory: &Path, topics: &Topics) -> Result<Self, String> {
-        let (topic, name) = match argument.split_once('=') {
-            Some((topic, name)) if !topic.contains('/') && !directory.join(argument).exists() => {
-                (Some(topics.source(topic.as_bytes())?), name)
-            }
-            _ => (None, argument),
-        };
+        if let (Some(topic), _) = split(argument, directory) {
+            topics.source(topic.as_bytes())?;
+        }
+        Self::locate(argument, directory)?.among(topics)
+    }
+
+    /// Finds the file before the pipeline's topics are known. Call [`Self::among`] before reading.
+    pub(crate) fn locate(argument: &str, directory: &Path) -> Result<Self, String> {
+        let (topic, name) = split(argument, directory);
+        let topic_name = topic.map(str::to_owned);
+        let stdin =
+            Self { path: None, name: "<stdin>".into(), topic: None, topic_name, held: None };
         if name == "-" {
-            return Ok(Self { path: None, name: "<stdin>".into(), topic });
+            return Ok(stdin);
         }
         let path = directory.join(name);
         match path.metadata() {
             Ok(found) if found.is_dir() => Err(format!("{} is a directory", path.display())),
-            Ok(_) => Ok(Self { name: path.to_string_lossy().into(), path: Some(path), topic }),
+            Ok(_) => Ok(Self { name: path.to_string_lossy().into(), path: Some(path), ..stdin }),
             Err(error) => Err(format!("cannot read {}: {error}", path.display())),
         }
+    }
+
+    /// Looks up the topic that the argument names, if it names one.
+    pub(crate) fn among(self, topics: &Topics) -> Result<Self, String> {
+        let topic = self.topic_name.as_ref().map(|name| topics.source(name.as_bytes()));
+        Ok(Self { topic: topic.transpose()?, ..self })
     }
 
     pub(crate) fn is_stdin(&self) -> bool {
@@ -111,6 +129,9 @@ impl EventFile {
     }
 
     fn open(&self) -> io::Result<Box<dyn Read>> {
+        if let Some(held) = &self.held {
+            return Ok(Box::new(Cursor::new(Arc::clone(held))));
+        }
         match &self.path {
             Some(path) => self.with_progress(File::open(path)?),
             None => Ok(Box::new(io::stdin())),
@@ -186,6 +207,16 @@ impl EventFile {
             batch.push(topic, record, line);
         }
         Ok(Stop::Full)
+    }
+}
+
+/// Splits `TOPIC=FILE`, unless a file has that whole name.
+fn split<'a>(argument: &'a str, directory: &Path) -> (Option<&'a str>, &'a str) {
+    match argument.split_once('=') {
+        Some((topic, name)) if !topic.contains('/') && !directory.join(argument).exists() => {
+            (Some(topic), name)
+        }
+        _ => (None, argument),
     }
 }
 

@@ -218,9 +218,11 @@ fn operations() -> [Property; 21] {
         ("within", "How long an id is remembered", duration()),
     ];
     let aggregate = when("object", by_name(aggregate_member()), function());
+    let pattern = ("pattern", "A regular expression for the whole names of topics", scalar());
+    let pattern = mapping([pattern], &["pattern"]);
     let repartition = [("partitions", "Default: as needed", scalar()), partitioner()];
     [
-        ("stream", "Reads topics as a stream", one_or_more(scalar())),
+        ("stream", "Reads topics as a stream", when("object", pattern, one_or_more(scalar()))),
         ("table", "Reads a topic as a table", one_or_more(scalar())),
         ("global", "Copies a topic to every instance", one_or_more(scalar())),
         ("filter", "Keeps some records", stateless()),

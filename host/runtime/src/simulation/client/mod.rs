@@ -4,7 +4,7 @@ mod fetcher;
 mod member;
 mod producer;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::ops::Range;
 use std::sync::Arc;
@@ -51,6 +51,10 @@ impl Peers for Client {
 impl Cluster for Client {
     fn id(&self) -> Result<String, KafkaError> {
         self.0.ask(Step::Administer, |_| Ok("simulated".into()))
+    }
+
+    fn topic_names(&self) -> Result<BTreeSet<String>, KafkaError> {
+        self.0.ask(Step::Administer, |broker| Ok(broker.topics.keys().cloned().collect()))
     }
 
     fn describe(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>, KafkaError> {
