@@ -11,6 +11,7 @@ mod js;
 mod keys;
 mod late;
 mod limits;
+mod patterns;
 mod project;
 mod python;
 mod record_types;

@@ -8,6 +8,7 @@
 //! | Step | Who | Where |
 //! |---|---|---|
 //! | Plan, check, upload and propose | a command, or an instance that starts | `draft`, `trial`; called by `command` and `start` |
+//! | Propose the same package, when patterns match other topics | each instance | `patterns` |
 //! | Notice the proposal, and start a `preparation` | each instance | `follow_pending` in `follower` |
 //! | Download and compile it | each instance | `load` |
 //! | Make its topics, guests and global tables | each instance that has joined, unless it must rejoin | `fit` in `fit` |
@@ -30,6 +31,7 @@ pub(crate) mod start;
 mod arbiter;
 mod drain;
 mod fit;
+mod patterns;
 mod preparation;
 mod trial;
 
