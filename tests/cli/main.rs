@@ -2,6 +2,7 @@
 
 mod archive;
 mod cases;
+mod debezium;
 mod dev;
 mod event_files;
 mod examples;
@@ -10,6 +11,7 @@ mod js;
 mod keys;
 mod late;
 mod limits;
+mod member_names;
 mod project;
 mod python;
 mod record_types;
@@ -18,3 +20,4 @@ mod schemas;
 mod starter;
 mod timestamps;
 mod tutorial;
+mod unregistered;

@@ -3,6 +3,7 @@
 mod app;
 mod clusters;
 mod copies;
+mod debezium;
 mod deploy;
 mod errors;
 mod group;
@@ -23,3 +24,4 @@ mod standbys;
 mod state;
 mod time;
 mod topics;
+mod unregistered;

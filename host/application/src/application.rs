@@ -89,6 +89,7 @@ impl Application {
     ) -> Result<Self, LoadFailure> {
         let environment = SchemaFiles::new(parsed.directory(), shipped);
         let schemas = Schemas::load(&parsed, &environment)?;
+        parsed.check_member_names(&|codec, path| schemas.members(codec, path))?;
         parsed.set_schema_fingerprints(schemas.shapes());
         let cache = cache::directory().join("components");
         let _spinner = progress::spinner("compiling plugins");

@@ -15,7 +15,7 @@ use weir_pipeline::topology::{Format, LATE_PORT, Op, OperatorId, Part, Topology}
 
 use crate::batch::Batch;
 use crate::column::Column;
-use crate::format::codec::{Found, Incoming, Origin};
+use crate::format::codec::{Found, Incoming, Origin, verbatim_header};
 use crate::headers::{self, TYPE};
 use crate::pack::{Pack, Unpack, packed};
 
@@ -57,7 +57,8 @@ pub(crate) fn type_name(part: Part, cell: &[u8]) -> Option<&str> {
 
 pub(crate) fn incoming<'a>(part: Part, bytes: &'a [u8], cell: &'a [u8]) -> Incoming<'a> {
     let schema_header = headers::last(cell, names(part).schema);
-    Incoming { bytes, schema_header, type_name: type_name(part, cell) }
+    let is_verbatim = headers::last(cell, verbatim_header(part)).is_some();
+    Incoming { bytes, schema_header, type_name: type_name(part, cell), is_verbatim }
 }
 
 /// Writes what a sink will want to know of one source's keys or values.

@@ -67,8 +67,12 @@ fn check_path(
             if !(is_open && step.is_guarded) {
                 let file = topology.codecs[codec].settings.file.as_deref().unwrap_or_default();
                 let message = format!("the schema in `{file}` has no member `{}` here", step.name);
-                let help =
+                let mut help =
                     suggest::instead_of(&step.name, &Vec::from_iter(names.iter().map(|it| &**it)));
+                if is_open {
+                    help +=
+                        &format!(" (for a member that the schema omits, use `.?{}`)", step.name);
+                }
                 report.add_within(span, expression.source(), step.span.clone(), message, help);
             }
             return;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use weir_pipeline::topology::{Codec, Part};
 
 use crate::files::SchemaFile;
+use crate::unregistered::Unregistered;
 
 /// The format and schema settings for the keys or the values of one source or sink.
 pub struct CodecConfig {
@@ -12,6 +13,8 @@ pub struct CodecConfig {
     pub topic: String,
     /// The compiled schema file, if the pipeline names one.
     pub file: Option<Arc<SchemaFile>>,
+    /// What reads and writes the records, if they name no schema in a registry.
+    pub unregistered: Option<Unregistered>,
 }
 
 impl CodecConfig {

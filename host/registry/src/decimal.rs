@@ -1,12 +1,10 @@
 //! Exact decimal numbers, as text and as a scaled integer.
 
-use num_bigint::{BigInt, Sign};
+use num_bigint::BigInt;
 use weir_engine::excerpt;
+use weir_engine::format::decimal::{self, MAX_DIGITS};
 
 use crate::error::{DataResult, bad_data};
-
-/// The most digits of a decimal. Conversion takes time by the square of the length.
-pub const MAX_DIGITS: usize = 2000;
 
 /// Returns the number that `text` spells, times ten to the `scale`. It is never rounded.
 pub fn scaled(text: &str, scale: usize, precision: usize) -> DataResult<BigInt> {
@@ -43,15 +41,8 @@ pub fn scaled(text: &str, scale: usize, precision: usize) -> DataResult<BigInt> 
 
 /// Writes a big-endian two's complement integer, divided by ten to the `scale`, as a JSON string.
 pub fn write(unscaled: &[u8], scale: usize, out: &mut Vec<u8>) -> DataResult {
-    if unscaled.len() > MAX_DIGITS / 2 {
-        return bad_data(format!("a decimal has more than {MAX_DIGITS} digits"));
-    }
-    let number = BigInt::from_signed_bytes_be(unscaled);
-    let digits = format!("{:0>1$}", number.magnitude().to_string(), scale + 1);
-    let (whole, fraction) = digits.split_at(digits.len() - scale);
-    let sign = if number.sign() == Sign::Minus { "-" } else { "" };
-    for part in ["\"", sign, whole, if scale > 0 { "." } else { "" }, fraction, "\""] {
-        out.extend_from_slice(part.as_bytes());
-    }
+    out.push(b'"');
+    decimal::write(unscaled, scale as i64, out).or_else(bad_data)?;
+    out.push(b'"');
     Ok(())
 }

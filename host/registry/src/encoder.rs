@@ -133,12 +133,14 @@ impl codec::Encoder for Encoder<'_> {
 fn as_it_came<'a>(origin: Origin<'a>, json: &[u8], target: &SinkSchema) -> Option<&'a [u8]> {
     let schema_header = origin.is_in_header.then_some(origin.schema);
     let bytes = origin.bytes?;
-    let record = wire::unframe(Incoming { bytes, schema_header, type_name: None }).ok()?;
+    let record =
+        wire::unframe(Incoming { bytes, schema_header, type_name: None, is_verbatim: false })
+            .ok()?;
     let shows_the_same = || {
         let mut shown = Vec::with_capacity(json.len());
         target.deserializer.decode(&record.payload, &mut shown).is_ok() && shown == json
     };
-    let is_same_schema = record.schema == SchemaName::Id(target.id);
+    let is_same_schema = schema_of(origin) == Some(SchemaName::Id(target.id));
     (is_same_schema && (!origin.is_projected || shows_the_same())).then_some(bytes)
 }
 

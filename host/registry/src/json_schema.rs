@@ -1,6 +1,7 @@
 //! The JSON Schema format. Its bytes are JSON already, so a schema only checks them.
 
 use std::error::Error;
+use std::sync::Arc;
 
 use boon::{Compiler, Draft, SchemaIndex, Schemas, UrlLoader, ValidationError};
 use reqwest::Url;
@@ -9,6 +10,7 @@ use weir_engine::json;
 
 use crate::document::Document;
 use crate::error::{DataResult, Within, bad_data};
+use crate::json_outline::Outline;
 use crate::value::Json;
 
 const ROOT: &str = "weir:/schema";
@@ -17,7 +19,7 @@ const ROOT: &str = "weir:/schema";
 pub struct Schema {
     compiled: Schemas,
     index: SchemaIndex,
-    root: Value,
+    pub outline: Arc<Outline>,
 }
 
 impl Schema {
@@ -30,16 +32,16 @@ impl Schema {
         let mut compiled = Schemas::new();
         // Confluent's registry has the same default.
         compiler.set_default_draft(Draft::V7);
-        compiler.use_loader(Box::new(References(parsed)));
+        compiler.use_loader(Box::new(References(parsed.clone())));
         let explain = |error| format!("{error:#}").replace(ROOT, "the schema").replace('\n', " ");
         compiler.add_resource(ROOT, root.clone()).map_err(explain)?;
         let index = compiler.compile(ROOT, &mut compiled).map_err(explain)?;
-        Ok(Self { compiled, index, root })
+        Ok(Self { compiled, index, outline: Arc::new(Outline { root, references: parsed }) })
     }
 
     /// Returns the schema's `title`, which Confluent's serializers take for its record's name.
     pub fn title(&self) -> Option<String> {
-        title(&self.root)
+        title(&self.outline.root)
     }
 
     pub fn check(&self, json: &[u8]) -> DataResult {
@@ -50,7 +52,7 @@ impl Schema {
     /// Writes JSON with its members in the schema's order. A key's bytes decide its partition, and
     /// producers mostly follow that order.
     pub fn write_in_order(&self, json: &Json<'_>, out: &mut Vec<u8>) {
-        write_in_order(&self.root, json, out);
+        write_in_order(&self.outline.root, json, out);
     }
 }
 

@@ -3,7 +3,8 @@
 //! These formats exist only at sources and sinks. Guests, stores and internal topics all see JSON.
 //!
 //! [`Schemas`] loads a pipeline's schema files and makes the codecs: `online` ones for Kafka, which
-//! ask the registry on a thread (`lookups`), and `offline` ones for files.
+//! ask the registry on a thread (`lookups`), and `offline` ones for files. Both leave the bytes of
+//! a format with `registry: false` to `unregistered`.
 //!
 //! # Adding a format
 //!
@@ -39,6 +40,7 @@ mod drafts;
 mod encoder;
 mod error;
 mod files;
+mod json_outline;
 mod json_schema;
 mod lookups;
 mod offline;
@@ -48,6 +50,7 @@ mod record_type;
 mod registered;
 mod schema;
 mod subjects;
+mod unregistered;
 mod value;
 mod wire;
 
@@ -55,11 +58,12 @@ use std::sync::{Arc, OnceLock};
 
 use weir_engine::format::codec::{self, Codecs};
 use weir_pipeline::config::{Pipeline, SchemaRegistry};
-use weir_pipeline::topology::Op;
-use weir_pipeline::{Diagnostics, Environment, Fault, FaultSite, Parsed};
+use weir_pipeline::topology::{CodecId, Op};
+use weir_pipeline::{Diagnostics, Environment, Fault, FaultSite, KnownMembers, Parsed};
 
 use crate::config::CodecConfig;
 use crate::files::Files;
+use crate::unregistered::Unregistered;
 
 pub use self::document::Document;
 pub use self::drafts::keep_drafts;
@@ -91,12 +95,19 @@ impl Schemas {
         let mut configs = Vec::new();
         for (id, codec) in topology.codecs.iter().enumerate() {
             let is_written = matches!(topology.operators[codec.operator].op, Op::Sink(_));
+            let report = |message, help: &str| {
+                parsed.report([Fault { place: FaultSite::Schema(id), message, help: help.into() }])
+            };
             let file = files.schema(codec, is_written).map_err(|message| {
                 let help = "correct the schema; its path starts from the pipeline file's directory";
-                parsed.report([Fault { place: FaultSite::Schema(id), message, help: help.into() }])
+                report(message, help)
             })?;
+            let unregistered = (file.as_ref().filter(|_| !codec.settings.registry))
+                .map(|file| Unregistered::new(codec, file))
+                .transpose()
+                .map_err(|message| report(message, "name the topic's message with `message`"))?;
             let topic = topology.topics[codec.topic].name.clone();
-            configs.push(CodecConfig { codec: codec.clone(), topic, file });
+            configs.push(CodecConfig { codec: codec.clone(), topic, file, unregistered });
         }
         Ok(Self(Arc::new(Loaded {
             configs: configs.into(),
@@ -110,6 +121,13 @@ impl Schemas {
     pub fn shapes(&self) -> Vec<String> {
         let shape = |config: &CodecConfig| config.file.as_ref().map(|file| file.schema.shape());
         self.0.configs.iter().map(|config| shape(config).unwrap_or_default()).collect()
+    }
+
+    /// Returns the members that a codec's schema file gives the object at `path`, for
+    /// [`Parsed::check_member_names`].
+    pub fn members(&self, codec: CodecId, path: &[&str]) -> Option<KnownMembers> {
+        let config = self.0.configs.get(codec)?;
+        config.file.as_ref()?.schema.members(path, config.codec.settings.registry)
     }
 
     /// Returns the codecs for topics in Kafka. Nothing is asked of the registry before a task needs
@@ -129,7 +147,8 @@ impl Schemas {
 
 /// Refuses settings with which an instance could never reach its registry.
 pub fn check(pipeline: &Pipeline) -> Result<(), String> {
-    match (&pipeline.schema_registry, pipeline.topology.codecs.first()) {
+    let registered = pipeline.topology.codecs.iter().find(|codec| codec.settings.registry);
+    match (&pipeline.schema_registry, registered) {
         (Some(settings), _) => client::Client::new(settings).map(drop),
         (None, Some(codec)) => Err(format!(
             "node `{}` uses the format `{}`, so the pipeline needs `schema_registry: {{ url: ... }}`",

@@ -6,12 +6,15 @@ use std::sync::Arc;
 use weir_engine::format::codec::{
     Codecs, Decoder, Encoder, Found, Incoming, Outgoing, Plain, Unwritten, Written,
 };
-use weir_pipeline::topology::{CodecId, Format, TimeUnit};
+use weir_engine::format::logical::LogicalType;
+use weir_engine::json;
+use weir_pipeline::topology::{CodecId, Format};
 
 use crate::config::CodecConfig;
 use crate::files::SchemaFile;
 use crate::record_type::{self, Certainty, RecordType};
 use crate::schema::Deserializer;
+use crate::unregistered::Unregistered;
 use crate::value::UnknownFields;
 
 /// The codecs for files, indexed by `CodecId`. A codec without a schema file passes JSON as it is.
@@ -23,6 +26,7 @@ struct RoundTrip {
     file: Arc<SchemaFile>,
     path: Arc<str>,
     deserializer: Arc<Deserializer>,
+    unregistered: Option<Unregistered>,
     format: Format,
     is_key: bool,
 }
@@ -33,6 +37,7 @@ pub(super) fn codecs(configs: &[CodecConfig]) -> Arc<dyn Codecs> {
         Some(RoundTrip {
             path: config.codec.settings.file.as_deref()?.into(),
             deserializer: Arc::new(Deserializer::of(&file.schema, None)),
+            unregistered: config.unregistered.clone(),
             format: config.codec.format,
             is_key: config.is_key(),
             file,
@@ -83,6 +88,10 @@ impl RoundTrip {
     }
 }
 
+fn certain(name: &str) -> RecordType {
+    RecordType { name: name.into(), certainty: Certainty::Certain }
+}
+
 impl Decoder for RoundTrip {
     fn is_ready(&self) -> bool {
         true
@@ -94,11 +103,15 @@ impl Decoder for RoundTrip {
         out: &mut Vec<u8>,
         found: &mut Found,
     ) -> Result<(), String> {
+        if let Some(unregistered) = &self.unregistered
+            && (cell.is_verbatim || !json::is_valid(cell.bytes))
+        {
+            return unregistered.decode(cell, out, found);
+        }
         // Only its header can say which of several messages a line of JSON is.
         if cell.type_name.is_none() && self.file.schema.is_ambiguous() {
             return Plain.decode(cell, out, found);
         }
-        let certain = |name: &str| RecordType { name: name.into(), certainty: Certainty::Certain };
         // A reader's schema leaves out what it does not want.
         let payload =
             self.pass(cell.bytes, cell.type_name.map(certain), UnknownFields::Dropped, out)?;
@@ -106,8 +119,10 @@ impl Decoder for RoundTrip {
         Ok(())
     }
 
-    fn time_unit(&self, _: Incoming<'_>, path: &[String]) -> Option<TimeUnit> {
-        self.deserializer.time_unit(path)
+    fn logical_type(&self, cell: Incoming<'_>, path: &[String]) -> Option<LogicalType> {
+        let of = cell.type_name.map(certain);
+        let serializer = record_type::serializer(&self.file.schema, of.as_ref(), self.is_key);
+        self.deserializer.logical_type(serializer.ok()?.indexes(), path)
     }
 }
 

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weir_engine::format::codec::{self, Codecs, Decoder, Found, Incoming};
+use weir_engine::format::logical::LogicalType;
 use weir_pipeline::config::SchemaRegistry;
-use weir_pipeline::topology::{CodecId, TimeUnit};
+use weir_pipeline::topology::CodecId;
 
 use crate::config::CodecConfig;
 use crate::encoder::Encoder;
@@ -32,6 +33,9 @@ impl Codecs for Online {
         codec: CodecId,
         cells: &mut dyn Iterator<Item = Incoming<'_>>,
     ) -> Box<dyn Decoder> {
+        if let Some(unregistered) = &self.0.config(codec).unregistered {
+            return Box::new(unregistered.clone());
+        }
         let mut slots = BTreeMap::new();
         let frames = cells.map(|cell| cell.schema_header.unwrap_or(cell.bytes));
         for (schema, _) in frames.filter_map(|frame| wire::split(frame).ok()) {
@@ -41,7 +45,8 @@ impl Codecs for Online {
     }
 
     fn prepare(&self, codec: CodecId) {
-        if self.0.config(codec).file.is_some() {
+        let config = self.0.config(codec);
+        if config.file.is_some() && config.unregistered.is_none() {
             self.0.answer(codec, &Request::Stated { of: None, after: None, is_optional: false });
         }
     }
@@ -51,7 +56,10 @@ impl Codecs for Online {
         codec: CodecId,
         pins: &'a mut Vec<String>,
     ) -> Box<dyn codec::Encoder + 'a> {
-        Box::new(Encoder::new(&self.0, codec, pins))
+        match &self.0.config(codec).unregistered {
+            Some(unregistered) => Box::new(unregistered.clone()),
+            None => Box::new(Encoder::new(&self.0, codec, pins)),
+        }
     }
 }
 
@@ -85,7 +93,8 @@ impl Decoder for BatchDecoder {
         Ok(())
     }
 
-    fn time_unit(&self, cell: Incoming<'_>, path: &[String]) -> Option<TimeUnit> {
-        self.deserializer(wire::unframe(cell).ok()?.schema).ok()?.time_unit(path)
+    fn logical_type(&self, cell: Incoming<'_>, path: &[String]) -> Option<LogicalType> {
+        let Unframed { schema, payload, .. } = wire::unframe(cell).ok()?;
+        self.deserializer(schema).ok()?.logical_type(&payload, path)
     }
 }

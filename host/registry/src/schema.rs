@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use prost_reflect::MessageDescriptor;
 use weir_engine::format::codec::Found;
-use weir_pipeline::topology::{Format, TimeUnit};
+use weir_engine::format::logical::LogicalType;
+use weir_pipeline::KnownMembers;
+use weir_pipeline::topology::Format;
 
 use crate::binary::Bytes;
 use crate::document::Document;
 use crate::error::DataResult;
+use crate::json_outline::Outline;
 use crate::value::{Json, UnknownFields};
 use crate::{avro, json_schema, protobuf};
 
@@ -75,6 +78,21 @@ impl Schema {
         }
     }
 
+    /// Returns the members of the object at `path` in a record's JSON, where the schema names them.
+    /// With `has_registry`, a record may name any of a Protobuf schema's messages.
+    pub fn members(&self, path: &[&str], has_registry: bool) -> Option<KnownMembers> {
+        match self {
+            Self::Avro(schema) => schema.members(path),
+            Self::Protobuf(schema, None) if has_registry => {
+                protobuf::members(schema.readable_messages(), path)
+            }
+            Self::Protobuf(schema, chosen) => {
+                protobuf::members(schema.candidates(chosen.as_ref()), path)
+            }
+            Self::Json(schema) => schema.outline.members(path),
+        }
+    }
+
     /// Returns a text that differs between two readers' schemas if they may show one record as
     /// different JSON.
     pub fn shape(&self) -> String {
@@ -93,9 +111,8 @@ pub enum Deserializer {
     Avro(avro::Plan),
     /// Reads with the writer's Protobuf schema, or with the reader's if there is one.
     Protobuf(protobuf::Schema, Option<Schema>),
-    /// Checks JSON against the reader's schema, if there is one. The string is the writer's
-    /// `title`.
-    Json(Option<Schema>, Option<String>),
+    /// Checks JSON against the reader's schema, if there is one. The outline is the writer's.
+    Json(Option<Schema>, Arc<Outline>),
 }
 
 impl Deserializer {
@@ -108,8 +125,11 @@ impl Deserializer {
     ) -> Result<Self, String> {
         if format == Format::JsonSchema {
             // Producers need not check their records, and consumers read them all the same.
-            let root = written.last().and_then(|root| serde_json::from_str(&root.text).ok());
-            return Ok(Self::Json(reader.cloned(), root.as_ref().and_then(json_schema::title)));
+            let parse = |it: &Document| serde_json::from_str(&it.text).unwrap_or_default();
+            let mut references =
+                Vec::from_iter(written.iter().map(|it| (it.name.clone(), parse(it))));
+            let (_, root) = references.pop().unwrap_or_default();
+            return Ok(Self::Json(reader.cloned(), Arc::new(Outline { root, references })));
         }
         Ok(Self::of(&Schema::parse(format, written, None)?, reader))
     }
@@ -122,16 +142,20 @@ impl Deserializer {
             }
             (Schema::Avro(writer), _) => Self::Avro(avro::Plan::new(writer, None)),
             (Schema::Protobuf(writer, _), _) => Self::Protobuf(writer.clone(), reader.cloned()),
-            (Schema::Json(writer), _) => Self::Json(reader.cloned(), writer.title()),
+            (Schema::Json(writer), _) => Self::Json(reader.cloned(), Arc::clone(&writer.outline)),
         }
     }
 
-    /// Returns the unit of the time at `path`, if the schema gives one. Only Avro has numbers that
-    /// are times: Protobuf's `Timestamp` is text in JSON.
-    pub fn time_unit(&self, path: &[String]) -> Option<TimeUnit> {
+    /// Returns what the part at `path` in a payload's JSON means, if the schema says. Of the
+    /// payload, only any message indexes are read.
+    pub fn logical_type(&self, payload: &[u8], path: &[String]) -> Option<LogicalType> {
         match self {
-            Self::Avro(plan) => plan.time_unit(path),
-            Self::Protobuf(..) | Self::Json(..) => None,
+            Self::Avro(plan) => plan.logical_type(path),
+            Self::Protobuf(writer, reader) => {
+                let message = message_of(writer, reader.as_ref(), &mut Bytes(payload)).ok()?;
+                protobuf::logical_type(message, path)
+            }
+            Self::Json(_, writer) => writer.logical_type(path),
         }
     }
 
@@ -148,7 +172,7 @@ impl Deserializer {
                 found.type_name.extend(message.iter().map(MessageDescriptor::full_name));
                 found.is_projected = reader.is_some();
             }
-            Self::Json(_, title) => found.type_name.extend(title.as_deref()),
+            Self::Json(_, writer) => found.type_name.extend(writer.root["title"].as_str()),
         }
     }
 
@@ -234,6 +258,11 @@ impl Serializer {
         let mut indexes = Vec::new();
         schema.write_indexes(&message, &mut indexes);
         Self::Protobuf { message, indexes }
+    }
+
+    /// Returns the message indexes at the front of each payload, which only Protobuf has.
+    pub fn indexes(&self) -> &[u8] {
+        if let Self::Protobuf { indexes, .. } = self { indexes } else { &[] }
     }
 
     /// Appends the payload for `json` to `out`, without a schema id.

@@ -62,7 +62,12 @@ pub struct Unframed<'a> {
 /// Confluent's deserializers.
 pub fn unframe(cell: Incoming<'_>) -> Result<Unframed<'_>, String> {
     let Some(frame) = cell.schema_header else {
-        let (schema, payload) = split(cell.bytes)?;
+        let (schema, payload) = split(cell.bytes).map_err(|cause| {
+            format!(
+                "{cause}; for plain Avro or Protobuf, give the format a `schema` file and \
+                 `registry: false`"
+            )
+        })?;
         let frame = &cell.bytes[..cell.bytes.len() - payload.len()];
         return Ok(Unframed { schema, frame, payload: payload.into() });
     };

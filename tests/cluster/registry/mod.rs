@@ -1,6 +1,7 @@
 //! The Schema Registry formats, against a real registry and Confluent's Python client.
 
 mod copies;
+mod debezium;
 mod dev;
 mod formats;
 mod gate;

@@ -2,7 +2,7 @@
 
 use weir_engine::excerpt;
 use weir_pipeline::suggest;
-use weir_pipeline::topology::{Destination, Format, OnError, Op, TopicId, Topology};
+use weir_pipeline::topology::{Destination, Format, OnError, Op, Part, TopicId, Topology};
 
 /// A topic that a source reads, with the formats of its keys and values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,6 +10,8 @@ pub(crate) struct SourceTopic {
     pub id: TopicId,
     pub key: Format,
     pub value: Format,
+    /// Whether its keys, and its values, have `registry: false`. An event may then give their bytes.
+    pub unregistered: [bool; 2],
 }
 
 /// The formats of a topic's keys and values. Each is `None` where no one format holds.
@@ -46,16 +48,21 @@ impl Topics {
     pub fn of(topology: &Topology) -> Self {
         let named = |name: &String| Topic { name: name.clone(), ..Topic::default() };
         let mut topics: Vec<_> = topology.topics.iter().map(|topic| named(&topic.name)).collect();
-        for operator in &topology.operators {
+        for (reader, operator) in topology.operators.iter().enumerate() {
             let key = operator.shape.key;
             let value = operator.shape.value;
             let read = Some(Formats { key: Some(key), value: Some(value) });
             let mut on_errors = vec![operator.on_error];
             match &operator.op {
                 Op::Source(source) => {
-                    topics[source.topic].source =
-                        Some(SourceTopic { id: source.topic, key, value });
-                    topics[source.topic].read = read;
+                    let id = source.topic;
+                    let (key, value) = source.unwrap.map_or((key, value), |it| (it.key, it.value));
+                    let unregistered = [Part::Key, Part::Value].map(|part| {
+                        let codec = topology.codec(reader, id, part);
+                        codec.is_some_and(|codec| !topology.codecs[codec].settings.registry)
+                    });
+                    topics[id].source = Some(SourceTopic { id, key, value, unregistered });
+                    topics[id].read = Some(Formats { key: Some(key), value: Some(value) });
                 }
                 Op::Receive { topic } => topics[*topic].read = read,
                 Op::Sink(sink) => {

@@ -3,8 +3,9 @@
 
 use std::sync::{Arc, OnceLock};
 
-use weir_pipeline::topology::{CodecId, Format, TimeUnit};
+use weir_pipeline::topology::{CodecId, Format, Part};
 
+use super::logical::LogicalType;
 use crate::format::json;
 
 /// Makes the decoders and encoders for all of a topology's registry formats.
@@ -36,9 +37,8 @@ pub trait Decoder: Send {
         out: &mut Vec<u8>,
         found: &mut Found,
     ) -> Result<(), String>;
-    /// Returns the unit in which the number at `path` in a cell's JSON counts from the epoch, if
-    /// its schema says.
-    fn time_unit(&self, _cell: Incoming<'_>, _path: &[String]) -> Option<TimeUnit> {
+    /// Returns what the part at `path` in a cell's JSON means, if its schema says.
+    fn logical_type(&self, _cell: Incoming<'_>, _path: &[String]) -> Option<LogicalType> {
         None
     }
 }
@@ -60,6 +60,17 @@ pub struct Incoming<'a> {
     /// The value of the header [`crate::headers::TYPE`]. It counts only where no schema gives the
     /// type.
     pub type_name: Option<&'a str>,
+    /// Whether an event in a file gave these bytes as they are, where it could have given JSON.
+    pub is_verbatim: bool,
+}
+
+/// Returns the name of the header that sets [`Incoming::is_verbatim`]. It goes no further than the
+/// source.
+pub fn verbatim_header(part: Part) -> &'static str {
+    match part {
+        Part::Key => "weir.source.key.verbatim",
+        Part::Value => "weir.source.value.verbatim",
+    }
 }
 
 /// What decoding has found out about a cell.

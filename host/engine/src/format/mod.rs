@@ -17,7 +17,10 @@
 //! The compiler then points out any other `match` on a format, such as the one for a query's key.
 
 pub mod codec;
+pub(crate) mod debezium;
+pub mod decimal;
 pub(crate) mod field;
+pub mod logical;
 pub mod timestamp;
 
 use base64::Engine;

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use num_bigint::Sign;
 
+use weir_engine::format::decimal::MAX_DIGITS;
+
 use super::{Field, Kind, Logical, Schema, Type, TypeId};
 use crate::binary::write_signed;
 use crate::decimal;
@@ -248,7 +250,7 @@ fn bytes(logical: Logical, json: &Json<'_>, size: usize) -> DataResult<Vec<u8>> 
             let number = decimal::scaled(digits, scale, precision)?;
             let bytes = number.to_signed_bytes_be();
             let filler = if number.sign() == Sign::Minus { 0xff } else { 0 };
-            let missing = size.min(decimal::MAX_DIGITS).saturating_sub(bytes.len());
+            let missing = size.min(MAX_DIGITS).saturating_sub(bytes.len());
             Ok([vec![filler; missing], bytes].concat())
         }
         Logical::Uuid => match uuid::Uuid::try_parse(json.string()?) {

@@ -17,15 +17,18 @@
 mod decode;
 mod defaults;
 mod encode;
+mod logical_types;
+mod members;
 mod parse;
 mod record_types;
 mod resolve;
 mod shape;
 #[cfg(test)]
 mod tests;
-mod time_unit;
 
 use std::collections::HashMap;
+
+use weir_engine::format::logical::LogicalType;
 
 pub use decode::Plan;
 pub use parse::without_comments;
@@ -89,11 +92,21 @@ struct Field {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Logical {
     None,
-    Decimal { precision: usize, scale: usize },
+    Decimal {
+        precision: usize,
+        scale: usize,
+    },
     Uuid,
     Date,
-    Time { unit_ns: i64 },
-    Timestamp { unit_ns: i64, local: bool },
+    Time {
+        unit_ns: i64,
+    },
+    Timestamp {
+        unit_ns: i64,
+        local: bool,
+    },
+    /// Only Kafka Connect's `connect.name` gives the type, which so has the JSON of a plain one.
+    Connect(LogicalType),
 }
 
 impl Kind {
@@ -121,7 +134,7 @@ fn short(name: &str) -> &str {
 impl Schema {
     /// Whether the whole schema is `bytes`. Confluent's serializers write such a value without its
     /// length, even a decimal.
-    fn is_bare_bytes(&self) -> bool {
+    pub fn is_bare_bytes(&self) -> bool {
         matches!(self.types[self.root], Type { kind: Kind::Bytes, .. })
     }
 }

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 use weir_engine::excerpt;
+use weir_engine::format::decimal::MAX_DIGITS;
+use weir_engine::format::logical::LogicalType;
 
 use super::{Field, Kind, Logical, Schema, Type, TypeId, defaults};
-use crate::decimal::MAX_DIGITS;
 
 type Object = Map<String, Value>;
 
@@ -128,7 +129,8 @@ impl<'a> Parser<'a> {
             }
             _ => self.schema(written, namespace)?,
         };
-        if let Some(logical) = logical(object, &self.types[id].kind).filter(|_| id >= first_new) {
+        let logical = logical(object, &self.types[id].kind).or_else(|| connect_type(object));
+        if let Some(logical) = logical.filter(|_| id >= first_new) {
             self.types[id].logical = logical;
         }
         Ok(id)
@@ -198,6 +200,11 @@ fn logical(object: &Object, kind: &Kind) -> Option<Logical> {
         ("local-timestamp-nanos", Kind::Long) => timestamp(1, true),
         _ => return None,
     })
+}
+
+fn connect_type(object: &Object) -> Option<Logical> {
+    let parameters = object.get("connect.parameters").unwrap_or(&Value::Null);
+    LogicalType::of_connect(object.get("connect.name")?.as_str()?, parameters).map(Logical::Connect)
 }
 
 fn member<'a>(object: &'a Object, name: &str) -> Result<&'a Value, String> {

@@ -6,6 +6,7 @@ use std::mem::discriminant;
 use weir_engine::json;
 
 use super::decode::{FieldStep, Length, Plan, Step, StepId};
+use super::logical_types::unit_of;
 use super::{Field, Kind, Logical, Schema, Type, TypeId};
 
 /// A writer's type, and what it is read as.
@@ -216,6 +217,9 @@ fn keeps_meaning(written: Logical, read: Logical) -> bool {
     match (written, read) {
         (Logical::None, _) | (_, Logical::None) => true,
         (Logical::Decimal { scale, .. }, Logical::Decimal { scale: wanted, .. }) => scale == wanted,
+        (Logical::Connect(_), _) | (_, Logical::Connect(_)) => {
+            unit_of(written).zip(unit_of(read)).is_none_or(|(written, read)| written == read)
+        }
         _ => written == read,
     }
 }

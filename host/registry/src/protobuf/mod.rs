@@ -4,6 +4,7 @@ mod builtin;
 mod decode;
 mod encode;
 mod parse;
+mod paths;
 mod shape;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ pub use builtin::is_builtin;
 pub use decode::decode;
 pub use encode::encode;
 pub use parse::imports;
+pub use paths::{logical_type, members};
 
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 

@@ -6,7 +6,7 @@ use weir_engine::json::{self, Member};
 use weir_engine::record::Record;
 use weir_engine::{excerpt, format, headers};
 use weir_pipeline::suggest;
-use weir_pipeline::topology::{Format, TopicId};
+use weir_pipeline::topology::{Format, Part, TopicId};
 
 use crate::files::timestamp;
 use crate::files::topics::{SourceTopic, Topics};
@@ -136,6 +136,14 @@ impl EventParser {
             encode(value, topic.value, from_kcat, &mut self.value)?;
         }
         self.read_headers(&fields)?;
+        // Some bytes of Avro or Protobuf are valid JSON too.
+        let parts = [(Part::Key, key), (Part::Value, Some(value))];
+        for ((part, field), is_unregistered) in parts.into_iter().zip(topic.unregistered) {
+            if is_unregistered && field.is_some_and(|it| it.name.ends_with(b"_base64")) {
+                let name = format::codec::verbatim_header(part);
+                headers::append(&mut self.headers, name.as_bytes(), Some(b"true"));
+            }
+        }
         let timestamp = self.read_timestamp(fields.timestamp)?;
         let record = Record {
             key: key.map(|_| &self.key[..]),

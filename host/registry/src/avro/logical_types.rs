@@ -1,52 +1,65 @@
-//! Finds the unit of a time in a record, from its logical type.
+//! Finds what a part of a record means, from its logical type.
 
+use weir_engine::format::logical::LogicalType;
 use weir_pipeline::topology::TimeUnit;
 
 use super::Logical;
 use super::decode::{Plan, Step, StepId};
 
-/// What a schema says of the numbers that can stand at a path.
+/// What a schema says of the values that can stand at a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Numbers {
+enum Meaning {
     Absent,
-    Times(TimeUnit),
-    /// The numbers are not times, or a union's branches disagree.
+    Known(LogicalType),
+    /// They are plain numbers, or a union's branches disagree.
     Other,
 }
 
 impl Plan {
-    /// Returns the unit of the time at `path`, which leads through the record's JSON as a
-    /// selector's `field` does.
-    pub fn time_unit(&self, path: &[String]) -> Option<TimeUnit> {
-        match self.numbers_at(0, path) {
-            Numbers::Times(unit) => Some(unit),
-            Numbers::Absent | Numbers::Other => None,
+    /// Returns the type at `path`, which leads through the record's JSON as a selector's `field`
+    /// does.
+    pub fn logical_type(&self, path: &[String]) -> Option<LogicalType> {
+        match self.meaning_at(0, path) {
+            Meaning::Known(logical) => Some(logical),
+            Meaning::Absent | Meaning::Other => None,
         }
     }
 
-    fn numbers_at(&self, step: StepId, path: &[String]) -> Numbers {
+    fn meaning_at(&self, step: StepId, path: &[String]) -> Meaning {
         match (&self.steps[step], path) {
             (Step::Union(branches), _) => {
-                let found = branches.iter().map(|&branch| self.numbers_at(branch, path));
-                let present = found.filter(|&numbers| numbers != Numbers::Absent);
-                let agreed = |one, other| if one == other { one } else { Numbers::Other };
-                present.reduce(agreed).unwrap_or(Numbers::Absent)
+                let found = branches.iter().map(|&branch| self.meaning_at(branch, path));
+                let present = found.filter(|&meaning| meaning != Meaning::Absent);
+                let agreed = |one, other| if one == other { one } else { Meaning::Other };
+                present.reduce(agreed).unwrap_or(Meaning::Absent)
             }
             (Step::Record { fields, defaulted, .. }, [name, rest @ ..]) => {
                 let field = fields.iter().chain(defaulted).find(|it| is_label(&it.label, name));
-                field.map_or(Numbers::Absent, |field| self.numbers_at(field.step, rest))
+                field.map_or(Meaning::Absent, |field| self.meaning_at(field.step, rest))
             }
             (Step::Tagged(label, inner), [name, rest @ ..]) if is_label(label, name) => {
-                self.numbers_at(*inner, rest)
+                self.meaning_at(*inner, rest)
             }
             (Step::Array(inner) | Step::Map(inner), [_, rest @ ..]) => {
-                self.numbers_at(*inner, rest)
+                self.meaning_at(*inner, rest)
             }
             (Step::Int | Step::Long | Step::LongAsFloat | Step::LongAsDouble, []) => {
-                unit_of(self.meanings[step]).map_or(Numbers::Other, Numbers::Times)
+                let time = unit_of(self.meanings[step]).map(LogicalType::Time);
+                time.map_or(Meaning::Other, Meaning::Known)
             }
-            (Step::Float | Step::FloatAsDouble | Step::Double, []) => Numbers::Other,
-            _ => Numbers::Absent,
+            (Step::Float | Step::FloatAsDouble | Step::Double, []) => Meaning::Other,
+            (Step::Bytes(_, Logical::Decimal { .. }), []) => {
+                Meaning::Known(LogicalType::DecimalText)
+            }
+            (Step::Bytes(..) | Step::Record { .. }, []) => match self.meanings[step] {
+                // The reader shows the writer's decimal as plain bytes.
+                Logical::Decimal { scale, .. } => {
+                    Meaning::Known(LogicalType::DecimalBytes(scale as i64))
+                }
+                Logical::Connect(logical) => Meaning::Known(logical),
+                _ => Meaning::Absent,
+            },
+            _ => Meaning::Absent,
         }
     }
 }
@@ -57,8 +70,9 @@ fn is_label(label: &[u8], name: &str) -> bool {
 }
 
 /// Returns the unit of a date or a timestamp. A local timestamp has no zone, and so counts as UTC.
-fn unit_of(logical: Logical) -> Option<TimeUnit> {
+pub(super) fn unit_of(logical: Logical) -> Option<TimeUnit> {
     match logical {
+        Logical::Connect(logical) => logical.time_unit(),
         Logical::Date => Some(TimeUnit::Days),
         Logical::Timestamp { unit_ns: 1_000_000, .. } => Some(TimeUnit::Milliseconds),
         Logical::Timestamp { unit_ns: 1000, .. } => Some(TimeUnit::Microseconds),
@@ -86,7 +100,7 @@ mod tests {
     fn unit(writer: &Value, reader: Option<&Value>, path: &str) -> Option<TimeUnit> {
         let parse = |schema: &Value| Schema::parse(&[&schema.to_string()]).unwrap();
         let path: Vec<_> = path.split('.').map(String::from).collect();
-        Plan::new(&parse(writer), reader.map(parse).as_ref()).time_unit(&path)
+        Plan::new(&parse(writer), reader.map(parse).as_ref()).logical_type(&path)?.time_unit()
     }
 
     #[test]
@@ -102,6 +116,7 @@ mod tests {
             (date.clone(), Some(Days)),
             (long("time-micros"), None),
             (json!("long"), None),
+            (json!({ "type": "int", "connect.name": "io.debezium.time.Date" }), Some(Days)),
             (json!(["null", "string", long("timestamp-nanos")]), Some(Nanoseconds)),
             (json!([date, long("timestamp-nanos")]), None),
             (json!(["double", long("timestamp-nanos")]), None),
