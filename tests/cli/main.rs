@@ -2,6 +2,7 @@
 
 mod archive;
 mod cases;
+mod debezium;
 mod dev;
 mod event_files;
 mod examples;
@@ -12,6 +13,7 @@ mod keys;
 mod late;
 mod limits;
 mod patterns;
+mod member_names;
 mod project;
 mod python;
 mod record_types;
@@ -20,3 +22,4 @@ mod schemas;
 mod starter;
 mod timestamps;
 mod tutorial;
+mod unregistered;

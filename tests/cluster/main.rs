@@ -3,6 +3,7 @@
 mod app;
 mod clusters;
 mod copies;
+mod debezium;
 mod deploy;
 mod errors;
 mod group;
@@ -24,3 +25,4 @@ mod standbys;
 mod state;
 mod time;
 mod topics;
+mod unregistered;
