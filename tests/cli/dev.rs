@@ -113,6 +113,21 @@ fn saves_are_deployed_and_mistakes_leave_the_old_code_running() {
 }
 
 #[test]
+fn the_yaml_starter_keeps_its_totals_as_expressions_and_members_change() {
+    let project = Project::empty();
+    project.weir(&["new", ".", "--lang", "yaml"]).exited(0);
+    let mut dev = Dev::start(project, &[]);
+    dev.order("orders", json!({"orders": 1, "amount": 100}));
+    dev.swap("pipeline.yaml", "sum: value.amount", "sum: value.amount * 2");
+    dev.order("orders", json!({"orders": 2, "amount": 300}));
+    dev.swap("pipeline.yaml", "aggregate:", "aggregate:\n      since: { count: {} }");
+    dev.order("orders", json!({"since": 1, "orders": 3, "amount": 500}));
+    dev.fail("pipeline.yaml", "{ sum:", "{ max:", "changes from `sum` to `max`");
+    dev.order("orders", json!({"since": 2, "orders": 4, "amount": 700}));
+    assert!(dev.process.terminate().success());
+}
+
+#[test]
 fn a_file_that_is_wrong_at_the_start_ends_it_before_kafka_starts() {
     let ended = Project::new("nodes: {}").weir(&["dev", "pipeline.yaml", "--port", "0"]).exited(2);
     assert!(

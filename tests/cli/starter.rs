@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::project::{BUILD_DIR, Project};
+use crate::project::{BUILD_DIR, COPY, Finished, Project};
 
 fn build(project: &Project) {
     let mut command = project.command(&["build", "My shop"]);
@@ -89,6 +89,30 @@ fn the_typescript_starter_works_and_passes_its_type_check() {
     let output = npm.args(["run", "check"]).current_dir(project.path().join("My shop")).output();
     let output = output.unwrap();
     assert!(output.status.success(), "{output:?}");
+}
+
+#[test]
+fn the_yaml_starter_works_without_any_toolchain() {
+    let project = Project::empty();
+    let nowhere = Project::empty();
+    let weir = |arguments: &[&str]| {
+        Finished::of(project.command(arguments).env("PATH", nowhere.path())).exited(0)
+    };
+    let created = weir(&["new", ".", "--lang", "yaml"]).printed(&["weir test"]);
+    assert!(!created.stdout.contains("weir build"), "{}", created.stdout);
+    assert_eq!(weir(&["build"]).logged(&["Nothing to build"]).stdout, "");
+    weir(&["test"]).printed(&["2 passed, 0 failed"]);
+    let result = weir(&["run", "pipeline.yaml", "--input", "events.jsonl"]);
+    assert_eq!(result.column("key"), json!(["alice", "bob", "alice"]));
+    assert_eq!(result.column("value")[2], json!({"orders": 2, "amount": 300}));
+    assert_eq!(fs::read_dir(project.path()).unwrap().count(), 3);
+}
+
+#[test]
+fn a_build_without_source_fails_where_a_component_is_wanted() {
+    Project::new(COPY).weir(&["build", "-o", "x.wasm"]).exited(2).logged(&["has no Cargo.toml"]);
+    Project::with_probe(COPY).weir(&["build"]).exited(2).logged(&["has no Cargo.toml"]);
+    Project::new("nodes: {}").weir(&["build"]).exited(2).logged(&["no nodes"]);
 }
 
 #[test]

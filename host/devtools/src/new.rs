@@ -19,6 +19,11 @@ pub fn languages() -> impl Iterator<Item = &'static str> {
     TEMPLATES.dirs().filter_map(|dir| dir.path().to_str()).filter(|name| *name != COMMON)
 }
 
+/// Whether the starter in this language has a plugin to build.
+pub fn has_plugin(language: &str) -> bool {
+    language != "yaml"
+}
+
 /// Writes a starter project, and returns its files. It writes none if any of them exists.
 pub fn create(directory: &Path, language: &str) -> Result<Vec<PathBuf>, Error> {
     let mut files = BTreeMap::new();
@@ -36,7 +41,9 @@ pub fn create(directory: &Path, language: &str) -> Result<Vec<PathBuf>, Error> {
         fs::write(path, text.replace("{{application}}", &application))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    super::build::unpack_sdk(directory)?;
+    if has_plugin(language) {
+        super::build::unpack_sdk(directory)?;
+    }
     Ok(files.into_keys().collect())
 }
 

@@ -12,6 +12,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
+use weir_application::Application;
 use weir_common::Error;
 
 /// How to build plugins in one language.
@@ -45,6 +46,16 @@ pub fn build(directory: &Path, output: Option<&Path>) -> Result<PathBuf, Error> 
         output.map_or_else(|| directory.join(format!("{}.wasm", component.name)), Into::into);
     write_if_changed(&path, &component.bytes)?;
     Ok(path)
+}
+
+/// Whether `directory` holds no plugin's source, and a `pipeline.yaml` that needs none.
+pub fn has_nothing_to_build(directory: &Path) -> Result<bool, Error> {
+    let file = directory.join("pipeline.yaml");
+    if is_plugin(directory) || !file.is_file() {
+        return Ok(false);
+    }
+    // Nothing connects. With an address, the variables under `kafka` need not be set.
+    Ok(Application::parse_for_broker(&file, "127.0.0.1:9092")?.pipeline().plugins.is_empty())
 }
 
 /// Makes `directory/.weir/` hold this weir's SDK for the plugin's language, and the WIT.

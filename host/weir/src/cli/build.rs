@@ -27,6 +27,10 @@ pub fn run(args: Args) -> Result<(), Error> {
         return Err(Error::invalid("--output names one file, so it takes one directory"));
     }
     for directory in &args.directories {
+        if args.output.is_none() && build::has_nothing_to_build(directory)? {
+            eprintln!("Nothing to build: the pipeline in {} has no plugins.", directory.display());
+            continue;
+        }
         let component = build::build(directory, args.output.as_deref())?;
         print(&format!("{}\n", component.display()))?;
     }

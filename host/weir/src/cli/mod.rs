@@ -52,7 +52,7 @@ struct Cli {
 /// The commands of `weir`.
 #[derive(Subcommand)]
 enum Command {
-    /// Start a project: a plugin, a pipeline, sample events and a test
+    /// Start a project: a pipeline, sample events, a test and perhaps a plugin
     New(new::Args),
     /// Compile plugins to WebAssembly components
     Build(build::Args),

@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(value_name = "DIR")]
     directory: PathBuf,
 
-    /// The plugin's language
+    /// The plugin's language, or `yaml` for a pipeline without one
     #[arg(long, default_value = "rust", value_parser = PossibleValuesParser::new(new::languages()))]
     lang: String,
 }
@@ -25,10 +25,11 @@ pub fn run(args: Args) -> Result<(), Error> {
     let files = new::create(&args.directory, &args.lang)?;
     let files: String = files.iter().map(|file| format!("  {}\n", file.display())).collect();
     let directory = args.directory.display();
+    let build = if new::has_plugin(&args.lang) { "  weir build\n" } else { "" };
     // The project is there, whether or not anybody reads this.
     let _ = writeln!(
         io::stdout(),
-        "Created:\n{files}\nNext, in {directory}:\n  weir build\n  weir test\n  \
+        "Created:\n{files}\nNext, in {directory}:\n{build}  weir test\n  \
          weir run pipeline.yaml --input events.jsonl"
     );
     Ok(())
