@@ -2,6 +2,7 @@
 
 mod archive;
 mod cases;
+mod cookbook;
 mod dev;
 mod event_files;
 mod examples;
@@ -12,6 +13,7 @@ mod late;
 mod limits;
 mod project;
 mod python;
+mod readme;
 mod record_types;
 mod run;
 mod schemas;
