@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 use weir_pipeline::topology::{
-    LATE_PORT, OnError, Op, Operator, OperatorId, Part, StageId, StoreId, StoreKind, TopicRole,
-    Topology,
+    LATE_PORT, OnError, Op, Operator, OperatorId, Part, REPEATED_PORT, StageId, StoreId, StoreKind,
+    TopicRole, Topology,
 };
 
 pub fn check(topology: &Topology) {
@@ -86,6 +86,7 @@ fn check_inputs(topology: &Topology, operator: &Operator, earlier: &[OperatorId]
         let ports = match &from.op {
             Op::Branch { ports, .. } => 1..=*ports,
             Op::Process(process) => 0..=process.ports,
+            Op::Deduplicate(_) => 0..=REPEATED_PORT,
             Op::Aggregate(aggregate) if aggregate.window.is_some() => 0..=LATE_PORT,
             _ => 0..=0,
         };
