@@ -2,6 +2,7 @@
 
 mod archive;
 mod cases;
+mod cookbook;
 mod debezium;
 mod dev;
 mod event_files;
@@ -12,10 +13,11 @@ mod js;
 mod keys;
 mod late;
 mod limits;
-mod patterns;
 mod member_names;
+mod patterns;
 mod project;
 mod python;
+mod readme;
 mod record_types;
 mod run;
 mod schemas;

@@ -8,15 +8,8 @@
 //!
 //! # Adding a format
 //!
-//! Every new format needs these:
-//!
-//! - A variant of `Format` in `host/pipeline/src/topology/format.rs`, whose `is_registry` says
-//!   whether its records name a schema, and an entry in `FORMATS` in
-//!   `host/pipeline/src/read/formats.rs`.
-//! - An arm in `to_json` and in `from_json`, in `host/engine/src/format/mod.rs`. A format without
-//!   schemas is converted there, and needs nothing in this crate.
-//!
-//! A format whose schemas are in the registry also needs these, in this crate:
+//! `host/pipeline/src/lib.rs` lists the steps for every format. One whose schemas are in the registry
+//! also needs these:
 //!
 //! - A module like `avro` or `protobuf` that parses a schema and converts payloads to and from
 //!   JSON.

@@ -2,7 +2,9 @@
 
 use weir_engine::excerpt;
 use weir_pipeline::suggest;
-use weir_pipeline::topology::{Destination, Format, OnError, Op, Part, TopicId, TopicPattern, Topology};
+use weir_pipeline::topology::{
+    Destination, Format, OnError, Op, Part, TopicId, TopicPattern, Topology,
+};
 
 /// A topic that a source reads, with the formats of its keys and values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,17 +4,8 @@
 //!
 //! Each function appends to `out`, which may hold part of a result after an error.
 //!
-//! # Adding a format
-//!
-//! 1. Add a variant to `Format` in `host/pipeline/src/topology/format.rs`, with its name and the
-//!    encoding that guests see. Accept the name in `host/pipeline/src/read/formats.rs`.
-//! 2. If the format needs no schema, give it an arm in [`to_json`] and in [`from_json`]. Sources,
-//!    sinks and queries all convert through those two.
-//! 3. If it has schemas in a registry, say so in `Format::is_registry`, and list it beside
-//!    `Format::Json` in those two functions. Implement it in `host/registry`, behind
-//!    [`codec::Codecs`], and append it to `FORMATS` in this crate's `provenance.rs`.
-//!
-//! The compiler then points out any other `match` on a format, such as the one for a query's key.
+//! Sources, sinks and queries all convert through [`to_json`] and [`from_json`].
+//! `host/pipeline/src/lib.rs` lists the steps to add a format.
 
 pub mod codec;
 pub(crate) mod debezium;
