@@ -1,7 +1,7 @@
 //! Lowers `count`, `reduce`, `aggregate` and `cogroup`.
 
-use super::functions::{Row, row};
 use super::inputs::common_window;
+use super::row::{Row, row};
 use super::{Flow, Lowering, Outputs, table};
 use crate::spec::{Aggregation, Cogroup, Emit, Folding, FunctionSpec, Located, Selection};
 use crate::topology::{

@@ -1,6 +1,6 @@
 //! Lowers `deduplicate`: rows travel under their ids, and get their own keys back afterwards.
 
-use super::functions::row;
+use super::row::row;
 use super::stream::with_ports;
 use super::{Lowering, Outputs};
 use crate::spec::Selection;

@@ -2,7 +2,7 @@
 
 use weir_expr::{Expression, Program, Scope, Select, Set, Type, Variable};
 
-use super::functions::Row;
+use super::row::Row;
 use crate::diagnostic::{Report, Span};
 use crate::spec::{ExpressionText, FunctionForm, FunctionSpec, MemberSpec};
 use crate::topology::{Body, Encoding, Format, Inline, Member};

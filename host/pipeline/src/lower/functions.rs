@@ -4,22 +4,11 @@
 use serde_json::{Value as Json, json};
 
 use super::keys::KeyType;
+use super::row::Row;
 use super::{Lowering, expressions};
 use crate::spec::{FunctionForm, FunctionSpec, Partitioning, Selection};
-use crate::topology::{Code, Format, Function, FunctionId, Partitioner, Selector, Shape};
+use crate::topology::{Code, Format, Function, FunctionId, Partitioner, Selector};
 use crate::usage::Usage;
-
-/// What a function sees of its input, or gives as its result.
-#[derive(Clone, Copy)]
-pub(super) struct Row {
-    pub key: Format,
-    pub value: Format,
-    pub has_window: bool,
-}
-
-pub(super) fn row(shape: Shape) -> Row {
-    Row { key: shape.key, value: shape.value, has_window: shape.window.is_some() }
-}
 
 impl Lowering<'_> {
     pub(super) fn function(

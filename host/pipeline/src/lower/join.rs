@@ -1,6 +1,6 @@
 //! Lowers `join`, whose two inputs decide its kind.
 
-use super::functions::row;
+use super::row::row;
 use super::{Flow, Lowering};
 use crate::diagnostic::Span;
 use crate::spec::{Join, Selection};

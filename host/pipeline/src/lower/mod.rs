@@ -13,6 +13,7 @@ mod join;
 mod keys;
 mod pattern;
 mod process;
+mod row;
 mod sink;
 mod sort;
 mod source;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::functions::row;
+use super::row::row;
 use super::stream::with_ports;
 use super::{Flow, Lowering, Outputs};
 use crate::spec::{ProcessNode, ProcessorStore, Reference};

@@ -1,6 +1,6 @@
 //! Lowers each entry of `to` to a sink.
 
-use super::functions::row;
+use super::row::row;
 use super::{Flow, Lowering};
 use crate::spec::{Operation, Target};
 use crate::topology::{Destination, Format, Op, Sink};

@@ -1,6 +1,6 @@
 //! Lowers the sources: `stream`, `table` and `global`.
 
-use super::functions::row;
+use super::row::row;
 use super::{Flow, Lowering};
 use crate::spec::{Node, SourceKind, SourceNode, StatedFormat, TimestampRule, TopicName};
 use crate::topology::{Debezium, Format, Op, Shape, Source, TimeUnit, Timestamp};

@@ -1,6 +1,6 @@
 //! Lowers the operations that look at one row at a time.
 
-use super::functions::row;
+use super::row::row;
 use super::{Flow, Lowering, Outputs, table};
 use crate::spec::{FunctionSpec, Selection};
 use crate::topology::{Op, Shape};

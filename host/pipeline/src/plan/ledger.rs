@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use super::difference::Aspect;
 use super::meaning::{self, Meaning};
-use super::members::Members;
 use super::migration;
 use crate::Parsed;
 use crate::pattern::Matches;
@@ -64,6 +63,31 @@ pub(super) struct StoreRecord {
     /// The members of a built-in aggregate.
     #[serde(default, skip_serializing_if = "Members::is_empty")]
     pub members: Members,
+}
+
+/// What the ledger remembers of a store's members.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Members {
+    /// By name.
+    pub present: BTreeMap<String, MemberRecord>,
+    pub next_number: u32,
+}
+
+/// What the ledger remembers of one member of a built-in aggregate.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct MemberRecord {
+    pub number: u32,
+    pub kind: String,
+    /// The `n` of a `top`.
+    pub length: Option<usize>,
+    /// A digest of its expressions.
+    pub inputs: String,
+}
+
+impl Members {
+    pub fn is_empty(&self) -> bool {
+        self.next_number == 0
+    }
 }
 
 /// What the ledger remembers of one repartition topic.

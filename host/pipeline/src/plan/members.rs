@@ -3,32 +3,11 @@
 //! A member's state is stored under a number that no other member of its store ever gets. So one
 //! that is added starts empty, and what one that is removed has left behind is never read again.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
-
 use super::discards::Discards;
+use super::ledger::{MemberRecord, Members};
 use super::{Fate, Plan, StoreChange};
 use crate::digest::digest;
 use crate::topology::{AggregateKind, Inline, Member};
-
-/// What the ledger remembers of a store's members.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Members {
-    /// By name.
-    pub present: BTreeMap<String, MemberRecord>,
-    next_number: u32,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct MemberRecord {
-    pub number: u32,
-    kind: String,
-    /// The `n` of a `top`.
-    length: Option<usize>,
-    /// A digest of its expressions.
-    inputs: String,
-}
 
 impl MemberRecord {
     fn of(member: &Member, function: &Inline) -> Self {
@@ -60,10 +39,6 @@ pub(super) struct AggregateChange<'a> {
 }
 
 impl Members {
-    pub fn is_empty(&self) -> bool {
-        self.next_number == 0
-    }
-
     /// Numbers the proposed members, and returns a change for each that does not simply stay.
     pub fn update(
         &mut self,

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::difference::{Aspect, Difference};
 use super::discards::Discards;
-use super::ledger::StoreRecord;
+use super::ledger::{Members, StoreRecord};
 use super::meaning::{self, Contents, Meaning};
-use super::members::{AggregateChange, Members};
+use super::members::AggregateChange;
 use super::renames::node_of;
 use super::{Fate, Plan, Planner, StoreChange};
 use crate::digest::digest;
