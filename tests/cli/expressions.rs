@@ -42,6 +42,15 @@ fn each_operation_takes_an_expression() {
 }
 
 #[test]
+fn a_percentile_lies_within_its_inputs_and_a_map_must_give_a_record() {
+    let members = "aggregate: { p: { approx_percentile: value.id * 1234, at: 95 } }";
+    assert_eq!(results("stream", members), json!([["a", {"p": 1234}], ["b", {"p": 2468}]]));
+    let nodes =
+        "nodes:\n  in: { stream: in }\n  n: { from: in, map: { expr: value.?row }, to: out }";
+    Project::new(nodes).run(ORDERS, &[]).exited(1).logged(&["a `key` and a `value`, found null"]);
+}
+
+#[test]
 fn a_selector_gives_a_key_no_key_or_a_composite() {
     let keys = |node| {
         let results = results("stream", node);

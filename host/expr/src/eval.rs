@@ -268,7 +268,8 @@ impl<'e, 'a> Evaluator<'e, 'a> {
 #[cold]
 fn empty_element() -> Fault {
     Fault::new(
-        "a list or a map cannot hold an empty optional; give it a default with `.orValue(…)`",
+        "a list or a map cannot hold an empty optional; give it a default with `.orValue(…)`, or \
+         leave it out with `[?…]` or `{?\"name\": …}`",
     )
 }
 

@@ -16,7 +16,7 @@ with_one_instance_and_three!(
     a_processor_live,
 );
 
-const README: &str = "
+const SPEND: &str = "
 plugins:
   rules: { path: shop.wasm, settings: { min_amount: 100 } }
 nodes:
@@ -107,7 +107,7 @@ fn with_a_stop(mut trial: Trial, instances: usize, events: &[Event], time: i64) 
 
 fn windows_on_history(instances: usize) {
     let events = events::orders(8000, 5 * SECOND);
-    let mut trial = Trial::new(4, README, &[("spend", Shape::Log)], &events);
+    let mut trial = Trial::new(4, SPEND, &[("spend", Shape::Log)], &events);
     trial.start_on_backlog(instances, &events);
     assert_eq!(trial.finish().sum("spend", "/orders"), 8000);
 }

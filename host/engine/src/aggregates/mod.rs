@@ -30,6 +30,7 @@ use crate::pack::{Malformed, Pack, Unpack};
 /// What the members of one aggregate know of one key, in one window.
 pub(crate) struct Accumulator<'m> {
     members: &'m [Member],
+    of_table: bool,
     /// How many rows it holds, so that a table's group can go with its last one.
     rows: u64,
     /// By member.
@@ -42,7 +43,7 @@ impl<'m> Accumulator<'m> {
     /// Reads a stored accumulator. Members that it lacks start empty.
     pub fn read(members: &'m [Member], of_table: bool, stored: &[u8]) -> Result<Self, Malformed> {
         let states = members.iter().map(|member| State::empty(member.kind, of_table)).collect();
-        let mut accumulator = Self { members, rows: 0, states, orphans: Vec::new() };
+        let mut accumulator = Self { members, of_table, rows: 0, states, orphans: Vec::new() };
         if stored.is_empty() {
             return Ok(accumulator);
         }
@@ -121,7 +122,7 @@ impl<'m> Accumulator<'m> {
     pub fn duplicate(&self, spill: &mut Spill<'_>) -> Result<Self, AggregateError> {
         let states = self.states.iter().map(|state| state.duplicate(spill));
         let states = states.collect::<Result<_, _>>()?;
-        Ok(Self { members: self.members, rows: self.rows, states, orphans: Vec::new() })
+        Ok(Self { states, orphans: Vec::new(), ..*self })
     }
 
     /// Appends it as it is stored, and keeps its entries for as long as `spill` says.
@@ -146,7 +147,7 @@ impl<'m> Accumulator<'m> {
         out.push(b'{');
         for (state, member) in self.states.iter().zip(self.members) {
             json::write_name(&member.name, out);
-            state.finish(member.kind, out).map_err(|error| error.of(member))?;
+            state.finish(member.kind, self.of_table, out).map_err(|error| error.of(member))?;
             out.push(b',');
         }
         json::close(b'}', out);

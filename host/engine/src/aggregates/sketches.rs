@@ -99,18 +99,26 @@ impl PercentileSketch {
     }
 
     /// By nearest rank, as SQL's `percentile_disc`. Of the numbers in the bucket it gives one with
-    /// the fewest digits, so that round inputs come out round.
-    pub fn percentile(&self, at: f64) -> Option<Number> {
+    /// the fewest digits, so that round inputs come out round. Unless inputs may have been
+    /// retracted, the sketch also knows the least and the greatest, and gives nothing beyond them.
+    pub fn percentile(&self, at: f64, knows_ends: bool) -> Option<Number> {
+        let sketch = self.0.as_ref()?;
         // In parts per billion, since 7% of 100 must be 7, and no binary fraction more.
         let share = (at * 1e7).round() as u128;
-        let rank = (share * u128::from(self.0.as_ref()?.total_weight())).div_ceil(1_000_000_000);
+        let rank = (share * u128::from(sketch.total_weight())).div_ceil(1_000_000_000);
         let mut seen = 0;
         let (middle, _) = self.buckets().find(|&(_, count)| {
             seen += u128::from(count);
             seen >= rank
         })?;
         let is_near = |it: &Number| (it.to_f64() - middle).abs() <= ACCURACY * middle.abs();
-        (0..4).filter_map(|places| format!("{middle:.places$e}").parse().ok()).find(is_near)
+        let mut rounded = (0..4).filter_map(|places| format!("{middle:.places$e}").parse().ok());
+        let rounded = rounded.find(is_near)?;
+        match sketch.min_value().zip(sketch.max_value()).filter(|_| knows_ends) {
+            Some((least, _)) if rounded.to_f64() < least => format!("{least:e}").parse().ok(),
+            Some((_, most)) if rounded.to_f64() > most => format!("{most:e}").parse().ok(),
+            _ => Some(rounded),
+        }
     }
 
     pub fn bytes(&self) -> Result<Option<Vec<u8>>, Malformed> {

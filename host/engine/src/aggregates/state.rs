@@ -257,7 +257,12 @@ impl State {
     }
 
     /// Appends the member's result. As in SQL, only a count has one without any input.
-    pub fn finish(&self, kind: AggregateKind, out: &mut Vec<u8>) -> Result<(), AggregateError> {
+    pub fn finish(
+        &self,
+        kind: AggregateKind,
+        of_table: bool,
+        out: &mut Vec<u8>,
+    ) -> Result<(), AggregateError> {
         match (self, kind) {
             (Self::Count(count), _) => write_integer(*count as i64, out),
             (Self::Total(0, _), _) => out.extend_from_slice(b"null"),
@@ -273,7 +278,7 @@ impl State {
             (Self::Distinct(inputs), _) => write_integer(inputs.len() as i64, out),
             (Self::DistinctSketch(sketch), _) => write_integer(sketch.estimate(), out),
             (Self::PercentileSketch(sketch), AggregateKind::ApproxPercentile(at)) => {
-                match sketch.percentile(at) {
+                match sketch.percentile(at, !of_table) {
                     Some(number) => number.write(out),
                     None => out.extend_from_slice(b"null"),
                 }

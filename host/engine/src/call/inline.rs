@@ -214,7 +214,11 @@ impl Guest for InlineGuest<'_> {
     fn flat_map(&mut self, call: Call<'_>) -> Result<Checked<Emitted>, Trap> {
         let Checked { result: results, mut failures } = self.cells(call, None, Format::Json);
         let mut result = Emitted::default();
+        // No list is no record, but a `map` must give one.
+        let nothing = matches!(self.0.body, Body::Record(_)).then_some(&b"null"[..]);
+        let failed = Vec::from_iter(failures.iter().map(|failure| failure.row as usize));
         for (row, json) in results.iter().enumerate() {
+            let json = json.or(nothing.filter(|_| failed.binary_search(&row).is_err()));
             let earlier = result.parents.len();
             if let Some(Err(RowError(message))) = json.map(|it| self.emit(row, it, &mut result)) {
                 result.parents.truncate(earlier);
@@ -279,7 +283,9 @@ impl Guest for InlineGuest<'_> {
         for stored in plan.slots.iter().map(|&slot| slots.get(slot as usize)) {
             let finished = results.try_push_with(|out| {
                 let Some(stored) = stored else { return Ok(false) };
-                Accumulator::read(self.0.members(), false, stored)?.finish(out).map(|()| true)
+                Accumulator::read(self.0.members(), self.0.of_table, stored)?
+                    .finish(out)
+                    .map(|()| true)
             });
             finished.map_err(|error| match error {
                 AggregateError::Record(message) => Trap::crashed(message),

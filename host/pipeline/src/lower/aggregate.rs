@@ -5,8 +5,8 @@ use super::row::{Row, row};
 use super::{Flow, Lowering, Outputs, table};
 use crate::spec::{Aggregation, Cogroup, Emit, Folding, FunctionSpec, Located, Selection};
 use crate::topology::{
-    Aggregate, Fold, Format, FunctionId, Inline, LATE_PORT, OnError, Op, Regroup, Regrouped, Shape,
-    StoreKind, WindowKind, WindowOrigin, Windowing,
+    Aggregate, Code, Fold, Format, FunctionId, Inline, LATE_PORT, OnError, Op, Regroup, Regrouped,
+    Shape, StoreKind, WindowKind, WindowOrigin, Windowing,
 };
 use crate::usage::Requirement;
 
@@ -55,8 +55,11 @@ impl Lowering<'_> {
         if let (Fold::Function(function), Some(_)) = (fold, regrouped) {
             self.usages[function].requirements.push(Requirement::Subtract);
             // The `Send` and the `Receive` lie between.
-            if let Op::Regroup(regroup) = &mut self.topology.operators[rows.from - 2].op {
-                regroup.contribution = self.topology.functions[function].inline().map(|_| function);
+            if let Op::Regroup(regroup) = &mut self.topology.operators[rows.from - 2].op
+                && let Code::Inline(inline) = &mut self.topology.functions[function].code
+            {
+                regroup.contribution = Some(function);
+                inline.of_table = true;
             }
         }
         let shape = Shape { value, ..rows.shape };

@@ -35,6 +35,7 @@ pub(super) fn compile(
         inputs: inputs.iter().map(|row| (row.key, row.value)).collect(),
         output: (output.key, output.value),
         needs_value: true,
+        of_table: false,
     };
     // A deletion has a key too, and must not be lost on the way to another.
     if matches!(kind, "key" | "timestamp" | "partitioner" | "joiner") {

@@ -35,7 +35,6 @@ pub(super) struct AggregateChange<'a> {
     pub node: &'a str,
     pub old_node: &'a str,
     pub function: &'a Inline,
-    pub of_table: bool,
 }
 
 impl Members {
@@ -46,7 +45,7 @@ impl Members {
         discards: &Discards,
         plan: &mut Plan,
     ) -> Vec<StoreChange> {
-        let &AggregateChange { node, old_node, function, of_table } = aggregate;
+        let &AggregateChange { node, old_node, function } = aggregate;
         let is_new_store = self.is_empty();
         let members = function.members();
         let mut left = std::mem::take(&mut self.present);
@@ -56,7 +55,8 @@ impl Members {
             changes.push(StoreChange { store: format!("{node}.{name}"), fate, notes });
         };
         let is_discarded = |name: &str| discards.cover(&format!("{old_node}.{name}"));
-        let from_when = if of_table { "as rows are next written" } else { "from the switch on" };
+        let from_when =
+            if function.of_table { "as rows are next written" } else { "from the switch on" };
         for member in members {
             let name = &member.name;
             let mut record = MemberRecord::of(member, function);

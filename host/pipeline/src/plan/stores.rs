@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::difference::{Aspect, Difference};
 use super::discards::Discards;
 use super::ledger::{Members, StoreRecord};
-use super::meaning::{self, Contents, Meaning};
+use super::meaning::{self, Meaning};
 use super::members::AggregateChange;
 use super::renames::node_of;
 use super::{Fate, Plan, Planner, StoreChange};
@@ -57,8 +57,7 @@ impl<'a> Planner<'a> {
             if let Some((_, function)) = self.topology.built_in_aggregate(id) {
                 let node = &store.spec.label;
                 let old_node = old.map_or(node, |(label, _)| label);
-                let of_table = store.meaning.kind == Contents::TableBuiltIn;
-                let aggregate = AggregateChange { node, old_node, function, of_table };
+                let aggregate = AggregateChange { node, old_node, function };
                 members.extend(record.members.update(&aggregate, discards, plan));
             }
             record.meaning = store.meaning;

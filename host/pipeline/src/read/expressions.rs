@@ -9,6 +9,7 @@ use crate::yaml::Kind;
 
 const MAX_MEMBERS: usize = 1000;
 const MAX_AGGREGATES: usize = 100;
+const OPTIONS: [&str; 4] = ["where", "at", "by", "n"];
 const MAX_TOP: u32 = 1000;
 
 impl Item<'_> {
@@ -16,6 +17,11 @@ impl Item<'_> {
     pub fn expression(self) -> Option<ExpressionText> {
         let (text, is_quoted) = match &self.value.kind {
             Kind::Scalar { text, plain: true } if &**text == "null" => ("null", false),
+            Kind::Scalar { text, .. } if text.contains("${") => {
+                let help = "every instance must agree on it, so write the value out; the text \
+                            `${` is `\\x24{` in a string";
+                return self.fail("an expression cannot come from `${..}`", help);
+            }
             Kind::Scalar { plain, .. } => (self.literal("an expression")?, !plain),
             _ => {
                 let message = format!("YAML reads `{}` as its own list or mapping", self.key);
@@ -115,11 +121,19 @@ fn member(item: Item<'_>) -> Option<MemberSpec> {
         item.refuse_key(format!("`{}` is a kind of member, not a member", item.key), help);
         return None;
     }
-    let fields = item.fields(&[&kinds[..], &["where", "at", "by", "n"]].concat())?;
+    let call = item.located(()).written;
+    if let Some((kind, input)) = call.strip_suffix(')').and_then(|call| call.split_once('('))
+        && kinds.contains(&kind)
+    {
+        let input = if matches!(input, "" | "*") { "{}" } else { input };
+        return item
+            .fail("a member is a mapping, not a call", format!("write `{{ {kind}: {input} }}`"));
+    }
+    let fields = item.fields(&[&kinds[..], &OPTIONS].concat())?;
     let mut given =
         AggregateKind::ALL.into_iter().filter_map(|it| Some((it, fields.get(it.name())?)));
     let Some((kind, input)) = given.next() else {
-        if !fields.has_misspelt(&kinds) {
+        if item.entries("")?.iter().all(|entry| OPTIONS.contains(&entry.key)) {
             let help = format!("add {}", suggest::one_of(&kinds));
             item.refuse_key(format!("`{}` needs a kind", item.key), help);
         }

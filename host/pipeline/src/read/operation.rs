@@ -185,6 +185,10 @@ impl Names<'_> {
 
 fn unwrap(item: Item<'_>, node: &Fields<'_>) -> Option<Unwrap> {
     item.choice(&[("debezium", ())])?;
+    if let Some(partitioner) = node.get("partitioner") {
+        let help = "remove it: weir repartitions by the unwrapped key";
+        partitioner.refuse_key("`partitioner` has no effect beside `unwrap`", help);
+    }
     let format = |item: Item<'_>| {
         match item.format()? {
         stated if stated.value.plain() == Format::Json => Some(stated),

@@ -21,6 +21,8 @@ pub struct Inline {
     pub output: (Format, Format),
     /// Whether records with a null value are kept from it.
     pub needs_value: bool,
+    /// Whether it aggregates a table, and so has inputs retracted.
+    pub of_table: bool,
 }
 
 /// The compiled expressions of an [`Inline`] function.

@@ -26,11 +26,17 @@ pub(super) fn syntax_error(text: &str, error: &ScanError, report: &Report) {
         "define the anchor above with `&name`, or quote a value that starts with `*`"
     } else if after.starts_with(['%', '@', '`']) {
         "quote a value that starts with this character"
+    } else if has_expression(line.lines().next().unwrap_or_default()) {
+        "if this line has an expression, put that in single quotes"
     } else {
         "check the indentation, and that quotes and brackets are closed, here and just above"
     };
     let message = format!("this is not valid YAML: {}", error.info());
     report.add(Span { start, end: start + 1 }, message, help);
+}
+
+fn has_expression(line: &str) -> bool {
+    ["expr:", "value.", "value[", "left.", "right."].iter().any(|sign| line.contains(sign))
 }
 
 /// Reports the first character that only looks like the space which YAML needs there. Text copied

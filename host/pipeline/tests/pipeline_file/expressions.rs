@@ -29,6 +29,8 @@ fn an_expression_must_suit_its_place() {
     refused("n: { from: s, filter: { expr: »'value.a > ${N}' } }", "cannot come from", "agree");
     refused("n: { from: s, flat_map: { expr: »size(value) } }", "gives a number", "a list");
     refused("n: { from: s, map_values: { expr: »{ a: 1 } } }", "its own list or mapping", "quotes");
+    refused("n: { from: s, filter: { expr: key in »[1, 2] } }", "not valid YAML", "single quotes");
+    refused("n: { table: a, unwrap: debezium, »partitioner: crc32 }", "no effect", "remove");
     refused("n: { from: s, reduce: »{ expr: value } }", "cannot be a mapping", "PLUGIN.FUNCTION");
     refused("n: { from: s, join: { with: t, using: { expr: »value } } }", "no `value`", "`left`");
     refused("n: { from: s, key_by: { field: a, »expr: key } }", "beside `field`", "keep one");
@@ -51,6 +53,8 @@ fn aggregates_and_calendars() {
         refused(&format!("n: {{ from: s, aggregate: {{ {member} }} }}"), message, help);
     };
     member("a: { »summ: value.a }", "unknown key `summ`", "`sum`?");
+    member("a: »sum(value.a)", "not a call", "`{ sum: value.a }`");
+    member("a: { »median: value.a }", "unknown key", "`approx_percentile`");
     member("»sum: value.a", "a kind of member", "give it a name");
     member("»a: { where: true }", "needs a kind", "`count`");
     member("a: { sum: value.a, »max: value.a }", "both `sum` and `max`", "its own");
