@@ -159,10 +159,16 @@ impl<'a> Inputs<'a> {
         }
     }
 
+    /// The JSON that was found for a slot.
+    #[inline]
+    pub fn text(&self, variable: Variable, slot: usize) -> Option<&'a str> {
+        let span = self.scratch.slots[slot].clone();
+        (!span.is_empty()).then(|| &self.texts[variable as usize][span])
+    }
+
     #[inline]
     fn found(&self, variable: Variable, slot: usize) -> Option<Value<'a>> {
-        let span = self.scratch.slots[slot].clone();
-        (!span.is_empty()).then(|| Value::Json(RawJson(&self.texts[variable as usize][span])))
+        self.text(variable, slot).map(|text| Value::Json(RawJson(text)))
     }
 
     /// Goes step by step, for what is no JSON and to tell which member is missing.

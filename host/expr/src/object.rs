@@ -50,6 +50,12 @@ impl Select {
         index: usize,
         out: &mut Vec<u8>,
     ) -> Result<(), EvalError> {
+        if let Some(text) = row.copied(index) {
+            out.extend_from_slice(&self.labels[index]);
+            out.extend_from_slice(text.as_bytes());
+            out.push(b',');
+            return Ok(());
+        }
         let value = row.unparsed(index)?;
         if !matches!(value, Value::Empty) {
             out.extend_from_slice(&self.labels[index]);

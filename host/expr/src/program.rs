@@ -6,7 +6,7 @@ use crate::expression::Expression;
 use crate::inputs::{Inputs, Plan, Route, Scratch};
 use crate::limits::Budget;
 use crate::record::Record;
-use crate::tree::{MemberPath, Node};
+use crate::tree::{Kind, MemberPath, Node};
 use crate::types::Type;
 use crate::value::Value;
 
@@ -86,6 +86,14 @@ impl<'a> Row<'a> {
                 Written::Value
             }
         })
+    }
+
+    /// The text of a member of the record, if the expression does no more than name it.
+    #[inline]
+    pub(crate) fn copied(&self, index: usize) -> Option<&'a str> {
+        let (expression, routes) = &self.program.expressions[index];
+        let Kind::Path(path) = expression.root().kind else { return None };
+        self.inputs.text(expression.paths()[path].variable, *routes[path].last()?)
     }
 
     #[inline]

@@ -77,6 +77,12 @@ impl Search<'_> {
                 let child = children.iter().find(|(wanted, _)| is_named(json, &name, wanted));
                 let slot = child.map(|(_, slot)| *slot);
                 let end = match slot {
+                    // Most paths end here, and a call costs more than passing their value.
+                    Some(slot) if self.wanted.children[slot].is_empty() => {
+                        let end = scan::value(bytes, at, depth + 1)?;
+                        self.slots[slot] = at..end;
+                        end
+                    }
                     Some(slot) => self.value(slot, at, depth + 1, None)?,
                     None => scan::value(bytes, at, depth + 1)?,
                 };
