@@ -121,7 +121,8 @@ fn a_halted_task_has_done_all_before_the_record_and_nothing_of_it() {
         };
         assert_eq!(
             failure.to_string(),
-            "node `keyed` failed at topic `in`, partition 0, offset 2: the value has no field `id`"
+            "node `keyed` failed at topic `in`, partition 0, offset 2: the value has no field `id`; \
+             if it may be absent, use `{ expr: value.?id }`"
         );
         cluster.commit();
         assert_eq!(cluster.read("out"), ["k=2@2"]);
