@@ -25,7 +25,27 @@ pub fn check_starter(language: &str) -> Project {
     assert_eq!(result.column("key"), json!(["alice", "bob", "alice"]));
     assert_eq!(result.column("value")[2], json!({"orders": 2, "amount": 300}));
     check_money(&project);
+    let component = String::from_utf8_lossy(&component(&project)).into_owned();
+    let home = std::env::home_dir().unwrap();
+    let registry = fs::read_dir(home.join(".cargo/registry/src")).into_iter().flatten();
+    // Python's interpreter is built elsewhere, and names that machine's registry.
+    let registry = registry.map(|it| it.unwrap().path()).filter(|_| language != "python");
+    for place in registry.chain([project.path().into(), home.join(".cache"), BUILD_DIR.into()]) {
+        assert!(!component.contains(place.to_str().unwrap()), "it names {}", place.display());
+    }
     project
+}
+
+fn component(project: &Project) -> Vec<u8> {
+    fs::read(project.path().join("My shop/rules.wasm")).unwrap()
+}
+
+/// The starter gives the same bytes in another directory.
+fn check_reproducible(project: &Project, language: &str) {
+    let twin = Project::empty();
+    twin.weir(&["new", "My shop", "--lang", language]).exited(0);
+    build(&twin);
+    assert!(component(&twin) == component(project));
 }
 
 /// An amount that is no whole number fails its record, and a total never wraps or rounds.
@@ -49,6 +69,7 @@ fn check_money(project: &Project) {
 #[test]
 fn the_rust_starter_works_until_it_depends_on_batch_size() {
     let project = check_starter("rust");
+    check_reproducible(&project, "rust");
 
     // An accumulator that forgets a field when it is stored is right only within one batch.
     let source = fs::read_to_string(project.path().join("My shop/src/lib.rs")).unwrap();
@@ -70,16 +91,15 @@ fn the_rust_starter_works_until_it_depends_on_batch_size() {
 #[test]
 fn the_python_starter_works_and_is_built_only_once() {
     let project = check_starter("python");
-    let component = || fs::read(project.path().join("My shop/rules.wasm")).unwrap();
-    let before = component();
+    let before = component(&project);
     project.write("My shop/test_rules.py", "# Tests are no part of the component.");
     assert_eq!(project.weir(&["build", "My shop"]).exited(0).stderr, "");
-    assert!(component() == before);
+    assert!(component(&project) == before);
 }
 
 #[test]
 fn the_go_starter_works() {
-    check_starter("go");
+    check_reproducible(&check_starter("go"), "go");
 }
 
 #[test]

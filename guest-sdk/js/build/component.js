@@ -4,6 +4,7 @@
 /** @import { Places } from "../src/explain.js" */
 import { createHash } from "node:crypto";
 import fs from "node:fs";
+import os from "node:os";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
 import v8 from "node:v8";
@@ -22,7 +23,7 @@ export async function makeComponent({ code, places }, cache, output) {
     fs.utimesSync(kept, new Date(), new Date());
   } else {
     console.error("Making the component");
-    const component = await compile(code, places, path.dirname(output));
+    const component = await compile(code, places);
     fs.mkdirSync(cache, { recursive: true });
     const partial = `${kept}.${process.pid}`;
     fs.writeFileSync(partial, component);
@@ -32,11 +33,14 @@ export async function makeComponent({ code, places }, cache, output) {
   fs.copyFileSync(kept, output);
 }
 
-/** @param {string} code @param {Places} places @param {string} scratch */
-async function compile(code, places, scratch) {
+/** @param {string} code @param {Places} places */
+async function compile(code, places) {
   // The tools are WebAssembly that runs once: optimizing it would triple the build's processor time.
   v8.setFlagsFromString("--liftoff-only");
   const { componentize } = await import("@bytecodealliance/componentize-js");
+  // The engine's memory keeps this path, so it must say nothing of the author or the project.
+  const scratch = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "weir-")));
+  const before = process.cwd();
   const sourcePath = path.join(scratch, BUNDLE);
   fs.writeFileSync(sourcePath, code);
   // componentize-js lets the engine see the working directory if the source is inside it.
@@ -51,6 +55,9 @@ async function compile(code, places, scratch) {
     return built.component;
   } catch (error) {
     throw new Error(explainStart(error instanceof Error ? error.message : String(error), places), { cause: error });
+  } finally {
+    process.chdir(before);
+    fs.rmSync(scratch, { recursive: true, force: true });
   }
 }
 

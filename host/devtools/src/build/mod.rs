@@ -1,5 +1,6 @@
 //! Turns a plugin's source into a component, with one builder for each language.
 
+mod cargo_metadata;
 mod go;
 mod js;
 mod python;

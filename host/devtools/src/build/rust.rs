@@ -15,6 +15,7 @@ use uuid::Uuid;
 use weir_common::{Error, cache};
 use wit_component::ComponentEncoder;
 
+use super::cargo_metadata::Metadata;
 use super::sdk::{self, File};
 use super::{Builder, Component};
 
@@ -24,14 +25,14 @@ const TARGET: &str = "wasm32-unknown-unknown";
 
 /// A profile of weir's own, so that a plugin is fast without any settings. Function names stay
 /// in the module, for the messages about traps.
-const CARGO_CONFIG: [&str; 6] = [
+const CARGO_CONFIG: [&str; 5] = [
     "profile.weir.inherits='release'",
     "profile.weir.lto='fat'",
     "profile.weir.codegen-units=1",
     "profile.weir.panic='abort'",
     "profile.weir.strip='debuginfo'",
-    "target.wasm32-unknown-unknown.rustflags=['-Ctarget-feature=+simd128']",
 ];
+const SIMD: &str = "-Ctarget-feature=+simd128";
 
 /// A total that overflows must fail its record, not wrap. The SDK's own loops are spared the cost.
 const OVERFLOW_CHECKS: [&str; 2] =
@@ -74,10 +75,12 @@ struct Module {
 fn own_module(directory: &Path) -> anyhow::Result<Module> {
     let place = Sha256::digest(directory.canonicalize()?.as_os_str().as_encoded_bytes());
     let stamp = cache::directory().join("rust-modules").join(URL_SAFE_NO_PAD.encode(place));
-    let mut module = compile(directory, &[])?;
+    let metadata = metadata(directory)?;
+    let mut module = compile(directory, &metadata, &[])?;
     let last = fs::read(&stamp).unwrap_or_default();
     if module.is_fresh && last != Sha256::digest(&module.bytes)[..] {
-        module = compile(directory, &["--", &format!("--cfg=weir_{}", Uuid::new_v4().simple())])?;
+        let unique = format!("--cfg=weir_{}", Uuid::new_v4().simple());
+        module = compile(directory, &metadata, &["--", &unique])?;
     }
     // Without the stamp, the next build only takes longer.
     let _ = super::write_if_changed(&stamp, &Sha256::digest(&module.bytes));
@@ -85,10 +88,16 @@ fn own_module(directory: &Path) -> anyhow::Result<Module> {
 }
 
 /// Runs a tool of the toolchain that applies in `directory`, and captures its stdout.
-fn run(tool: &str, directory: &Path, arguments: &[&str]) -> anyhow::Result<Output> {
+fn run(
+    tool: &str,
+    directory: &Path,
+    arguments: &[&str],
+    variable: Option<(&str, String)>,
+) -> anyhow::Result<Output> {
     let program = env::var_os(tool.to_uppercase()).unwrap_or_else(|| tool.into());
     let mut command = Command::new(program);
-    command.args(arguments).current_dir(directory).stdin(Stdio::null()).stderr(Stdio::inherit());
+    command.args(arguments).envs(variable).current_dir(directory);
+    command.stdin(Stdio::null()).stderr(Stdio::inherit());
     let advice = format!(
         "Install Rust with\n  \
          curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- --target {TARGET}"
@@ -97,7 +106,7 @@ fn run(tool: &str, directory: &Path, arguments: &[&str]) -> anyhow::Result<Outpu
 }
 
 fn check_target(directory: &Path) -> anyhow::Result<()> {
-    let output = run("rustc", directory, &["--print", "sysroot"])?;
+    let output = run("rustc", directory, &["--print", "sysroot"], None)?;
     anyhow::ensure!(output.status.success(), "`rustc` does not work; see its message above");
     let sysroot = PathBuf::from(String::from_utf8_lossy(&output.stdout).trim());
     if sysroot.join("lib/rustlib").join(TARGET).is_dir() {
@@ -113,14 +122,30 @@ fn check_target(directory: &Path) -> anyhow::Result<()> {
     Err(anyhow!("Rust's WebAssembly target is not installed. Add it with\n  {install}"))
 }
 
-/// Cargo lets `--config` override a manifest, and has no way to give it a mere default.
-fn decides_on_overflow(directory: &Path) -> anyhow::Result<bool> {
-    let arguments = ["locate-project", "--workspace", "--message-format=plain"];
-    let output = run("cargo", directory, &arguments)?;
+fn metadata(directory: &Path) -> anyhow::Result<Metadata> {
+    let arguments = ["metadata", "--format-version=1", "--filter-platform", TARGET];
+    let output = run("cargo", directory, &arguments, None)?;
     anyhow::ensure!(output.status.success(), "cannot compile {}", directory.display());
-    let path = String::from_utf8_lossy(output.stdout.trim_ascii_end()).into_owned();
-    let text = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
-    sets_overflow_checks(&text).with_context(|| format!("cannot read {path}"))
+    serde_json::from_slice(&output.stdout).context("cannot read what `cargo metadata` printed")
+}
+
+/// Cargo ignores configured flags when the environment has any, so these must join the author's.
+fn own_flags_with(flags: &[String]) -> Option<(&'static str, String)> {
+    const ENCODED: &str = "CARGO_ENCODED_RUSTFLAGS";
+    let (own, separator) = match env::var(ENCODED) {
+        Ok(own) => (own, '\x1f'),
+        Err(_) => (env::var("RUSTFLAGS").ok()?, ' '),
+    };
+    let own = own.split(separator).filter(|flag| !flag.is_empty());
+    Some((ENCODED, Vec::from_iter(flags.iter().map(String::as_str).chain(own)).join("\x1f")))
+}
+
+/// Cargo lets `--config` override a manifest, and has no way to give it a mere default.
+fn decides_on_overflow(metadata: &Metadata) -> anyhow::Result<bool> {
+    let path = metadata.workspace_root.join("Cargo.toml");
+    let unreadable = || format!("cannot read {}", path.display());
+    let text = fs::read_to_string(&path).with_context(unreadable)?;
+    sets_overflow_checks(&text).with_context(unreadable)
 }
 
 fn sets_overflow_checks(manifest: &str) -> Result<bool, TomlError> {
@@ -129,13 +154,22 @@ fn sets_overflow_checks(manifest: &str) -> Result<bool, TomlError> {
     Ok(["release", "weir"].into_iter().any(|profile| setting(profile).is_some()))
 }
 
-fn compile(directory: &Path, last_arguments: &[&str]) -> anyhow::Result<Module> {
+fn compile(
+    directory: &Path,
+    metadata: &Metadata,
+    last_arguments: &[&str],
+) -> anyhow::Result<Module> {
     let mut arguments = vec!["rustc", "--lib", "--crate-type=cdylib", "--profile=weir"];
     arguments.extend(["--target", TARGET, "--message-format=json-render-diagnostics"]);
-    let checks = if decides_on_overflow(directory)? { &[][..] } else { &OVERFLOW_CHECKS };
+    let checks = if decides_on_overflow(metadata)? { &[][..] } else { &OVERFLOW_CHECKS };
     arguments.extend(CARGO_CONFIG.iter().chain(checks).flat_map(|setting| ["--config", setting]));
+    let remaps = metadata.remap_flags();
+    // A JSON list of strings is TOML too.
+    let flags = Value::from_iter(remaps.iter().map(String::as_str).chain([SIMD]));
+    let flags = format!("target.{TARGET}.rustflags={flags}");
+    arguments.extend(["--config", &flags]);
     arguments.extend(last_arguments);
-    let output = run("cargo", directory, &arguments)?;
+    let output = run("cargo", directory, &arguments, own_flags_with(&remaps))?;
     anyhow::ensure!(output.status.success(), "cannot compile {}", directory.display());
 
     // The plugin's own artifact is the last, since it depends on all the others.
