@@ -41,9 +41,27 @@ fn everything() -> Value {
         "found": {"from": "s", "join": {"with": "g", "by": "p.f"}},
         "run": {"from": "s", "process": {"using": "p.f", "stores": {"a": store}, "reads": ["t"], "ports": ["b"]}},
     });
+    let members = json!({
+        "a": {"count": {}, "where": "value.a"}, "b": {"sum": "value.b"}, "c": {"avg": "value.b"},
+        "d": {"min": "value.b"}, "e": {"max": "value.b"}, "f": {"first": "value.b"}, "g": {"last": "value.b"},
+        "h": {"count_distinct": "value.b"}, "i": {"approx_distinct": "value.b"},
+        "j": {"approx_percentile": "value.b", "at": 95}, "k": {"top": "value.c", "by": "value.b", "n": 3},
+    });
+    let plain = json!({"format": "avro", "schema": "a.avsc", "registry": false});
+    let without_plugins = json!({
+        "matched": {"stream": {"pattern": "logs-.*"}, "timestamp": {"expr": "value.t", "zone": "UTC", "format": "%F %T"}},
+        "changes": {"table": "changes", "unwrap": "debezium", "value_format": plain},
+        "kept": {"from": "s", "filter": {"expr": "value.a"}},
+        "picked": {"from": "s", "select": {"a": "value.a"}},
+        "edited": {"from": "s", "set": {"a": "value.b"}, "drop": ["b"]},
+        "split": {"from": "s", "branch": {"when": {"a": "value.a"}}},
+        "once": {"from": "s", "deduplicate": {"by": {"expr": "value.id"}, "within": "1h"}},
+        "daily": {"from": "s", "aggregate": members, "window": {"calendar": "day", "zone": "UTC", "grace": "1s"}},
+    });
+    let nodes = [nodes, without_plugins].into_iter().flat_map(|it| it.as_object().unwrap().clone());
     json!({
-        "application": "app", "x-anchors": [1], "kafka": {"linger.ms": 5}, "nodes": nodes,
-        "plugins": {"p": {"path": "p.wasm", "settings": {"a": [1]}, "limits": {"memory": "1GiB", "timeout": "${T:-1s}"}}},
+        "application": "app", "x-anchors": [1], "kafka": {"linger.ms": 5}, "nodes": Value::from_iter(nodes),
+        "plugins": {"p": {"path": "p.wasm", "sha256": "a".repeat(64), "settings": {"a": [1]}, "limits": {"memory": "1GiB", "timeout": "${T:-1s}"}}},
         "guarantee": "exactly-once", "commit_interval": "1s", "failover_timeout": "9s", "standbys": 1,
         "cache_memory": "1GiB", "on_error": {"dead_letter": "dead"}, "idle": "1m", "max_clock_skew": "1m",
         "topics": {"create": true, "replication_factor": 3, "config": {"min.insync.replicas": 2}},

@@ -7,6 +7,7 @@ mod debezium;
 mod deploy;
 mod errors;
 mod group;
+mod interventions;
 mod keys;
 mod memory;
 mod mistakes;

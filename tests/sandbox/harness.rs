@@ -38,7 +38,13 @@ pub fn cache() -> PathBuf {
 pub fn config(name: &str) -> Plugin {
     // Only tests of the timeout should meet it, however busy the machine is.
     let limits = Limits { timeout: Duration::from_secs(120), ..Limits::default() };
-    Plugin { name: name.into(), path: weir_test_support::plugin(name), settings: json!({}), limits }
+    Plugin {
+        name: name.into(),
+        path: weir_test_support::plugin(name),
+        sha256: None,
+        settings: json!({}),
+        limits,
+    }
 }
 
 /// A node with the given encodings for its inputs' and its output's values.

@@ -44,6 +44,9 @@ pub struct Failure {
     pub message: String,
     /// The record that the row came from. It is absent for a row that the passing of time made.
     pub source: Option<SourcePosition>,
+    /// Whether [`Task::skip`](crate::Task::skip) can pass it. That takes a record, and one whose loss
+    /// leaves no stored value wrong.
+    pub can_skip: bool,
     /// The rank of the input that was being processed, under a [`Driver`](crate::Driver).
     pub rank: Option<u64>,
 }

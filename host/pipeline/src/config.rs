@@ -98,6 +98,8 @@ pub struct Plugin {
     pub name: String,
     /// The component's file, already joined to the pipeline file's directory.
     pub path: PathBuf,
+    /// The digest that the file must have, in lowercase hexadecimal.
+    pub sha256: Option<String>,
     /// The JSON object that the plugin's functions receive, with `${..}` resolved.
     pub settings: serde_json::Value,
     /// The memory and time that the plugin may use.

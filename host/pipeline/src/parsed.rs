@@ -152,13 +152,18 @@ impl Parsed {
         &self.sections.shipped
     }
 
+    /// Makes a whole file of another's [`Self::shipped`] text, by adding this file's local sections.
+    pub fn with_local_sections(&self, shipped: &str) -> String {
+        format!("{shipped}{}", self.sections.local)
+    }
+
     /// Parses another file's [`Self::shipped`] text, with this file's directory and local sections.
     pub fn parse_shipped(
         &self,
         shipped: &str,
         environment: &dyn Environment,
     ) -> Result<Self, Diagnostics> {
-        let text = format!("{shipped}{}", self.sections.local);
+        let text = self.with_local_sections(shipped);
         parse(&self.path.with_file_name("(deployed file)"), text.as_bytes(), environment)
     }
 

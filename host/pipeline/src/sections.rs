@@ -19,7 +19,7 @@ impl Sections {
         let (local, shipped): (Vec<_>, Vec<_>) =
             entries.partition(|entry| LOCAL.contains(&&*entry.key));
         let shipped = shipped.into_iter().map(|entry| match &*entry.key {
-            "plugins" => map_entries(entry, without_path),
+            "plugins" => map_entries(entry, |plugin| Some(without_path(plugin))),
             _ => entry.clone(),
         });
         Self { shipped: yaml::document(&Vec::from_iter(shipped)), local: yaml::document(local) }
@@ -44,8 +44,8 @@ pub(crate) fn with_broker(file: Value, address: &str) -> Value {
     Value { span, kind: Kind::Map(kept.chain(added).collect()) }
 }
 
-/// Replaces a plugin's path with a fixed one. Components travel by digest, and their paths mean
-/// nothing on another machine.
+/// Replaces a plugin's path with a fixed one, and drops its `sha256`. Components travel by digest,
+/// and their paths mean nothing on another machine.
 fn without_path(plugin: &Entry) -> Entry {
     map_entries(plugin, |entry| {
         let mut entry = entry.clone();
@@ -53,11 +53,11 @@ fn without_path(plugin: &Entry) -> Entry {
             let text = format!("{}.wasm", plugin.key).into();
             entry.value.kind = Kind::Scalar { text, plain: false };
         }
-        entry
+        (&*entry.key != "sha256").then_some(entry)
     })
 }
 
-fn map_entries(parent: &Entry, change: impl Fn(&Entry) -> Entry) -> Entry {
-    let kind = Kind::Map(parent.value.entries().iter().map(change).collect());
+fn map_entries(parent: &Entry, change: impl Fn(&Entry) -> Option<Entry>) -> Entry {
+    let kind = Kind::Map(parent.value.entries().iter().filter_map(change).collect());
     Entry { value: Value { kind, span: parent.value.span }, ..parent.clone() }
 }

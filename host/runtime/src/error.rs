@@ -18,7 +18,8 @@ pub enum RuntimeError {
     /// The task's local state is discarded, and restored.
     #[error(transparent)]
     DiscardState(#[from] StoreError),
-    /// The task stops before a record that failed under `on_error: fail`, until another deployment.
+    /// The task stops before a record that failed under `on_error: fail`, until another
+    /// deployment or a skip.
     #[error("{0}")]
     HaltTask(Box<Failure>),
     /// The task waits before a key, until it is known where that key's state lies.

@@ -33,11 +33,14 @@ pub fn load(config: &config::Plugin, cache_dir: Option<&Path>) -> Result<Compile
     let file = open(&config.path)?;
     let engine = limits::engine()?;
     let digest = cache::digest((&file).take(MAX_FILE_BYTES)).map_err(unreadable)?;
+    check_digest(config, &digest)?;
     let cached = cache_dir.and_then(|cache| CacheEntry::new(cache, engine, &digest).load(engine));
     let (component, digest) = match cached {
         Some(component) => (component, digest),
         None => compile(engine, &read(file)?, cache_dir)?,
     };
+    // The file may have changed between the two readings.
+    check_digest(config, &digest)?;
     check_world(engine, &component)?;
     imports::linker(engine)
         .and_then(|linker| linker.instantiate_pre(&component))
@@ -47,6 +50,13 @@ pub fn load(config: &config::Plugin, cache_dir: Option<&Path>) -> Result<Compile
             context: PluginContext::new(config),
         })
         .map_err(|error| format!("needs something that weir does not provide: {error:#}"))
+}
+
+fn check_digest(config: &config::Plugin, digest: &str) -> Result<(), String> {
+    if config.sha256.as_deref().is_none_or(|wanted| wanted == digest) {
+        return Ok(());
+    }
+    Err(format!("is not the component that `sha256` names: its digest is {digest}"))
 }
 
 pub fn wrong_contract(problem: &str) -> String {

@@ -4,6 +4,7 @@ mod expressions;
 mod graph;
 mod languages;
 mod refusals;
+mod shipping;
 mod starting;
 mod swaps;
 mod trial;
@@ -70,11 +71,16 @@ impl App<'_> {
     }
 
     pub fn roll_back(&self, options: &[&str]) -> Ended {
-        Ended::of(&mut self.command("rollback", &self.file(), options))
+        self.weir("rollback", options)
+    }
+
+    /// Runs a command on the instances' own file.
+    pub fn weir(&self, command: &str, options: &[&str]) -> Ended {
+        Ended::of(&mut self.command(command, &self.file(), options))
     }
 
     pub fn deployments(&self) -> Value {
-        Ended::of(&mut self.command("deployments", &self.file(), &["--json"])).succeeded().json()
+        self.weir("deployments", &["--json"]).succeeded().json()
     }
 
     /// An instance that has the pipeline file, and nothing beside it.

@@ -6,6 +6,7 @@ mod tapping;
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub(crate) use produced::Produced;
 use weir_pipeline::topology::{
@@ -61,6 +62,8 @@ pub(crate) struct Step<'a> {
     pub produced: Vec<Produced>,
     pub dead_letters: BTreeMap<(OperatorId, TopicId), Produced>,
     pub failures: Vec<Failure>,
+    /// See [`crate::Task::skip`].
+    pub skips: Arc<[SourcePosition]>,
     pub tap_buffers: Vec<TapBuffer>,
     pub key_schemas: KeySchemas,
 }
@@ -313,25 +316,49 @@ impl<'a> Context<'a, '_> {
         function: Option<FunctionId>,
         message: String,
     ) -> Result<(), Interrupt> {
-        self.fail_with(self.operator.on_error, row, function, message)
+        let failure = self.failure(row, function, message);
+        // The record is good, and setting it aside would leave the state wrong for ever.
+        if guest::blames_state(&failure.message) {
+            return self.apply(OnError::Fail, row, failure);
+        }
+        let is_skipped = failure.source.as_ref().is_some_and(|it| self.step.skips.contains(it));
+        let on_error = match self.operator.on_error {
+            OnError::Fail if is_skipped => self.operator.on_skip,
+            other => other,
+        };
+        self.apply(on_error, row, Failure { can_skip: failure.source.is_some(), ..failure })
     }
 
-    pub fn fail_with(
+    /// Applies `on_error` to a row that a table's aggregate could not take out again. It cannot be
+    /// skipped, since the aggregate would count it for ever.
+    pub fn fail_subtraction(
         &mut self,
         on_error: OnError,
         row: Row<'_>,
         function: Option<FunctionId>,
         message: String,
     ) -> Result<(), Interrupt> {
-        // The record is good, and setting it aside would leave the state wrong for ever.
         let on_error = if guest::blames_state(&message) { OnError::Fail } else { on_error };
-        let failure = Failure {
+        self.apply(on_error, row, self.failure(row, function, message))
+    }
+
+    fn failure(&self, row: Row<'_>, function: Option<FunctionId>, message: String) -> Failure {
+        Failure {
             node: self.operator.node.clone(),
             function: function.map(|function| self.topology.functions[function].label.clone()),
             message,
             source: self.step.source_position(row.place),
+            can_skip: false,
             rank: self.step.inputs.rank(row.place.input),
-        };
+        }
+    }
+
+    fn apply(
+        &mut self,
+        on_error: OnError,
+        row: Row<'_>,
+        failure: Failure,
+    ) -> Result<(), Interrupt> {
         match on_error {
             OnError::Fail if row.place.input > 0 => {
                 return Err(Interrupt::Shorten(row.place.input as usize));

@@ -29,7 +29,7 @@ use weir_pipeline::topology::{StageId, StoreId, TopicId, Topology};
 use crate::changelog::StoreChanges;
 use crate::config::{Stores, TaskConfig};
 use crate::counters::{CacheCounts, Counters, Counts};
-use crate::failure::{Failure, TaskError};
+use crate::failure::{Failure, SourcePosition, TaskError};
 use crate::guest::Guest;
 use crate::input::{Demand, Position, Queue};
 use crate::late::{Late, LateByNode};
@@ -69,6 +69,7 @@ struct SharedState {
     /// What earlier deployments counted.
     earlier_counters: Counters,
     failures: Vec<Failure>,
+    skips: Arc<[SourcePosition]>,
     taps: Vec<Arc<Tap>>,
     key_schemas: KeySchemas,
     has_uncommitted: bool,
@@ -95,6 +96,7 @@ impl Task {
             counts: vec![Counts::default(); topology.operators.len()],
             earlier_counters: Counters::new(),
             failures: Vec::new(),
+            skips: Arc::default(),
             taps: Vec::new(),
             key_schemas: progress.key_schemas.clone(),
             has_uncommitted: false,
@@ -179,6 +181,12 @@ impl Task {
     /// Returns whether any rows given to [`Self::delete_rows`] are still to be deleted.
     pub fn has_deletions(&self) -> bool {
         self.stages.iter().any(|stage| !stage.deletions.is_empty())
+    }
+
+    /// Names all the records that must not halt the task. Where one fails, its operator's `on_skip`
+    /// applies. It is processed as usual wherever it does not.
+    pub fn skip(&mut self, records: Arc<[SourcePosition]>) {
+        self.state.skips = records;
     }
 
     /// Lets each stage do a bounded amount of work. Returns whether any had some.

@@ -350,6 +350,7 @@ impl Stage {
             produced: Vec::new(),
             dead_letters: Default::default(),
             failures: Vec::new(),
+            skips: Arc::clone(&state.skips),
             key_schemas: state.key_schemas.clone(),
         };
         let mut clocks = self.clocks.clone();

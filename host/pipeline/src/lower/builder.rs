@@ -17,6 +17,12 @@ impl<'a> Lowering<'a> {
             ErrorPolicy::Skip => OnError::Skip,
             ErrorPolicy::DeadLetter(topic) => OnError::DeadLetter(self.topics.external(topic)),
         };
+        self.on_skip = match &self.graph.on_error {
+            ErrorPolicy::DeadLetter(topic) if self.on_error == OnError::Fail => {
+                OnError::DeadLetter(self.topics.external(topic))
+            }
+            _ => OnError::Skip,
+        };
     }
 
     /// The key of the current node's result.
@@ -40,6 +46,7 @@ impl<'a> Lowering<'a> {
             inputs: inputs.iter().map(edge).collect(),
             shape,
             on_error: self.on_error,
+            on_skip: self.on_skip,
         };
         self.topology.operators.push(operator);
         self.owners.push(self.id);

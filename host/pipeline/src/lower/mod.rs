@@ -86,6 +86,7 @@ struct Lowering<'a> {
     id: NodeId,
     node: &'a Node,
     on_error: OnError,
+    on_skip: OnError,
 
     topology: Topology,
     topics: Topics<'a>,
@@ -115,6 +116,7 @@ pub(crate) fn lower(graph: &Graph, matches: &Matches, report: &Report) -> Option
         id,
         node,
         on_error: OnError::Fail,
+        on_skip: OnError::Skip,
         topology: Topology { max_clock_skew: graph.max_clock_skew, ..Topology::default() },
         topics: Topics::new(&graph.application, report),
         usages: Vec::new(),

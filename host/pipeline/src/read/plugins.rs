@@ -19,16 +19,24 @@ pub(crate) struct PluginSpans {
 
 pub(super) fn plugin(item: Item<'_>) -> Option<(Plugin, PluginSpans)> {
     let name = item.key_as_name("a plugin");
-    let fields = item.fields(&["path", "settings", "limits"])?;
+    let fields = item.fields(&["path", "sha256", "settings", "limits"])?;
     let limits = fields.read("limits", limits).unwrap_or_default();
     let settings = fields.read("settings", |item| object(item.entries("settings by name")?));
+    let sha256 = fields.read("sha256", digest);
     let path = fields.require("path", &format!("{}.wasm", item.key))?;
     let spans = PluginSpans {
         path: path.value.span,
         settings: fields.get("settings").unwrap_or(item).key_span,
     };
     let settings = settings.unwrap_or_else(|| Json::Object(serde_json::Map::new()));
-    Some((Plugin { path: path.path()?, name: name?, settings, limits }, spans))
+    Some((Plugin { path: path.path()?, sha256, name: name?, settings, limits }, spans))
+}
+
+fn digest(item: Item<'_>) -> Option<String> {
+    item.parsed("64 hexadecimal digits, as `sha256sum` prints them", |text| {
+        let is_digest = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_digest.then(|| text.to_ascii_lowercase())
+    })
 }
 
 fn limits(item: Item<'_>) -> Option<Limits> {

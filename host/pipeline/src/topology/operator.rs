@@ -25,6 +25,8 @@ pub struct Operator {
     pub shape: Shape,
     /// What happens to a record that fails here.
     pub on_error: OnError,
+    /// What happens to a record that has halted it, once `weir skip` has passed that.
+    pub on_skip: OnError,
 }
 
 /// The connection by which an operator gets another's rows.
@@ -184,10 +186,18 @@ impl Operator {
             }
             _ => Vec::new(),
         };
-        if let OnError::DeadLetter(topic) = self.on_error {
-            topics.push(topic);
-        }
+        topics.extend(self.dead_letter_topic());
         topics
+    }
+
+    /// Returns the topic for its failing records, whether `on_error` or `weir skip` sends them.
+    pub fn dead_letter_topic(&self) -> Option<TopicId> {
+        match (self.on_error, self.on_skip) {
+            (OnError::DeadLetter(topic), _) | (OnError::Fail, OnError::DeadLetter(topic)) => {
+                Some(topic)
+            }
+            _ => None,
+        }
     }
 }
 

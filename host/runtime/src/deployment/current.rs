@@ -6,6 +6,7 @@ use std::sync::Arc;
 use weir_kafka::Cluster;
 
 use super::Deployment;
+use crate::deployment_log::intervention::Controls;
 use crate::deployment_log::message::Proposal;
 use crate::error::RuntimeError;
 use crate::sys::{CancelToken, RwLock, Signal};
@@ -31,6 +32,8 @@ struct State {
     orders: Orders,
     /// The offset in the deployment log up to which the orders are right.
     known_until: Option<i64>,
+    /// The pause and the skips, once the follower has told of them.
+    controls: Option<Controls>,
     /// The deployment that may come next, whose global tables are to be loaded.
     candidate: Option<Arc<Deployment>>,
     /// Why the instance must leave the group and join again.
@@ -45,6 +48,8 @@ pub struct SwitchProgress {
     /// The earliest deployment that any of them last committed under.
     pub oldest: Option<u64>,
     pub halted: Vec<u32>,
+    /// The revision of the controls that all have followed. In a pause, they have also committed.
+    pub interventions: u64,
 }
 
 impl CurrentDeployment {
@@ -52,6 +57,7 @@ impl CurrentDeployment {
         let state = State {
             orders: Orders { deployment, draining: None },
             known_until: None,
+            controls: None,
             candidate: None,
             rejoin: None,
             progress: BTreeMap::new(),
@@ -66,6 +72,24 @@ impl CurrentDeployment {
 
     pub fn orders(&self) -> Orders {
         self.state.read().orders.clone()
+    }
+
+    /// Returns the pause and the skips. They are known before any task opens.
+    pub fn controls(&self) -> Controls {
+        self.state.read().controls.clone().unwrap_or_default()
+    }
+
+    /// Waits until the controls are known.
+    pub fn await_controls(&self, cancel: &CancelToken) -> Result<(), RuntimeError> {
+        cancel.wait_for(&self.changes, || self.state.read().controls.as_ref().map(drop))
+    }
+
+    /// Gives the controls. Unlike the orders, they do not wait for a deployment to be ready.
+    pub fn set_controls(&self, controls: &Controls) {
+        let before = self.state.write().controls.replace(controls.clone());
+        if before.is_none_or(|before| before.revision != controls.revision) {
+            self.changes.notify();
+        }
     }
 
     /// Returns the current deployment, and the one that may follow it.
@@ -153,6 +177,8 @@ impl CurrentDeployment {
         let workers = || state.progress.values();
         let mut halted: Vec<_> = workers().flat_map(|it| &it.halted).copied().collect();
         halted.sort_unstable();
-        SwitchProgress { oldest: workers().filter_map(|it| it.oldest).min(), halted }
+        let given = state.controls.as_ref().map_or(0, |controls| controls.revision);
+        let interventions = workers().map(|it| it.interventions).fold(given, u64::min);
+        SwitchProgress { oldest: workers().filter_map(|it| it.oldest).min(), halted, interventions }
     }
 }

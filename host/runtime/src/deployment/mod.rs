@@ -4,6 +4,8 @@
 pub(crate) mod current;
 pub(crate) mod drain;
 
+mod skips;
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
@@ -20,6 +22,7 @@ use weir_pipeline::topology::{Mirror, Op, OperatorId, StoreId, StoreKind, StoreS
 use weir_wasm::WasmGuest;
 
 use crate::budget::Budget;
+use crate::deployment_log::intervention::FailedRecord;
 use crate::deployment_log::message::FirstCounts;
 use crate::error::RuntimeError;
 use crate::sys::Mutex;
@@ -38,6 +41,17 @@ pub(crate) struct LoadedDeployment {
     pub first_counts: FirstCounts,
     /// Whether the instance's own file differs from it.
     pub drift: bool,
+}
+
+/// Why the global tables have stopped following their topics.
+#[derive(Clone)]
+pub(crate) struct GlobalHalt {
+    /// The deployment's number, and how many records were skipped. Once either is another, the
+    /// tables try again.
+    pub attempt: (u64, usize),
+    pub report: String,
+    /// The record that has failed, if `weir skip` can pass it.
+    pub record: Option<FailedRecord>,
 }
 
 /// Where a task begins an input that it gains at a switch.
@@ -77,9 +91,8 @@ pub struct Deployment {
     pub(crate) global_tables: String,
     /// The global tables once they are loaded, or why they cannot be. No task runs before.
     pub(crate) global: OnceLock<Result<Arc<dyn Store>, String>>,
-    /// The deployment and the failure at which the global tables have stopped. No task runs
-    /// meanwhile.
-    pub(crate) global_halt: Mutex<Option<(u64, String)>>,
+    /// Why the global tables have stopped. No task runs meanwhile.
+    pub(crate) global_halt: Mutex<Option<GlobalHalt>>,
     /// Guests that were started ahead of the switch, one for each worker.
     guests: Mutex<Vec<WasmGuest>>,
 }

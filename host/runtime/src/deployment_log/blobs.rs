@@ -96,6 +96,20 @@ impl<'a> Blobs<'a> {
         Ok(None)
     }
 
+    /// Downloads the component of one of `proposal`'s plugins, whose name is then known to be safe
+    /// as a file's.
+    pub fn component(
+        &mut self,
+        proposal: &Proposal,
+        plugin: &str,
+    ) -> Result<Vec<u8>, RuntimeError> {
+        let is_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-');
+        let blob = proposal.components.get(plugin).filter(|_| plugin.chars().all(is_name));
+        let blob =
+            blob.ok_or_else(|| RuntimeError::Fatal(format!("{plugin:?} is no name for a plugin")))?;
+        self.download(blob)?.ok_or_else(|| self.missing(proposal.number))
+    }
+
     pub fn missing(&self, deployment: u64) -> RuntimeError {
         RuntimeError::Fatal(format!(
             "the files of deployment {deployment} in topic `{}` are missing or damaged. \

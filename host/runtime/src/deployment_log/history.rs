@@ -1,16 +1,21 @@
 //! What the deployment log amounts to. It depends on the records and their order alone, so every
 //! reader comes to the same conclusions, whenever it reads.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use super::intervention::{Controls, Intervention};
 use super::message::{Blob, FirstCounts, Message, Proposal, Readiness, Summary};
+use crate::error::RuntimeError;
 use crate::topics::routes::{Forms, Routes};
 
 /// How many deployments keep their components, the current one included.
 pub(crate) const KEPT: usize = 10;
-/// How many of the latest deployments have their packages named in a [`Summary`].
-const SUMMARIZED: u64 = 1000;
+/// How many of the latest interventions are listed.
+const LISTED: usize = 100;
+/// How many of the latest deployments have their packages named in a [`Summary`], and how many of
+/// the latest skipped records are in it.
+const SUMMARIZED: usize = 1000;
 
 /// The state of an application's deployments, folded from the messages of the log.
 #[derive(Default)]
@@ -25,6 +30,12 @@ pub struct History {
     pub(crate) first_counts: FirstCounts,
     /// What is known of where keys lie.
     pub routes: Routes,
+    /// Whether the application is paused, and which records are skipped.
+    pub controls: Controls,
+    /// The latest interventions, oldest first, each with the deployment that was current.
+    pub(crate) interventions: VecDeque<(u64, Intervention)>,
+    /// The ids of all interventions, so that one which is written twice counts once.
+    intervention_ids: BTreeSet<String>,
     /// The uploads that are not swept yet, by id.
     uploads: BTreeMap<String, Upload>,
     /// What became of each proposal, by id. This also keeps a repeated proposal from counting
@@ -80,6 +91,15 @@ impl History {
     /// Returns the number of the current deployment, or 0 if there is none.
     pub fn number(&self) -> u64 {
         self.current().map_or(0, |current| current.number)
+    }
+
+    /// Returns the deployment with this number, if its files are still kept.
+    pub(crate) fn numbered(&self, number: u64) -> Result<&Arc<Proposal>, RuntimeError> {
+        self.deployments.iter().find(|it| it.number == number).ok_or_else(|| {
+            RuntimeError::FixPipeline(format!(
+                "there is no deployment {number} among the last {KEPT}; see `weir deployments`"
+            ))
+        })
     }
 
     /// Returns the deployment that a rollback goes to by default: the one before the last that a
@@ -142,7 +162,7 @@ impl History {
                 self.uploads.retain(|id, it| *id != upload || it.state != UploadState::Garbage);
             }
             Message::Proposed(proposal) => {
-                self.propose(proposal);
+                self.propose(*proposal);
                 self.require_drains();
             }
             Message::Routed(finding) if finding.deployment == self.number() => {
@@ -162,7 +182,9 @@ impl History {
                 if let Some(pending) = self.pending_named(&proposal) {
                     pending.draining = true;
                 }
+                self.forbid_drain_in_pause();
             }
+            Message::Intervened(intervention) => self.intervene(intervention),
             Message::Activated { proposal } => self.decide(&proposal, ProposalOutcome::Activated),
             Message::Abandoned { proposal, reason } => {
                 self.decide(&proposal, ProposalOutcome::Abandoned(reason));
@@ -172,17 +194,21 @@ impl History {
 
     pub(crate) fn summary(&self) -> Option<Summary> {
         // It must fit one record.
-        let oldest = self.number().saturating_sub(SUMMARIZED);
+        let oldest = self.number().saturating_sub(SUMMARIZED as u64);
+        let skips = &self.controls.skips;
+        let skips = skips[skips.len().saturating_sub(SUMMARIZED)..].into();
         let recent = self.packages.iter().filter(|&(_, &number)| number >= oldest);
         Some(Summary {
             current: Proposal::clone(self.current()?),
             routes: self.routes.clone(),
             packages: recent.map(|(digest, &number)| (digest.clone(), number)).collect(),
             first_counts: self.first_counts.clone(),
+            controls: Controls { skips, ..self.controls },
         })
     }
 
-    fn restore(&mut self, Summary { current, routes, packages, first_counts }: Summary) {
+    fn restore(&mut self, summary: Summary) {
+        let Summary { current, routes, packages, first_counts, controls } = summary;
         for Blob { upload, chunks, .. } in current.blobs() {
             self.uploads
                 .insert(upload.clone(), Upload { chunks: *chunks, state: UploadState::Proposed });
@@ -194,6 +220,25 @@ impl History {
         self.routes = routes;
         self.packages = packages;
         self.first_counts = first_counts;
+        self.controls = controls;
+    }
+
+    fn intervene(&mut self, intervention: Intervention) {
+        if self.intervention_ids.insert(intervention.id.clone()) {
+            self.controls.apply(&intervention.action);
+            self.interventions.push_back((self.number(), intervention));
+            self.interventions.drain(..self.interventions.len().saturating_sub(LISTED));
+            self.forbid_drain_in_pause();
+        }
+    }
+
+    /// A drain processes records, which a pause has promised will not happen.
+    fn forbid_drain_in_pause(&mut self) {
+        let draining = self.pending.as_ref().filter(|it| it.draining && self.controls.is_paused);
+        if let Some(id) = draining.map(|pending| pending.proposal.id.clone()) {
+            let reason = "it must drain repartition topics, which takes a `weir resume` first";
+            self.decide(&id, ProposalOutcome::Abandoned(reason.into()));
+        }
     }
 
     /// The reroute topics that must be empty before sources take these forms.

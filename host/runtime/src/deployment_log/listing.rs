@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::history::History;
+use super::intervention::{Action, Attribution};
 use super::message::{Origin, Proposal};
 
 /// The deployments that the log still knows.
@@ -13,9 +14,28 @@ pub struct Listing {
     pub(crate) current: Option<u64>,
     /// The pending proposal and the activated deployments, newest first.
     pub deployments: Vec<ListedDeployment>,
+    /// Whether `weir pause` is in force.
+    pub paused: bool,
+    /// The latest pauses, resumptions and skips, newest first.
+    pub interventions: Vec<ListedIntervention>,
 }
 
-/// One line of a [`Listing`].
+/// A pause, a resumption or a skip in a [`Listing`].
+#[derive(Clone, Serialize)]
+pub struct ListedIntervention {
+    /// The number of the deployment that was current.
+    pub deployment: u64,
+    /// When it was ordered, in RFC 3339.
+    pub time: String,
+    /// What was ordered.
+    #[serde(flatten)]
+    pub action: Action,
+    /// Who ordered it, and why.
+    #[serde(flatten)]
+    pub attribution: Attribution,
+}
+
+/// A deployment in a [`Listing`].
 #[derive(Clone, Serialize)]
 pub struct ListedDeployment {
     /// The deployment's number.
@@ -27,6 +47,9 @@ pub struct ListedDeployment {
     /// The command that proposed it.
     #[serde(flatten)]
     pub origin: Origin,
+    /// Who proposed it, and why.
+    #[serde(flatten)]
+    pub attribution: Attribution,
     /// The package's digest, which is equal for equal files and components.
     pub digest: String,
     /// The digest of each plugin's component, by the plugin's name.
@@ -42,23 +65,39 @@ impl Listing {
         let pending =
             history.pending.iter().map(|it| ListedDeployment::new(&it.proposal, "proposed"));
         let current = history.current().map(|current| current.number);
-        Self { current, deployments: pending.chain(activated).collect() }
+        let interventions = history.interventions.iter().rev();
+        let interventions = interventions.map(|(deployment, it)| ListedIntervention {
+            deployment: *deployment,
+            time: to_the_second(it.at),
+            action: it.action.clone(),
+            attribution: it.attribution.clone(),
+        });
+        Self {
+            current,
+            deployments: pending.chain(activated).collect(),
+            paused: history.controls.is_paused,
+            interventions: interventions.collect(),
+        }
     }
 }
 
 impl ListedDeployment {
     fn new(proposal: &Proposal, state: &'static str) -> Self {
-        let time = jiff::Timestamp::from_second(proposal.at / 1000).unwrap_or_default();
         let components = proposal.components.iter();
         Self {
             number: proposal.number,
             state,
-            time: time.to_string(),
+            time: to_the_second(proposal.at),
             origin: proposal.origin,
+            attribution: proposal.attribution.clone(),
             digest: proposal.package.clone(),
             components: components
                 .map(|(name, blob)| (name.clone(), blob.digest.clone()))
                 .collect(),
         }
     }
+}
+
+fn to_the_second(epoch_ms: i64) -> String {
+    jiff::Timestamp::from_second(epoch_ms / 1000).unwrap_or_default().to_string()
 }

@@ -61,12 +61,8 @@ impl Manifest {
     ) -> Result<Application, RuntimeError> {
         let unwritable = |error| RuntimeError::Fatal(format!("cannot store a component: {error}"));
         let directory = scratch().map_err(unwritable)?;
-        for (plugin, blob) in &proposal.components {
-            let is_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-');
-            if !plugin.chars().all(is_name) {
-                return Err(RuntimeError::Fatal(format!("{plugin:?} is no name for a plugin")));
-            }
-            let bytes = blobs.download(blob)?.ok_or_else(|| blobs.missing(proposal.number))?;
+        for plugin in proposal.components.keys() {
+            let bytes = blobs.component(proposal, plugin)?;
             fs::write(directory.path().join(plugin), bytes).map_err(unwritable)?;
         }
         file.unpack(&self.package, directory.path()).map_err(RuntimeError::FixPipeline)

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use weir_kafka::Partition;
 use weir_pipeline::plan::digest;
 
+use super::intervention::{Attribution, Controls, Intervention};
 use crate::topics::routes::{Finding, Forms, Routes};
 
 /// The latest format of a message. Fields may be added under the same format, if a reader that
-/// ignores them concludes the same. Only [`Message::Routed`], [`Message::Restored`] and a proposal
-/// of [`Origin::Topics`] need format 2.
+/// ignores them concludes the same. Only [`Message::Routed`], [`Message::Restored`],
+/// [`Message::Intervened`] and a proposal of [`Origin::Topics`] need format 2.
 const FORMAT: u32 = 2;
 
 /// One record of the deployment log. Any may be written twice, or land late.
@@ -44,7 +45,7 @@ pub enum Message {
         upload: String,
     },
     /// A deployment is put to the instances.
-    Proposed(Proposal),
+    Proposed(Box<Proposal>),
     /// An instance says how far it has prepared a proposal.
     Reported {
         /// The proposal's id.
@@ -73,6 +74,8 @@ pub enum Message {
     },
     /// An instance has found out more of where keys lie.
     Routed(Finding),
+    /// Someone has paused or resumed the application, or skipped records.
+    Intervened(Intervention),
     /// This log takes the place of a lost one, and begins from the backup.
     Restored(Box<Summary>),
 }
@@ -85,6 +88,8 @@ pub struct Proposal {
     /// it.
     pub(crate) number: u64,
     pub(crate) origin: Origin,
+    #[serde(flatten)]
+    pub(crate) attribution: Attribution,
     /// When it was proposed, in epoch milliseconds.
     pub(crate) at: i64,
     pub(crate) timeout_ms: u64,
@@ -198,6 +203,7 @@ pub struct Summary {
     pub(super) routes: Routes,
     pub(super) packages: BTreeMap<String, u64>,
     pub(super) first_counts: FirstCounts,
+    pub(super) controls: Controls,
 }
 
 /// Why a record of the log is not a [`Message`].
@@ -222,7 +228,7 @@ impl Message {
     /// Returns the message as JSON, in the earliest format that can hold it.
     pub fn encode(&self) -> Vec<u8> {
         let weir = match self {
-            Self::Routed(_) | Self::Restored(_) => FORMAT,
+            Self::Routed(_) | Self::Restored(_) | Self::Intervened(_) => FORMAT,
             Self::Proposed(proposal) if proposal.only_follows_topics() => FORMAT,
             _ => 1,
         };

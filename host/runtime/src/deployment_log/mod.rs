@@ -3,7 +3,9 @@
 //! Its records are each a `message`. Every process folds them into the same `history`, so Kafka's
 //! order settles races and no instance leads. The files that a deployment needs lie in `blobs`.
 
+pub mod files;
 pub mod history;
+pub mod intervention;
 pub mod listing;
 pub mod message;
 

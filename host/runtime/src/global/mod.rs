@@ -29,6 +29,7 @@ use crate::sys::CancelToken;
 /// cannot sit through, it asks for a rejoin and ends.
 pub fn run(context: &GlobalContext, cancel: &CancelToken) -> Result<(), RuntimeError> {
     let _changes = context.current.changes().subscribe();
+    context.current.await_controls(cancel)?;
     let claim = context.pool.claim(None, cancel)?;
     let mut copies = Copies { copies: BTreeMap::new(), context, cancel, shown: Weak::new(), claim };
     let error = loop {
@@ -152,10 +153,10 @@ impl<'a> Copies<'a> {
         let Some(OpenCopy { tables, .. }) = self.copies.get_mut(name) else { return Ok(false) };
         let moved = tables.follow()?;
         let is_current = deployment.global_tables == self.context.current.get().global_tables;
-        if let Some((_, halt)) =
+        if let Some(halt) =
             tables.halt.as_ref().filter(|_| !is_current && deployment.global.get().is_none())
         {
-            return Err(RuntimeError::BlockTask(halt.clone()));
+            return Err(RuntimeError::BlockTask(halt.report.clone()));
         }
         // Tasks open all the same, so that they can say why they stand still.
         deployment.global_halt.lock().clone_from(&tables.halt);

@@ -12,7 +12,8 @@ use weir_wasm::WasmGuest;
 
 use super::context::GlobalContext;
 use super::letters::Letters;
-use crate::deployment::Deployment;
+use crate::deployment::{Deployment, GlobalHalt};
+use crate::deployment_log::intervention::FailedRecord;
 use crate::error::RuntimeError;
 use crate::query::Global;
 use crate::state::checkpoint::{Checkpoint, Checkpoints, LogBounds};
@@ -36,10 +37,11 @@ pub struct Tables<'a> {
     taps_version: u64,
     /// While the tables load: since when, and how many records they have taken.
     loading: Option<(Instant, usize)>,
-    /// Under which deployment the tables stopped following their topics, and why. It is kept until
-    /// they have caught up again.
-    pub halt: Option<(u64, String)>,
-    /// Whether a record has failed. Only another deployment's code may try it again.
+    /// Why the tables stopped following their topics. It is kept until they have caught up again.
+    pub halt: Option<GlobalHalt>,
+    /// How many skipped records the task knows of.
+    skips: usize,
+    /// Whether a record has failed. It is tried again only after a deployment or a skip.
     is_stopped: bool,
 }
 
@@ -62,7 +64,8 @@ impl<'a> Tables<'a> {
         cancel: &CancelToken,
     ) -> Result<Self, RuntimeError> {
         let started = sys::now();
-        let task = start_task(context, deployment, &store)?;
+        let skips = context.current.controls().skips;
+        let task = start_task(context, deployment, &store, &skips)?;
         let fetcher = context.cluster.fetcher(context.settings.budget.queue_per_partition)?;
         let mut inputs = Vec::new();
         for topic in task.inputs() {
@@ -88,6 +91,7 @@ impl<'a> Tables<'a> {
             taps_version: 0,
             loading: Some((started, 0)),
             halt: None,
+            skips: skips.len(),
             is_stopped: false,
         })
     }
@@ -109,10 +113,12 @@ impl<'a> Tables<'a> {
         self.users.iter().all(|user| user.strong_count() <= usize::from(user.ptr_eq(&own)))
     }
 
-    /// Goes on under the current deployment, which must define the same tables.
+    /// Goes on under the current deployment, which must define the same tables, and the current skips.
     pub fn switch_to(&mut self, current: &Arc<Deployment>) -> Result<(), RuntimeError> {
-        if !Arc::ptr_eq(current, &self.deployment) {
-            self.task = start_task(self.context, current, &self.store)?;
+        let skips = self.context.current.controls().skips;
+        if !Arc::ptr_eq(current, &self.deployment) || skips.len() != self.skips {
+            self.task = start_task(self.context, current, &self.store, &skips)?;
+            self.skips = skips.len();
             self.guest = current.guest()?;
             self.counts = CountReporter::default();
             self.taps_version = 0;
@@ -146,7 +152,12 @@ impl<'a> Tables<'a> {
             }
             match self.apply_batch(index) {
                 Err(halt @ (RuntimeError::HaltTask(_) | RuntimeError::BlockTask(_))) => {
-                    self.halt = Some((self.deployment.number, halt.to_string()));
+                    let record = match &halt {
+                        RuntimeError::HaltTask(failure) => self.deployment.skippable(failure),
+                        _ => None,
+                    };
+                    let attempt = (self.deployment.number, self.skips);
+                    self.halt = Some(GlobalHalt { attempt, report: halt.to_string(), record });
                     self.is_stopped = true;
                     return Ok(true);
                 }
@@ -223,9 +234,11 @@ fn start_task(
     context: &GlobalContext,
     deployment: &Deployment,
     store: &Arc<dyn Store>,
+    skips: &[FailedRecord],
 ) -> Result<Task, RuntimeError> {
     let config = deployment.task_config(None, &context.settings.budget);
     let mut task = Task::open(config, stores(store), Progress::default())?;
+    task.skip(deployment.positions_of(skips));
     for topic in task.inputs() {
         // Partitions are not merged by time, so none is worth waiting for.
         task.set_position(topic, Position { caught_up: true, ..Position::default() });

@@ -25,7 +25,6 @@ struct Case {
 
 /// What an arbiter's owner is to do next.
 #[derive(Debug, PartialEq, Eq)]
-#[expect(clippy::large_enum_variant, reason = "it is only returned, and never kept")]
 pub enum Verdict {
     Wait,
     Write(Message),

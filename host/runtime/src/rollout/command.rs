@@ -68,13 +68,13 @@ pub struct Ending {
     pub instances: BTreeMap<String, InstanceProgress>,
 }
 
-/// A deploying command's connection to the deployment log and the roster.
+/// A command's connection to the deployment log and the roster.
 pub struct Command<'a> {
-    application: String,
-    cluster: &'a dyn Cluster,
-    cancel: &'a CancelToken,
-    log: DeploymentLog,
-    roster: Arc<Roster>,
+    pub(super) application: String,
+    pub(super) cluster: &'a dyn Cluster,
+    pub(super) cancel: &'a CancelToken,
+    pub(super) log: DeploymentLog,
+    pub(super) roster: Arc<Roster>,
     heartbeat: Heartbeat,
     /// Wakes the command when an instance has moved on.
     _roster_changes: Subscription,
@@ -200,12 +200,12 @@ impl<'a> Command<'a> {
                         self.cancel,
                     )?
                 }
-                _ => return self.pause(),
+                _ => return self.await_news(),
             };
         self.log.append(&message, self.cancel)
     }
 
-    fn pause(&mut self) -> Result<(), RuntimeError> {
+    pub(super) fn await_news(&mut self) -> Result<(), RuntimeError> {
         self.cancel.park().and_then(|()| self.log.poll())
     }
 
@@ -264,7 +264,7 @@ impl<'a> Command<'a> {
                     })
                 }
                 _ if sys::now() - since < timeout => {
-                    self.pause()?;
+                    self.await_news()?;
                     continue;
                 }
                 _ => Some(format!("not every instance has switched within {timeout:?}")),

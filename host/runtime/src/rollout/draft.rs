@@ -15,7 +15,8 @@ use weir_pipeline::topology::TopicPattern;
 use super::trial;
 use crate::deployment_log::DeploymentLog;
 use crate::deployment_log::blobs::Blobs;
-use crate::deployment_log::history::{History, KEPT};
+use crate::deployment_log::history::History;
+use crate::deployment_log::intervention::Attribution;
 use crate::deployment_log::manifest::Manifest;
 use crate::deployment_log::message::{Blob, Drain, Message, Origin, Proposal, new_id};
 use crate::error::RuntimeError;
@@ -28,6 +29,8 @@ use crate::topics::{self, Role, matching, routes};
 pub struct Draft {
     /// What the deployment would change, and why it is refused if it is.
     pub plan: plan::Plan,
+    /// Who deploys it, and why.
+    pub attribution: Attribution,
     origin: Origin,
     /// The application, under the plan's stored names unless the plan is refused.
     application: Application,
@@ -106,7 +109,7 @@ impl Draft {
             Some(ledger) => application.with_ledger(ledger).map_err(RuntimeError::FixPipeline)?,
             None => application.clone(),
         };
-        Ok(Self { plan, origin, application })
+        Ok(Self { plan, attribution: Attribution::default(), origin, application })
     }
 
     /// Drafts a return to deployment `to`, or to the one before the current one.
@@ -118,15 +121,10 @@ impl Draft {
         cluster: &dyn Cluster,
         cancel: &CancelToken,
     ) -> Result<Self, RuntimeError> {
-        let number = to.or(history.previous()).unwrap_or(0);
-        let Some(target) = history.deployments.iter().find(|it| it.number == number) else {
-            return Err(RuntimeError::FixPipeline(match to {
-                None => "there is no earlier deployment to roll back to".into(),
-                Some(to) => format!(
-                    "there is no deployment {to} among the last {KEPT}; see `weir deployments`"
-                ),
-            }));
-        };
+        let number = to.or(history.previous()).ok_or_else(|| {
+            RuntimeError::FixPipeline("there is no earlier deployment to roll back to".into())
+        })?;
+        let target = history.numbered(number)?;
         let mut blobs = Blobs::new(&file.pipeline().application, cluster, cancel);
         let manifest = Manifest::download(target, &mut blobs)?;
         let application = manifest.load(target, file, &mut blobs, TempDir::new)?;
@@ -248,6 +246,7 @@ impl Draft {
             id: new_id(),
             number: self.plan.deployment,
             origin: self.origin,
+            attribution: self.attribution.clone(),
             package: manifest.package.digest(),
             manifest: blobs.upload(&manifest.encode(), expires_at, log)?,
             at: wall_ms(),
@@ -260,7 +259,7 @@ impl Draft {
             max_message_bytes: preview.max_message_bytes,
         };
         let id = proposal.id.clone();
-        log.append(&Message::Proposed(proposal), cancel).map(|()| id)
+        log.append(&Message::Proposed(Box::new(proposal)), cancel).map(|()| id)
     }
 }
 
@@ -272,7 +271,7 @@ fn check_is_new(
     cancel: &CancelToken,
 ) -> Result<(), RuntimeError> {
     let records = last_of_each(application, cluster, cancel)?;
-    if records.iter().all(|record| record.progress.deployment <= 1) {
+    if records.values().all(|record| record.progress.deployment <= 1) {
         return Ok(());
     }
     Err(RuntimeError::Fatal(format!(

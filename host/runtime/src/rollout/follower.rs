@@ -121,8 +121,8 @@ struct FollowerThread<'a> {
     shown: Option<(DeploymentProgress, u64)>,
     /// The log's position when its deployments were last listed.
     listed_at: Option<i64>,
-    /// The deployment, and the revision of the routes, that it has last backed up.
-    backed_up: Option<(u64, u64)>,
+    /// The deployment, and the revisions of the routes and the controls, that it has last backed up.
+    backed_up: Option<(u64, u64, u64)>,
     sweep_due: Instant,
 }
 
@@ -186,6 +186,7 @@ impl<'a> FollowerThread<'a> {
         let joined = state.joined.clone();
         drop(state);
         self.tasks = joined.as_ref().map(|joined| joined.current.changes().subscribe());
+        joined.iter().for_each(|joined| joined.current.set_controls(&self.log.history.controls));
         self.running |= wants_to_run && !self.has_promised_to_wait();
         if self.running {
             self.follow_current(joined.as_ref())?;
@@ -280,7 +281,10 @@ impl<'a> FollowerThread<'a> {
         let number = tasks.oldest.map_or(newest, |oldest| oldest.min(newest));
         // A guest's message may quote anything, so it stays out of Kafka.
         let halted = tasks.halted.iter().map(|&task| DeploymentProgress::label(task)).collect();
-        let now = (DeploymentProgress { number, drift, halted }, current);
+        // An instance that has not joined learns of all interventions before it opens a task.
+        let interventions =
+            joined.map_or(self.log.history.controls.revision, |_| tasks.interventions);
+        let now = (DeploymentProgress { number, drift, halted, interventions }, current);
         if self.shown.as_ref() != Some(&now) {
             if drift && self.shown.as_ref().is_none_or(|(_, before)| *before != current) {
                 tracing::warn!(
@@ -411,7 +415,8 @@ impl<'a> FollowerThread<'a> {
     /// soon follows it with this one.
     fn back_up(&mut self) {
         let Some(Ok(current)) = self.current.as_mut().and_then(Preparation::loaded) else { return };
-        let version = Some((current.number, self.log.history.routes.revision()));
+        let history = &self.log.history;
+        let version = Some((current.number, history.routes.revision(), history.controls.revision));
         if self.backed_up == version {
             return;
         }

@@ -19,9 +19,11 @@
 //! | Switch each task between two commits | each worker | `worker/orders.rs`, `task/switch.rs` |
 //!
 //! `deployment_log` has the records, and `weir_pipeline::plan` decides what becomes of state.
+//! Pauses and skips take the same log, and need no verdict: see `intervene`.
 
 pub mod command;
 pub mod draft;
+pub mod intervene;
 
 pub(crate) mod follower;
 pub(crate) mod joined;

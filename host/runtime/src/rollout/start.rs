@@ -70,7 +70,7 @@ fn is_due(
     if is_alone(roster, cancel)? {
         let application = &loader.file.pipeline().application;
         let records = last_of_each(application, &*loader.cluster, cancel)?;
-        if records.iter().any(|it| it.metadata.halted && it.progress.deployment == current) {
+        if records.values().any(|it| it.metadata.halted && it.progress.deployment == current) {
             return Ok(true);
         }
     }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::arbiter::{Arbiter, Verdict};
 use crate::deployment_log::history::{History, KEPT, ProposalOutcome};
+use crate::deployment_log::intervention::{Action, FailedRecord, Intervention};
 use crate::deployment_log::message::{
     Blob, Drain, Message, Origin, Proposal, Readiness, Unreadable,
 };
@@ -18,6 +19,7 @@ fn blob(upload: &str) -> Blob {
 /// Its manifest is the upload that has its id.
 fn proposal(id: &str, number: u64) -> Proposal {
     Proposal {
+        attribution: Default::default(),
         id: id.into(),
         number,
         origin: Origin::Deploy,
@@ -50,7 +52,7 @@ impl History {
 
     fn offer(&mut self, proposal: Proposal) {
         self.write(uploading(&proposal.id));
-        self.write(Message::Proposed(proposal));
+        self.write(Message::Proposed(Box::new(proposal)));
     }
 
     fn hear(&mut self, proposal: &str, instance: &str, report: Readiness) {
@@ -92,7 +94,7 @@ fn the_first_proposal_and_the_first_verdict_win() {
     history.offer(proposal("b", 2));
     history.hear("b", "x", Readiness::Refused { reason: "no".into() });
     history.write(activated("b"));
-    history.write(Message::Proposed(proposal("b", 2)));
+    history.write(Message::Proposed(Box::new(proposal("b", 2))));
     assert!(history.number() == 1 && history.pending.is_none(), "a repeat revives nothing");
 }
 
@@ -191,4 +193,26 @@ fn a_proposal_that_was_left_long_ago_does_not_go_ahead() {
     let mut trial = Trial::of(proposal("a", 1));
     trial.arbiter = Arbiter::default();
     assert!(reason(trial.judge(&[], 0)).contains("nothing decided"));
+}
+
+#[test]
+fn an_intervention_counts_once_and_outlasts_the_log() {
+    let order = |id: &str, action| {
+        let attribution = Default::default();
+        Message::Intervened(Intervention { id: id.into(), at: 0, attribution, action })
+    };
+    let record = FailedRecord { node: "n".into(), topic: "t".into(), partition: 0, offset: 7 };
+    let mut history = History::default();
+    history.offer(proposal("a", 1));
+    history.write(activated("a"));
+    history.write(order("1", Action::Pause));
+    history.write(order("2", Action::Resume));
+    history.write(order("1", Action::Pause));
+    assert!(!history.controls.is_paused, "a late copy of the pause has counted");
+
+    history.write(order("3", Action::Skip { records: vec![record.clone()] }));
+    history.write(order("4", Action::Pause));
+    let mut restored = History::default();
+    restored.write(Message::Restored(Box::new(history.summary().unwrap())));
+    assert!(restored.controls.is_paused && *restored.controls.skips == [record]);
 }

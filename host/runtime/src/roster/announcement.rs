@@ -51,6 +51,8 @@ pub struct DeploymentProgress {
     pub drift: bool,
     /// The [`Self::label`] of each task that has halted.
     pub(crate) halted: Vec<String>,
+    /// How many pauses, resumptions and skips all of its tasks have followed.
+    pub(crate) interventions: u64,
 }
 
 impl DeploymentProgress {

@@ -38,6 +38,7 @@ listed! {
         StoreReopened,
         EditDeployed,
         RepartitionDrained,
+        Paused,
         OwnerAnswered,
         AnsweredInMidCommit,
         StandbyAnswered,

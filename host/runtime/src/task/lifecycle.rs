@@ -40,6 +40,8 @@ pub enum Standstill {
     GlobalTable,
     /// It is writing a changelog again.
     Refill,
+    /// The application is paused.
+    Paused,
     /// It does not know where a key's state lies.
     KeyPlacement,
 }
@@ -51,6 +53,8 @@ pub struct Lifecycle {
     reopening: Reopening,
     /// A task may open in the middle of a drain, so it takes no step before it is told of that.
     pub(super) has_orders: bool,
+    /// Whether `weir pause` is in force.
+    pub(super) is_paused: bool,
     /// Whether it waits for a global table that has halted.
     pub(super) awaits_global: bool,
     /// The version of the deployment's placement under which it stopped before a key.
@@ -64,6 +68,7 @@ impl Lifecycle {
             (!self.is_running() || !self.has_orders || self.is_reopening(), Standstill::Stopped),
             (self.awaits_global, Standstill::GlobalTable),
             (is_refilling, Standstill::Refill),
+            (self.is_paused, Standstill::Paused),
             (self.held_at.is_some(), Standstill::KeyPlacement),
         ];
         reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
@@ -72,6 +77,7 @@ impl Lifecycle {
     /// Returns the phase as the status shows it, with the report of a halt.
     pub fn status(&self) -> (TaskPhase, Option<&str>) {
         match &self.phase {
+            Phase::Running if self.is_paused => (TaskPhase::Paused, None),
             Phase::Running => (TaskPhase::Running, None),
             Phase::Halted { report, .. } => (TaskPhase::Halted, Some(report)),
             Phase::Leaving | Phase::Left => (TaskPhase::HandingOver, None),

@@ -3,6 +3,7 @@
 pub(crate) mod commit;
 pub(crate) mod context;
 
+mod halt;
 mod idle;
 mod input;
 mod lifecycle;
@@ -61,6 +62,8 @@ pub struct ActiveTask {
     committed_under: u64,
     /// The id of the proposal that it drains for.
     draining: Option<String>,
+    /// The deployment, and the number of skipped records, that the engine's skips are from.
+    attempt: (u64, usize),
     refills: Refills,
     sightings: Sightings,
     /// The last survey that the task has heard.
@@ -137,6 +140,7 @@ impl ActiveTask {
             metadata,
             offsets,
             draining: None,
+            attempt: (0, 0),
             refills,
             sightings: Sightings::new(),
             survey: None,
@@ -162,7 +166,9 @@ impl ActiveTask {
         self.follow_global();
         match self.standstill() {
             None => {}
-            Some(Standstill::Stopped | Standstill::GlobalTable) => return Ok(false),
+            Some(Standstill::Stopped | Standstill::GlobalTable | Standstill::Paused) => {
+                return Ok(false);
+            }
             Some(Standstill::Refill) => return self.refill().map(|()| false),
             Some(Standstill::KeyPlacement) => {
                 if let Some(report) = self.context.doubts.obstacle() {
@@ -181,7 +187,7 @@ impl ActiveTask {
                     failure.message =
                         "only the log says why, since that may quote a hidden row".into();
                 }
-                self.halt(failure.to_string());
+                self.halt(failure.to_string(), self.deployment.skippable(&failure));
                 Ok(false)
             }
             Err(RuntimeError::HoldTask(doubt)) => {
@@ -193,36 +199,6 @@ impl ActiveTask {
                 Ok(false)
             }
             outcome => outcome,
-        }
-    }
-
-    fn halt(&mut self, report: String) {
-        self.lifecycle.halt(report, false);
-        // An instance that starts looks for this in the task record.
-        if !std::mem::replace(&mut self.metadata.halted, true) {
-            self.refresh_at = None;
-        }
-    }
-
-    /// A record must not meet a global table that has stopped following its topic.
-    fn follow_global(&mut self) {
-        if self.deployment.global_tables.is_empty() && !self.lifecycle.awaits_global {
-            return;
-        }
-        let halt = self.deployment.global_halt.lock().clone();
-        match halt {
-            Some((under, report)) if self.lifecycle.is_running() => {
-                // A later deployment has not failed: it only waits for the table to catch up.
-                if under == self.deployment.number {
-                    self.halt(report);
-                }
-                self.lifecycle.awaits_global = true;
-            }
-            None if std::mem::take(&mut self.lifecycle.awaits_global) => {
-                self.metadata.halted = false;
-                self.resume();
-            }
-            _ => {}
         }
     }
 
@@ -304,7 +280,11 @@ impl ActiveTask {
     }
 
     pub fn report_waits(&self, now_ms: i64) {
-        let waits = self.task.waits().into_iter().filter(|_| self.lifecycle.is_running());
+        let waits = self
+            .task
+            .waits()
+            .into_iter()
+            .filter(|_| self.lifecycle.is_running() && !self.lifecycle.is_paused);
         let waits =
             waits.filter(|wait| now_ms - wait.since >= NOTABLE_WAIT_MS).map(|wait| OrderWait {
                 task: self.number,

@@ -44,12 +44,6 @@ impl ActiveTask {
         self.resume();
     }
 
-    /// Ends a halt, since its cause may be out of the way now. If not, the task halts again.
-    pub(super) fn resume(&mut self) {
-        self.lifecycle.resume();
-        self.restless = true;
-    }
-
     /// Returns the task's word that it is quiet, once it drains and has committed all that it can
     /// do with its records.
     pub(super) fn quiet(&self) -> Option<Quiet> {

@@ -12,6 +12,7 @@ use weir_engine::{Progress, headers};
 use weir_pipeline::topology::TopicRole;
 
 use crate::deployment::Deployment;
+use crate::deployment_log::intervention::FailedRecord;
 use crate::topics::plan::TopicPlan;
 
 const FORMAT_HEADER: &[u8] = b"weir.format";
@@ -57,6 +58,9 @@ pub struct TaskMetadata {
     /// The task has halted under the deployment of this commit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) halted: bool,
+    /// The record at which it has halted, if `weir skip` can pass that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) halted_at: Option<FailedRecord>,
     /// The offset from which Kafka has dropped records that the task had processed, by input.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) truncated: BTreeMap<String, i64>,
@@ -149,7 +153,12 @@ impl TaskMetadata {
         self.truncated.clear();
         self.quiet = None;
         self.reroutes = rerouted.len();
+        self.clear_halt();
+    }
+
+    pub(crate) fn clear_halt(&mut self) {
         self.halted = false;
+        self.halted_at = None;
     }
 
     /// Returns the encoded headers of the task record: its format, and this metadata.

@@ -1,5 +1,6 @@
 //! Follows the last commit of every task.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weir_engine::record::Input;
@@ -60,10 +61,29 @@ pub fn last_of_each(
     application: &str,
     cluster: &dyn Cluster,
     cancel: &CancelToken,
-) -> Result<Vec<TaskRecord>, RuntimeError> {
+) -> Result<BTreeMap<u32, TaskRecord>, RuntimeError> {
+    read_tails(application, |feed| feed.is_caught_up(), cluster, cancel)
+}
+
+/// Waits until each commit that is under way has taken effect or been aborted, whoever began it.
+pub fn await_open_commits(
+    application: &str,
+    cluster: &dyn Cluster,
+    cancel: &CancelToken,
+) -> Result<(), RuntimeError> {
+    read_tails(application, |_| false, cluster, cancel).map(drop)
+}
+
+/// Reads each partition to its high watermark, or until `is_enough`. Returns the last records.
+fn read_tails(
+    application: &str,
+    is_enough: fn(&dyn Feed) -> bool,
+    cluster: &dyn Cluster,
+    cancel: &CancelToken,
+) -> Result<BTreeMap<u32, TaskRecord>, RuntimeError> {
     let topic = InternalTopic::single(application, Role::TaskRecords).name;
     let Some(found) = cancel.retry(|| cluster.describe(&[&topic]))?.remove(&topic) else {
-        return Ok(Vec::new());
+        return Ok(BTreeMap::new());
     };
     let fetcher = cluster.fetcher(QUEUE_BYTES)?;
     let mut feeds = Vec::new();
@@ -73,17 +93,17 @@ pub fn last_of_each(
             feeds.push((fetcher.open(&partition, tail.start, this_thread())?, tail.end, partition));
         }
     }
-    let mut all = Vec::new();
+    let mut all = BTreeMap::new();
     for (mut feed, end, partition) in feeds {
         let mut last = None;
         let mut waiting = reading::StallWatch::default();
-        while feed.position() < end && !feed.is_caught_up() {
+        while feed.position() < end && !is_enough(&*feed) {
             match feed.read()? {
                 Some(input) => last = decode_last(&input),
                 None => waiting.park(false, &partition, cancel)?,
             }
         }
-        all.extend(last);
+        all.extend(last.map(|last| (partition.number, last)));
     }
     Ok(all)
 }

@@ -19,7 +19,9 @@ pub enum TaskPhase {
     Restoring,
     /// It processes records.
     Running,
-    /// It stands still until a person acts.
+    /// It stands still until `weir resume`.
+    Paused,
+    /// It cannot go on with a right result, and stands still until a person acts.
     Halted,
     /// It makes its last commit, before another worker takes it.
     HandingOver,
@@ -32,6 +34,7 @@ impl TaskPhase {
             Self::Waiting => "waiting",
             Self::Restoring => "restoring",
             Self::Running => "running",
+            Self::Paused => "paused",
             Self::Halted => "halted",
             Self::HandingOver => "handing_over",
         }

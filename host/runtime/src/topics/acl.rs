@@ -45,8 +45,8 @@ pub fn for_deploying(pipeline: &Pipeline, internal: &[InternalTopic]) -> BTreeSe
         Role::Components => &[Read, Write, DescribeConfigs],
         // With no instance running, the command itself sees that one to be removed is drained.
         Role::Repartition | Role::Reroute => &[Read, DescribeConfigs],
-        // It tries new code on stored values.
-        Role::Changelog { .. } => &[Read, DescribeConfigs],
+        // It tries new code on stored values, and finds where tasks have halted.
+        Role::Changelog { .. } | Role::TaskRecords => &[Read, DescribeConfigs],
         _ => &[Describe, DescribeConfigs],
     });
     let topology = &pipeline.topology;

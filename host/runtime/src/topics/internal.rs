@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weir_kafka::{NewTopic, Partition, TopicInfo, TopicSettings};
 use weir_pipeline::config::Pipeline;
-use weir_pipeline::topology::{Layout, OnError, TopicId, TopicRole};
+use weir_pipeline::topology::{Layout, TopicId, TopicRole};
 
 use super::durability::Replication;
 use crate::error::RuntimeError;
@@ -136,9 +136,8 @@ pub fn of_tasks(pipeline: &Pipeline, layout: &Layout) -> Vec<InternalTopic> {
     };
     let last = [Role::TaskRecords, Role::Tokens].map(for_each_task);
     let mut global = topology.stages.iter().filter(|it| it.global).flat_map(|it| &it.operators);
-    let letters = (global
-        .any(|&id| matches!(topology.operators[id].on_error, OnError::DeadLetter(_))))
-    .then(|| InternalTopic::single(&pipeline.application, Role::Letters));
+    let letters = (global.any(|&id| topology.operators[id].dead_letter_topic().is_some()))
+        .then(|| InternalTopic::single(&pipeline.application, Role::Letters));
     changelogs.chain(repartitions).chain(letters).chain(last).collect()
 }
 

@@ -26,6 +26,7 @@ use self::lifecycle::{Phase, ProducerState, Rebalance};
 use self::slots::Slots;
 use crate::deployment::Deployment;
 use crate::deployment::current::{CurrentDeployment, SwitchProgress};
+use crate::deployment_log::intervention::Controls;
 use crate::error::RuntimeError;
 use crate::query::lease::Renewal;
 use crate::restore::Restorer;
@@ -86,6 +87,8 @@ struct Worker {
     deployment: Arc<Deployment>,
     /// Whether a newer deployment waits for the next commit to be prepared.
     must_switch: bool,
+    /// The controls that it last gave its tasks.
+    controls: Controls,
     /// What it last reported to the current deployment.
     progress: SwitchProgress,
     handle: WorkerHandle,
@@ -120,6 +123,8 @@ impl Worker {
     fn join(setup: WorkerSetup, index: usize) -> Result<Self, RuntimeError> {
         let WorkerSetup { cluster, current, tasks: context, restorer } = setup;
         let settings = &*context.settings;
+        // From here on the instance does not call itself paused without this worker's word.
+        current.report(index, SwitchProgress::default());
         let deployment = current.get();
         let guest = deployment.take_guest()?;
         let static_id = settings.static_membership.then(|| settings.member_name(index));
@@ -150,6 +155,7 @@ impl Worker {
             guest,
             deployment,
             must_switch: false,
+            controls: Controls::default(),
             progress: SwitchProgress::default(),
             handle: WorkerHandle { index, fetcher, waker: this_thread() },
             member: String::new(),
@@ -202,6 +208,7 @@ impl Worker {
             self.slots.open_waiting(&mut self.background, now)?;
         }
         self.follow_orders()?;
+        self.follow_controls();
         self.show_readiness();
         let worked = self.broken.is_empty() && self.process(now)? || !self.broken.is_empty();
         self.report_progress();
@@ -360,7 +367,10 @@ impl Worker {
                 urgent |= task.is_urgent();
             } else if let Some(report) = task.lifecycle.take_unlogged_halt() {
                 let report = self.deployment.application.redact(report);
-                tracing::error!(task = number, "halted until a rollback or a fix: {report}");
+                tracing::error!(
+                    task = number,
+                    "halted until a rollback or a fix, or a skip: {report}"
+                );
             }
         }
         if !wanted || (now < self.commit_due && !urgent) {

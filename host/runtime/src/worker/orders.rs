@@ -1,4 +1,4 @@
-//! How a worker follows the deployment log: it drains its tasks, and switches them.
+//! How a worker follows the deployment log: it drains, switches and pauses its tasks.
 
 use std::sync::Arc;
 
@@ -59,8 +59,17 @@ impl Worker {
         Ok(())
     }
 
+    pub(super) fn follow_controls(&mut self) {
+        self.controls = self.current.controls();
+        self.slots.active().for_each(|(_, task)| task.follow_controls(&self.controls));
+    }
+
     pub(super) fn report_progress(&mut self) {
-        let mut now = SwitchProgress::default();
+        let is_settling = self.controls.is_paused
+            && (self.is_committing() || self.slots.active().any(|(_, it)| it.has_uncommitted()));
+        let interventions =
+            if is_settling { self.progress.interventions } else { self.controls.revision };
+        let mut now = SwitchProgress { interventions, ..SwitchProgress::default() };
         let mut note = |task, under: u64, has_halted: bool| {
             now.oldest = Some(now.oldest.map_or(under, |oldest| oldest.min(under)));
             now.halted.extend(has_halted.then_some(task));

@@ -19,11 +19,13 @@ use weir_runtime::rollout::command::{Command, DEFAULT_TIMEOUT, Ending, InstanceP
 use weir_runtime::rollout::draft::{Checked, Draft};
 use weir_runtime::sys::CancelToken;
 
+use super::attribution;
 use super::report::print;
 
 /// The arguments of `weir deploy`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  weir deploy pipeline.yaml --message 'Round to cents'
   weir deploy pipeline.yaml --dry-run                 only the plan
   weir deploy pipeline.yaml --discard-state totals    though `totals` loses its state")]
 pub struct DeployArgs {
@@ -57,6 +59,8 @@ pub struct Options {
     /// Let this node's state be lost. Repeat it for more nodes
     #[arg(long, value_name = "NODE")]
     pub discard_state: Vec<String>,
+    #[command(flatten)]
+    pub attribution: attribution::Options,
     /// How long instances may take to get ready, and again to switch [default: 2m]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
@@ -93,7 +97,8 @@ fn carry_out(pipeline: &Pipeline, options: &Options, drafter: Drafter<'_>) -> Re
     let cluster = connect(pipeline)?;
     let cancel = CancelToken::for_command();
     let plan = |history: &History| {
-        let draft = drafter(history, &*cluster, &cancel)?;
+        let mut draft = drafter(history, &*cluster, &cancel)?;
+        draft.attribution = options.attribution.attribution();
         let checked = draft.check(history, &*cluster, &cancel);
         show_plan(draft, checked, options)
     };
@@ -195,7 +200,7 @@ fn show_json(
     print(&format!("{report:#}\n"))
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     let millis = weir_pipeline::parse_millis(text).and_then(|millis| u64::try_from(millis).ok());
     let millis = millis.filter(|&millis| millis > 0);
     millis.map(Duration::from_millis).ok_or_else(|| "expected a duration, such as 30s or 5m".into())

@@ -1,4 +1,4 @@
-//! `weir deployments` lists what the deployment log holds.
+//! `weir deployments` lists what the deployment log holds, or gets one deployment back.
 
 use std::path::PathBuf;
 
@@ -7,47 +7,98 @@ use weir_application::LocalFile;
 use weir_common::Error;
 use weir_librdkafka::check_properties;
 use weir_runtime::deployment_log::DeploymentLog;
-use weir_runtime::deployment_log::listing::Listing;
+use weir_runtime::deployment_log::files::Files;
+use weir_runtime::deployment_log::intervention::{Action, Attribution};
+use weir_runtime::deployment_log::listing::{ListedIntervention, Listing};
 use weir_runtime::sys::CancelToken;
 
 use super::deploy::connect;
+use super::deployment_files;
 use super::report::print;
 
 const DIGEST_SHOWN: usize = 12;
 
 /// The arguments of `weir deployments`.
 #[derive(clap::Args)]
-#[command(after_help = "Example:
-  weir deployments pipeline.yaml")]
+#[command(after_help = "Examples:
+  weir deployments pipeline.yaml
+  weir deployments pipeline.yaml --get 7 --output seven")]
 pub struct Args {
     /// The pipeline file. It only says where the application is
     file: PathBuf,
     /// Print the list as JSON
-    #[arg(long)]
+    #[arg(long, conflicts_with = "get")]
     json: bool,
+    /// Write this deployment's pipeline file, components and schemas, instead of the list
+    #[arg(long, value_name = "NUMBER", requires = "output")]
+    get: Option<u64>,
+    /// A new or empty directory for them
+    #[arg(long, value_name = "DIR", requires = "get")]
+    output: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> Result<(), Error> {
     let file = LocalFile::without_plugins(&args.file, check_properties)?;
     let application = &file.pipeline().application;
-    let history =
-        DeploymentLog::read(application, &*connect(file.pipeline())?, &CancelToken::for_command())?;
+    let cluster = connect(file.pipeline())?;
+    let cancel = CancelToken::for_command();
+    let history = DeploymentLog::read(application, &*cluster, &cancel)?;
+    if let Some((number, directory)) = args.get.zip(args.output) {
+        let files = Files::download(application, number, &history, &*cluster, &cancel)?;
+        let paths = deployment_files::write(&files, file.parsed(), &directory)?;
+        return paths.iter().try_for_each(|path| print(&format!("{}\n", path.display())));
+    }
     let listing = Listing::of(&history);
     if args.json {
         return print(&format!("{:#}\n", json!(listing)));
     }
-    let rows = listing.deployments;
-    if rows.is_empty() {
+    if listing.deployments.is_empty() {
         return print(&format!("Application `{application}` has no deployment yet.\n"));
     }
-    print(&line(["NUMBER", "STATE", "TIME", "BY", "DIGEST", "COMPONENTS"]))?;
-    rows.iter().try_for_each(|row| {
+    print(&describe(&listing))
+}
+
+/// Lists the newest first, so each intervention stands above the deployment that was current.
+fn describe(listing: &Listing) -> String {
+    let mut text = line(["NUMBER", "STATE", "TIME", "BY", "DIGEST", "COMPONENTS"]);
+    let mut interventions = listing.interventions.iter().peekable();
+    for row in &listing.deployments {
+        while let Some(it) = interventions.next_if(|it| it.deployment >= row.number) {
+            text += &describe_intervention(it);
+        }
         let components = row.components.iter().map(|(name, it)| format!("{name}:{}", short(it)));
         let components = components.collect::<Vec<_>>().join(" ");
         let number = row.number.to_string();
         let origin = row.origin.to_string();
-        print(&line([&number, row.state, &row.time, &origin, short(&row.digest), &components]))
-    })
+        text += &line([&number, row.state, &row.time, &origin, short(&row.digest), &components]);
+        text += &describe_attribution(&row.attribution);
+    }
+    text.extend(interventions.map(describe_intervention));
+    if listing.paused {
+        text += "\nThe application is paused. `weir resume` goes on.\n";
+    }
+    text
+}
+
+fn describe_intervention(intervention: &ListedIntervention) -> String {
+    let (command, records) = match &intervention.action {
+        Action::Pause => ("pause", &[][..]),
+        Action::Resume => ("resume", &[][..]),
+        Action::Skip { records } => ("skip", &records[..]),
+    };
+    let mut text = line(["-", "-", &intervention.time, command, "", ""]);
+    text.extend(records.iter().map(|record| detail(&record.to_string())));
+    text + &describe_attribution(&intervention.attribution)
+}
+
+fn describe_attribution(Attribution { author, message }: &Attribution) -> String {
+    let parts: Vec<_> = author.iter().chain(message).map(String::as_str).collect();
+    if parts.is_empty() { String::new() } else { detail(&parts.join(": ")) }
+}
+
+/// A line below a row. Someone else wrote its text, which could hold a terminal's escape codes.
+fn detail(text: &str) -> String {
+    format!("{:8}{}\n", "", text.replace(char::is_control, " "))
 }
 
 fn short(digest: &str) -> &str {

@@ -1,12 +1,15 @@
 //! The command line: one file for each command.
 
+mod attribution;
 mod broker;
 mod build;
 mod check;
 mod deploy;
+mod deployment_files;
 mod deployments;
 mod dev;
 mod editors;
+mod intervene;
 mod logging;
 mod new;
 mod query;
@@ -74,8 +77,20 @@ enum Command {
     Deploy(deploy::DeployArgs),
     /// Swap every running instance back to an earlier deployment
     Rollback(deploy::RollbackArgs),
-    /// List the current deployment and those before it
+    /// List deployments, pauses and skips, or get a deployment's files back
     Deployments(deployments::Args),
+    /// Stop processing on every instance, until `weir resume`. Queries go on
+    #[command(after_help = "Example:
+  weir pause pipeline.yaml --message 'The rates are wrong'")]
+    Pause(intervene::Args),
+    /// Go on after `weir pause`
+    #[command(after_help = "Example:
+  weir resume pipeline.yaml")]
+    Resume(intervene::Args),
+    /// Pass the record at which each task has halted, and only that one
+    #[command(after_help = "Example:
+  weir skip pipeline.yaml --message 'A test order'")]
+    Skip(intervene::Args),
     /// Print the topics and ACLs that an application needs, or create its internal topics
     Topics(topics::Args),
     /// Rewind a stopped application, and delete its state
@@ -116,6 +131,9 @@ fn run(command: Command) -> Result<(), Error> {
         Command::Deploy(args) => deploy::run(args),
         Command::Rollback(args) => deploy::roll_back(args),
         Command::Deployments(args) => deployments::run(args),
+        Command::Pause(args) => intervene::pause(args),
+        Command::Resume(args) => intervene::resume(args),
+        Command::Skip(args) => intervene::skip(args),
         Command::Topics(args) => topics::run(args),
         Command::Reset(args) => reset::run(args),
         Command::Broker(args) => broker::run(args),

@@ -94,6 +94,9 @@ fn notes(status: &Value) -> Vec<String> {
             ));
         }
     }
+    if each(&status["tasks"]).any(|task| task["phase"] == "paused") {
+        notes.push("The application is paused. `weir deployments` says by whom.".into());
+    }
     notes.extend(halts(status));
     notes.extend(each(&status["waiting"]).map(|wait| {
         let [task, seconds, node, topic, holder] =

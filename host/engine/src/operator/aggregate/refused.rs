@@ -94,7 +94,11 @@ pub(super) fn fail(
         );
         ctx.stores[notes].keep_until(change.window.map_or(0, |window| window.end));
     }
-    let on_error = if is_subtraction { regrouped.on_subtract_error } else { ctx.operator.on_error };
     let failed = both.row(2 * row + usize::from(!is_subtraction));
-    ctx.fail_with(on_error, failed, super::function(spec, 0), fault.message)
+    let function = super::function(spec, 0);
+    if is_subtraction {
+        ctx.fail_subtraction(regrouped.on_subtract_error, failed, function, fault.message)
+    } else {
+        ctx.fail(failed, function, fault.message)
+    }
 }

@@ -122,6 +122,7 @@ fn settings() -> [Property; 15] {
     ];
     let plugin = [
         ("path", "The component, relative to this file", scalar()),
+        ("sha256", "The digest that the component must have", scalar()),
         ("settings", "What its functions receive", by_name(json!(true))),
         ("limits", "What it may use", mapping(limits, &[])),
     ];
