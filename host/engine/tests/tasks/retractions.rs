@@ -57,4 +57,24 @@ fn a_failed_subtraction_halts_whatever_the_pipeline_says() {
         failure.to_string(),
         "node `sums` (p.sum) failed at topic `in`, partition 0, offset 1: not 66"
     );
+    assert!(!failure.can_skip);
+    cluster.members[0].task.skip(failure.source.into_iter().collect());
+    assert!(matches!(cluster.step(), Err(TaskError::Halted(_))));
+}
+
+#[test]
+fn a_value_that_was_skipped_is_never_subtracted() {
+    let mut cluster = Cluster::new(&SUMS.replace("to: out", "on_error: fail, to: out"), 1);
+    update(&mut cluster, "a", Some(5));
+    cluster.settle();
+    update(&mut cluster, "b", Some(13));
+    cluster.step().unwrap();
+    cluster.commit();
+    let Err(TaskError::Halted(failure)) = cluster.step() else { panic!("it did not halt") };
+    assert!(failure.can_skip);
+    cluster.members[0].task.skip(failure.source.into_iter().collect());
+    update(&mut cluster, "b", Some(2));
+    cluster.settle();
+    assert_eq!(cluster.read("out").last().unwrap(), "x=7@1");
+    assert_eq!(cluster.read("dead").len(), 1);
 }
