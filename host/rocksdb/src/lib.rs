@@ -17,9 +17,9 @@ use parking_lot::{Mutex, RwLock};
 use rocksdb::checkpoint::Checkpoint;
 use rocksdb::perf::{PerfStatsLevel, set_perf_stats};
 use rocksdb::{
-    BlockBasedOptions, Cache, ColumnFamilyDescriptor, DB, DBCompressionType, DBRecoveryMode,
-    DEFAULT_COLUMN_FAMILY_NAME, FlushOptions, LogLevel, LruCacheOptions, Options, ReadOptions,
-    WriteBatch, WriteBufferManager,
+    BlockBasedIndexType, BlockBasedOptions, Cache, ColumnFamilyDescriptor, DB, DBCompressionType,
+    DBRecoveryMode, DEFAULT_COLUMN_FAMILY_NAME, FlushOptions, LogLevel, LruCacheOptions, Options,
+    ReadOptions, WriteBatch, WriteBufferManager,
 };
 use weir_engine::column::Column;
 use weir_engine::store::{BulkLoader, KeyRange, Store, StoreError, StoreFactory, Visitor, Write};
@@ -53,12 +53,17 @@ impl RocksDb {
     ) -> Result<Self, StoreError> {
         let mut cache = LruCacheOptions::default();
         cache.set_capacity(cache_bytes);
-        // A shard must be able to hold whole filter blocks.
+        // A shard must be able to hold the whole filter of a file that 0.1.0 wrote.
         cache.set_num_shard_bits(2);
         let cache = Cache::new_lru_cache_opts(&cache);
         let mut tables = BlockBasedOptions::default();
         tables.set_block_cache(&cache);
         tables.set_bloom_filter(10.0, false);
+        // A file of small rows has megabytes of filter. In one block, a lookup that misses the
+        // cache would read all of that.
+        tables.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+        tables.set_partition_filters(true);
+        tables.set_pin_top_level_index_and_filter(true);
         tables.set_cache_index_and_filter_blocks(true);
         tables.set_pin_l0_filter_and_index_blocks_in_cache(true);
 
@@ -345,6 +350,32 @@ mod tests {
             assert!(error.contains("unexpected file"), "{name}: {error}");
         }
         assert!(rocksdb.check_snapshot(&["000009.sst"]).unwrap_err().0.contains("lacks"));
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_lookup_reads_little_where_the_filters_outgrow_the_cache() {
+        let bytes_read = || -> u64 {
+            let counts = std::fs::read_to_string("/proc/thread-self/io").unwrap();
+            counts.split_whitespace().nth(1).unwrap().parse().unwrap()
+        };
+        let keys = |first: u32, step| {
+            let mut keys = Column::default();
+            (first..1_000_000).step_by(step).for_each(|it| keys.push(Some(&it.to_be_bytes())));
+            keys
+        };
+        let directory = tempfile::tempdir().unwrap();
+        let store = RocksDb::new(1 << 20, 64 << 20, 1).unwrap().open_database(directory.path());
+        let store = store.unwrap();
+        let even = keys(0, 2);
+        store.write(&[Write::Put { space: "s", keys: &even, values: &even }]).unwrap();
+        store.db.compact_range(None::<&[u8]>, None::<&[u8]>);
+
+        let odd = keys(1, 10_000);
+        let before = bytes_read();
+        assert!(store.get("s", &odd).unwrap().iter().all(|value| value.is_none()));
+        let each = (bytes_read() - before) / odd.len() as u64;
+        assert!(each < 32 << 10, "{each} bytes for each lookup");
     }
 
     #[test]
