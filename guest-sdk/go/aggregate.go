@@ -69,19 +69,40 @@ func registerFold[A, V any](name, kind string, fold typedFold[A, V]) {
 	})})
 }
 
-// A slot holds one accumulator: absent, still encoded, or decoded as a pointer to its type.
+// A slot holds one accumulator: absent, still encoded, or decoded.
 type slot struct {
 	encoded []byte
-	decoded any
+	decoded accumulator
+}
+
+// An accumulator is a *held, with its type hidden.
+type accumulator interface {
+	encode(*scratch, encoding) []byte
+	isNil() bool
+}
+
+type held[A any] struct{ total A }
+
+func (h *held[A]) encode(s *scratch, as encoding) []byte {
+	return encodeBriefly(s, "accumulator", h.total, as)
+}
+
+func (h *held[A]) isNil() bool {
+	switch total := reflect.ValueOf(&h.total).Elem(); total.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface:
+		return total.IsNil()
+	}
+	return false
 }
 
 func (s *slot) isAbsent() bool { return s.encoded == nil && s.decoded == nil }
 
-func (s *slot) bytes(as encoding) []byte {
+// bytes lasts until the context's scratch is used again.
+func (s *slot) bytes(c *Context, as encoding) []byte {
 	if s.decoded == nil {
 		return s.encoded
 	}
-	return encode("accumulator", reflect.ValueOf(s.decoded).Elem().Interface(), as)
+	return s.decoded.encode(&c.scratch, as)
 }
 
 type foldBody interface {
@@ -91,7 +112,7 @@ type foldBody interface {
 	merge(c *Context, into, other *slot) error
 	finish(*Context, *slot) ([]byte, error)
 	check(*Context, *slot)
-	migrate(n *node, version uint32, stored []byte) ([]byte, error)
+	migrate(c *Context, version uint32, stored []byte) ([]byte, error)
 }
 
 type typedFold[A, V any] struct {
@@ -109,23 +130,23 @@ func (f typedFold[A, V]) stateEncoding(n *node) encoding {
 
 // open decodes a slot, or starts an absent one. A cogroup's functions may differ in their types.
 func (f typedFold[A, V]) open(c *Context, s *slot) *A {
-	if total, ok := s.decoded.(*A); ok {
-		return total
+	if opened, ok := s.decoded.(*held[A]); ok {
+		return &opened.total
 	}
-	total, as := new(A), f.stateEncoding(c.node)
-	if stored := s.bytes(as); stored != nil {
-		*total = decodeState[A]("accumulator", stored, as)
+	opened, as := new(held[A]), f.stateEncoding(c.node)
+	if stored := s.bytes(c, as); stored != nil {
+		opened.total = decodeState[A]("accumulator", stored, as)
 	} else if f.Initial != nil {
-		*total = f.Initial()
+		opened.total = f.Initial()
 	}
-	*s = slot{decoded: total}
-	return total
+	*s = slot{decoded: opened}
+	return &opened.total
 }
 
 func (f typedFold[A, V]) add(c *Context, s *slot) error {
 	value := valueOf[V](c)
 	if s.isAbsent() && f.fromValue != nil {
-		s.decoded = new(f.fromValue(value))
+		s.decoded = &held[A]{f.fromValue(value)}
 		return nil
 	}
 	return f.Add(c, f.open(c, s), value)
@@ -151,10 +172,10 @@ func (f typedFold[A, V]) merge(c *Context, into, other *slot) error {
 
 func (f typedFold[A, V]) finish(c *Context, s *slot) ([]byte, error) {
 	if s.isAbsent() || f.Finish == nil {
-		return s.bytes(c.node.Output.Value), nil
+		return s.bytes(c, c.node.Output.Value), nil
 	}
 	result, err := f.Finish(c, *f.open(c, s))
-	return encodeUnless(err, "result", result, c.node.Output.Value)
+	return encodeUnless(err, c, "result", result, c.node.Output.Value)
 }
 
 func (f typedFold[A, V]) check(c *Context, s *slot) {
@@ -163,10 +184,10 @@ func (f typedFold[A, V]) check(c *Context, s *slot) {
 	}
 }
 
-func (f typedFold[A, V]) migrate(n *node, version uint32, stored []byte) ([]byte, error) {
+func (f typedFold[A, V]) migrate(c *Context, version uint32, stored []byte) ([]byte, error) {
 	if f.Migrate == nil {
 		return nil, fmt.Errorf("the stored state has version %d, and the function has no Migrate", version)
 	}
 	total, err := f.Migrate(version, append([]byte{}, stored...))
-	return encodeUnless(err, "accumulator", total, f.stateEncoding(n))
+	return encodeUnless(err, c, "accumulator", total, f.stateEncoding(c.node))
 }

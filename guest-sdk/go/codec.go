@@ -8,6 +8,8 @@ import (
 	"io"
 	"reflect"
 	"unicode/utf8"
+
+	"weir/internal/fastjson"
 )
 
 type encoding string
@@ -28,7 +30,8 @@ func decode[T any](what string, cell []byte, from encoding) (value T) {
 		}
 		return value
 	}
-	if err := decodeInto(&value, cell, from, reflect.TypeFor[T](), false); err != nil {
+	value, err := decodeCell[T](cell, from, false)
+	if err != nil {
 		fail(fmt.Errorf("the %s does not fit %v: %w", what, reflect.TypeFor[T](), err))
 	}
 	return value
@@ -37,11 +40,28 @@ func decode[T any](what string, cell []byte, from encoding) (value T) {
 // decodeState reads a function's own stored value. It will be written back, so T must ignore none
 // of it. The message starts with the words that make weir halt, whatever on_error says.
 func decodeState[T any](what string, cell []byte, from encoding) (value T) {
-	if err := decodeInto(&value, cell, from, reflect.TypeFor[T](), true); err != nil {
+	value, err := decodeCell[T](cell, from, true)
+	if err != nil {
 		const advice = "if its type has changed, raise the function's Version and add Migrate"
 		fail(fmt.Errorf("stored state does not fit: cannot read the %s as %v: %w; %s", what, reflect.TypeFor[T](), err, advice))
 	}
 	return value
+}
+
+// decodeCell tries the quick ways first. They take only what decodeInto would, with its result.
+func decodeCell[T any](cell []byte, from encoding, whole bool) (value T, err error) {
+	if from == asJSON {
+		if value, ok := fastjson.Decode[T](cell, whole); ok {
+			return value, nil
+		}
+	} else if text, ok := any(&value).(*string); ok && utf8.Valid(cell) {
+		*text = string(cell)
+		return value, nil
+	}
+	// This one escapes to the heap, which the quick ways should not pay for.
+	target := new(T)
+	err = decodeInto(target, cell, from, reflect.TypeFor[T](), whole)
+	return *target, err
 }
 
 func decodeInto(target any, cell []byte, from encoding, kind reflect.Type, whole bool) error {
@@ -131,37 +151,76 @@ func findAny(kind reflect.Type, seen map[reflect.Type]bool) bool {
 }
 
 // encode returns nil for a null, and fails the record if the value has no such form.
-func encode(what string, value any, to encoding) []byte {
+func encode[T any](what string, value T, to encoding) []byte {
+	return encodeIn(make([]byte, 0, 64), what, value, to)
+}
+
+// encodeIn builds the cell in room, which is empty but not nil, as far as it fits.
+func encodeIn[T any](room []byte, what string, value T, to encoding) []byte {
 	if to != asJSON {
-		switch raw := reflect.Indirect(reflect.ValueOf(value)); {
-		case !raw.IsValid():
-			return nil
-		case raw.Kind() == reflect.String:
-			return append([]byte{}, raw.String()...)
-		case isBytes(raw.Type()):
-			return bytes.Clone(raw.Bytes())
-		case raw.Kind() == reflect.Interface:
-			return encode(what, raw.Interface(), to)
-		case to != asString:
-			fail(fmt.Errorf("the %s is a %T, but the format `bytes` takes []byte or string", what, value))
+		if text, ok := any(value).(string); ok {
+			return append(room, text...)
+		}
+		if cell, ok := encodeRaw(room, what, value, to); ok {
+			return cell
 		}
 	}
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
+	cell := fastjson.Append(room, value)
+	if cell == nil {
+		cell = marshal(room, what, value)
+	}
+	if string(cell) == "null" {
+		return nil
+	}
+	return cell
+}
+
+// encodeRaw takes a string or a byte slice as it is, and gives false for what has to be JSON.
+func encodeRaw(room []byte, what string, value any, to encoding) (cell []byte, ok bool) {
+	switch raw := reflect.Indirect(reflect.ValueOf(value)); {
+	case !raw.IsValid(), isBytes(raw.Type()) && raw.IsNil():
+		return nil, true
+	case raw.Kind() == reflect.String:
+		return append(room, raw.String()...), true
+	case isBytes(raw.Type()):
+		return append(room, raw.Bytes()...), true
+	case raw.Kind() == reflect.Interface:
+		return encodeIn(room, what, raw.Interface(), to), true
+	case to != asString:
+		fail(fmt.Errorf("the %s is a %T, but the format `bytes` takes []byte or string", what, value))
+	}
+	return nil, false
+}
+
+func marshal(room []byte, what string, value any) []byte {
+	text := bytes.NewBuffer(room)
+	encoder := json.NewEncoder(text)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
 		fail(fmt.Errorf("the %s cannot be written: %w", what, err))
 	}
-	if cell := bytes.TrimSuffix(text.Bytes(), []byte("\n")); string(cell) != "null" {
-		return cell
-	}
-	return nil
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n"))
 }
 
-// encodeUnless encodes what a function returned, unless it returned an error.
-func encodeUnless(err error, what string, value any, to encoding) ([]byte, error) {
+// A scratch is room for one cell at a time, on its way into a column.
+type scratch []byte
+
+// encodeBriefly gives a cell that lasts until the scratch is used again.
+func encodeBriefly[T any](s *scratch, what string, value T, to encoding) []byte {
+	if *s == nil {
+		*s = make(scratch, 0, 256)
+	}
+	cell := encodeIn(*s, what, value, to)
+	if cap(cell) > cap(*s) {
+		*s = cell[:0]
+	}
+	return cell
+}
+
+// encodeUnless briefly encodes what a function returned, unless it returned an error.
+func encodeUnless[T any](err error, c *Context, what string, value T, to encoding) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return encode(what, value, to), nil
+	return encodeBriefly(&c.scratch, what, value, to), nil
 }

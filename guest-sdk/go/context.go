@@ -14,6 +14,7 @@ type Context struct {
 	node *node
 	// An aggregator has a step too, and no row when it merges or finishes.
 	row, step int
+	scratch   scratch
 }
 
 // Header is one of a record's headers. A nil Value is null.

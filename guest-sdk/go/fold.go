@@ -1,8 +1,8 @@
 package weir
 
 import (
+	"bytes"
 	"errors"
-	"reflect"
 )
 
 // The operations of a plan, numbered as in wit/plugin.wit.
@@ -60,9 +60,9 @@ func (result *folded) run(c *Context, op uint8, target *slot, slots []slot, oper
 	case opMerge:
 		return body.merge(c, target, &slots[operand])
 	case opCopy:
-		*target = slot{encoded: slots[operand].bytes(body.stateEncoding(c.node))}
+		*target = slot{encoded: bytes.Clone(slots[operand].bytes(c, body.stateEncoding(c.node)))}
 	case opEncode:
-		result.states.push(target.bytes(body.stateEncoding(c.node)))
+		result.states.push(target.bytes(c, body.stateEncoding(c.node)))
 	case opFinish:
 		cell, err := body.finish(c, target)
 		result.results.push(cell)
@@ -74,20 +74,11 @@ func (result *folded) run(c *Context, op uint8, target *slot, slots []slot, oper
 }
 
 // holdsNull reports an accumulator that would be stored as absent, and so must be absent now too.
-func (s *slot) holdsNull() bool {
-	if s.decoded == nil {
-		return false
-	}
-	switch total := reflect.ValueOf(s.decoded).Elem(); total.Kind() {
-	case reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface:
-		return total.IsNil()
-	}
-	return false
-}
+func (s *slot) holdsNull() bool { return s.decoded != nil && s.decoded.isNil() }
 
 func (n *node) migrate(version uint32, states column) (column, []failure) {
 	body, stored := n.function.body.(foldBody), states.cells()
-	return asColumn(eachRow(n, nil, len(stored), func(_ *Context, row int) ([]byte, error) {
-		return body.migrate(n, version, stored[row])
-	}))
+	return eachCell(n, nil, len(stored), func(c *Context, row int) ([]byte, error) {
+		return body.migrate(c, version, stored[row])
+	})
 }

@@ -69,7 +69,7 @@ func (o *output) push(c *Context, port uint32, record Record) {
 		key = encode("key", *record.key, c.node.Output.Key)
 	}
 	if record.value != nil {
-		value = encode("value", *record.value, c.node.Output.Value)
+		value = encodeBriefly(&c.scratch, "value", *record.value, c.node.Output.Value)
 	}
 	if record.headerChange != nil {
 		headers = encodeHeaders(record.headerChange(c.Headers()))

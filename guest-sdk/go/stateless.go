@@ -22,7 +22,7 @@ func Filter[V any](name string, keep func(*Context, V) (bool, error)) {
 func MapValues[V, R any](name string, change func(*Context, V) (R, error)) {
 	registerOver[V](name, "map-values", cellBody(func(c *Context) ([]byte, error) {
 		result, err := change(c, valueOf[V](c))
-		return encodeUnless(err, "result", result, c.node.Output.Value)
+		return encodeUnless(err, c, "result", result, c.node.Output.Value)
 	}))
 }
 
@@ -55,7 +55,7 @@ func Branch[V any](name string, choose func(*Context, V) (string, error)) {
 func KeyBy[V, K any](name string, choose func(*Context, V) (K, error)) {
 	registerOver[V](name, "key", cellBody(func(c *Context) ([]byte, error) {
 		key, err := choose(c, valueOf[V](c))
-		return encodeUnless(err, "key", key, c.node.Output.Key)
+		return encodeUnless(err, c, "key", key, c.node.Output.Key)
 	}))
 }
 
@@ -77,6 +77,6 @@ func Joiner[L, R, J any](name string, join func(*Context, L, R) (J, error)) {
 	traits := traitsOf(map[string]bool{"needs-value": !takesNull[L](), "needs-right": !takesNull[R]()})
 	register(definition{name: name, kind: "joiner", traits: traits, body: joinBody(func(c *Context, right []byte) ([]byte, error) {
 		joined, err := join(c, valueOf[L](c), decode[R]("right value", right, c.node.Inputs[1].Value))
-		return encodeUnless(err, "result", joined, c.node.Output.Value)
+		return encodeUnless(err, c, "result", joined, c.node.Output.Value)
 	})})
 }
