@@ -51,6 +51,8 @@ func (r *reader) read(at int, p *plan, target unsafe.Pointer, depth int) int {
 		*(*[]byte)(target), at = r.readBlob(at)
 	case dynamic:
 		*(*any)(target), at = r.readAny(at, depth)
+	case object:
+		*(*map[string]any)(target), at = r.readObject(at, depth)
 	case pointer:
 		item := reflect.New(p.item.of).UnsafePointer()
 		*(*unsafe.Pointer)(target) = item
@@ -153,12 +155,7 @@ func (r *reader) readAny(at, depth int) (value any, next int) {
 		}
 		return items, at
 	case '{':
-		members := map[string]any{}
-		for at, more = r.open(at, '{', '}'); more; at, more = r.proceed(at, '}') {
-			name, end := r.anyString(at)
-			members[name], at = r.readAny(r.colon(end), depth+1)
-		}
-		return members, at
+		return r.readObject(at, depth)
 	case 't':
 		return true, r.literal(at, "true")
 	case 'f':
@@ -167,6 +164,16 @@ func (r *reader) readAny(at, depth int) (value any, next int) {
 		return nil, r.literal(at, "null")
 	}
 	return r.readNumber(at)
+}
+
+func (r *reader) readObject(at, depth int) (value map[string]any, next int) {
+	value = map[string]any{}
+	at, more := r.open(at, '{', '}')
+	for ; more; at, more = r.proceed(at, '}') {
+		name, end := r.anyString(at)
+		value[name], at = r.readAny(r.colon(end), depth+1)
+	}
+	return value, at
 }
 
 func (r *reader) readSlice(at int, p *plan, depth int) (value sliceHeader, next int) {

@@ -151,9 +151,12 @@ func TestAnEverydayRecordIsNotDeclined(t *testing.T) {
 	if cap(value.Tags) != len(value.Tags) {
 		t.Error("two appends to its tags would overwrite each other")
 	}
-	for _, of := range ordinaryTypes {
-		if planOf(of).shape == unusual {
-			t.Errorf("%v has no plan", of)
+}
+
+func TestOnlyUnusualTypesHaveNoPlan(t *testing.T) {
+	for index, of := range allTypes {
+		if isUnusual := planOf(reflect.SliceOf(of)).shape == unusual; isUnusual != (index >= len(ordinaryTypes)) {
+			t.Errorf("a slice of %v: unusual is %v", of, isUnusual)
 		}
 	}
 }

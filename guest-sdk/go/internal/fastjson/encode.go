@@ -42,6 +42,8 @@ func write(out []byte, p *plan, value unsafe.Pointer, depth int) []byte {
 		return append(base64.StdEncoding.AppendEncode(append(out, '"'), *(*[]byte)(value)), '"')
 	case dynamic:
 		return writeAny(out, *(*any)(value), depth+1)
+	case object:
+		return writeObject(out, *(*map[string]any)(value), depth)
 	case pointer:
 		return write(out, p.item, *(*unsafe.Pointer)(value), depth+1)
 	case slice:
@@ -127,6 +129,14 @@ func writeAny(out []byte, value any, depth int) []byte {
 		return appendQuoted(out, value)
 	case json.Number:
 		return writeNumber(out, value)
+	case bool:
+		return strconv.AppendBool(out, value)
+	case map[string]any:
+		if value != nil && depth <= maxDepth {
+			return writeObject(out, value, depth)
+		}
+	case nil:
+		return append(out, "null"...)
 	}
 	// reflect gives no address for what an interface holds, so this takes a copy's.
 	held := reflect.ValueOf(value)
@@ -152,6 +162,25 @@ func writeItems(out []byte, p *plan, first unsafe.Pointer, count, depth int) []b
 		out = append(out, ',')
 	}
 	return finish(out, ']')
+}
+
+func writeObject(out []byte, value map[string]any, depth int) []byte {
+	names := make([]string, 0, 16)
+	for name := range value {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	out = append(out, '{')
+	for _, name := range names {
+		if out = appendQuoted(out, name); out == nil {
+			return nil
+		}
+		if out = writeAny(append(out, ':'), value[name], depth+1); out == nil {
+			return nil
+		}
+		out = append(out, ',')
+	}
+	return finish(out, '}')
 }
 
 // writeMap orders the entries by their keys' text.
@@ -226,7 +255,7 @@ func isEmpty(p *plan, value unsafe.Pointer) bool {
 		return (*sliceHeader)(value).length == 0
 	case array:
 		return p.length == 0
-	case mapping:
+	case mapping, object:
 		return mapAt(p, value).Len() == 0
 	}
 	return false

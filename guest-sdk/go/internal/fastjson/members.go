@@ -14,6 +14,8 @@ type member struct {
 	omitEmpty bool
 }
 
+func (m member) isUnusual() bool { return m.plan.shape == unusual }
+
 // addMembers lists the fields of a struct that lies at offset within p's type. It gives false where
 // encoding/json's finer rules would apply: rival names, embedded pointers and rarer tags.
 func (p *plan) addMembers(of reflect.Type, offset uintptr) bool {

@@ -27,16 +27,17 @@ const maxDepth = 64
 type shape uint8
 
 const (
-	unusual shape = iota
+	unusual shape = iota // left to encoding/json
 	boolean
 	signed
 	unsigned
 	float
 	text
-	number
-	instant
-	blob
-	dynamic
+	number  // json.Number
+	instant // time.Time
+	blob    // []byte, as base64
+	dynamic // any
+	object  // map[string]any, which is common enough to be spared reflect
 	pointer
 	slice
 	array
@@ -103,6 +104,10 @@ func study(of reflect.Type) *plan {
 			p.shape = unusual
 		}
 	}
+	// Declining at once spares such a type half a reading before each whole one.
+	if p.item != nil && p.item.shape == unusual || slices.ContainsFunc(p.members, member.isUnusual) {
+		p.shape = unusual
+	}
 	return p
 }
 
@@ -112,6 +117,8 @@ func shapeOf(of reflect.Type) shape {
 		return instant
 	case of == reflect.TypeFor[json.Number]():
 		return number
+	case of == reflect.TypeFor[map[string]any]():
+		return object
 	case hasOwnForm(of):
 		return unusual
 	}
@@ -164,7 +171,7 @@ func hasOwnForm(of reflect.Type) bool {
 
 // isReference reports a type that can be nil.
 func (p *plan) isReference() bool {
-	return 1<<p.shape&(1<<blob|1<<dynamic|1<<pointer|1<<slice|1<<mapping) != 0
+	return 1<<p.shape&(1<<blob|1<<dynamic|1<<pointer|1<<slice|1<<mapping|1<<object) != 0
 }
 
 // isNil is sound for a reference: each starts with a pointer, which is nil just when it is.

@@ -79,6 +79,7 @@ var unusualTypes = append(typesOf(
 	}{},
 ), reflect.TypeFor[fmt.Stringer]())
 
+// dice make seeded choices.
 type dice struct{ *rand.Rand }
 
 func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
@@ -159,7 +160,7 @@ func (d dice) value(of reflect.Type, depth int) reflect.Value {
 	case kind == reflect.String:
 		value.SetString(d.text())
 	case kind == reflect.Interface && of.NumMethod() == 0:
-		value.Set(d.value(d.kind(0), depth-1))
+		value.Set(d.value(pick(d, d.kind(0), reflect.TypeFor[map[string]any]()), depth-1))
 	case kind == reflect.Pointer:
 		value.Set(d.value(of.Elem(), depth-1).Addr())
 	case kind == reflect.Slice, kind == reflect.Array:
