@@ -144,7 +144,7 @@ func (f typedFold[A, V]) open(c *Context, s *slot) *A {
 }
 
 func (f typedFold[A, V]) add(c *Context, s *slot) error {
-	value := valueOf[V](c)
+	value := stepValue[V](c)
 	if s.isAbsent() && f.fromValue != nil {
 		s.decoded = &held[A]{f.fromValue(value)}
 		return nil
@@ -156,7 +156,7 @@ func (f typedFold[A, V]) subtract(c *Context, s *slot) error {
 	if s.isAbsent() {
 		return nil
 	}
-	return f.Subtract(c, f.open(c, s), valueOf[V](c))
+	return f.Subtract(c, f.open(c, s), stepValue[V](c))
 }
 
 func (f typedFold[A, V]) merge(c *Context, into, other *slot) error {

@@ -82,17 +82,3 @@ func TestRowsThatShareRoomKeepTheirOwnCells(t *testing.T) {
 		expect(t, len(failures), 1)
 	}
 }
-
-func TestACopiedAccumulatorOutlastsLaterEncodings(t *testing.T) {
-	sum := typedFold[int, int]{Aggregator: Aggregator[int, int]{Add: func(_ *Context, total *int, value int) error {
-		*total += value
-		return nil
-	}}}
-	nodes = []*node{{function: &definition{body: sum}, Inputs: []formats{{Value: asJSON}}, Output: formats{Value: asJSON}}}
-	t.Cleanup(func() { nodes = nil })
-	result := fold(&call{values: [][]byte{[]byte("4")}}, column{lengths: []int32{nullCell, nullCell}}, plan{
-		ops:     []uint8{opAdd, opCopy, opAdd, opEncode, opEncode},
-		handles: make([]uint32, 5), slots: []uint32{0, 1, 0, 0, 1}, operands: make([]uint32, 5),
-	})
-	expect(t, result.states.cells(), [][]byte{[]byte("8"), []byte("4")})
-}

@@ -15,6 +15,8 @@ type Context struct {
 	// An aggregator has a step too, and no row when it merges or finishes.
 	row, step int
 	scratch   scratch
+	// In a fold, one for each row.
+	reused []reusedValue
 }
 
 // Header is one of a record's headers. A nil Value is null.

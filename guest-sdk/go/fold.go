@@ -33,7 +33,7 @@ func fold(c *call, stored column, steps plan) (result folded) {
 	for index, cell := range stored.cells() {
 		slots[index].encoded = cell
 	}
-	context := &Context{call: c}
+	context := &Context{call: c, reused: reusedValues(len(c.values), steps)}
 	for step, op := range steps.ops {
 		context.node, context.step, context.row = nodes[steps.handles[step]], step, none
 		target := &slots[steps.slots[step]]
