@@ -124,6 +124,18 @@ func TestEveryFragmentAgreesInEveryType(t *testing.T) {
 	}
 }
 
+func TestAMemberThatComesTwiceAgreesInEveryType(t *testing.T) {
+	values := strings.Fields(`null 1 "a" [] [1] [null] [1,2,3] {} {"1":"a"} {"Size":1} {"Next":{}}`)
+	for _, of := range allTypes {
+		holder := reflect.StructOf([]reflect.StructField{{Name: "A", Type: of}})
+		for _, first := range values {
+			for _, second := range values {
+				checkRead(t, holder, fmt.Appendf(nil, `{"A":%s,"A":%s}`, first, second), false)
+			}
+		}
+	}
+}
+
 func TestEveryByteAgreesAtEveryPlaceInAString(t *testing.T) {
 	for size := 1; size <= 18; size++ {
 		for at := range size {
