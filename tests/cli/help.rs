@@ -12,8 +12,10 @@ fn every_command_has_an_example_whose_options_it_takes() {
     let names = listed.lines().filter(|line| !line.starts_with("   "));
     let names: Vec<_> = names.filter_map(|line| line.split_whitespace().next()).collect();
     assert!(names.contains(&"tap"), "{names:?}");
-    for name in names.into_iter().filter(|&name| name != "help") {
-        let help = project.weir(&[name, "--help"]).exited(0).stdout;
+    let commands = names.into_iter().filter(|name| !["help", "state"].contains(name));
+    for name in commands.chain(["state export", "state import"]) {
+        let words: Vec<_> = name.split(' ').chain(["--help"]).collect();
+        let help = project.weir(&words).exited(0).stdout;
         let (options, examples) = help.split_once("\nExample").unwrap_or_else(|| panic!("{help}"));
         assert!(examples.contains(&format!("weir {name}")), "{help}");
         for flag in examples.split_whitespace().filter(|word| word.starts_with("--")) {

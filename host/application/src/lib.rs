@@ -7,6 +7,7 @@
 
 mod application;
 mod environment;
+pub mod export;
 mod late;
 mod local_file;
 mod package;

@@ -44,6 +44,11 @@ pub struct Trim {
 }
 
 impl StoreChanges {
+    /// Returns the store keys that have changed.
+    pub fn keys(&self) -> &Column {
+        &self.keys
+    }
+
     /// Returns the writes that apply these changes to `space` of a local store.
     pub fn writes<'a>(&'a self, space: &'a str) -> Vec<Write<'a>> {
         let put = Write::Put { space, keys: &self.keys, values: &self.values };

@@ -3,13 +3,13 @@
 //! follows it.
 //!
 //! ```text
-//! ROW     deployment writer, turn [cause] [target] [timestamp] [window end, length] value
-//! TIME    deployment writer, turn [cause] time
-//! CLOSED  deployment writer, turn [cause] writers, time
+//! ROW     deployment writer, commit, turn [cause] [target] [timestamp] [window end, length] value
+//! TIME    deployment writer, commit, turn [cause] time
+//! CLOSED  deployment writer, commit, turn [cause] writers, time
 //! cause   source topic hash, partition, offset
 //! ```
 //!
-//! The first format had no writer and turn in a row, and its cause came last.
+//! The first format had no writer, commit and turn in a row, and its cause came last.
 
 use weir_pipeline::topology::{TopicId, Topology};
 
@@ -77,6 +77,8 @@ pub(crate) enum Content<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Stamp {
     pub writer: u32,
+    /// The number of the writer's commit that sent it.
+    pub commit: u64,
     pub turn: i64,
     /// The record in a user's topic that led to this one.
     pub cause: Option<RecordId>,
@@ -115,6 +117,7 @@ fn write_head(out: &mut Vec<u8>, kind: u8, deployment: u64, stamp: Stamp, hashes
     out.push(kind | flag(stamp.cause.is_some(), HAS_CAUSE));
     out.varint(deployment);
     out.varint(stamp.writer.into());
+    out.varint(stamp.commit);
     out.signed(stamp.turn);
     if let Some(cause) = stamp.cause {
         out.extend_from_slice(&hashes.0[cause.topic].to_le_bytes());
@@ -179,7 +182,8 @@ pub(crate) fn read<'a>(bytes: &'a [u8], hashes: &TopicHashes) -> Result<Envelope
     let mut parts = Unpack(bytes);
     let kind = parts.byte()?;
     let deployment = parts.varint()?;
-    let mut stamp = Stamp { writer: V1_WRITER, turn: NO_TIME, cause: None, is_untimed: false };
+    let mut stamp =
+        Stamp { writer: V1_WRITER, commit: 0, turn: NO_TIME, cause: None, is_untimed: false };
     let content = match kind {
         _ if kind & ROW != 0 => {
             stamp =
@@ -221,8 +225,9 @@ fn read_stamp(kind: u8, parts: &mut Unpack<'_>, hashes: &TopicHashes) -> Result<
     let writer = Some(parts.small()?)
         .filter(|&it| it < MAX_WRITERS || it == DETOUR_WRITER)
         .ok_or(Malformed)?;
+    let commit = parts.varint()?;
     let turn = read_time(parts, NO_TIME)?;
-    Ok(Stamp { writer, turn, cause: read_cause(kind, parts, hashes)?, is_untimed: false })
+    Ok(Stamp { writer, commit, turn, cause: read_cause(kind, parts, hashes)?, is_untimed: false })
 }
 
 /// Returns `None` if there is no cause, or if the pipeline no longer has its topic.

@@ -22,6 +22,8 @@ const FORMAT: u32 = 2;
 pub struct Progress {
     /// The deployment that the task ran when it made this record.
     pub deployment: u64,
+    /// How many commits the task has made, this one included.
+    pub(crate) commits: u64,
     /// The offset of the first record that is not done, by the name of each input topic.
     pub offsets: BTreeMap<String, i64>,
     /// How far the time of each input has come, by the topic's name.
@@ -135,6 +137,18 @@ impl Clock {
         self.time(position)
     }
 
+    /// Makes it the clock of a task that has keys from the tasks of both. It is as early as either,
+    /// so that no record is late and no entry is passed over.
+    pub fn merge(&mut self, other: &Self) {
+        let length = self.times.len().max(other.times.len());
+        self.times = (0..length).map(|it| self.time(it).min(other.time(it))).collect();
+        self.closed_before = self.closed_before.min(other.closed_before);
+        self.sequence = self.sequence.max(other.sequence);
+        for (name, &due) in &other.schedules {
+            self.schedules.entry(name.clone()).and_modify(|it| *it = due.min(*it)).or_insert(due);
+        }
+    }
+
     pub fn next_sequence(&mut self) -> i64 {
         self.sequence += 1;
         self.sequence as i64
@@ -169,6 +183,49 @@ impl Progress {
         self.offsets = offsets;
     }
 
+    /// Returns the turn of the last record that the task has taken from `topic`.
+    pub fn latest_turn_in(&self, topic: &str) -> i64 {
+        self.inputs.get(topic).map_or(NO_TIME, |input| input.time)
+    }
+
+    /// Whether a record has caused more work than the task has committed.
+    pub fn is_mid_record(&self) -> bool {
+        self.clocks.values().any(|clock| clock.backlog)
+    }
+
+    /// Adds what another run has for state that was computed there. Its clocks and stores count, and
+    /// of its inputs only those that the task has never read.
+    pub fn adopt(&mut self, other: Self) {
+        fn fill<T>(own: &mut BTreeMap<String, T>, theirs: BTreeMap<String, T>) {
+            theirs.into_iter().for_each(|(name, value)| _ = own.entry(name).or_insert(value));
+        }
+        self.clocks.extend(other.clocks);
+        self.trims.extend(other.trims);
+        self.store_times.extend(other.store_times);
+        fill(&mut self.offsets, other.offsets);
+        fill(&mut self.inputs, other.inputs);
+        fill(&mut self.stream_times, other.stream_times);
+    }
+
+    /// Returns the part of it that [`Self::adopt`] needs, for the operators that are `chosen`.
+    pub fn part_for(&self, topology: &Topology, chosen: &[bool]) -> Self {
+        let operators = || topology.operators.iter().zip(chosen).filter(|it| *it.1).map(|it| it.0);
+        let has_store = |name: &String| {
+            topology.stores.iter().any(|store| store.name == *name && chosen[store.owner])
+        };
+        let is_source = |name: &String| {
+            let mut topics = topology.topics.iter().enumerate();
+            topics.any(|(id, topic)| topic.name == *name && topology.sender(id).is_none())
+        };
+        let mut part = self.clone();
+        part.clocks.retain(|key, _| operators().any(|operator| operator.key == *key));
+        part.trims.retain(|name, _| has_store(name));
+        part.store_times.retain(|name, _| has_store(name));
+        part.offsets.retain(|name, _| is_source(name));
+        part.inputs.retain(|name, _| is_source(name));
+        part
+    }
+
     /// Returns the key before which the task has dropped every key of `store`, if any have expired.
     pub fn expired_keys_end(&self, store: &str) -> Option<[u8; 8]> {
         let time = self.trims.get(store)?.expired_before;
@@ -198,7 +255,7 @@ impl Progress {
         Ok(progress)
     }
 
-    fn times(&self) -> impl Iterator<Item = i64> {
+    pub(crate) fn times(&self) -> impl Iterator<Item = i64> {
         let of_clocks = self.clocks.values().flat_map(|clock| {
             let deadlines = clock.times.iter().chain(clock.schedules.values());
             // The largest stands for never.

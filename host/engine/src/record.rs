@@ -1,5 +1,7 @@
 //! Records as topics hold them, on their way into and out of a task.
 
+use std::ops::Range;
+
 use weir_pipeline::topology::TopicId;
 
 use crate::column::Column;
@@ -126,6 +128,22 @@ impl Input {
     pub fn push_without_headers(&mut self, offset: i64, record: Record<'_>) {
         self.unreadable_headers.push(self.offsets.len());
         self.push(offset, Record { headers: &[], ..record });
+    }
+
+    /// Returns a copy of the records whose offsets lie in a range.
+    pub fn within(&self, offsets: Range<i64>) -> Self {
+        let first = self.offsets.partition_point(|&offset| offset < offsets.start);
+        let end = self.offsets.partition_point(|&offset| offset < offsets.end);
+        if (first, end) == (0, self.offsets.len()) {
+            return self.clone();
+        }
+        let mut part = Self::new(self.partition);
+        for row in first..end {
+            part.unreadable_headers
+                .extend(self.unreadable_headers.contains(&row).then_some(row - first));
+            part.push(self.offsets[row], self.records.get(row));
+        }
+        part
     }
 
     /// Returns the records, in the order of their offsets.

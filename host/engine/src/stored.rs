@@ -6,6 +6,7 @@ use crate::store::StoreError;
 const HAS_VERSION: u8 = 1;
 const HAS_AGE: u8 = 2;
 const TOMBSTONE: u8 = 4;
+const EMITTED: u8 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Stored<'a> {
@@ -14,13 +15,15 @@ pub(crate) struct Stored<'a> {
     pub version: u32,
     /// When its `ttl` or `history` began to run.
     pub aging_since: Option<i64>,
+    /// Whether its final result was emitted before an import, by a task whose time was further on.
+    pub is_emitted: bool,
     /// Only a versioned table keeps nulls.
     pub value: Option<&'a [u8]>,
 }
 
 impl<'a> Stored<'a> {
     pub fn new(timestamp: i64, value: &'a [u8]) -> Self {
-        Self { timestamp, version: 0, aging_since: None, value: Some(value) }
+        Self { timestamp, version: 0, aging_since: None, is_emitted: false, value: Some(value) }
     }
 
     pub fn bytes(&self) -> &'a [u8] {
@@ -36,6 +39,7 @@ impl<'a> Stored<'a> {
         flag(self.version != 0, HAS_VERSION)
             | flag(self.aging_since.is_some(), HAS_AGE)
             | flag(self.value.is_none(), TOMBSTONE)
+            | flag(self.is_emitted, EMITTED)
     }
 
     /// Everything but the value's bytes.
@@ -59,13 +63,14 @@ impl<'a> Stored<'a> {
     pub fn read(bytes: &'a [u8]) -> Result<Self, Malformed> {
         let mut parts = Unpack(bytes);
         let flags = parts.byte()?;
-        if flags > HAS_VERSION | HAS_AGE | TOMBSTONE {
+        if flags > HAS_VERSION | HAS_AGE | TOMBSTONE | EMITTED {
             return Err(Malformed);
         }
         Ok(Self {
             timestamp: checked_time(i64::from_le_bytes(parts.array()?))?,
             version: if flags & HAS_VERSION == 0 { 0 } else { parts.small()? },
             aging_since: if flags & HAS_AGE == 0 { None } else { Some(parts.signed_time()?) },
+            is_emitted: flags & EMITTED != 0,
             value: (flags & TOMBSTONE == 0).then_some(parts.0),
         })
     }

@@ -22,6 +22,8 @@ pub enum Operation {
     Describe,
     /// Reading a topic's settings.
     DescribeConfigs,
+    /// Changing a topic's settings.
+    AlterConfigs,
 }
 
 /// The kind of thing that an ACL is about.

@@ -45,6 +45,10 @@ pub trait Cluster: Send + Sync {
     fn ends(&self, partitions: &[Partition]) -> Result<Offsets, KafkaError>;
     /// Returns the first offsets of many partitions at once. It leaves out those that do not tell.
     fn starts(&self, partitions: &[Partition]) -> Result<Offsets, KafkaError>;
+    /// Returns the offset of the first record whose timestamp is `time_ms` or later.
+    fn first_offset_since(&self, _: &Partition, _time_ms: i64) -> Result<Option<i64>, KafkaError> {
+        Err(KafkaError::Fatal("this cluster finds no offsets by time".into()))
+    }
     /// Whether it was `weir reset` that set the group's offset in the partition.
     fn was_reset(&self, _: &Partition) -> Result<bool, KafkaError> {
         Ok(false)
@@ -80,7 +84,7 @@ pub trait Cluster: Send + Sync {
     ) -> Result<Box<dyn Group>, KafkaError>;
 }
 
-/// What a reset asks of Kafka beyond what an instance does. The group is the application's.
+/// What commands ask of Kafka beyond what an instance does. The group is the application's.
 pub trait ResetAdmin: Cluster {
     /// Returns the host of each member of the group.
     fn member_hosts(&self) -> Result<Vec<String>, KafkaError>;
@@ -88,10 +92,6 @@ pub trait ResetAdmin: Cluster {
     fn delete_group(&self) -> Result<(), KafkaError>;
     /// Sets the group's offsets, in a way that [`Cluster::was_reset`] recognizes.
     fn set_offsets(&self, offsets: &Offsets) -> Result<(), KafkaError>;
-    /// Returns the offset of the first record whose timestamp is `time_ms` or later.
-    fn first_offset_since(
-        &self,
-        partition: &Partition,
-        time_ms: i64,
-    ) -> Result<Option<i64>, KafkaError>;
+    /// Changes one of a topic's settings.
+    fn configure(&self, topic: &str, setting: &str, value: &str) -> Result<(), KafkaError>;
 }

@@ -142,6 +142,14 @@ impl Cluster for Kafka {
         self.admin()?.offsets(partitions, OffsetSpec::RD_KAFKA_OFFSET_SPEC_EARLIEST)
     }
 
+    fn first_offset_since(
+        &self,
+        partition: &Partition,
+        time_ms: i64,
+    ) -> Result<Option<i64>, KafkaError> {
+        self.admin()?.first_offset_since(partition, time_ms)
+    }
+
     fn was_reset(&self, partition: &Partition) -> Result<bool, KafkaError> {
         self.coordinator.was_reset(partition)
     }
@@ -206,11 +214,7 @@ impl ResetAdmin for Kafka {
         self.coordinator.set_offsets(offsets)
     }
 
-    fn first_offset_since(
-        &self,
-        partition: &Partition,
-        time_ms: i64,
-    ) -> Result<Option<i64>, KafkaError> {
-        self.admin()?.first_offset_since(partition, time_ms)
+    fn configure(&self, topic: &str, setting: &str, value: &str) -> Result<(), KafkaError> {
+        self.admin()?.configure(topic, setting, value)
     }
 }

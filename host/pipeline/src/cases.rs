@@ -40,8 +40,18 @@ pub struct Case {
     pub partitions: u32,
     /// The time at which the wall clock starts.
     pub clock: Option<Json>,
+    /// What the stores hold before the first step.
+    pub state: Option<State>,
     /// The steps in the order that they run. Only the last may expect an error.
     pub steps: Vec<Step>,
+}
+
+/// The state with which a case starts.
+pub enum State {
+    /// An export, whose path is already joined to the test file's directory.
+    Directory(Placed<PathBuf>),
+    /// Each store's name, with its rows.
+    Rows(Vec<(Placed<String>, Contents)>),
 }
 
 /// One round of input and expectations. Its fields take effect in the order listed.
@@ -71,7 +81,7 @@ pub enum Input {
     File(Placed<String>),
 }
 
-/// The rows that a store is expected to hold.
+/// The rows that a store holds, or is expected to.
 pub enum Contents {
     /// The long form, with a mapping for each row.
     Entries(Vec<Object>),

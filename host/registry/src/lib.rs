@@ -131,6 +131,12 @@ impl Schemas {
         Arc::clone(online.get_or_init(|| if configs.is_empty() { codec::plain() } else { start() }))
     }
 
+    /// Returns codecs that read as [`Self::online`] does, and write as [`Self::offline`] does. So they
+    /// register nothing.
+    pub fn read_only(&self) -> Arc<dyn Codecs> {
+        Arc::new(offline::ReadOnly { reader: self.online(), writer: self.offline() })
+    }
+
     /// Returns the codecs for records in files. Those are JSON, but must still fit the pipeline's
     /// schema files.
     pub fn offline(&self) -> Arc<dyn Codecs> {

@@ -66,6 +66,26 @@ impl Codecs for Offline {
     }
 }
 
+/// Reads records of Kafka, and writes JSON.
+pub struct ReadOnly {
+    pub reader: Arc<dyn Codecs>,
+    pub writer: Arc<dyn Codecs>,
+}
+
+impl Codecs for ReadOnly {
+    fn decoder(
+        &self,
+        codec: CodecId,
+        cells: &mut dyn Iterator<Item = Incoming<'_>>,
+    ) -> Box<dyn Decoder> {
+        self.reader.decoder(codec, cells)
+    }
+
+    fn encoder<'a>(&'a self, codec: CodecId, pins: &'a mut Vec<String>) -> Box<dyn Encoder + 'a> {
+        self.writer.encoder(codec, pins)
+    }
+}
+
 impl RoundTrip {
     /// Encodes `json`, decodes the payload into `out`, and returns that payload.
     fn pass(

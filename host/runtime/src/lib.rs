@@ -7,7 +7,10 @@
 //! | Module | Job |
 //! |---|---|
 //! | `instance` | The life of a process: joins the group, and starts and stops all threads |
+//! | `diff`, `transfer` | `weir diff`, and `weir state export` and `import` |
 //! | `rollout` | The steps of a deployment, in commands and in instances |
+//! | `rebuild` | Computes state from history for a deployment, beside the running tasks |
+//! | `second_run` | Reads a consistent cut of the application, and runs the engine on from it |
 //! | `worker`, `standby`, `global` | The threads that run tasks, keep copies warm, and keep global tables |
 //! | `task` | An open task: its lifecycle, its inputs and its commits |
 //! | `survey`, `routing` | The threads that keep the order of time, and find where keys lie |
@@ -26,6 +29,7 @@
 
 pub mod deployment;
 pub mod deployment_log;
+pub mod diff;
 pub mod instance;
 pub mod query;
 pub mod reset;
@@ -36,12 +40,15 @@ pub mod sys;
 pub mod task_record;
 pub mod telemetry;
 pub mod topics;
+pub mod transfer;
 
 mod budget;
 mod error;
 mod global;
+mod rebuild;
 mod restore;
 mod routing;
+mod second_run;
 mod settings;
 mod standby;
 mod survey;
@@ -52,3 +59,4 @@ mod worker;
 mod simulation;
 
 pub use self::error::RuntimeError;
+pub use self::second_run::Scratch;

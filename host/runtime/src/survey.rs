@@ -89,16 +89,31 @@ impl SurveyThread {
         let mut records = None;
         loop {
             let deployment = self.current.get();
-            let scope = Scope::of(deployment.topology(), deployment.pipeline().idle.is_some());
+            let is_aligning = self.current.is_aligning();
+            let scope = match is_aligning {
+                true => Scope::whole(deployment.topology()),
+                false => Scope::of(deployment.topology(), deployment.pipeline().idle.is_some()),
+            };
             records = match records {
                 _ if !scope.follows_commits => None,
-                None => Some(TaskRecords::open(&self.settings, &*self.cluster, cancel)?),
+                None => Some(TaskRecords::open(
+                    &self.settings.application,
+                    self.settings.tasks,
+                    &*self.cluster,
+                    cancel,
+                )?),
                 open => open,
             };
             let stall = STALL.max(5 * deployment.pipeline().commit_interval);
             let surveyor = Surveyor::new(stall.as_millis() as i64);
-            let rounds =
-                Rounds { thread: self, deployment, scope, surveyor, records: &mut records };
+            let rounds = Rounds {
+                thread: self,
+                deployment,
+                is_aligning,
+                scope,
+                surveyor,
+                records: &mut records,
+            };
             if let Some(change) = rounds.run(cancel)? {
                 self.current.rejoin(&change);
                 return Ok(());
@@ -111,6 +126,7 @@ impl SurveyThread {
 struct Rounds<'a> {
     thread: &'a SurveyThread,
     deployment: Arc<Deployment>,
+    is_aligning: bool,
     scope: Scope,
     surveyor: Surveyor,
     records: &'a mut Option<TaskRecords>,
@@ -129,7 +145,9 @@ impl Rounds<'_> {
         let mut last = sys::now();
         let mut has_news = true;
         let mut fastest = least;
-        while Arc::ptr_eq(&self.thread.current.get(), &self.deployment) {
+        while Arc::ptr_eq(&self.thread.current.get(), &self.deployment)
+            && self.thread.current.is_aligning() == self.is_aligning
+        {
             cancel.check()?;
             match self.records.as_mut().map_or(Ok(false), TaskRecords::follow) {
                 Err(KafkaError::OutOfRange) => {

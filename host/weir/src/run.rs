@@ -173,9 +173,15 @@ fn make_stores(custom: Option<Arc<dyn StoreFactory>>) -> Box<MakeStores> {
     })
 }
 
+/// Has the process make files that only its user may read. RocksDB would let everyone.
+pub(crate) fn keep_files_private() {
+    // SAFETY: this sets a mask of the process, and touches no memory.
+    unsafe { libc::umask(0o077) };
+}
+
 /// Raises the soft limit on open files to the hard one. Each task keeps a database open, and the
 /// usual 1,024 files are soon reached.
-fn raise_file_limit() {
+pub(crate) fn raise_file_limit() {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: both calls touch only `limit`, which is live.
     unsafe {
@@ -229,7 +235,7 @@ fn check_instance_id(id: &str) -> Result<(), String> {
 }
 
 /// A second SIGINT ends the process at once, for whoever will not wait for the handover.
-fn stop_on_signals() -> Result<Arc<AtomicBool>, Error> {
+pub(crate) fn stop_on_signals() -> Result<Arc<AtomicBool>, Error> {
     let stop = Arc::new(AtomicBool::new(false));
     flag::register_conditional_shutdown(SIGINT, 130, Arc::clone(&stop))
         .and_then(|_| flag::register(SIGINT, Arc::clone(&stop)))

@@ -147,7 +147,15 @@ nodes:
 }
 
 fn proposal(parsed: &Parsed) -> plan::Proposal<'_> {
-    plan::Proposal { parsed, manifests: &[], digests: &[], discard: &[], deployment: 2 }
+    plan::Proposal {
+        rebuild: None,
+        imported: None,
+        parsed,
+        manifests: &[],
+        digests: &[],
+        discard: &[],
+        deployment: 2,
+    }
 }
 
 /// The list of files that opens a peer's copy of a task, without its length and checksum.

@@ -5,6 +5,7 @@
 
 pub mod input;
 pub mod output;
+pub(crate) mod state;
 pub mod timestamp;
 pub mod topics;
 
@@ -13,7 +14,7 @@ pub(crate) mod run;
 mod printer;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -26,6 +27,7 @@ use weir_common::Error;
 use self::input::{Batch, EventFile, EventParser};
 use self::printer::Printer;
 use self::run::FileRun;
+use self::state::InitialState;
 use self::topics::Topics;
 
 const QUEUED_BATCHES: usize = 2;
@@ -47,6 +49,10 @@ pub struct Options {
     #[arg(value_parser = clap::value_parser!(u32).range(1..=1024))]
     pub partitions: u32,
 
+    /// Start from the state in this directory, as `weir state export` writes it
+    #[arg(long, value_name = "DIR", requires = "input")]
+    pub state: Option<PathBuf>,
+
     /// Close every window after the last event
     #[arg(long, requires = "input")]
     pub drain: bool,
@@ -55,9 +61,11 @@ pub struct Options {
 /// Runs `application` over the files in `options` on `workers` threads, and prints its results.
 pub fn run(application: &Application, options: Options, workers: usize) -> Result<(), Error> {
     let (application, topics, files) = find_files(&options.input, application)?;
+    let opened = options.state.map(|path| InitialState::open(&path, &application)).transpose()?;
+    let (state, application) = opened.map_or((None, application), |(state, it)| (Some(state), it));
     let application = &application;
     let batch_rows = run::LARGE_BATCH * options.partitions as usize;
-    let mut file_run = FileRun::start(application, options.partitions, batch_rows)?;
+    let mut file_run = FileRun::start(application, options.partitions, batch_rows, state.as_ref())?;
     if workers > options.partitions as usize {
         tracing::warn!("only as many workers are busy as there are --partitions");
     }

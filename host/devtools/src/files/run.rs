@@ -13,6 +13,7 @@ use weir_wasm::WasmGuest;
 
 use super::input::Batch;
 use super::output;
+use super::state::InitialState;
 
 pub const LARGE_BATCH: usize = 1024;
 /// How many of the failures that `on_error` survives are logged. The rest are only counted.
@@ -36,12 +37,15 @@ impl FileRun {
         application: &Application,
         partitions: u32,
         batch_rows: usize,
+        state: Option<&InitialState>,
     ) -> Result<Self, Error> {
         let topology = application.pipeline().topology.clone();
         let codecs = application.schemas().offline();
         let config = DriverConfig { partitions, batch_rows, codecs, ..DriverConfig::default() };
-        let driver = Driver::new(topology.clone(), config).map_err(super::invalid)?;
-        Ok(Self { topology, driver, guest: application.guest()?, fed: 0, warnings: 0 })
+        let mut driver = Driver::new(topology.clone(), config).map_err(super::invalid)?;
+        let mut guest = application.guest()?;
+        state.map_or(Ok(()), |state| state.load(&topology, &mut driver, &mut guest))?;
+        Ok(Self { topology, driver, guest, fed: 0, warnings: 0 })
     }
 
     pub fn add_worker(&mut self, application: &Application) -> Result<(), Error> {

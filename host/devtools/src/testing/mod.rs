@@ -3,6 +3,7 @@
 mod plan;
 mod row;
 mod run;
+mod state_rows;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};

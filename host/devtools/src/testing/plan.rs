@@ -1,8 +1,12 @@
 //! Checks a test file against its pipeline, and turns its cases into steps that can run.
 
+use super::state_rows;
+use crate::files::run::FileRun;
+use crate::files::state::InitialState;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use weir_engine::export;
 
 use weir_application::{Application, ProcessEnvironment};
 use weir_common::{Error, read_bounded};
@@ -38,6 +42,7 @@ pub struct Case {
     pub(super) application: Application,
     pub(super) partitions: u32,
     pub(super) clock_ms: i64,
+    pub(super) state: Option<InitialState>,
     pub(super) steps: Vec<Step>,
 }
 
@@ -152,7 +157,12 @@ impl Planner<'_> {
         for (name, changes) in &case.settings {
             application = self.with_settings(&application, name, changes).unwrap_or(application);
         }
+        let state = case
+            .state
+            .as_ref()
+            .and_then(|state| self.state(state, &mut application, case.partitions));
         Case {
+            state,
             name: case.name.value.clone(),
             line: self.file.line(case.name.place),
             application,
@@ -160,6 +170,51 @@ impl Planner<'_> {
             clock_ms: case.clock.as_ref().and_then(|at| self.time(at)).unwrap_or(DEFAULT_CLOCK_MS),
             steps: case.steps.iter().map(|step| self.step(step, &mut parser)).collect(),
         }
+    }
+
+    /// Reads the state that a case starts with, and fits `application` to it.
+    fn state(
+        &mut self,
+        state: &cases::State,
+        application: &mut Application,
+        partitions: u32,
+    ) -> Option<InitialState> {
+        let stores = match state {
+            cases::State::Rows(stores) => stores,
+            cases::State::Directory(path) => {
+                let opened =
+                    InitialState::open(&path.value, application).and_then(|(state, fitted)| {
+                        FileRun::start(&fitted, partitions, 1, Some(&state))
+                            .map(|_| (state, fitted))
+                    });
+                let words =
+                    |error: Error| error.to_string().trim_start_matches("error: ").to_owned();
+                let (state, fitted) = self.check(path.place, opened.map_err(words))?;
+                *application = fitted;
+                return Some(state);
+            }
+        };
+        let topology = &*application.pipeline().topology;
+        let lines_of = |(name, contents): &(Placed<String>, Contents)| {
+            let is_shown = |&id: &StoreId| {
+                topology.stores[id].changelog.is_some() && !topology.is_bookkeeping(id)
+            };
+            let labels = (0..topology.stores.len())
+                .map(|id| Some(id).filter(is_shown).map(|id| &*topology.stores[id].label));
+            let store = self.find(name, "the pipeline has no store with a changelog", labels)?;
+            let lines = state_rows::lines(contents, topology.stores[store].key_format)
+                .into_iter()
+                .filter_map(|(place, line)| {
+                    self.check(
+                        place,
+                        line.and_then(|line| {
+                            export::check_line(topology, store, line.as_bytes()).map(|()| line)
+                        }),
+                    )
+                });
+            Some((store, lines.collect()))
+        };
+        Some(InitialState::Lines(stores.iter().filter_map(lines_of).collect()))
     }
 
     /// `application`, with some of one plugin's settings changed.

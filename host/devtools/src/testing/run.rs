@@ -51,7 +51,8 @@ impl Suite {
 
     fn trace(&self, case: &Case, batch_rows: usize) -> Result<Trace, Error> {
         let topology = &case.application.pipeline().topology;
-        let mut file_run = FileRun::start(&case.application, case.partitions, batch_rows)?;
+        let mut file_run =
+            FileRun::start(&case.application, case.partitions, batch_rows, case.state.as_ref())?;
         let mut steps = Vec::new();
         let mut transcript = Vec::new();
         let mut clock_ms = case.clock_ms;

@@ -21,11 +21,26 @@ mod state;
 
 use weir_pipeline::topology::Member;
 
-pub(crate) use self::spill::{Spill, collect_garbage};
+use self::multiset::Multiset;
+use self::ranking::Ranking;
+pub(crate) use self::spill::{SetId, Spill, collect_garbage, header_entry, renumber_entry};
 pub(crate) use self::state::AggregateError;
 use self::state::State;
 use crate::json;
+use crate::lineage::Place;
 use crate::pack::{Malformed, Pack, Unpack};
+use crate::state::Overlay;
+use crate::store::StoreError;
+use weir_pipeline::topology::{Op, StoreId, Topology};
+
+/// Returns the members of the aggregate that keeps `store`, and the store of its large sets, if it
+/// has one.
+pub(crate) fn with_sets(topology: &Topology, store: StoreId) -> Option<(&[Member], StoreId)> {
+    let Op::Aggregate(aggregate) = &topology.operators[topology.stores[store].owner].op else {
+        return None;
+    };
+    Some((topology.built_in_aggregate(store)?.1.members(), aggregate.spill?))
+}
 
 /// What the members of one aggregate know of one key, in one window.
 pub(crate) struct Accumulator<'m> {
@@ -116,6 +131,27 @@ impl<'m> Accumulator<'m> {
             state.absorb(member, theirs, spill).map_err(|error| error.of(member))?;
         }
         Ok(())
+    }
+
+    /// Lets its sets go, since it is being deleted.
+    pub fn release(mut self, store: &mut Overlay, place: Place) -> Result<(), StoreError> {
+        let spill = &mut Spill { store: Some(store), place, ..Spill::detached(None) };
+        self.states.iter_mut().chain(&mut self.orphans).try_for_each(|state| state.clear(spill))
+    }
+
+    /// Returns it as it is stored, after `renumber` has changed the name of each of its large sets.
+    pub fn with_sets(mut self, mut renumber: impl FnMut(&mut SetId)) -> Result<Vec<u8>, Malformed> {
+        let mut own_lease = None;
+        for state in &mut self.states {
+            if let State::Distinct(Multiset::Spilled { id, lease, .. })
+            | State::Ranking(Ranking { all: Multiset::Spilled { id, lease, .. }, .. }) = state
+            {
+                renumber(id);
+                own_lease = *lease;
+            }
+        }
+        let mut out = Vec::new();
+        self.write(&mut Spill::detached(own_lease), &mut out).map(|()| out).map_err(|_| Malformed)
     }
 
     /// A copy that shares no entry with this one.

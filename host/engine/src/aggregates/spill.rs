@@ -22,8 +22,8 @@ const ENTRY: u8 = 2;
 const RELEASED: i64 = 0;
 
 /// Names a set. The member is part of it, since serial numbers start again in a new store.
-#[derive(Clone, Copy)]
-pub(super) struct SetId {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SetId {
     pub member: u32,
     pub serial: u64,
 }
@@ -66,12 +66,37 @@ impl Header {
     }
 
     fn write(&self, store: &mut Overlay, place: Place) {
-        let bytes = packed(|out| {
+        store.put(HEADER, Some(Stored::new(0, &self.bytes())), place);
+    }
+
+    fn bytes(&self) -> Vec<u8> {
+        packed(|out| {
             out.varint(self.next_serial);
             out.signed(self.earliest_lease);
-        });
-        store.put(HEADER, Some(Stored::new(0, &bytes)), place);
+        })
     }
+}
+
+/// Returns the key and the value of the header for a store whose sets have come from elsewhere.
+pub(crate) fn header_entry(next_serial: u64) -> (&'static [u8], Vec<u8>) {
+    (HEADER, Header { next_serial, earliest_lease: RELEASED }.bytes())
+}
+
+/// Returns an entry's key after `renumber` has changed the name of its set, with what that returned.
+/// It returns `None` for the header.
+pub(crate) fn renumber_entry<T>(
+    store_key: &[u8],
+    renumber: impl FnOnce(&mut SetId) -> T,
+) -> Result<Option<(Vec<u8>, T)>, Malformed> {
+    let mut parts = Unpack(store_key);
+    let lease = match parts.byte()? {
+        LEASE => Some(parts.ordered_time()?),
+        ENTRY => None,
+        _ => return Ok(None),
+    };
+    let mut id = SetId { member: parts.small()?, serial: parts.count()? };
+    let result = renumber(&mut id);
+    Ok(Some((lease.map_or_else(|| id.entry_key(parts.0), |time| id.lease_key(time)), result)))
 }
 
 /// Some of a set's inputs with their counts, and whether more follow.
@@ -90,6 +115,11 @@ pub(crate) struct Spill<'a> {
 }
 
 impl Spill<'_> {
+    /// Makes one without a store, which leaves every set and lease as it is.
+    pub(super) fn detached(lease: Option<i64>) -> Self {
+        Self { store: None, of_table: false, place: Place::default(), lease, max_input_bytes: 0 }
+    }
+
     fn store(&mut self) -> Result<&mut Overlay, Malformed> {
         self.store.as_deref_mut().ok_or(Malformed)
     }
@@ -192,8 +222,7 @@ pub(crate) fn collect_garbage(
         }
         // An ended lease holds the last input that was deleted, so that no scan passes it again.
         let id = SetId { member: parts.small()?, serial: parts.count()? };
-        let mut spill =
-            Spill { store: Some(store), of_table: false, place, lease: None, max_input_bytes: 0 };
+        let mut spill = Spill { store: Some(store), place, ..Spill::detached(None) };
         let (inputs, has_more) = spill.page(id, lease.bytes(), budget)?;
         inputs.iter().try_for_each(|(input, _)| spill.set_count(id, input, 0))?;
         let last = inputs.last().filter(|_| has_more);

@@ -15,12 +15,14 @@ use runner::TaskRunner;
 use topics::Topics;
 use weir_pipeline::topology::{Layout, OperatorId, StageId, StoreId, TopicId, TopicRole, Topology};
 
+use crate::changelog::StoreChanges;
 use crate::config::TaskConfig;
 use crate::counters::Counters;
 use crate::failure::{Failure, MAX_FAILURES, TaskError};
 use crate::format::codec::{self, Codecs};
 use crate::guest::Guest;
 use crate::late::LateByNode;
+use crate::progress::Progress;
 use crate::query::{Entry, Reader};
 use crate::record::{Output, Record, Records};
 use crate::store::{MemoryStore, Store, StoreError};
@@ -136,6 +138,24 @@ impl Driver {
             outputs: Vec::new(),
             failures: Vec::new(),
             late: LateByNode::new(),
+        })
+    }
+
+    /// Returns the number of partitions of each topic and stage.
+    pub fn layout(&self) -> Arc<Layout> {
+        Arc::clone(&self.layout)
+    }
+
+    /// Adds imported entries to a task's stores. Call [`Self::resume_from`] after the last.
+    pub fn preload(&mut self, task: u32, changes: &StoreChanges) -> Result<(), StoreError> {
+        self.runners[task as usize].apply(changes)
+    }
+
+    /// Opens each task again, with the record that an import has made for it.
+    pub fn resume_from(&mut self, tasks: Vec<Progress>) -> Result<(), StoreError> {
+        self.runners.iter_mut().zip(tasks).try_for_each(|(runner, progress)| {
+            runner.progress = progress;
+            runner.reopen()
         })
     }
 

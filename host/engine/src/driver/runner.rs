@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use weir_pipeline::topology::StoreId;
 
-use crate::changelog;
+use crate::changelog::{self, StoreChanges};
 use crate::column::Column;
 use crate::config::{Stores, TaskConfig};
 use crate::counters::Counters;
@@ -54,19 +54,21 @@ impl TaskRunner {
             return Ok(());
         }
         let commit = self.task.prepare_commit();
-        for changes in &commit.stores {
-            let spec = &self.config.topology.stores[changes.store];
-            self.stores.holding(spec).write(&changes.writes(&spec.name))?;
-            if let Some(changelogs) = self.changelogs.as_mut().filter(|_| spec.changelog.is_some())
-            {
-                changes
-                    .changelog()
-                    .for_each(|record| changelogs.entry(changes.store).or_default().push(record));
-            }
-        }
+        commit.stores.iter().try_for_each(|changes| self.apply(changes))?;
         self.task.committed();
         self.progress = commit.progress;
         self.committed_counters = self.task.counters();
+        Ok(())
+    }
+
+    pub fn apply(&mut self, changes: &StoreChanges) -> Result<(), StoreError> {
+        let spec = &self.config.topology.stores[changes.store];
+        self.stores.holding(spec).write(&changes.writes(&spec.name))?;
+        if let Some(changelogs) = self.changelogs.as_mut().filter(|_| spec.changelog.is_some()) {
+            changes
+                .changelog()
+                .for_each(|record| changelogs.entry(changes.store).or_default().push(record));
+        }
         Ok(())
     }
 

@@ -129,6 +129,22 @@ pub(crate) fn computed_key(format: Format, key: &[u8], out: &mut Vec<u8>) -> Res
     .map_err(|cause| format!("the key does not fit its format: {cause}"))
 }
 
+/// Returns the bytes of the key that a person has typed: a string or base64 as it is, and any other
+/// format as JSON.
+pub fn key_from_text(format: Format, text: &str) -> Result<Vec<u8>, String> {
+    let json = match format {
+        Format::String => return Ok(text.into()),
+        Format::Bytes => serde_json::Value::from(text).to_string(),
+        _ => text.to_owned(),
+    };
+    let mut key = Vec::new();
+    match key_from_json(format, json.as_bytes(), &mut key) {
+        Ok(true) => Ok(key),
+        Ok(false) => Err("cannot be null".into()),
+        Err(why) => Err(format!("does not fit the store: {why}")),
+    }
+}
+
 /// Appends the member `name`. Bytes that do not fit `format` go under `NAME_text`, or else
 /// `NAME_base64`, so that they cannot pass for a value.
 pub fn push_cell(out: &mut Vec<u8>, name: &str, format: Option<Format>, bytes: Option<&[u8]>) {

@@ -135,7 +135,9 @@ fn final_results(
     let mut versions = Vec::new();
     for entry in entries.iter() {
         let (store_key, stored) = entry?;
-        if let (Some(window), key) = windows::read_key(store_key)? {
+        if let (Some(window), key) = windows::read_key(store_key)?
+            && !stored.is_emitted
+        {
             let cause = closings[closings
                 .partition_point(|closing| closing.before <= window.end)
                 .min(closings.len() - 1)];

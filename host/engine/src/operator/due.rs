@@ -169,7 +169,7 @@ pub(super) fn latest_time(ctx: &Context<'_, '_>, observed: usize, rows: &Batch) 
 }
 
 /// Encodes a row that is to wait in a store. It leaves out the timestamp, which the store keeps.
-pub(super) fn write_row(row: Row<'_>) -> Vec<u8> {
+pub(crate) fn write_row(row: Row<'_>) -> Vec<u8> {
     packed(|out| {
         out.cell(row.key);
         out.cell(row.value);
@@ -180,7 +180,7 @@ pub(super) fn write_row(row: Row<'_>) -> Vec<u8> {
     })
 }
 
-pub(super) fn read_row(bytes: &[u8], timestamp: i64, place: Place) -> Result<Row<'_>, Malformed> {
+pub(crate) fn read_row(bytes: &[u8], timestamp: i64, place: Place) -> Result<Row<'_>, Malformed> {
     let mut parts = Unpack(bytes);
     let key = parts.cell()?;
     let value = parts.cell()?;

@@ -8,8 +8,9 @@ mod aggregate;
 mod closing;
 mod deduplicate;
 pub(crate) mod detour;
-mod due;
+pub(crate) mod due;
 mod encoders;
+mod intrusion;
 mod join;
 mod keys;
 mod materialize;
@@ -22,6 +23,9 @@ mod source;
 mod stateless;
 mod throttle;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+pub(crate) use join::stream::cover_records;
 pub(crate) use process::{recheck_schedules, wall_deadline};
 use weir_pipeline::topology::{Edge, Op};
 
@@ -55,6 +59,15 @@ impl Emission {
         self.ports.get(row).copied().unwrap_or(0)
     }
 
+    /// A sum over the rows, so that it does not depend on how steps divide them.
+    fn checksum(&self) -> u64 {
+        let hash = |(index, row): (usize, Row<'_>)| {
+            let parts = (row.key, row.value, row.headers, row.timestamp, self.port_of(index));
+            BuildHasherDefault::<DefaultHasher>::default().hash_one(parts)
+        };
+        self.rows.rows().enumerate().map(hash).fold(0, u64::wrapping_add)
+    }
+
     /// The rows that cross one edge.
     fn along(&self, edge: Edge) -> Batch {
         let mut rows = match (self.ports.is_empty(), edge.port) {
@@ -83,14 +96,13 @@ pub(crate) fn run_all(
     results.resize_with(topology.operators.len(), Default::default);
     let mut all_counts = vec![Counts::default(); operators.len()];
     for (position, &id) in operators.iter().enumerate() {
+        if step.muted.get(id) == Some(&true) {
+            continue;
+        }
         let operator = &topology.operators[id];
         let mut batches: Vec<Batch> =
             operator.inputs.iter().map(|edge| results[edge.from].0.along(*edge)).collect();
-        if let Some((_, key)) = step.deletion.filter(|(table, _)| *table == id) {
-            let time = step.stream_time(0).max(0);
-            let place = Place::after_input(0, position);
-            batches[0] = Batch::from_iter([Row::timed(Some(key), None, time, place)]);
-        }
+        intrusion::add_inputs(step, id, position, &mut batches);
         let closed: Vec<&[WindowsClosed]> =
             operator.inputs.iter().map(|edge| &results[edge.from].1[..]).collect();
         let closed = closing::closed_in_all(operator, &closed, &mut clocks[position]);
@@ -115,11 +127,15 @@ pub(crate) fn run_all(
             counts,
             closed,
             is_tapped,
+            replayable: None,
         };
         let mut emission = run(&mut context, batches)?;
         provenance::update(&operator.op, &mut emission.rows, &emission.ports);
         let closed = context.closed;
         all_counts[position].records = emission.rows.len() as u64;
+        if let Some(checksum) = step.checksums.get_mut(id) {
+            *checksum = emission.checksum();
+        }
         if is_tapped {
             step.show_outputs(id, &emission.rows, |row| emission.port_of(row));
         }
@@ -133,6 +149,9 @@ pub(crate) fn run_all(
 
 /// Runs one operator. It runs even without rows, since time may have moved.
 fn run(ctx: &mut Context<'_, '_>, mut inputs: Vec<Batch>) -> Result<Emission, Interrupt> {
+    if let Some(rows) = intrusion::stored_rows(ctx)? {
+        return Ok(rows.into());
+    }
     detour::exchange(ctx, &mut inputs)?;
     keys::make_canonical(ctx, &mut inputs)?;
     if matches!(ctx.operator.op, Op::Merge) {
@@ -140,6 +159,9 @@ fn run(ctx: &mut Context<'_, '_>, mut inputs: Vec<Batch>) -> Result<Emission, In
     }
     // `sides` says which input each row came by.
     let (rows, sides) = Batch::merge(inputs, &ctx.step.lineage);
+    if ctx.step.stationery.replayable.get(ctx.id) == Some(&true) {
+        ctx.replayable = Some((rows.clone(), sides.clone()));
+    }
     let rows = match &ctx.operator.op {
         Op::Source(_) => source::read(ctx)?,
         Op::Receive { .. } => repartition::receive(ctx)?,

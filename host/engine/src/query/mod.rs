@@ -88,19 +88,7 @@ impl<'a> Reader<'a> {
         progress: &Progress,
     ) -> Self {
         let spec = &topology.stores[id];
-        let expired_before = progress.trims.get(&spec.name).map_or(0, |trim| trim.expired_before);
-        let retained_from = match spec.kind {
-            // Sliding windows outlive their retention, but only so that later ones can be made of
-            // them.
-            StoreKind::Windowed(
-                windowing @ Windowing { kind: WindowKind::Sliding { size }, .. },
-            ) if expired_before > 0 => {
-                expired_before + windows::kept_after_close(windowing)
-                    - size
-                    - windowing.kept_after_close
-            }
-            _ => expired_before,
-        };
+        let retained_from = retained_from(spec, progress);
         Self {
             topology,
             id,
@@ -178,7 +166,28 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn stream_time(topology: &Topology, spec: &StoreSpec, progress: &Progress) -> Option<i64> {
+/// Returns the time before which a store's windows have ended that readers no longer see.
+pub(crate) fn retained_from(spec: &StoreSpec, progress: &Progress) -> i64 {
+    let expired_before = progress.trims.get(&spec.name).map_or(0, |trim| trim.expired_before);
+    match spec.kind {
+        // Sliding windows outlive their retention, but only so that later ones can be made of
+        // them.
+        StoreKind::Windowed(windowing @ Windowing { kind: WindowKind::Sliding { size }, .. })
+            if expired_before > 0 =>
+        {
+            expired_before + windows::kept_after_close(windowing)
+                - size
+                - windowing.kept_after_close
+        }
+        _ => expired_before,
+    }
+}
+
+pub(crate) fn stream_time(
+    topology: &Topology,
+    spec: &StoreSpec,
+    progress: &Progress,
+) -> Option<i64> {
     let inputs = topology.inputs(&topology.stages[spec.stage]);
     let names = inputs.map(|(_, topic)| &topology.topics[topic].name);
     names.filter_map(|name| progress.stream_times.get(name)).copied().max()

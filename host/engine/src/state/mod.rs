@@ -1,5 +1,6 @@
 //! A task's stores, and the layouts of their keys and values.
 
+pub(crate) mod entry_key;
 pub(crate) mod join_window;
 mod overlay;
 mod slots;

@@ -14,14 +14,14 @@ use weir_pipeline::topology::{StoreKind, StoreSpec};
 
 use super::{AsOf, Overlay};
 use crate::lineage::Place;
-use crate::pack::{Pack, packed, successor};
+use crate::pack::{Malformed, Pack, Unpack, packed, successor};
 use crate::store::{KeyRange, StoreError};
 use crate::stored::Stored;
 use crate::time::NO_TIME;
 
 const LATEST: u8 = 0;
 const OLDER: u8 = 1;
-const OBSERVED: &[u8] = &[2];
+pub(crate) const OBSERVED: &[u8] = &[2];
 
 fn is_versioned(spec: &StoreSpec) -> bool {
     matches!(spec.kind, StoreKind::Versioned { .. })
@@ -82,11 +82,22 @@ fn observed(store: &mut Overlay, as_of: Option<AsOf<'_>>) -> Result<i64, StoreEr
     Ok(store.get_as_of(OBSERVED, as_of)?.map_or(NO_TIME, |entry| entry.timestamp))
 }
 
-fn older_key(key: &[u8], timestamp: i64) -> Vec<u8> {
+pub(crate) fn older_key(key: &[u8], timestamp: i64) -> Vec<u8> {
     packed(|out| {
         out.push(OLDER);
         out.terminated(key);
         out.ordered(timestamp);
+    })
+}
+
+/// Returns the row's key in any entry of a versioned table but its time, and whether the entry is an
+/// older version.
+pub(crate) fn read_version_key(store_key: &[u8]) -> Result<Option<(Vec<u8>, bool)>, Malformed> {
+    let mut parts = Unpack(store_key);
+    Ok(match parts.byte()? {
+        LATEST => Some((parts.0.to_vec(), false)),
+        OLDER => Some((parts.terminated()?, true)),
+        _ => None,
     })
 }
 
@@ -116,8 +127,9 @@ pub(crate) fn put_version(
     if time > observed {
         store.put(OBSERVED, Some(Stored::new(time, &[])), place);
     }
-    let version =
-        |value, timestamp, aging_since| Some(Stored { timestamp, version: 0, aging_since, value });
+    let version = |value, timestamp, aging_since| {
+        Some(Stored { aging_since, value, ..Stored::new(timestamp, &[]) })
+    };
     let latest_key = [&[LATEST], key].concat();
     match store.get(&latest_key)?.map(|latest| (latest.timestamp, latest.value.map(<[u8]>::to_vec)))
     {
@@ -127,10 +139,9 @@ pub(crate) fn put_version(
         }
         Some((older, old_value)) if older < timestamp => {
             let superseded = Stored {
-                timestamp: older,
-                version: 0,
                 aging_since: Some(timestamp),
                 value: old_value.as_deref(),
+                ..Stored::new(older, &[])
             };
             store.put(&older_key(key, older), Some(superseded), place);
         }

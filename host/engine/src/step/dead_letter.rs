@@ -2,14 +2,14 @@
 
 use weir_pipeline::topology::{Op, OperatorId, Partitioner, TopicId, Topology};
 
-use super::{Produced, Step};
+use super::{Intrusion, Produced, Step};
 use crate::batch::Row;
 use crate::failure::{Failure, SourcePosition};
+use crate::letter::{self, FailedInput, PREFIX};
 use crate::record::Record;
 use crate::time::NO_TIME;
 use crate::{headers, partition, provenance};
 
-const PREFIX: &str = "weir.error.";
 const MAX_MESSAGE_BYTES: usize = 2048;
 /// Room for the header that says how large a truncated record was.
 const NOTE_BYTES: usize = 64;
@@ -20,8 +20,11 @@ pub(super) fn send(
     topic: TopicId,
     row: Row<'_>,
     failure: &Failure,
+    input: Option<(usize, Row<'_>)>,
 ) {
+    let replayed = step.intrusion.and_then(Intrusion::letter);
     let source = match step.inputs.source(row.place) {
+        _ if let Some(letter) = replayed => letter.own_row(letter.record().headers, row.place),
         Some((arrival, source)) if !is_packed(&step.config.topology, arrival.topic) => {
             let key = arrival.source_key(source);
             let value = arrival.source_values.get(source);
@@ -41,9 +44,13 @@ pub(super) fn send(
         (limits.needs_key && source.key.is_none()).then(|| position_key(failure, step.now));
     let mut key = source.key.or(own_key.as_deref().map(str::as_bytes));
     let mut value = source.value;
+    let written = Row { key, headers: &all_headers, window: None, ..source };
+    let input = input.map(|input| input_header(step, operator, input, written));
     let size = Record { key, value, headers: &all_headers, timestamp: 0 }.bytes();
     let limit = limits.max_record_bytes.unwrap_or(step.config.max_record_bytes);
-    if size + own.len() > limit {
+    if let Some(input) = input.filter(|input| size + own.len() + input.len() <= limit) {
+        all_headers.extend(input);
+    } else if size + own.len() > limit {
         let room = limit.saturating_sub(own.len() + NOTE_BYTES);
         all_headers.clear();
         append(&mut all_headers, "truncated", &size.to_string());
@@ -64,6 +71,40 @@ pub(super) fn send(
         .entry((operator, topic))
         .or_insert_with(|| Produced::new(topic))
         .push(record, partition, row.place);
+}
+
+/// Makes the header from which `weir replay` gives the operator its row again.
+fn input_header(
+    step: &Step<'_>,
+    operator: OperatorId,
+    (side, row): (usize, Row<'_>),
+    letter: Row<'_>,
+) -> Vec<u8> {
+    let topology = &*step.config.topology;
+    // A source takes the record as its topic had it, which only a made-up key can hide.
+    let row = match (&topology.operators[operator].op, step.inputs.source(row.place)) {
+        (Op::Source(_), Some((arrival, index))) => Row {
+            key: arrival.source_key(index),
+            timestamp: arrival.source_timestamp(index),
+            ..letter
+        },
+        _ => row,
+    };
+    let is_same = (row.key, row.value, row.headers, row.window)
+        == (letter.key, letter.value, letter.headers, letter.window);
+    let input = FailedInput {
+        signature: step.stationery.signature.clone(),
+        operator: topology.role(operator),
+        side,
+        task: step.config.partition.unwrap_or(0),
+        tasks: step.config.layout.stages[step.stage],
+        formats: letter::formats_of(topology, operator, side),
+        timestamp: row.timestamp.max(NO_TIME),
+        row: (!is_same).then(|| FailedInput::pack(row)),
+    };
+    let mut cell = Vec::new();
+    append(&mut cell, "input", &serde_json::to_string(&input).unwrap_or_default());
+    cell
 }
 
 fn position_key(failure: &Failure, now: i64) -> String {

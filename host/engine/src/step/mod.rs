@@ -1,6 +1,7 @@
 //! One pass of one stage over some input records, and what operators see of it.
 
 mod dead_letter;
+mod intrusion;
 mod produced;
 mod tapping;
 
@@ -8,6 +9,7 @@ use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub(crate) use intrusion::Intrusion;
 pub(crate) use produced::Produced;
 use weir_pipeline::topology::{
     Format, FunctionId, OnError, Op, Operator, OperatorId, Shape, StageId, StoreId, StoreSpec,
@@ -23,6 +25,7 @@ use crate::failure::{Failure, Interrupt, SourcePosition, TaskError};
 use crate::guest::{self, Call, Checked, Guest, RowFailure, Trap};
 use crate::input::{Inputs, Special};
 use crate::late::Late;
+use crate::letter::Stationery;
 use crate::lineage::{Lineage, Place};
 use crate::progress::{Clock, KeySchemas};
 use crate::record::RecordId;
@@ -47,8 +50,14 @@ pub(crate) struct Step<'a> {
     pub now: i64,
     /// The time that a tick moves operators to, as if a record had brought it.
     pub advance_to: Option<i64>,
-    /// A table's operator, and the key of a row that a tick has it delete.
-    pub deletion: Option<&'a (OperatorId, Vec<u8>)>,
+    pub intrusion: Option<&'a Intrusion<'a>>,
+    /// Which operators do not run, by id. It is empty if all do.
+    pub muted: &'a [bool],
+    pub stationery: &'a Stationery,
+    /// A sum over the rows that each operator has made, by id. It is empty unless that is wanted.
+    pub checksums: Vec<u64>,
+    /// The number of the commit that will have the step's results.
+    pub commit: u64,
     /// The turn of what a tick sends.
     pub tick_turn: i64,
     /// The stream time before the first input, and then after each.
@@ -111,10 +120,22 @@ impl<'a> Step<'a> {
     pub fn stamp(&self, input: u32) -> Stamp {
         let writer = self.config.partition.unwrap_or(0);
         let Some((arrival, row)) = self.inputs.get(input) else {
-            return Stamp { writer, turn: self.tick_turn, cause: None, is_untimed: false };
+            return Stamp {
+                writer,
+                commit: self.commit,
+                turn: self.tick_turn,
+                cause: None,
+                is_untimed: false,
+            };
         };
         let turn = self.inputs.picks[input as usize].turn;
-        Stamp { writer, turn, cause: arrival.cause(row), is_untimed: arrival.is_untimed(row) }
+        Stamp {
+            writer,
+            commit: self.commit,
+            turn,
+            cause: arrival.cause(row),
+            is_untimed: arrival.is_untimed(row),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -144,6 +165,9 @@ impl<'a> Step<'a> {
     }
 
     pub fn source_position(&self, place: Place) -> Option<SourcePosition> {
+        if let Some(letter) = self.intrusion.and_then(Intrusion::letter) {
+            return letter.source.clone();
+        }
         let RecordId { topic, partition, offset } = self.origin(place)?;
         let topic = self.config.topology.topics[topic].name.clone();
         Some(SourcePosition { topic, partition, offset })
@@ -174,6 +198,8 @@ pub(crate) struct Context<'a, 's> {
     /// this.
     pub closed: Vec<WindowsClosed>,
     pub is_tapped: bool,
+    /// The operator's rows and the input that each came by, if its dead letters can be replayed.
+    pub replayable: Option<(Batch, Vec<usize>)>,
 }
 
 /// Which rows of a batch go no further: most often, those that have failed.
@@ -321,7 +347,9 @@ impl<'a> Context<'a, '_> {
         if guest::blames_state(&failure.message) {
             return self.apply(OnError::Fail, row, failure);
         }
-        let is_skipped = failure.source.as_ref().is_some_and(|it| self.step.skips.contains(it));
+        // A replayed record has been set aside once, and must not halt the task now.
+        let is_skipped = self.step.intrusion.and_then(Intrusion::letter).is_some()
+            || failure.source.as_ref().is_some_and(|it| self.step.skips.contains(it));
         let on_error = match self.operator.on_error {
             OnError::Fail if is_skipped => self.operator.on_skip,
             other => other,
@@ -370,7 +398,20 @@ impl<'a> Context<'a, '_> {
             }
             OnError::Skip => {}
             OnError::DeadLetter(topic) => {
-                dead_letter::send(self.step, self.id, topic, row, &failure)
+                let input = self.replayable.as_ref().and_then(|(rows, sides)| {
+                    if let Op::Source(_) = self.operator.op {
+                        return Some((0, row));
+                    }
+                    let index = rows.places.iter().position(|&place| place == row.place)?;
+                    // A timer may fire at the place of a row that time has made.
+                    let may_be_timer =
+                        matches!(self.operator.op, Op::Process(_) | Op::Aggregate(_))
+                            && !row.place.has_source
+                            && (rows.keys.get(index), rows.values.get(index))
+                                != (row.key, row.value);
+                    (!may_be_timer).then(|| (sides[index], rows.row(index)))
+                });
+                dead_letter::send(self.step, self.id, topic, row, &failure, input)
             }
         }
         self.counts.count_drops(DropReason::Error, 1);

@@ -4,12 +4,14 @@
 
 pub mod suite;
 
+mod layer;
 mod memory;
 
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use layer::Layer;
 pub use memory::MemoryStore;
 
 use crate::column::Column;
@@ -17,7 +19,7 @@ use crate::column::Column;
 /// Ordered maps of bytes, called *spaces*, that change together atomically. Each task has its
 /// own `Store`, with a space for each store in the pipeline. A space never written is empty.
 ///
-/// One thread writes, and only what Kafka has committed. Any thread may read. After a crash the
+/// One thread writes each space, and only what Kafka has committed. Any thread may read. After a crash the
 /// store may lack its latest writes, but must hold a prefix of them, each one whole.
 pub trait Store: Send + Sync {
     /// Looks up `keys` in `space`, and returns one cell for each, in the same order. A cell is null

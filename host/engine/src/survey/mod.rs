@@ -54,6 +54,8 @@ pub(crate) struct TopicOutlook {
     pub frontier: Frontier,
     /// Each writing task's status. The list is empty unless the pipeline writes the topic.
     pub writers: Vec<WriterStatus>,
+    /// The latest turn that any task has taken from it.
+    pub latest_taken: i64,
 }
 
 /// How far one task that writes a topic has come.
@@ -99,16 +101,24 @@ impl Frontier {
 }
 
 /// Returns the time at which a drain of `topics` stops their writers: the latest turn that any has
-/// sent. Returns `None` if no order must be kept in them.
+/// sent, or has taken from a source among them. Returns `None` if no order must be kept in them.
 pub fn drain_time<'a>(
     topology: &Topology,
     topics: &[TopicId],
     commits: impl Iterator<Item = &'a Progress> + Clone,
 ) -> Option<i64> {
-    let ordered = topics.iter().filter(|&&topic| topology.is_ordered(topic));
+    let ordered = topics.iter().filter(|&&topic| sets_drain_time(topology, topic));
     let latest = |&topic: &TopicId| {
-        let sent = commits.clone().map(|progress| Sent::of(topology, topic, progress).latest_turn);
-        sent.max().unwrap_or(NO_TIME)
+        let turns = commits.clone().map(|progress| match topology.sender(topic) {
+            Some(_) => Sent::of(topology, topic, progress).latest_turn,
+            None => progress.latest_turn_in(&topology.topics[topic].name),
+        });
+        turns.max().unwrap_or(NO_TIME)
     };
     ordered.map(latest).max()
+}
+
+/// Whether a drain of `topic` must bring partitions to one time.
+pub(crate) fn sets_drain_time(topology: &Topology, topic: TopicId) -> bool {
+    topology.is_ordered(topic) || topology.sender(topic).is_none()
 }

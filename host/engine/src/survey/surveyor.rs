@@ -7,6 +7,7 @@ use weir_pipeline::topology::{Layout, TopicId, TopicRole, Topology};
 
 use super::{Frontier, Milestones, Sent, Survey, TopicOutlook, WriterStatus};
 use crate::progress::{InputProgress, Progress};
+use crate::time::NO_TIME;
 
 /// What a survey must find out for a topology.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -20,6 +21,11 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// Returns the scope of a drain that brings sources to one time, which may be any of them.
+    pub fn whole(topology: &Topology) -> Self {
+        Self { follows_commits: true, ..Self::of(topology, true) }
+    }
+
     /// Works out the scope for a topology. With `has_idle`, every input must be watched.
     pub fn of(topology: &Topology, has_idle: bool) -> Self {
         let mut scope = Self::default();
@@ -157,7 +163,10 @@ impl Surveyor {
             let sent = commit.map_or(Sent::NOTHING, |it| Sent::of(round.topology, topic, it));
             WriterStatus { frontier, has_stalled: now - moved.1 >= self.stall_ms, sent }
         });
+        let name = &round.topology.topics[topic].name;
+        let taken = round.commits.iter().flatten().map(|commit| commit.latest_turn_in(name));
         TopicOutlook {
+            latest_taken: taken.max().unwrap_or(NO_TIME),
             ends: round.ends[topic].clone(),
             writers: writers.collect(),
             frontier: frontiers.into_iter().fold(Frontier::finished(round.number), Frontier::and),

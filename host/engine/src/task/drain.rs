@@ -8,7 +8,7 @@ use weir_pipeline::topology::TopicId;
 
 use super::Task;
 use crate::input::{GateState, Limit};
-use crate::survey::Survey;
+use crate::survey::{Survey, sets_drain_time};
 
 /// A drain that has topics whose order must be kept.
 pub(super) struct OrderedDrain {
@@ -26,18 +26,21 @@ impl OrderedDrain {
 impl Task {
     /// Starts a drain of `topics`, or ends it for `None`. Stages then empty these topics, take from
     /// others only what that needs, and let no time pass by the clock. What is queued from other
-    /// topics stays so. A switch also ends it.
+    /// topics stays so. A switch also ends it. A source among `topics` is not emptied, but all of its
+    /// partitions come to one time.
     pub fn drain(&mut self, topics: Option<&[TopicId]>) {
         let topology = &*self.config.topology;
         let is_ordered =
-            |&it: &TopicId| self.config.merge_bytes.is_some() && topology.is_ordered(it);
+            |&it: &TopicId| self.config.merge_bytes.is_some() && sets_drain_time(topology, it);
         let ordered: Vec<_> = topics.into_iter().flatten().copied().filter(is_ordered).collect();
         let awaited = topology.awaited_by(ordered.iter().copied());
         for stage in &mut self.stages {
             stage.is_draining = topics.is_some();
             for queue in &mut stage.queues {
                 queue.gate.state = match topics {
-                    Some(topics) if topics.contains(&queue.topic) => GateState::Open,
+                    Some(topics) if topics.contains(&queue.topic) && !queue.rules.is_source => {
+                        GateState::Open
+                    }
                     Some(_) if awaited.contains(&queue.topic) => GateState::Limited(None),
                     Some(_) => GateState::Closed,
                     None => GateState::Open,
@@ -51,9 +54,15 @@ impl Task {
     /// Raises the drain's limit to the latest turn that the survey has found sent.
     pub(super) fn follow_drain(&mut self, survey: &Survey) {
         let Some(drain) = &mut self.drain else { return };
-        let names = drain.topics.iter().map(|&topic| &self.config.topology.topics[topic].name);
-        let writers = names.filter_map(|name| survey.topic(name)).flat_map(|it| &it.writers);
-        let Some(time) = writers.map(|writer| writer.sent.latest_turn).max() else { return };
+        let topology = &*self.config.topology;
+        let latest = |&topic: &TopicId| {
+            let outlook = survey.topic(&topology.topics[topic].name)?;
+            match topology.sender(topic) {
+                Some(_) => outlook.writers.iter().map(|writer| writer.sent.latest_turn).max(),
+                None => Some(outlook.latest_taken),
+            }
+        };
+        let Some(time) = drain.topics.iter().filter_map(latest).max() else { return };
         if drain.limit.is_none_or(|limit| limit.time < time) {
             // A survey reads the commits first, so its own ends lie beyond that record.
             drain.limit = Some(Limit { time, round: survey.round });

@@ -7,6 +7,7 @@
 //! Nothing leaves a task but through a [`Commit`], so to abort is to drop the task.
 
 mod drain;
+mod errands;
 mod outbox;
 mod pace;
 mod stage;
@@ -19,6 +20,7 @@ mod waiting;
 use std::sync::Arc;
 
 use drain::OrderedDrain;
+use errands::ErasureCursor;
 use outbox::Outbox;
 use stage::Stage;
 use sweep::ExpirySweep;
@@ -33,6 +35,7 @@ use crate::failure::{Failure, SourcePosition, TaskError};
 use crate::guest::Guest;
 use crate::input::{Demand, Position, Queue};
 use crate::late::{Late, LateByNode};
+use crate::letter::Stationery;
 use crate::progress::{KeySchemas, Progress};
 use crate::record::{Input, Output};
 use crate::state::Overlay;
@@ -57,6 +60,7 @@ pub struct Task {
     state: SharedState,
     commits_in_flight: usize,
     drain: Option<OrderedDrain>,
+    erasure: ErasureCursor,
 }
 
 /// What a task's stages share.
@@ -72,6 +76,12 @@ struct SharedState {
     skips: Arc<[SourcePosition]>,
     taps: Vec<Arc<Tap>>,
     key_schemas: KeySchemas,
+    /// See [`Step`](crate::step::Step) for these three.
+    muted: Arc<[bool]>,
+    stationery: Arc<Stationery>,
+    checksums: Vec<u64>,
+    /// How many commits the task has prepared, ever.
+    commits: u64,
     has_uncommitted: bool,
     /// The first round of surveys that has not begun.
     round: u64,
@@ -99,10 +109,21 @@ impl Task {
             skips: Arc::default(),
             taps: Vec::new(),
             key_schemas: progress.key_schemas.clone(),
+            muted: Arc::default(),
+            stationery: Arc::default(),
+            checksums: Vec::new(),
+            commits: progress.commits,
             has_uncommitted: false,
             round: 1,
         };
-        Ok(Self { config, stages, state, commits_in_flight: 0, drain: None })
+        Ok(Self {
+            config,
+            stages,
+            state,
+            commits_in_flight: 0,
+            drain: None,
+            erasure: ErasureCursor::default(),
+        })
     }
 
     fn queues(&self) -> impl Iterator<Item = &Queue> {
@@ -189,6 +210,24 @@ impl Task {
         self.state.skips = records;
     }
 
+    /// Has dead letters say what their operators were given, until the next switch, so that they can be
+    /// replayed. `signature` tells them from those of any other application, or of this one before a
+    /// reset.
+    pub fn sign_letters(&mut self, signature: &str) {
+        self.state.stationery = Arc::new(Stationery::new(&self.config.topology, signature));
+    }
+
+    /// Names the operators that are not to run, by id.
+    pub(crate) fn mute(&mut self, muted: Arc<[bool]>) {
+        self.state.muted = muted;
+    }
+
+    /// Returns a sum over all that each operator has made since the first call, by id.
+    pub(crate) fn checksums(&mut self) -> &[u64] {
+        self.state.checksums.resize(self.config.topology.operators.len(), 0);
+        &self.state.checksums
+    }
+
     /// Lets each stage do a bounded amount of work. Returns whether any had some.
     pub fn step(&mut self, guest: &mut dyn Guest, now: i64) -> Result<bool, TaskError> {
         let mut worked = false;
@@ -224,6 +263,11 @@ impl Task {
         self.stages.iter().filter_map(|stage| stage.next_deadline(&self.config.topology)).min()
     }
 
+    /// Whether a stage waits for a schema.
+    pub fn awaits_schema(&self) -> bool {
+        self.stages.iter().any(Stage::awaits_schema)
+    }
+
     /// Returns the bytes of memory that only a commit can free.
     pub fn pending_bytes(&self) -> usize {
         self.state.outbox.bytes()
@@ -244,12 +288,17 @@ impl Task {
             .collect();
         self.state.has_uncommitted = false;
         self.commits_in_flight += 1;
+        self.state.commits += 1;
         Commit { outputs: self.take_outputs(), stores, progress: self.progress() }
     }
 
     fn progress(&self) -> Progress {
         let topology = &*self.config.topology;
-        let mut progress = Progress { deployment: topology.deployment, ..Progress::default() };
+        let mut progress = Progress {
+            deployment: topology.deployment,
+            commits: self.state.commits,
+            ..Progress::default()
+        };
         progress.key_schemas.clone_from(&self.state.key_schemas);
         for stage in &self.stages {
             stage.save(topology, &mut progress);

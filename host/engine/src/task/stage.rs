@@ -7,15 +7,17 @@ use weir_pipeline::topology::{Op, OperatorId, StageId, Topology};
 use super::SharedState;
 use super::pace::Pace;
 use super::stream_time::StreamTime;
+use crate::batch::Row;
 use crate::config::TaskConfig;
 use crate::failure::{Interrupt, MAX_FAILURES, TaskError};
 use crate::format::codec::Fetch;
 use crate::guest::Guest;
 use crate::input::{self, Inputs, Pick, Picked, Queue, Rules};
-use crate::lineage::Lineage;
+use crate::lineage::{Lineage, Place};
 use crate::operator::{self, repartition};
 use crate::progress::{Clock, Progress};
-use crate::step::Step;
+use crate::record::{Input, Record};
+use crate::step::{Intrusion, Step};
 use crate::survey::WriterStatus;
 use crate::tap::TapBuffer;
 use crate::time::{END_OF_TIME, NO_TIME};
@@ -48,6 +50,14 @@ pub(super) struct Stage {
     pub is_draining: bool,
     /// See [`super::Task::delete_rows`]. Each key has its table's operator. A tick takes the last.
     pub deletions: Vec<(OperatorId, Vec<u8>)>,
+}
+
+/// What one step is about: some records, or else the time or an intrusion.
+#[derive(Clone, Copy, Default)]
+struct Cause<'a> {
+    picks: &'a [Pick],
+    advance_to: Option<i64>,
+    intrusion: Option<&'a Intrusion<'a>>,
 }
 
 impl Stage {
@@ -122,6 +132,10 @@ impl Stage {
         }
     }
 
+    pub fn awaits_schema(&self) -> bool {
+        self.awaited_schema.is_some() || self.queues.iter().any(Queue::needs_schema)
+    }
+
     pub fn has_backlog(&self) -> bool {
         self.clocks.iter().any(|clock| clock.backlog)
     }
@@ -183,6 +197,78 @@ impl Stage {
         !self.is_draining && self.queues.iter().filter(|it| it.rules.follows_closings).any(is_due)
     }
 
+    fn has_work_due(&self, topology: &Topology, now: i64) -> bool {
+        self.has_backlog()
+            || self.has_closings_due(topology)
+            || self.wall_deadline(topology).is_some_and(|deadline| deadline <= now)
+    }
+
+    /// Does a piece of the work that is due without input. Returns whether none is left.
+    pub fn settle(
+        &mut self,
+        config: &TaskConfig,
+        state: &mut SharedState,
+        guest: &mut dyn Guest,
+        now: i64,
+    ) -> Result<bool, TaskError> {
+        self.stepped_at = now;
+        self.awaited_schema.take_if(|fetch| fetch.is_done());
+        if self.awaited_schema.is_none() && self.has_work_due(&config.topology, now) {
+            self.tick(config, state, guest, now, None)?;
+        }
+        Ok(self.awaited_schema.is_none() && !self.has_work_due(&config.topology, now))
+    }
+
+    /// Runs an intrusion in a step that does nothing else. Returns false if other work came first.
+    pub fn admit(
+        &mut self,
+        config: &TaskConfig,
+        state: &mut SharedState,
+        guest: &mut dyn Guest,
+        now: i64,
+        intrusion: &Intrusion<'_>,
+    ) -> Result<bool, TaskError> {
+        if !self.settle(config, state, guest, now)? {
+            return Ok(false);
+        }
+        let queue = self.queue_for(config, guest, now, intrusion)?;
+        if queue.as_ref().is_some_and(Queue::has_raw) {
+            return Ok(false);
+        }
+        let pick = Pick { queue: 0, row: 0, turn: self.turn, time_so_far: self.turn };
+        let picks = queue.as_ref().map(|_| pick);
+        // A source takes its rows from the first queue that it reads.
+        self.queues.splice(..0, queue);
+        let cause = Cause { picks: picks.as_slice(), advance_to: None, intrusion: Some(intrusion) };
+        let outcome = self.run(config, state, guest, now, cause);
+        self.queues.drain(..cause.picks.len());
+        match outcome {
+            Err(Interrupt::Await(fetch)) => self.awaited_schema = Some(fetch),
+            outcome => outcome.map_err(Interrupt::into_error)?,
+        }
+        Ok(self.awaited_schema.is_none())
+    }
+
+    /// Makes a queue with only the letter's record, if that failed at a source.
+    fn queue_for(
+        &self,
+        config: &TaskConfig,
+        guest: &mut dyn Guest,
+        now: i64,
+        intrusion: &Intrusion<'_>,
+    ) -> Result<Option<Queue>, TaskError> {
+        let &Intrusion::Replay { operator, letter } = intrusion else { return Ok(None) };
+        let Op::Source(source) = &config.topology.operators[operator].op else { return Ok(None) };
+        let headers = letter.own_headers();
+        let Row { key, value, headers, timestamp, .. } =
+            letter.failed_row(&headers, Place::default());
+        let mut input = Input::new(config.partition.unwrap_or(0));
+        let offset = letter.source.as_ref().map_or(0, |source| source.offset);
+        input.push(offset, Record { key, value, headers, timestamp });
+        let mut queue = Queue::new(config, self.id, (operator, source.topic), &Progress::default());
+        queue.push(input, 0, config, guest, now).map(|()| Some(queue))
+    }
+
     /// Does the stage's next piece of work, and returns whether there was any.
     pub fn step(
         &mut self,
@@ -197,13 +283,13 @@ impl Stage {
         if self.awaited_schema.is_some() {
             return Ok(false);
         }
-        if !self.deletions.is_empty() {
-            return self.tick(config, state, guest, now, None).map(|()| true);
+        if let Some((table, key)) = self.deletions.last().cloned() {
+            let deletion = Intrusion::Deletion { table, key: &key };
+            let has_deleted = self.admit(config, state, guest, now, &deletion)?;
+            self.deletions.pop_if(|_| has_deleted);
+            return Ok(true);
         }
-        if self.has_backlog()
-            || self.has_closings_due(topology)
-            || self.wall_deadline(topology).is_some_and(|deadline| deadline <= now)
-        {
+        if self.has_work_due(topology, now) {
             let continues_backlog = self.has_backlog();
             self.tick(config, state, guest, now, None)?;
             // Going on lets input through, even when wall-clock work is always due.
@@ -253,7 +339,7 @@ impl Stage {
             return Ok(is_newly_awaited);
         }
         loop {
-            match self.run(config, state, guest, now, &picks, None) {
+            match self.run(config, state, guest, now, Cause { picks: &picks, ..Cause::default() }) {
                 Ok(()) => break,
                 Err(Interrupt::Error(error)) => {
                     // The stage's readers may go on as far as the record that has stopped it.
@@ -302,7 +388,7 @@ impl Stage {
         now: i64,
         advance_to: Option<i64>,
     ) -> Result<(), TaskError> {
-        match self.run(config, state, guest, now, &[], advance_to) {
+        match self.run(config, state, guest, now, Cause { advance_to, ..Cause::default() }) {
             Err(Interrupt::Await(fetch)) => self.awaited_schema = Some(fetch),
             outcome => outcome.map_err(Interrupt::into_error)?,
         }
@@ -315,8 +401,7 @@ impl Stage {
         state: &mut SharedState,
         guest: &mut dyn Guest,
         now: i64,
-        picks: &[Pick],
-        advance_to: Option<i64>,
+        Cause { picks, advance_to, intrusion }: Cause<'_>,
     ) -> Result<(), Interrupt> {
         let inputs = Inputs { queues: &self.queues, picks };
         let stream_times = self.stream_time.direct_times(inputs, advance_to, now);
@@ -328,11 +413,15 @@ impl Stage {
         let direct = stream_times[stream_times.len() - 1];
         let delayed = delayed_times.iter().flatten().next_back().copied().unwrap_or(direct);
         let stream_time = StreamTime { direct, delayed };
-        let deletion = self.deletions.last().filter(|_| picks.is_empty() && !self.has_backlog());
-        let has_deleted = deletion.is_some();
+        let muted = Arc::clone(&state.muted);
+        let stationery = Arc::clone(&state.stationery);
         let mut step = Step {
             config,
-            deletion,
+            intrusion,
+            muted: &muted,
+            stationery: &stationery,
+            checksums: vec![0; state.checksums.len()],
+            commit: state.commits + 1,
             stage: self.id,
             inputs,
             now,
@@ -367,9 +456,17 @@ impl Stage {
         }
         self.turn = picks.last().map_or(step.tick_turn, |last| last.turn);
         let Step {
-            mut produced, dead_letters, lineage, failures, tap_buffers, key_schemas, ..
+            mut produced,
+            dead_letters,
+            lineage,
+            failures,
+            tap_buffers,
+            key_schemas,
+            checksums,
+            ..
         } = step;
         state.key_schemas = key_schemas;
+        state.checksums.iter_mut().zip(checksums).for_each(|(sum, it)| *sum = sum.wrapping_add(it));
         tap_buffers.into_iter().for_each(TapBuffer::finish);
         self.paces.iter_mut().for_each(|pace| pace.note(&produced, picks, self.turn, state.round));
         produced.extend(dead_letters.into_values());
@@ -383,7 +480,6 @@ impl Stage {
             .extend(failures.into_iter().take(MAX_FAILURES.saturating_sub(state.failures.len())));
         self.clocks = clocks;
         self.stream_time = stream_time;
-        self.deletions.pop_if(|_| has_deleted);
         Ok(())
     }
 }

@@ -84,6 +84,8 @@ impl Task {
         }
         self.config = config;
         self.drain = None;
+        self.erasure = Default::default();
+        self.state.stationery = Default::default();
         self.state.has_uncommitted = true;
         Ok(Leftovers { _stores: left.into_iter().flatten().collect(), _queues: queues })
     }

@@ -141,19 +141,8 @@ impl QueriedStore {
 
     /// Returns the bytes of the key that `text` spells. `what` is its name in the request.
     pub fn key(&self, text: &str, what: &str) -> Result<Vec<u8>, Problem> {
-        let key_format = self.spec().key_format;
-        let json = match key_format {
-            Format::String => return Ok(text.into()),
-            Format::Bytes => serde_json::Value::from(text).to_string(),
-            Format::Int | Format::Long | Format::Double | Format::Json => text.to_owned(),
-            Format::Avro | Format::Protobuf | Format::JsonSchema => text.to_owned(),
-        };
-        let mut key = Vec::new();
-        match format::key_from_json(key_format, json.as_bytes(), &mut key) {
-            Ok(true) => Ok(key),
-            Ok(false) => Err(Problem::bad_request(format!("{what} cannot be null"))),
-            Err(why) => Err(Problem::bad_request(format!("{what} does not fit the store: {why}"))),
-        }
+        format::key_from_text(self.spec().key_format, text)
+            .map_err(|why| Problem::bad_request(format!("{what} {why}")))
     }
 
     /// The bytes that a key may have. A JSON key is canonical, unless its source has

@@ -239,6 +239,37 @@ impl Admin {
         }
     }
 
+    pub fn configure(&self, topic: &str, setting: &str, value: &str) -> Result<(), KafkaError> {
+        let doing = format!("cannot set `{setting}` on topic `{topic}`");
+        let (name, setting, value) = (c_string(topic)?, c_string(setting)?, c_string(value)?);
+        let needs = [Acl::topic(Operation::AlterConfigs, topic)];
+        // SAFETY: the request copies its arguments, and the results live as long as `answer`.
+        unsafe {
+            let resource = sys::rd_kafka_ConfigResource_new(
+                RDKafkaResourceType::RD_KAFKA_RESOURCE_TOPIC,
+                name.as_ptr(),
+            );
+            let resource = Owned::required(resource, sys::rd_kafka_ConfigResource_destroy, topic)?;
+            let set = sys::rd_kafka_AlterConfigOpType_t::RD_KAFKA_ALTER_CONFIG_OP_TYPE_SET;
+            let add = sys::rd_kafka_ConfigResource_add_incremental_config;
+            check_error(add(resource.get(), setting.as_ptr(), set, value.as_ptr()), &doing)?;
+            let request = Request::RD_KAFKA_ADMIN_OP_INCREMENTALALTERCONFIGS;
+            let answer = self.request(request, &doing, &needs, |client, options, queue| {
+                sys::rd_kafka_IncrementalAlterConfigs(
+                    client,
+                    &mut resource.get(),
+                    1,
+                    options,
+                    queue,
+                );
+            })?;
+            let changed =
+                results(sys::rd_kafka_IncrementalAlterConfigs_result_resources, answer.get());
+            let code = changed.first().map_or(OK, |&it| codes::rd_kafka_ConfigResource_error(it));
+            check_needing(code, &doing, &needs)
+        }
+    }
+
     pub fn delete(&self, topic: &str) -> Result<(), KafkaError> {
         let name = c_string(topic)?;
         let doing = format!("cannot delete topic `{topic}`");

@@ -60,9 +60,19 @@ pub(super) struct StoreRecord {
     pub versions: BTreeSet<u32>,
     /// The deployment in which it began to read its topic from the start, or 0.
     pub filled_in: u64,
+    /// The deployment in which it was computed from history, or 0.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub rebuilt_in: u64,
+    /// The stored name of the rows that it then replaced, if their keys were like its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rebuilt_from: Option<String>,
     /// The members of a built-in aggregate.
     #[serde(default, skip_serializing_if = "Members::is_empty")]
     pub members: Members,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 /// What the ledger remembers of a store's members.
@@ -207,6 +217,16 @@ impl Ledger {
     /// Returns the topics that the deployment's patterns read.
     pub fn matches(&self) -> &Matches {
         &self.matches
+    }
+
+    /// Returns the deployment that computed a store from history, or 0.
+    pub fn rebuilt_in(&self, label: &str) -> u64 {
+        self.stores.get(label).map_or(0, |store| store.rebuilt_in)
+    }
+
+    /// Returns the stored name of the rows that a rebuilt store has replaced, if their keys compare.
+    pub fn rebuilt_from(&self, label: &str) -> Option<&str> {
+        self.stores.get(label)?.rebuilt_from.as_deref()
     }
 
     /// Whether its tasks read topics, and none that `other`'s read.

@@ -11,6 +11,7 @@ mod meaning;
 mod members;
 mod migration;
 mod naming;
+mod rebuild;
 mod rejoin;
 mod renames;
 mod stores;
@@ -22,6 +23,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use difference::Aspect;
 use files::Outline;
 pub use ledger::{Ledger, LedgerError};
+pub use rebuild::Rebuild;
 pub use rejoin::{JoinTerms, Rejoin};
 use renames::{Renames, node_of};
 use serde::Serialize;
@@ -51,6 +53,10 @@ pub struct Proposal<'a> {
     pub digests: &'a [String],
     /// The nodes or single stores that `--discard-state` named.
     pub discard: &'a [String],
+    /// What `--rebuild` asks for.
+    pub rebuild: Option<&'a Rebuild>,
+    /// The ledger of the export whose rows a first deployment starts with.
+    pub imported: Option<&'a Ledger>,
     /// The new deployment's number, which is larger than that of any before it.
     pub deployment: u64,
 }
@@ -79,6 +85,9 @@ pub struct Plan {
     pub topics: Vec<TopicChange>,
     /// The changed settings for which each instance must hand its tasks over and join again.
     pub rejoin_for: Vec<String>,
+    /// What the user may want to do otherwise, for people to read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub advice: Vec<String>,
     /// The reasons why the deployment cannot go ahead. It can if there are none.
     pub refusals: Vec<Refusal>,
     #[serde(skip)]
@@ -160,6 +169,8 @@ pub enum Fate {
     New,
     /// The rows are lost. If the store itself stays, it starts empty.
     Discarded,
+    /// The rows are computed again from the sources' history.
+    Rebuilt,
     /// The rows would be misread or orphaned, as [`Plan::refusals`] explains.
     Refused,
 }
@@ -270,6 +281,8 @@ struct Planner<'a> {
     proposal: Proposal<'a>,
     topology: &'a Topology,
     renames: &'a Renames,
+    /// Whether each operator's state is rebuilt.
+    rebuilt: Vec<bool>,
 }
 
 /// Compares a proposal with the running deployment, or plans the first if none runs.
@@ -293,6 +306,7 @@ pub fn plan(running: Option<Running<'_>>, proposal: Proposal<'_>) -> Plan {
         proposal,
         topology: proposal.parsed.lowered(),
         renames: &renames,
+        rebuilt: proposal.rebuild.cloned().unwrap_or_default().operators(proposal.parsed.lowered()),
     };
     planner.compare_functions(&mut plan);
     planner.compare_nodes(&mut plan);
@@ -300,6 +314,8 @@ pub fn plan(running: Option<Running<'_>>, proposal: Proposal<'_>) -> Plan {
     planner.place_stores(&discards, &mut plan);
     planner.place_clocks(&mut plan);
     planner.place_topics(&discards, &mut plan);
+    planner.check_rebuild(&mut plan);
+    planner.advise(&mut plan);
     if let Some(running) = running {
         plan.is_unrelated = before.is_unrelated_to(&plan.ledger);
         plan.settings = files::edits(&old_file.settings, &new_file.settings);

@@ -17,13 +17,21 @@ pub(super) fn clocked_store(topology: &Topology, operator: OperatorId) -> Option
 
 impl Planner<'_> {
     /// Chooses an unused stem for the topic `APP.STEM.ENDING`: `stem` itself the first time, and
-    /// later `stem` with the deployment's number.
-    pub(super) fn unused_stem(&self, stem: &str, ending: &str, plan: &mut Plan) -> String {
+    /// later `stem` with the deployment's number. A rebuild adds its own number.
+    pub(super) fn unused_stem(
+        &self,
+        stem: &str,
+        ending: &str,
+        is_rebuilt: bool,
+        plan: &mut Plan,
+    ) -> String {
         // A broker refuses a topic that differs from another only in `.` and `_`.
-        if plan.ledger.taken.insert(format!("{stem}.{ending}").replace('.', "_")) {
+        if plan.ledger.taken.insert(format!("{stem}.{ending}").replace('.', "_")) && !is_rebuilt {
             return stem.to_owned();
         }
-        let numbered = format!("{stem}._{}", plan.deployment);
+        let attempt =
+            self.proposal.rebuild.filter(|_| is_rebuilt).map(|it| format!("r{}", it.attempt));
+        let numbered = format!("{stem}._{}{}", plan.deployment, attempt.unwrap_or_default());
         let application = &self.proposal.parsed.pipeline().application;
         if format!("{application}.{numbered}.{ending}").len() > MAX_TOPIC_LENGTH {
             plan.refuse(

@@ -13,8 +13,8 @@ use crate::digest::digest;
 use crate::manifest::Definition;
 use crate::topology::{Encoding, Fold, Function, Op, StoreId, StoreKind, StoreSpec};
 
-const STARTS_EMPTY: &str = "starts empty at the switch";
-const FILLED: &str = "filled from the start of its topic";
+pub(super) const STARTS_EMPTY: &str = "starts empty at the switch";
+pub(super) const FILLED: &str = "filled from the start of its topic";
 
 /// One proposed store.
 struct ProposedStore<'a> {
@@ -43,7 +43,13 @@ impl<'a> Planner<'a> {
                 .and_then(|label| self.before.stores.get_key_value(&label));
             continued.extend(old.map(|(label, _)| label));
             let (mut record, fate, notes) = match old {
-                None => self.start(&store, Fate::New, plan),
+                _ if self.rebuilt[store.spec.owner] => self.rebuild(&store, old, plan),
+                None => {
+                    match self.proposal.imported.and_then(|it| it.stores.get(&store.spec.label)) {
+                        Some(exported) => self.import(&store, exported, plan),
+                        None => self.start(&store, Fate::New, plan),
+                    }
+                }
                 Some((label, _)) if discards.cover(label) => {
                     self.start(&store, Fate::Discarded, plan)
                 }
@@ -72,7 +78,14 @@ impl<'a> Planner<'a> {
             // The inputs that an aggregate remembers go with the members that need them.
             let follows_members =
                 label.ends_with("._inputs") && self.renames.new_name(node_of(label)).is_some();
-            let may_go = old.is_global || follows_members || discards.cover(label);
+            let is_rebuilt = self.renames.new_name(node_of(label)).is_some_and(|node| {
+                self.topology
+                    .operators
+                    .iter()
+                    .zip(&self.rebuilt)
+                    .any(|it| it.0.node == node && *it.1)
+            });
+            let may_go = old.is_global || follows_members || is_rebuilt || discards.cover(label);
             if !may_go {
                 self.refuse_orphan(label, plan);
             }
@@ -129,7 +142,9 @@ impl<'a> Planner<'a> {
         let is_global = store.spec.changelog.is_none();
         let is_filled = is_global || self.can_read_from_start(store.spec);
         let record = StoreRecord {
-            name: self.unused_stem(&store.spec.label, "changelog", plan),
+            name: self.unused_stem(&store.spec.label, "changelog", fate == Fate::Rebuilt, plan),
+            rebuilt_in: 0,
+            rebuilt_from: None,
             meaning: store.meaning.clone(),
             is_global,
             clock: None,
@@ -147,6 +162,46 @@ impl<'a> Planner<'a> {
             format!("in the topic {}.{}.changelog", self.new_file.application(), record.name)
         });
         (record, fate, note.into_iter().chain(topic).collect())
+    }
+
+    fn rebuild(
+        &self,
+        store: &ProposedStore<'_>,
+        old: Option<(&String, &StoreRecord)>,
+        plan: &mut Plan,
+    ) -> (StoreRecord, Fate, Vec<String>) {
+        let (record, fate, _) = self.start(store, Fate::Rebuilt, plan);
+        let has_same_keys = |old: &Meaning| {
+            old.key_format == store.meaning.key_format && old.kind == store.meaning.kind
+        };
+        let rebuilt_from =
+            old.filter(|(_, old)| has_same_keys(&old.meaning)).map(|(_, old)| old.name.clone());
+        let note =
+            format!("in the topic {}.{}.changelog", self.new_file.application(), record.name);
+        (
+            StoreRecord { filled_in: 0, rebuilt_in: plan.deployment, rebuilt_from, ..record },
+            fate,
+            vec![note],
+        )
+    }
+
+    /// Starts a store with an export's rows, which must mean what the store's do, wherever they lay.
+    fn import(
+        &self,
+        store: &ProposedStore<'_>,
+        exported: &StoreRecord,
+        plan: &mut Plan,
+    ) -> (StoreRecord, Fate, Vec<String>) {
+        let (new, ..) = self.start(store, Fate::New, plan);
+        let Meaning { partitions, storage, .. } = store.meaning.clone();
+        let exported = StoreRecord {
+            meaning: Meaning { partitions, storage, ..exported.meaning.clone() },
+            version: exported.version,
+            versions: exported.versions.clone(),
+            members: exported.members.clone(),
+            ..new
+        };
+        self.keep(store, &store.spec.label, &exported, plan)
     }
 
     /// Whether a new table can be filled from the start of its topic. No record may reach anything

@@ -20,6 +20,7 @@ impl Display for Plan {
         section(f, "Nodes", self.nodes.iter().map(node))?;
         section(f, "Stores", self.stores.iter().map(store))?;
         section(f, "Repartition topics", self.topics.iter().map(topic))?;
+        self.advice.iter().try_for_each(|advice| writeln!(f, "\n{advice}."))?;
         if !self.refusals.is_empty() {
             writeln!(f, "\nRefused")?;
         }
@@ -90,6 +91,7 @@ fn store(store: &StoreChange) -> Line {
         Fate::Migrated => "migrated",
         Fate::New => "new",
         Fate::Discarded => "discarded",
+        Fate::Rebuilt => "rebuilt",
         Fate::Refused => "refused",
     };
     (word, with_notes(&store.store, &store.notes))

@@ -25,7 +25,9 @@ impl Planner<'_> {
         let may_drop = |old: &TopicRecord| {
             let is_lost =
                 |node: &String| discards.cover(node) || self.renames.new_name(node).is_none();
-            old.feeds.iter().all(is_lost) && old.feeds.iter().any(|node| discards.cover(node))
+            self.proposal.rebuild.is_none()
+                && old.feeds.iter().all(is_lost)
+                && old.feeds.iter().any(|node| discards.cover(node))
         };
         let mut leaving = BTreeMap::from_iter(&self.before.topics);
         let mut drained = Vec::new();
@@ -50,6 +52,7 @@ impl Planner<'_> {
             let is_mixed =
                 old.is_some_and(|(_, old)| old.is_mixed || old.upstream != record.upstream);
             let must_drain = follows_migration[id]
+                || self.proposal.rebuild.is_some()
                 || (is_mixed && old.is_some_and(|(_, old)| old.downstream != record.downstream));
             // Records that may be dropped would stay in the topic.
             match old.filter(|(_, old)| !(must_drain && may_drop(old))) {
@@ -61,7 +64,8 @@ impl Planner<'_> {
                 }
                 None => {
                     let (stem, ending) = label.rsplit_once('.').unwrap_or((label, ""));
-                    record.name = format!("{}.{ending}", self.unused_stem(stem, ending, plan));
+                    record.name =
+                        format!("{}.{ending}", self.unused_stem(stem, ending, false, plan));
                     plan.topics
                         .push(TopicChange { topic: shown(&record.name), change: Change::Added });
                 }

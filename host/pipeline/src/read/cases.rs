@@ -7,12 +7,12 @@ use serde_json::value::RawValue;
 
 use super::item::{Fields, Item, Reader, every};
 use super::plugins;
-use crate::cases::{self, Case, CaseFile, Contents, Input, Object, Place, Placed, Step};
+use crate::cases::{self, Case, CaseFile, Contents, Input, Object, Place, Placed, State, Step};
 use crate::diagnostic::{Diagnostics, Report};
 use crate::environment::Environment;
 use crate::yaml::{self, Kind, Value};
 
-const CASE_KEYS: [&str; 5] = ["name", "settings", "partitions", "clock", "steps"];
+const CASE_KEYS: [&str; 6] = ["name", "settings", "partitions", "clock", "state", "steps"];
 const STEP_KEYS: [&str; 7] = ["input", "advance_to", "wait", "drain", "error", "output", "stores"];
 const CELL_KEYS: [&str; 6] =
     ["key", "value", "key_text", "value_text", "key_base64", "value_base64"];
@@ -80,9 +80,17 @@ fn case(item: Item<'_>) -> Option<Case> {
         settings: fields.read("settings", settings).unwrap_or_default(),
         partitions: fields.read("partitions", |item| item.number(1..=1024)).unwrap_or(1),
         clock: fields.get("clock").map(json),
+        state: fields.read("state", state),
         name: name?,
         steps,
     })
+}
+
+fn state(item: Item<'_>) -> Option<State> {
+    match item.is_map() {
+        true => by_key(item, "the rows of each store", contents).map(State::Rows),
+        false => item.path().map(|path| State::Directory(placed(item, path))),
+    }
 }
 
 fn settings(item: Item<'_>) -> Option<Vec<(Placed<String>, Json)>> {

@@ -13,6 +13,7 @@
 //! Times and durations are milliseconds.
 
 mod codec;
+mod dependence;
 mod format;
 mod inline;
 mod layout;

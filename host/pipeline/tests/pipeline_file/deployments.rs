@@ -50,6 +50,8 @@ impl History {
         plan::plan(
             running.map(|(parsed, ledger)| Running { file: parsed.shipped(), ledger }),
             Proposal {
+                rebuild: None,
+                imported: None,
                 parsed: &self.parse(lines),
                 manifests: &[manifest.clone(), manifest],
                 digests: &[self.digest.clone(), "q".into()],

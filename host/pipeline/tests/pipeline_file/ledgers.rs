@@ -63,6 +63,8 @@ fn the_ledger_that_release_0_1_0_stored_keeps_all_of_its_state() {
             })
         });
         let proposal = Proposal {
+            rebuild: None,
+            imported: None,
             parsed: &parsed,
             manifests: &[Manifest { definitions: definitions.collect(), ..Manifest::default() }],
             digests: &[digest.to_owned()],

@@ -139,6 +139,8 @@ Stores
 Repartition topics
   removed    app.gone.repartition (drained before the switch)
 
+`largest` has state that starts empty. `--rebuild largest` computes it from its sources' history
+
 Refused
   node `gone`: it is gone, which would orphan its state
     fix: if it was renamed, add `was: gone` to the new node; otherwise drop the state with `--discard-state gone`

@@ -74,6 +74,11 @@ impl CurrentDeployment {
         self.state.read().orders.clone()
     }
 
+    /// Whether tasks are bringing sources to one time, for a rebuild.
+    pub fn is_aligning(&self) -> bool {
+        self.state.read().orders.draining.as_ref().is_some_and(|it| !it.aligned.is_empty())
+    }
+
     /// Returns the pause and the skips. They are known before any task opens.
     pub fn controls(&self) -> Controls {
         self.state.read().controls.clone().unwrap_or_default()

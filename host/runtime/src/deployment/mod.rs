@@ -3,8 +3,7 @@
 
 pub(crate) mod current;
 pub(crate) mod drain;
-
-mod skips;
+pub(crate) mod skips;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -30,7 +29,7 @@ use crate::topics::plan::TopicPlan;
 use crate::topics::retention::Retentions;
 use crate::topics::routes::Routes;
 
-const BATCH_ROWS: usize = 1024;
+pub(crate) const BATCH_ROWS: usize = 1024;
 
 /// A deployment whose plugins have started, but which is not fitted to the cluster yet.
 #[derive(Clone)]
@@ -84,6 +83,7 @@ pub struct Deployment {
     /// What queries have worked out or started for this deployment.
     pub for_queries: QueryCache,
     pub(crate) first_counts: FirstCounts,
+    pub(crate) ledger: Arc<Ledger>,
     /// Where to begin each input that the deployment before this one did not have.
     pub(crate) starts: BTreeMap<Partition, InputStart>,
     /// The definition of the global tables, or nothing if there are none. Deployments with equal
@@ -99,12 +99,13 @@ pub struct Deployment {
 
 impl Deployment {
     pub(crate) fn new(loaded: LoadedDeployment, plan: TopicPlan) -> Self {
-        let LoadedDeployment { number, application, first_counts, .. } = loaded;
+        let LoadedDeployment { number, application, first_counts, ledger, .. } = loaded;
         let topology = Arc::clone(&plan.pipeline.topology);
         let deployment = Self {
             number,
             application,
             first_counts,
+            ledger,
             placement: Arc::new(Placement::unknown(&topology)),
             learned: Mutex::default(),
             retentions: Retentions::new(&topology, &plan),
@@ -159,6 +160,11 @@ impl Deployment {
     pub(crate) fn take_guest(&self) -> Result<WasmGuest, RuntimeError> {
         let started = self.guests.lock().pop();
         started.map_or_else(|| self.guest(), Ok)
+    }
+
+    /// Whether a store was computed from history for this deployment.
+    pub(crate) fn has_rebuilt(&self, store: &StoreSpec) -> bool {
+        self.ledger.rebuilt_in(&store.label) == self.number
     }
 
     /// Whether its tasks read `topic`.

@@ -4,8 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use super::errands::ErrandBatch;
 use super::intervention::{Controls, Intervention};
-use super::message::{Blob, FirstCounts, Message, Proposal, Readiness, Summary};
+use super::message::{Blob, Build, FirstCounts, Message, Origin, Proposal, Readiness, Summary};
 use crate::error::RuntimeError;
 use crate::topics::routes::{Forms, Routes};
 
@@ -36,6 +37,10 @@ pub struct History {
     pub(crate) interventions: VecDeque<(u64, Intervention)>,
     /// The ids of all interventions, so that one which is written twice counts once.
     intervention_ids: BTreeSet<String>,
+    /// How many rebuilds have begun.
+    pub(crate) rebuilds: u64,
+    /// The id of the import that has begun, until the first deployment.
+    pub(crate) import: Option<i64>,
     /// The uploads that are not swept yet, by id.
     uploads: BTreeMap<String, Upload>,
     /// What became of each proposal, by id. This also keeps a repeated proposal from counting
@@ -49,6 +54,7 @@ pub(crate) struct Pending {
     /// The latest report of each instance.
     pub reports: BTreeMap<String, Readiness>,
     pub draining: bool,
+    pub build: Option<Build>,
 }
 
 /// What became of a proposal.
@@ -164,6 +170,7 @@ impl History {
             Message::Proposed(proposal) => {
                 self.propose(*proposal);
                 self.require_drains();
+                self.forbid_drain_in_pause();
             }
             Message::Routed(finding) if finding.deployment == self.number() => {
                 self.routes.add(finding);
@@ -184,7 +191,27 @@ impl History {
                 }
                 self.forbid_drain_in_pause();
             }
-            Message::Intervened(intervention) => self.intervene(intervention),
+            Message::Intervened(intervention) => self.intervene(*intervention),
+            Message::Building { proposal, build } => {
+                if let Some(pending) = self.pending_named(&proposal)
+                    && pending.build.as_ref().is_none_or(|it| {
+                        it.instance == build.instance && it.percent < build.percent
+                    })
+                {
+                    pending.build = Some(build);
+                }
+            }
+            Message::Rebuilt { proposal, errands } => {
+                if self.pending_named(&proposal).is_some() {
+                    self.controls.revision += 1;
+                    self.controls.add_errands(errands);
+                    self.decide(&proposal, ProposalOutcome::Activated);
+                }
+            }
+            Message::Importing { at } if self.number() == 0 && self.pending.is_none() => {
+                self.import = self.import.max(Some(at));
+            }
+            Message::Importing { .. } => {}
             Message::Activated { proposal } => self.decide(&proposal, ProposalOutcome::Activated),
             Message::Abandoned { proposal, reason } => {
                 self.decide(&proposal, ProposalOutcome::Abandoned(reason));
@@ -195,15 +222,13 @@ impl History {
     pub(crate) fn summary(&self) -> Option<Summary> {
         // It must fit one record.
         let oldest = self.number().saturating_sub(SUMMARIZED as u64);
-        let skips = &self.controls.skips;
-        let skips = skips[skips.len().saturating_sub(SUMMARIZED)..].into();
         let recent = self.packages.iter().filter(|&(_, &number)| number >= oldest);
         Some(Summary {
             current: Proposal::clone(self.current()?),
             routes: self.routes.clone(),
             packages: recent.map(|(digest, &number)| (digest.clone(), number)).collect(),
             first_counts: self.first_counts.clone(),
-            controls: Controls { skips, ..self.controls },
+            controls: self.controls.latest(SUMMARIZED),
         })
     }
 
@@ -224,8 +249,14 @@ impl History {
     }
 
     fn intervene(&mut self, intervention: Intervention) {
-        if self.intervention_ids.insert(intervention.id.clone()) {
+        // A drain or a rebuild counts on tasks having no errands that it does not know of.
+        let is_in_the_way = self.pending.as_ref().is_some_and(|it| it.proposal.needs_drain());
+        let is_stale = |batch: &ErrandBatch| is_in_the_way || batch.deployment != self.number();
+        let is_void = intervention.errands.as_ref().is_some_and(is_stale)
+            || self.controls.is_outrun(&intervention);
+        if self.intervention_ids.insert(intervention.id.clone()) && !is_void {
             self.controls.apply(&intervention.action);
+            intervention.errands.iter().for_each(|batch| self.controls.add_errands(batch.clone()));
             self.interventions.push_back((self.number(), intervention));
             self.interventions.drain(..self.interventions.len().saturating_sub(LISTED));
             self.forbid_drain_in_pause();
@@ -234,19 +265,27 @@ impl History {
 
     /// A drain processes records, which a pause has promised will not happen.
     fn forbid_drain_in_pause(&mut self) {
-        let draining = self.pending.as_ref().filter(|it| it.draining && self.controls.is_paused);
-        if let Some(id) = draining.map(|pending| pending.proposal.id.clone()) {
-            let reason = "it must drain repartition topics, which takes a `weir resume` first";
-            self.decide(&id, ProposalOutcome::Abandoned(reason.into()));
-        }
+        let Some(pending) = self.pending.as_ref().filter(|_| self.controls.is_paused) else {
+            return;
+        };
+        let reason = match pending.proposal.rebuild {
+            Some(_) => "a rebuild needs an application that is not paused",
+            None if pending.draining => {
+                "it must drain repartition topics, which takes a `weir resume` first"
+            }
+            None => return,
+        };
+        self.decide(&pending.proposal.id.clone(), ProposalOutcome::Abandoned(reason.into()));
     }
 
-    /// The reroute topics that must be empty before sources take these forms.
+    /// The reroute topics that must be empty before sources take these forms. A rebuild needs all.
     pub(crate) fn reroutes_to_drain<'a>(
         &'a self,
         next: &'a Forms,
+        is_rebuild: bool,
     ) -> impl Iterator<Item = &'a String> {
-        self.routes.to_drain(self.current().and_then(|it| it.sources.as_ref()), next)
+        let before = self.current().and_then(|it| it.sources.as_ref());
+        self.routes.to_drain(before.filter(|_| !is_rebuild), next)
     }
 
     /// Abandons the pending proposal if it lacks a drain, as it does when it was drafted before a
@@ -256,7 +295,7 @@ impl History {
         let id = proposal.id.clone();
         let forms = proposal.sources.clone().unwrap_or_default();
         let is_drained = |topic: &String| proposal.drains.iter().any(|it| it.topic == *topic);
-        if !self.reroutes_to_drain(&forms).all(is_drained) {
+        if !self.reroutes_to_drain(&forms, proposal.rebuild.is_some()).all(is_drained) {
             let reason = "a source that it changes was rerouted meanwhile; deploy it again";
             self.decide(&id, ProposalOutcome::Abandoned(reason.into()));
         }
@@ -277,16 +316,31 @@ impl History {
                 Some(upload) => upload.state = UploadState::Proposed,
             }
         }
-        if self.pending.is_some() || proposal.number != self.number() + 1 {
+        let is_attempt_taken =
+            proposal.rebuild.as_ref().is_some_and(|it| it.attempt <= self.rebuilds);
+        if self.pending.is_some() || proposal.number != self.number() + 1 || is_attempt_taken {
             self.outcomes.insert(proposal.id, ProposalOutcome::Outrun);
+        } else if let Some(reason) = self.obstacle_to(proposal.origin) {
+            self.outcomes.insert(proposal.id, ProposalOutcome::Abandoned(reason.into()));
         } else if !is_whole {
             let reason = "its upload took longer than its timeout, and was deleted";
             self.outcomes.insert(proposal.id, ProposalOutcome::Abandoned(reason.into()));
         } else {
+            self.rebuilds = proposal.rebuild.as_ref().map_or(self.rebuilds, |it| it.attempt);
             let proposal = Arc::new(proposal);
-            self.pending = Some(Pending { proposal, reports: BTreeMap::new(), draining: false });
+            self.pending =
+                Some(Pending { proposal, reports: BTreeMap::new(), draining: false, build: None });
         }
         self.condemn_unused();
+    }
+
+    /// Says why no deployment of this origin can be made now, if none can.
+    pub(crate) fn obstacle_to(&self, origin: Origin) -> Option<&'static str> {
+        let began = self.import.filter(|_| self.number() == 0)?;
+        (origin != Origin::Import { began }).then_some(
+            "an import is under way or was cut short, so the state is not whole. Wait for it, run \
+             `weir state import` again, or start without its state after `weir reset`",
+        )
     }
 
     fn decide(&mut self, id: &str, outcome: ProposalOutcome) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::history::History;
-use super::intervention::{Action, Attribution};
+use super::intervention::{Action, Attribution, Erased};
 use super::message::{Origin, Proposal};
 
 /// The deployments that the log still knows.
@@ -16,11 +16,11 @@ pub struct Listing {
     pub deployments: Vec<ListedDeployment>,
     /// Whether `weir pause` is in force.
     pub paused: bool,
-    /// The latest pauses, resumptions and skips, newest first.
+    /// The latest interventions, newest first.
     pub interventions: Vec<ListedIntervention>,
 }
 
-/// A pause, a resumption or a skip in a [`Listing`].
+/// An intervention in a [`Listing`].
 #[derive(Clone, Serialize)]
 pub struct ListedIntervention {
     /// The number of the deployment that was current.
@@ -50,6 +50,9 @@ pub struct ListedDeployment {
     /// Who proposed it, and why.
     #[serde(flatten)]
     pub attribution: Attribution,
+    /// The nodes that `--rebuild` named.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rebuilt: Vec<String>,
     /// The package's digest, which is equal for equal files and components.
     pub digest: String,
     /// The digest of each plugin's component, by the plugin's name.
@@ -69,7 +72,13 @@ impl Listing {
         let interventions = interventions.map(|(deployment, it)| ListedIntervention {
             deployment: *deployment,
             time: to_the_second(it.at),
-            action: it.action.clone(),
+            action: match it.action.clone() {
+                // Whoever may read the status could try keys against the digests.
+                Action::Erase(erased) => {
+                    Action::Erase(Erased { store: erased.store, ..Erased::default() })
+                }
+                action => action,
+            },
             attribution: it.attribution.clone(),
         });
         Self {
@@ -89,6 +98,7 @@ impl ListedDeployment {
             state,
             time: to_the_second(proposal.at),
             origin: proposal.origin,
+            rebuilt: proposal.rebuild.clone().unwrap_or_default().nodes,
             attribution: proposal.attribution.clone(),
             digest: proposal.package.clone(),
             components: components

@@ -1,18 +1,18 @@
 //! The records of `APP.deployments`, each a JSON object.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use weir_kafka::Partition;
-use weir_pipeline::plan::digest;
+use weir_pipeline::plan::{Rebuild, digest};
 
+use super::errands::ErrandBatch;
 use super::intervention::{Attribution, Controls, Intervention};
 use crate::topics::routes::{Finding, Forms, Routes};
 
 /// The latest format of a message. Fields may be added under the same format, if a reader that
-/// ignores them concludes the same. Only [`Message::Routed`], [`Message::Restored`],
-/// [`Message::Intervened`] and a proposal of [`Origin::Topics`] need format 2.
+/// ignores them concludes the same. [`Message::encode`] says which need format 2.
 const FORMAT: u32 = 2;
 
 /// One record of the deployment log. Any may be written twice, or land late.
@@ -74,10 +74,39 @@ pub enum Message {
     },
     /// An instance has found out more of where keys lie.
     Routed(Finding),
-    /// Someone has paused or resumed the application, or skipped records.
-    Intervened(Intervention),
+    /// Someone has given an order other than a deployment.
+    Intervened(Box<Intervention>),
+    /// An instance says how far it has rebuilt a proposal's state. Only the first to do so counts, and
+    /// is the proposal's *builder*.
+    Building {
+        /// The proposal's id.
+        proposal: String,
+        /// What the builder says.
+        #[serde(flatten)]
+        build: Build,
+    },
+    /// The builder has caught up with the drained tasks, and so the proposal is activated.
+    Rebuilt {
+        /// The proposal's id.
+        proposal: String,
+        /// Each task's corrections and clocks.
+        errands: ErrandBatch,
+    },
+    /// An import begins, before any deployment. Only its own proposal can be the first.
+    Importing {
+        /// When it began, in epoch milliseconds, which is also its id.
+        at: i64,
+    },
     /// This log takes the place of a lost one, and begins from the backup.
     Restored(Box<Summary>),
+}
+
+/// How far a rebuild has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Build {
+    pub(crate) instance: String,
+    /// How much of the history it has taken. It is 100 once the new changelogs keep up with the tasks.
+    pub(crate) percent: u8,
 }
 
 /// A deployment as the log records it, both before and after it is activated.
@@ -99,6 +128,11 @@ pub struct Proposal {
     /// Each plugin's component, by the plugin's name.
     pub(crate) components: BTreeMap<String, Blob>,
     pub(crate) drains: Vec<Drain>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) rebuild: Option<Rebuild>,
+    /// The sources whose partitions its drain brings to one time, by a digest of each name.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) aligned: BTreeSet<String>,
     /// The form that each source's records would have if rerouted. 0.1.0 did not note them.
     #[serde(default)]
     pub(crate) sources: Option<Forms>,
@@ -121,6 +155,11 @@ pub enum Origin {
     Rollback {
         /// The number of that deployment.
         to: u64,
+    },
+    /// `weir state import` made the first deployment.
+    Import {
+        /// The id of that import.
+        began: i64,
     },
     /// An instance deployed the current package again, since its patterns matched other topics.
     Topics {
@@ -229,7 +268,13 @@ impl Message {
     pub fn encode(&self) -> Vec<u8> {
         let weir = match self {
             Self::Routed(_) | Self::Restored(_) | Self::Intervened(_) => FORMAT,
-            Self::Proposed(proposal) if proposal.only_follows_topics() => FORMAT,
+            Self::Building { .. } | Self::Rebuilt { .. } | Self::Importing { .. } => FORMAT,
+            Self::Proposed(proposal)
+                if proposal.rebuild.is_some()
+                    || matches!(proposal.origin, Origin::Topics { .. } | Origin::Import { .. }) =>
+            {
+                FORMAT
+            }
             _ => 1,
         };
         // Maps with string keys always have a form in JSON.
@@ -254,6 +299,11 @@ impl Proposal {
         matches!(self.origin, Origin::Topics { .. })
     }
 
+    /// Whether tasks must stand still before it is activated.
+    pub(crate) fn needs_drain(&self) -> bool {
+        !self.drains.is_empty() || self.rebuild.is_some()
+    }
+
     /// Lists the deployment's files: its components and its manifest.
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
         self.components.values().chain([&self.manifest])
@@ -265,6 +315,7 @@ impl std::fmt::Display for Origin {
         match self {
             Self::Run => formatter.write_str("run"),
             Self::Deploy => formatter.write_str("deploy"),
+            Self::Import { .. } => formatter.write_str("import"),
             Self::Rollback { to } => write!(formatter, "rollback to {to}"),
             Self::Topics { added, removed } => write!(formatter, "topics +{added} -{removed}"),
         }

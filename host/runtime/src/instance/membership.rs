@@ -62,6 +62,7 @@ pub fn run(
         settings: Arc::clone(settings),
         current: Arc::clone(current),
         view: Arc::clone(view),
+        pool: Arc::clone(pool),
     })));
 
     let ended = membership.supervise(stop);

@@ -1,6 +1,8 @@
 //! The stores that a query reads, and what it must wait for first.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+
+use crate::state::directory::Claim;
 
 use weir_engine::query::Changed;
 use weir_engine::{Progress, Stores};
@@ -18,6 +20,7 @@ pub(crate) struct Served {
     pub stores: Stores,
     pub progress: Progress,
     pub lease: Arc<Lease>,
+    pub claim: Weak<Claim>,
     /// When it opened or last committed, in epoch milliseconds.
     pub current_at: i64,
 }

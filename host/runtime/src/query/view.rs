@@ -14,6 +14,7 @@ use super::lease::Lease;
 use super::reading::{Changing, Global, Reading, Served, Standby, Unavailable};
 use crate::deployment::Deployment;
 use crate::deployment::current::CurrentDeployment;
+use crate::state::directory::Claim;
 use crate::sys::{self, Mutex, RwLock};
 
 /// The stores that queries may read on this instance. No lock here is held while Kafka or a guest is called.
@@ -141,6 +142,19 @@ impl View {
             read(&Reading { deployment, stores, progress, changing, standby: None, global: None });
         // Checked last, since the process may have been paused at any point before.
         lease.holds_at(sys::now()).then_some(answer).ok_or(Unavailable::LeaseLapsed)
+    }
+
+    /// Lends a task's claim to `work`, if the task runs here under an earlier deployment than `number`.
+    /// The task cannot close meanwhile.
+    pub(crate) fn with_claim<T>(
+        &self,
+        task: u32,
+        number: u64,
+        work: impl FnOnce(&Claim) -> T,
+    ) -> Option<T> {
+        let shown = self.tasks.get(task as usize)?.shown.read();
+        let served = shown.served.as_ref().filter(|served| served.deployment.number < number)?;
+        Some(work(&*served.claim.upgrade()?))
     }
 
     /// Locks what the task serves. No query reads the task meanwhile, so hold it only for a moment.

@@ -5,6 +5,7 @@
 //! | Choose between the local state, a peer's copy and the changelogs | `source` |
 //! | Fetch a copy | `peer` |
 //! | Fence the last owner, and read the task's last record | `open`, `fence` |
+//! | Take over what a rebuild has computed | `handover` |
 //! | Replay what the stores lack | `changelog`, and `salvage` if a changelog has lost records |
 //! | Decide where each input goes on | `resume` |
 //! | Find the rows whose tombstones were missed | `reconcile` |
@@ -16,6 +17,7 @@ pub(crate) mod read;
 
 mod changelog;
 mod fence;
+mod handover;
 mod peer;
 mod reconcile;
 mod resume;

@@ -10,6 +10,7 @@ use weir_pipeline::topology::{OperatorId, StoreId, TopicId};
 use super::Restore;
 use super::read::OpenTransactions;
 use crate::deployment::Deployment;
+use crate::deployment_log::intervention::Controls;
 use crate::error::RuntimeError;
 use crate::state::checkpoint::Checkpoint;
 use crate::state::local::LocalState;
@@ -31,7 +32,7 @@ impl Restore<'_> {
     /// Restores the task. The order matters. A transaction can commit only after sending its
     /// offsets under a live generation. So once the offsets are stable, no former owner can commit
     /// any more, and the high watermarks read after that lie beyond everything committed.
-    pub fn open(&self, local: LocalState) -> Result<Opened, RuntimeError> {
+    pub fn open(&self, local: LocalState, controls: &Controls) -> Result<Opened, RuntimeError> {
         let last_seen = self.last_task_record(OpenTransactions::StopAtStuck)?;
         if let Some(producer) = last_seen.and_then(|record| record.metadata.producer) {
             self.restorer.fence(&producer, self.task);
@@ -39,16 +40,20 @@ impl Restore<'_> {
         let topology = self.deployment.topology();
         let plan = &self.deployment.plan;
         let inputs = topology.task_inputs(&plan.layout, self.task);
-        let group_offsets = self.stable_offsets(&inputs)?;
-        let record = self.last_task_record(OpenTransactions::WaitFor)?;
+        let mut group_offsets = self.stable_offsets(&inputs)?;
+        let mut record = self.last_task_record(OpenTransactions::WaitFor)?;
 
         let committed_under = record.as_ref().map_or(0, |record| record.progress.deployment);
         if committed_under > self.deployment.number {
             return Err(RuntimeError::CatchUp(committed_under));
         }
+        if let Some(record) = &mut record {
+            self.adopt_rebuilds(controls, record, &mut group_offsets)?;
+        }
         let mut metadata =
             record.as_ref().map(|record| record.metadata.clone()).unwrap_or_default();
         let (local, checkpoints) = self.restore_all(local, &mut metadata)?;
+        self.clear_leftovers(&local)?;
         let offsets = self.resume(&inputs, &group_offsets, record.as_ref(), &local)?;
         let deletions = self.reconcile(&mut metadata, record.as_ref(), &offsets, &local)?;
 

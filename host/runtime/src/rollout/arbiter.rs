@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use crate::deployment_log::history::Pending;
-use crate::deployment_log::message::{Message, Readiness};
+use crate::deployment_log::message::{Build, Message, Readiness};
 
 /// Judges the pending proposal from the instances' reports and the time that it has taken.
 #[derive(Default)]
@@ -44,8 +44,11 @@ impl Arbiter {
     ) -> Verdict {
         let is_inherited = !std::mem::replace(&mut self.has_looked, true);
         self.case.take_if(|case| pending.is_none_or(|it| it.proposal.id != case.proposal));
-        let Some(Pending { proposal, reports, draining }) = pending else { return Verdict::Wait };
+        let Some(Pending { proposal, reports, draining, build }) = pending else {
+            return Verdict::Wait;
+        };
         let case = self.case.get_or_insert_with(|| {
+            let is_inherited = is_inherited && build.is_none();
             let age_ms = if is_inherited { now_ms.saturating_sub(proposal.at).max(0) } else { 0 };
             let allowed = Duration::from_millis(proposal.timeout_ms.saturating_sub(age_ms as u64));
             Case { proposal: proposal.id.clone(), since: now, allowed, seen: BTreeSet::new() }
@@ -53,13 +56,24 @@ impl Arbiter {
         let id = || proposal.id.clone();
         let abandon = |reason| Verdict::Write(Message::Abandoned { proposal: id(), reason });
 
-        let preparing = || reports.keys().filter(|name| reports[*name] == Readiness::Preparing);
+        // A rebuild takes as long as its history does, and needs only its builder to stay.
+        if build.is_some() && !draining {
+            case.since = now;
+        }
+        let has_gone = |name: &String| live.is_some_and(|live| !live.contains(name));
+        let is_awaited = |name: &&String| build.is_none() || !has_gone(name);
+        let preparing = || {
+            reports.keys().filter(|name| reports[*name] == Readiness::Preparing).filter(is_awaited)
+        };
         let silent = live.into_iter().flatten().filter(|name| !reports.contains_key(*name));
         let awaited: Vec<_> = preparing().chain(silent).map(|name| format!("`{name}`")).collect();
         if now - case.since >= case.allowed {
             let timeout = Duration::from_millis(proposal.timeout_ms);
             return abandon(match (draining, awaited.join(", ")) {
                 (true, _) => format!("its repartition topics did not drain within {timeout:?}"),
+                _ if proposal.rebuild.is_some() => {
+                    format!("no instance began to rebuild within {timeout:?}")
+                }
                 (_, names) if names.is_empty() => format!("nothing decided within {timeout:?}"),
                 (_, names) => format!("instance {names} was not ready within {timeout:?}"),
             });
@@ -70,9 +84,24 @@ impl Arbiter {
         if let Some(name) = preparing().find(|it| case.seen.contains(*it) && !live.contains(*it)) {
             return abandon(format!("instance `{name}` went silent while it prepared"));
         }
+        if let Some(Build { instance, .. }) = build
+            && (has_gone(instance) || reports.get(instance) == Some(&Readiness::Left))
+        {
+            return abandon(format!("instance `{instance}` stopped while it was rebuilding"));
+        }
         let runs = |name: &String| reports.get(name) == Some(&Readiness::Ready { running: true });
         if *draining || !awaited.is_empty() {
             Verdict::Wait
+        } else if proposal.rebuild.is_some() {
+            match build {
+                Some(Build { percent: 100, .. }) => {
+                    Verdict::Write(Message::Draining { proposal: id() })
+                }
+                None if live.is_empty() => {
+                    abandon("no instance is running to rebuild the state".into())
+                }
+                _ => Verdict::Wait,
+            }
         } else if proposal.drains.is_empty() {
             Verdict::Write(Message::Activated { proposal: id() })
         } else if live.iter().any(runs) {

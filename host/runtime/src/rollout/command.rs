@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -14,7 +15,7 @@ use super::drain;
 use crate::deployment_log::DeploymentLog;
 use crate::deployment_log::blobs::Blobs;
 use crate::deployment_log::history::{History, ProposalOutcome};
-use crate::deployment_log::message::Readiness;
+use crate::deployment_log::message::{Message, Readiness};
 use crate::error::RuntimeError;
 use crate::roster::{Heartbeat, Roster};
 use crate::sys::{self, CancelToken, Subscription, wall_ms};
@@ -32,6 +33,11 @@ pub enum InstanceProgress {
     Silent,
     /// It is loading the deployment.
     Preparing,
+    /// It is computing state from history.
+    Rebuilding {
+        /// How much of the history it has taken.
+        percent: u8,
+    },
     /// It can switch, and waits for the verdict.
     Ready,
     /// It cannot run the deployment.
@@ -71,10 +77,12 @@ pub struct Ending {
 /// A command's connection to the deployment log and the roster.
 pub struct Command<'a> {
     pub(super) application: String,
-    pub(super) cluster: &'a dyn Cluster,
-    pub(super) cancel: &'a CancelToken,
-    pub(super) log: DeploymentLog,
+    pub(crate) cluster: &'a dyn Cluster,
+    pub(crate) cancel: &'a CancelToken,
+    pub(crate) log: DeploymentLog,
     pub(super) roster: Arc<Roster>,
+    /// Set this to give up the command's proposal, if that is still pending.
+    pub interrupted: Arc<AtomicBool>,
     heartbeat: Heartbeat,
     /// Wakes the command when an instance has moved on.
     _roster_changes: Subscription,
@@ -99,6 +107,7 @@ impl<'a> Command<'a> {
             cancel,
             log,
             roster,
+            interrupted: Arc::default(),
             arbiter: Arbiter::default(),
             instances: BTreeMap::new(),
         })
@@ -133,6 +142,12 @@ impl<'a> Command<'a> {
             if let Some(outcome) = self.log.history.outcome(&id) {
                 break outcome.clone();
             }
+            if self.interrupted.swap(false, Ordering::Relaxed) {
+                let reason = "its command was interrupted".into();
+                self.log
+                    .append(&Message::Abandoned { proposal: id.clone(), reason }, self.cancel)?;
+                continue;
+            }
             let mut instances = self.preparing();
             instances.retain(|_, it| {
                 *it != InstanceProgress::Silent || sys::now() - since >= SILENT_AFTER
@@ -153,7 +168,12 @@ impl<'a> Command<'a> {
         }
         let error = match outcome {
             ProposalOutcome::Activated => {
-                self.await_switch(draft.plan.deployment, timeout, report)?
+                match self.await_switch(draft.plan.deployment, timeout, report)? {
+                    None if checked.is_rebuild => {
+                        self.await_errands(timeout).err().map(|it| it.to_string())
+                    }
+                    problem => problem,
+                }
             }
             ProposalOutcome::Outrun => {
                 Some("another deployment came first; nothing of this one took effect".into())
@@ -213,7 +233,12 @@ impl<'a> Command<'a> {
         let Some(pending) = &self.log.history.pending else { return BTreeMap::new() };
         let reported = pending.reports.iter().map(|(instance, report)| {
             let progress = match report {
-                Readiness::Preparing => InstanceProgress::Preparing,
+                Readiness::Preparing => match &pending.build {
+                    Some(build) if build.instance == *instance => {
+                        InstanceProgress::Rebuilding { percent: build.percent }
+                    }
+                    _ => InstanceProgress::Preparing,
+                },
                 Readiness::Ready { .. } if pending.draining => InstanceProgress::Draining,
                 Readiness::Ready { .. } => InstanceProgress::Ready,
                 Readiness::Refused { reason } => {
@@ -292,6 +317,7 @@ impl std::fmt::Display for InstanceProgress {
         match self {
             Self::Silent => formatter.write_str("has not answered yet"),
             Self::Preparing => formatter.write_str("preparing"),
+            Self::Rebuilding { percent } => write!(formatter, "rebuilding, {percent}%"),
             Self::Ready => formatter.write_str("ready"),
             Self::Refused { .. } => formatter.write_str("refused"),
             Self::Draining => formatter.write_str("draining"),

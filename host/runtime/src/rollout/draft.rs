@@ -9,7 +9,7 @@ use weir_application::{Application, LocalFile};
 use weir_common::sha256;
 use weir_kafka::Cluster;
 use weir_pipeline::Matches;
-use weir_pipeline::plan::{self, Fate, JoinTerms, Running};
+use weir_pipeline::plan::{self, Fate, JoinTerms, Ledger, Rebuild, Running};
 use weir_pipeline::topology::TopicPattern;
 
 use super::trial;
@@ -20,6 +20,7 @@ use crate::deployment_log::intervention::Attribution;
 use crate::deployment_log::manifest::Manifest;
 use crate::deployment_log::message::{Blob, Drain, Message, Origin, Proposal, new_id};
 use crate::error::RuntimeError;
+use crate::rebuild;
 use crate::sys::{CancelToken, wall_ms};
 use crate::task_record::reader::last_of_each;
 use crate::topics::plan::{Preview, TopicPlan};
@@ -32,30 +33,42 @@ pub struct Draft {
     /// Who deploys it, and why.
     pub attribution: Attribution,
     origin: Origin,
+    rebuild: Option<Rebuild>,
     /// The application, under the plan's stored names unless the plan is refused.
     application: Application,
+}
+
+/// What a command asks for the state, where the plan would not decide so by itself.
+#[derive(Clone, Default)]
+pub struct StateOptions {
+    /// What `--discard-state` names.
+    pub discard: Vec<String>,
+    /// What `--rebuild` and `--since` ask for.
+    pub rebuild: Option<Rebuild>,
+    /// The ledger of the export that a first deployment starts from.
+    pub imported: Option<Ledger>,
 }
 
 /// A draft that suits the topics as they are.
 pub struct Checked {
     /// What makes each instance hand its tasks over and join again, besides the plan's settings.
     pub rejoin_for: Vec<String>,
+    pub(super) is_rebuild: bool,
     preview: Preview,
     manifest: Manifest,
 }
 
 impl Draft {
-    /// Plans the deployment and tries it on stored values, but changes nothing. `discard` is what
-    /// `--discard-state` names.
+    /// Plans the deployment and tries it on stored values, but changes nothing.
     pub fn new(
         application: &Application,
         origin: Origin,
-        discard: &[String],
+        state: &StateOptions,
         history: &History,
         cluster: &dyn Cluster,
         cancel: &CancelToken,
     ) -> Result<Self, RuntimeError> {
-        let mut draft = Self::untried(application, origin, discard, history, cluster, cancel)?;
+        let mut draft = Self::untried(application, origin, state, history, cluster, cancel)?;
         if let Some(current) = history.current().filter(|_| draft.plan.refusals.is_empty()) {
             trial::run(&mut draft.plan, &draft.application, current, cluster, cancel)?;
         }
@@ -67,7 +80,7 @@ impl Draft {
     pub fn untried(
         application: &Application,
         origin: Origin,
-        discard: &[String],
+        state: &StateOptions,
         history: &History,
         cluster: &dyn Cluster,
         cancel: &CancelToken,
@@ -94,11 +107,15 @@ impl Draft {
         };
         let running = (current.as_ref())
             .map(|current| Running { file: &current.package.file, ledger: &current.ledger });
+        let rebuild =
+            state.rebuild.clone().map(|it| Rebuild { attempt: history.rebuilds + 1, ..it });
         let proposal = plan::Proposal {
             parsed: application.parsed(),
             manifests: &application.plugins().manifests(),
             digests: &application.plugins().digests(),
-            discard,
+            discard: &state.discard,
+            rebuild: rebuild.as_ref(),
+            imported: state.imported.as_ref(),
             deployment: history.number() + 1,
         };
         let mut plan = plan::plan(running, proposal);
@@ -109,14 +126,14 @@ impl Draft {
             Some(ledger) => application.with_ledger(ledger).map_err(RuntimeError::FixPipeline)?,
             None => application.clone(),
         };
-        Ok(Self { plan, attribution: Attribution::default(), origin, application })
+        Ok(Self { plan, attribution: Attribution::default(), origin, rebuild, application })
     }
 
     /// Drafts a return to deployment `to`, or to the one before the current one.
     pub fn rollback(
         file: &LocalFile,
         to: Option<u64>,
-        discard: &[String],
+        state: &StateOptions,
         history: &History,
         cluster: &dyn Cluster,
         cancel: &CancelToken,
@@ -128,7 +145,7 @@ impl Draft {
         let mut blobs = Blobs::new(&file.pipeline().application, cluster, cancel);
         let manifest = Manifest::download(target, &mut blobs)?;
         let application = manifest.load(target, file, &mut blobs, TempDir::new)?;
-        Self::new(&application, Origin::Rollback { to: number }, discard, history, cluster, cancel)
+        Self::new(&application, Origin::Rollback { to: number }, state, history, cluster, cancel)
     }
 
     /// Returns the application, under the plan's stored names unless the plan is refused.
@@ -160,6 +177,9 @@ impl Draft {
             let refusals: String = refusals.collect();
             return Err(RuntimeError::FixPipeline(format!("the deployment is refused:{refusals}")));
         };
+        if let Some(reason) = history.obstacle_to(self.origin) {
+            return Err(RuntimeError::Fatal(reason.into()));
+        }
         if history.number() == 0 {
             check_is_new(&self.application.pipeline().application, cluster, cancel)?;
         }
@@ -188,9 +208,13 @@ impl Draft {
             ..next.clone()
         });
         let rejoin_for = now.iter().flat_map(|now| now.rejoin_for(&next));
-        let rejoin_for = rejoin_for.map(|reason| reason.to_string()).collect();
+        let rejoin_for: Vec<_> = rejoin_for.map(|reason| reason.to_string()).collect();
+        if let Some(rebuild) = &self.rebuild {
+            let rejoin = rejoin_for.iter().chain(&self.plan.rejoin_for).next();
+            rebuild::check(rebuild, &preview, rejoin, history, cluster, cancel)?;
+        }
         let manifest = Manifest { package: self.application.package(), ledger: ledger.clone() };
-        Ok(Checked { rejoin_for, preview, manifest })
+        Ok(Checked { rejoin_for, is_rebuild: self.rebuild.is_some(), preview, manifest })
     }
 
     /// Uploads what Kafka lacks, and returns the proposal's id once that is in the log.
@@ -227,11 +251,12 @@ impl Draft {
         let drains =
             drains.map(|it| Drain { topic: it.topic, node: it.node, optional: it.optional });
         let sources = routes::forms(pipeline);
-        let drains = drains.chain(log.history.reroutes_to_drain(&sources).map(|topic| Drain {
-            topic: topic.clone(),
-            node: topic.clone(),
-            optional: false,
-        }));
+        let drains =
+            drains.chain(
+                log.history.reroutes_to_drain(&sources, self.rebuild.is_some()).map(|topic| {
+                    Drain { topic: topic.clone(), node: topic.clone(), optional: false }
+                }),
+            );
         let drains = drains.collect();
         let fitted = &preview.pipeline.topology;
         let partitions = fitted
@@ -242,7 +267,11 @@ impl Draft {
             .map(|(_, topic)| {
                 (plan::digest(&fitted.topics[topic].name), preview.layout.topics[topic])
             });
+        let aligned =
+            self.rebuild.iter().flat_map(|it| fitted.sources_to_align(&it.needed(fitted)));
         let proposal = Proposal {
+            rebuild: self.rebuild.clone(),
+            aligned: aligned.map(|topic| plan::digest(&fitted.topics[topic].name)).collect(),
             id: new_id(),
             number: self.plan.deployment,
             origin: self.origin,

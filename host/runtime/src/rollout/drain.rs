@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use weir_engine::survey;
 use weir_kafka::{Cluster, KafkaError, Partition};
 
-use super::joined::Joined;
+use crate::deployment::Deployment;
 use crate::deployment::drain::{drained_topics, drains};
 use crate::deployment_log::message::{Drain, Message, Proposal};
 use crate::error::RuntimeError;
@@ -22,16 +22,16 @@ const QUEUE_BYTES: usize = 256 << 10;
 /// has sent a later one than it has stopped for. So if every task has committed as quiet at the
 /// latest time sent, and each had then read as far as those topics reach now, none ever will.
 pub fn watch(
-    joined: &Joined,
+    deployment: &Deployment,
     cluster: &dyn Cluster,
     proposal: &Proposal,
     cancel: &CancelToken,
 ) -> Result<Message, RuntimeError> {
-    let deployment = joined.current.get();
     let topology = deployment.topology();
     let layout = &deployment.plan.layout;
     let drained = drained_topics(proposal, topology);
-    let mut records = TaskRecords::open(&joined.settings, cluster, cancel)?;
+    let mut records =
+        TaskRecords::open(&deployment.pipeline().application, layout.tasks(), cluster, cancel)?;
     loop {
         // Each commit wakes this thread.
         cancel.park()?;
@@ -45,12 +45,15 @@ pub fn watch(
         let quiet: Vec<_> = quiet.collect();
         let is_stuck =
             |it: &Option<(_, &Quiet)>| it.is_some_and(|(_, it)| it.halted && it.until < time);
-        if let Some(task) = quiet.iter().position(is_stuck)
-            && let Some((drain, _)) =
-                drains(proposal, topology).find(|it| topology.is_ordered(it.1))
-        {
+        if let Some(task) = quiet.iter().position(is_stuck) {
             let problem = format!("task {task} has halted, and cannot catch up with");
-            return Ok(abandon(proposal, drain, &problem));
+            return Ok(match drains(proposal, topology).find(|it| topology.is_ordered(it.1)) {
+                Some((drain, _)) => abandon(proposal, drain, &problem),
+                None => Message::Abandoned {
+                    proposal: proposal.id.clone(),
+                    reason: format!("{problem} the others"),
+                },
+            });
         }
         let stopped = quiet.into_iter().map(|it| it.filter(|(_, quiet)| quiet.until >= time));
         let Some(stopped) = stopped.collect::<Option<Vec<_>>>() else { continue };

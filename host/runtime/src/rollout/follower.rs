@@ -10,6 +10,7 @@ use super::fit::Fit;
 use super::joined::Joined;
 use super::load::Loader;
 use super::preparation::Preparation;
+use super::rebuilding::Next;
 use super::{drain, patterns};
 use crate::deployment::LoadedDeployment;
 use crate::deployment::current::Orders;
@@ -210,7 +211,7 @@ impl<'a> FollowerThread<'a> {
         self.log.history.pending.as_ref().is_some_and(|pending| {
             let is_idle =
                 pending.reports.get(self.id()) == Some(&Readiness::Ready { running: false });
-            is_idle && !pending.draining && !pending.proposal.drains.is_empty()
+            is_idle && !pending.draining && pending.proposal.needs_drain()
         })
     }
 
@@ -223,6 +224,7 @@ impl<'a> FollowerThread<'a> {
             Some(preparation) => preparation,
             None => Preparation::start(proposal, history, self.loader)?,
         });
+        current.rebuilding = Default::default();
         let number = proposal.number;
         let cannot =
             |reason| RuntimeError::FixPipeline(format!("cannot run deployment {number}: {reason}"));
@@ -318,22 +320,17 @@ impl<'a> FollowerThread<'a> {
             Some(candidate) => candidate,
             None => Preparation::start(&proposal, history, self.loader)?,
         });
-        let outcome = match joined {
-            Some(joined) if joined.current.get().number != history.number() => None,
-            Some(joined) => {
-                candidate.fitted(joined, &self.loader.cluster)?.map(|fit| fit.map(drop))
-            }
-            None => {
-                candidate.forget_fit();
-                candidate.loaded().map(|loaded| loaded.map(drop))
-            }
+        let next = match joined {
+            Some(joined) if joined.current.get().number != history.number() => Ok(Next::Wait),
+            _ => candidate.advance(pending, id, joined, &self.loader.cluster)?,
         };
-        let report = match outcome {
-            None if matches!(said, Some(Readiness::Ready { .. })) => return Ok(()),
-            None => Readiness::Preparing,
-            Some(Ok(())) => Readiness::Ready { running: self.running },
-            Some(Err(reason)) => {
-                let reason = self.loader.file.redact(reason);
+        let report = match next {
+            Ok(Next::Write(message)) => return self.log.append(&message, self.cancel),
+            Ok(Next::Wait) if matches!(said, Some(Readiness::Ready { .. })) => return Ok(()),
+            Ok(Next::Wait) => Readiness::Preparing,
+            Ok(Next::Ready) => Readiness::Ready { running: self.running },
+            Err(reason) => {
+                let reason = self.loader.file.redact(&reason);
                 tracing::warn!("refusing deployment {}: {reason}", proposal.number);
                 Readiness::Refused { reason }
             }
@@ -380,11 +377,15 @@ impl<'a> FollowerThread<'a> {
                 self.drain_check = Some((matter, Job::spawn("weir-drain", look)?));
                 return Ok(());
             }
-            (Verdict::Wait, None, Some(joined)) if pending.draining => {
-                let joined = Arc::clone(joined);
+            // A rebuild's builder watches its drain.
+            (Verdict::Wait, None, Some(joined))
+                if pending.draining && proposal.rebuild.is_none() =>
+            {
+                let deployment = joined.current.get();
                 let cluster = Arc::clone(&self.loader.cluster);
-                let watch =
-                    move |cancel: &CancelToken| drain::watch(&joined, &*cluster, &proposal, cancel);
+                let watch = move |cancel: &CancelToken| {
+                    drain::watch(&deployment, &*cluster, &proposal, cancel)
+                };
                 self.drain_check = Some((matter, Job::spawn("weir-drain", watch)?));
                 return Ok(());
             }

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::command::Command;
+use crate::deployment_log::errands::ErrandBatch;
 use crate::deployment_log::intervention::{Action, Attribution, FailedRecord, Intervention};
 use crate::deployment_log::message::{Message, new_id};
 use crate::error::RuntimeError;
 use crate::roster::DeploymentProgress;
 use crate::sys::{self, wall_ms};
-use crate::task_record::reader::{await_open_commits, last_of_each};
+use crate::task_record::reader::{TaskRecords, await_open_commits, last_of_each};
 
 /// How long a halt that an instance has announced may take to reach its task record.
 const HALT_COMMIT_WAIT: Duration = Duration::from_secs(2);
@@ -28,8 +29,9 @@ impl Command<'_> {
         timeout: Duration,
     ) -> Result<usize, RuntimeError> {
         let is_pause = action == Action::Pause;
-        let intervention = Intervention { id: new_id(), at: wall_ms(), attribution, action };
-        self.log.append(&Message::Intervened(intervention), self.cancel)?;
+        let intervention =
+            Intervention { id: new_id(), at: wall_ms(), attribution, action, errands: None };
+        self.log.append(&Message::Intervened(Box::new(intervention)), self.cancel)?;
         let revision = self.log.history.controls.revision;
         let has_followed = |progress: &DeploymentProgress| progress.interventions >= revision;
         let since = sys::now();
@@ -53,6 +55,60 @@ impl Command<'_> {
                 )));
             }
             self.await_news()?;
+        }
+    }
+
+    /// Writes an order that has errands. Returns false if it does not count, since something else came
+    /// between.
+    pub(super) fn send_on_errands(
+        &mut self,
+        action: Action,
+        errands: ErrandBatch,
+        attribution: Attribution,
+    ) -> Result<bool, RuntimeError> {
+        let id = errands.id.clone();
+        let intervention = Intervention {
+            id: new_id(),
+            at: wall_ms(),
+            attribution,
+            action,
+            errands: Some(errands),
+        };
+        self.log.append(&Message::Intervened(Box::new(intervention)), self.cancel)?;
+        Ok(self.log.history.controls.batches.iter().any(|batch| batch.id == id))
+    }
+
+    /// Waits until the tasks have committed all errands so far. Returns false at once if none runs, or
+    /// all are paused. The timeout begins again whenever one has come further.
+    pub fn await_errands(&mut self, timeout: Duration) -> Result<bool, RuntimeError> {
+        let controls = self.log.history.controls.clone();
+        self.cancel.wait_for(self.roster.changes(), || self.roster.is_loaded().then_some(()))?;
+        if controls.is_paused || self.roster.members().is_empty() {
+            return Ok(false);
+        }
+        let tasks =
+            controls.batches.last().and_then(|it| it.ranges.last()).map_or(0, |(task, _)| task + 1);
+        let mut records = TaskRecords::open(&self.application, tasks, self.cluster, self.cancel)?;
+        let mut seen = (Vec::new(), sys::now());
+        loop {
+            records.follow()?;
+            let positions: Vec<_> = records
+                .last()
+                .map(|it| it.map(|it| it.metadata.errands).unwrap_or_default())
+                .collect();
+            let Some(task) =
+                (0..tasks).find(|&it| controls.errands_for(it, positions[it as usize]).is_some())
+            else {
+                return Ok(true);
+            };
+            if positions != seen.0 {
+                seen = (positions, sys::now());
+            } else if sys::now() - seen.1 >= timeout {
+                return Err(RuntimeError::Fatal(format!(
+                    "the order stands, but task {task} has not carried it out within {timeout:?}; `weir status` may say why"
+                )));
+            }
+            self.cancel.park()?;
         }
     }
 

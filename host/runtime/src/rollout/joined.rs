@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::deployment::current::CurrentDeployment;
 use crate::query::View;
 use crate::settings::Settings;
+use crate::state::pool::StorePool;
 
 /// One membership of the instance. A deployment is fitted to one, and again to the next.
 pub struct Joined {
@@ -12,4 +13,5 @@ pub struct Joined {
     pub current: Arc<CurrentDeployment>,
     /// New partitioners are tried on the keys in its stores.
     pub view: Arc<View>,
+    pub pool: Arc<StorePool>,
 }

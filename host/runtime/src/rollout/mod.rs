@@ -12,6 +12,7 @@
 //! | Notice the proposal, and start a `preparation` | each instance | `follow_pending` in `follower` |
 //! | Download and compile it | each instance | `load` |
 //! | Make its topics, guests and global tables | each instance that has joined, unless it must rejoin | `fit` in `fit` |
+//! | For `--rebuild`, compute the state and warm the tasks with it | one instance, and each | `rebuilding`, and the module `rebuild` |
 //! | Report that it is ready, or why not | each instance | `follow_pending` in `follower` |
 //! | Decide to drain, activate or abandon it | anyone; the first verdict stands | `arbiter` |
 //! | See that repartition topics are empty | anyone | `drain` |
@@ -19,11 +20,13 @@
 //! | Switch each task between two commits | each worker | `worker/orders.rs`, `task/switch.rs` |
 //!
 //! `deployment_log` has the records, and `weir_pipeline::plan` decides what becomes of state.
-//! Pauses and skips take the same log, and need no verdict: see `intervene`.
+//! Other orders take the same log, and need no verdict: see `intervene`, `replay` and `erase`.
 
 pub mod command;
 pub mod draft;
+pub mod erase;
 pub mod intervene;
+pub mod replay;
 
 pub(crate) mod follower;
 pub(crate) mod joined;
@@ -35,6 +38,7 @@ mod drain;
 mod fit;
 mod patterns;
 mod preparation;
+mod rebuilding;
 mod trial;
 
 #[cfg(test)]

@@ -101,7 +101,7 @@ impl Watch<'_> {
         let added = now.beyond(before);
         let removed = before.beyond(now);
         let origin = Origin::Topics { added: added.len(), removed: removed.len() };
-        let draft = Draft::new(next, origin, &[], &log.history, cluster, cancel)?;
+        let draft = Draft::new(next, origin, &Default::default(), &log.history, cluster, cancel)?;
         let checked = draft.check(&log.history, cluster, cancel)?;
         let number = draft.plan.deployment;
         tracing::info!(?added, ?removed, "other topics match; proposing deployment {number}");

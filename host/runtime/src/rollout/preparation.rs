@@ -7,8 +7,9 @@ use weir_kafka::Cluster;
 use super::fit::{self, Fit};
 use super::joined::Joined;
 use super::load::Loader;
+use super::rebuilding::{Next, Rebuilding};
 use crate::deployment::LoadedDeployment;
-use crate::deployment_log::history::History;
+use crate::deployment_log::history::{History, Pending};
 use crate::deployment_log::message::Proposal;
 use crate::error::RuntimeError;
 use crate::sys::Job;
@@ -16,6 +17,7 @@ use crate::sys::Job;
 /// The loading of one proposal, and its fitting to one membership, each on a thread of its own.
 pub struct Preparation {
     pub proposal: Arc<Proposal>,
+    pub rebuilding: Rebuilding,
     loading: Step<LoadedDeployment>,
     fitting: Option<(Weak<Joined>, Step<Fit>)>,
 }
@@ -50,7 +52,12 @@ impl Preparation {
         let mut counts = history.first_counts.clone();
         counts.note(proposal);
         let job = Job::spawn("weir-load", move |cancel| loader.load(&own, counts, cancel))?;
-        Ok(Self { proposal: Arc::clone(proposal), loading: Step::Working(job), fitting: None })
+        Ok(Self {
+            proposal: Arc::clone(proposal),
+            rebuilding: Rebuilding::default(),
+            loading: Step::Working(job),
+            fitting: None,
+        })
     }
 
     /// Returns the loaded deployment, or `None` while it loads. An error quotes no resolved
@@ -84,6 +91,40 @@ impl Preparation {
             self.fitting = Some((Arc::downgrade(joined), Step::Working(job)));
         }
         Ok(self.fitting.as_mut().and_then(|(_, step)| step.poll()))
+    }
+
+    /// Says whether the instance is ready for the pending proposal, which is this one, and works towards
+    /// that. It gives a message instead where one must be written first.
+    pub fn advance(
+        &mut self,
+        pending: &Pending,
+        instance: &str,
+        joined: Option<&Arc<Joined>>,
+        cluster: &Arc<dyn Cluster>,
+    ) -> Result<Result<Next, String>, RuntimeError> {
+        if let Err(error) = self.rebuilding.check(pending, instance) {
+            let parsed = self.loaded().and_then(Result::ok).map(|it| it.application.parsed());
+            return Ok(Err(parsed.map_or(error.to_string(), |it| it.redact(&error.to_string()))));
+        }
+        let Some(joined) = joined else {
+            self.forget_fit();
+            return Ok(self
+                .loaded()
+                .map_or(Ok(Next::Wait), |it| it.map(|_| Next::Ready).map_err(Into::into)));
+        };
+        let next = match self.fitted(joined, cluster)? {
+            None => return Ok(Ok(Next::Wait)),
+            Some(Err(reason)) => return Ok(Err(reason.into())),
+            Some(Ok(_)) if pending.proposal.rebuild.is_none() => return Ok(Ok(Next::Ready)),
+            Some(Ok(Fit::Rejoin(reason))) => {
+                return Ok(Err(format!("a rebuild must be live, but {reason}")));
+            }
+            Some(Ok(Fit::Live(offer))) => Arc::clone(&offer.deployment),
+        };
+        Ok(self
+            .rebuilding
+            .tend(pending, instance, (joined, &next), cluster)
+            .map_err(|it| it.to_string()))
     }
 
     pub fn forget_fit(&mut self) {

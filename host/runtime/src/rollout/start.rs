@@ -127,7 +127,8 @@ fn deploy(
     cancel: &CancelToken,
 ) -> Result<bool, RuntimeError> {
     let cluster = &*loader.cluster;
-    let mut draft = Draft::new(application, Origin::Run, &[], &log.history, cluster, cancel)?;
+    let mut draft =
+        Draft::new(application, Origin::Run, &Default::default(), &log.history, cluster, cancel)?;
     if draft.plan.is_unrelated {
         return Err(RuntimeError::FixPipeline(format!(
             "application `{}` reads none of this file's sources, so it may be another pipeline, \
@@ -159,7 +160,14 @@ fn deploy(
         }
         if now != *before {
             let matched = application.with_matches(&now).map_err(RuntimeError::FixPipeline)?;
-            draft = Draft::new(&matched, Origin::Run, &[], &log.history, cluster, cancel)?;
+            draft = Draft::new(
+                &matched,
+                Origin::Run,
+                &Default::default(),
+                &log.history,
+                cluster,
+                cancel,
+            )?;
         }
     }
     let pipeline = draft.application().pipeline();
@@ -181,6 +189,7 @@ fn deploy(
     }
     let checked = draft.check(history, cluster, cancel)?;
     tracing::info!("deploying this instance's file as deployment {}", draft.plan.deployment);
+    draft.plan.advice.iter().for_each(|advice| tracing::warn!("{advice}"));
     let id = draft.propose(&checked, DEFAULT_TIMEOUT, log, cluster, cancel)?;
     loop {
         match log.history.outcome(&id) {

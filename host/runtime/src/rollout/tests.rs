@@ -28,6 +28,8 @@ fn proposal(id: &str, number: u64) -> Proposal {
         package: id.into(),
         manifest: blob(id),
         components: BTreeMap::new(),
+        rebuild: None,
+        aligned: Default::default(),
         drains: Vec::new(),
         sources: Some(BTreeMap::new()),
         partitions: Some(BTreeMap::new()),
@@ -199,7 +201,13 @@ fn a_proposal_that_was_left_long_ago_does_not_go_ahead() {
 fn an_intervention_counts_once_and_outlasts_the_log() {
     let order = |id: &str, action| {
         let attribution = Default::default();
-        Message::Intervened(Intervention { id: id.into(), at: 0, attribution, action })
+        Message::Intervened(Box::new(Intervention {
+            errands: None,
+            id: id.into(),
+            at: 0,
+            attribution,
+            action,
+        }))
     };
     let record = FailedRecord { node: "n".into(), topic: "t".into(), partition: 0, offset: 7 };
     let mut history = History::default();

@@ -22,7 +22,7 @@ use crate::deployment_log::message::Origin;
 use crate::error::RuntimeError;
 use crate::instance::InstanceHandle;
 use crate::rollout::command::{Command, InstanceProgress};
-use crate::rollout::draft::Draft;
+use crate::rollout::draft::{Draft, StateOptions};
 use crate::roster::Roster;
 use crate::sys::simulated::{Process, fail, one_in, pick, random_millis};
 use crate::sys::{CancelToken, thread};
@@ -118,7 +118,14 @@ fn deploy(world: &Arc<World>, application: &Application, discard: Option<&str>) 
         if history.number() == 0 && scenario.instances_may_deploy() {
             return Ok(false);
         }
-        let draft = Draft::new(&application, Origin::Deploy, &discard, history, cluster, cancel)?;
+        let draft = Draft::new(
+            &application,
+            Origin::Deploy,
+            &StateOptions { discard, ..Default::default() },
+            history,
+            cluster,
+            cancel,
+        )?;
         let checked = draft.check(history, cluster, cancel)?;
         let mut drains_backlog = false;
         let ending = command.deploy(&draft, &checked, pick(&TIMEOUTS), &mut |_, progress| {

@@ -48,6 +48,11 @@ impl CancelToken {
         Self { retry_limit: Some(COMMAND_RETRY_LIMIT), ..Self::default() }
     }
 
+    /// Returns a command's token that is also cancelled once `flag` is set.
+    pub fn for_command_until(flag: Arc<AtomicBool>) -> Self {
+        Self { retry_limit: Some(COMMAND_RETRY_LIMIT), ..Self::watching(flag) }
+    }
+
     /// Returns a token under which nothing is tried twice.
     pub fn without_retries() -> Self {
         Self { retry_limit: Some(Duration::ZERO), ..Self::default() }

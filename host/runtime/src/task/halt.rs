@@ -9,9 +9,12 @@ impl ActiveTask {
         if std::mem::replace(&mut self.lifecycle.is_paused, controls.is_paused) {
             self.restless |= !controls.is_paused;
         }
+        self.look_for_errands(controls);
         let attempt = (self.deployment.number, controls.skips.len());
         if std::mem::replace(&mut self.attempt, attempt) != attempt {
             self.task.skip(self.deployment.positions_of(&controls.skips));
+            self.task
+                .sign_letters(self.deployment.plan.topic_id(&self.deployment.plan.task_records));
             self.end_halt();
         }
     }

@@ -3,6 +3,7 @@
 pub(crate) mod commit;
 pub(crate) mod context;
 
+mod errands;
 mod halt;
 mod idle;
 mod input;
@@ -22,6 +23,7 @@ use weir_kafka::{KafkaError, Partition};
 
 use self::commit::StoreLog;
 use self::context::{TaskContext, WorkerHandle};
+use self::errands::OpenBatch;
 use self::input::TaskInput;
 use self::lifecycle::{Lifecycle, Standstill};
 use self::refill::Refills;
@@ -64,6 +66,12 @@ pub struct ActiveTask {
     draining: Option<String>,
     /// The deployment, and the number of skipped records, that the engine's skips are from.
     attempt: (u64, usize),
+    errands: Option<OpenBatch>,
+    /// Whether it had errands left when it last looked. It may not have begun those.
+    has_errands: bool,
+    /// Whether it has done any since its last commit.
+    has_done_errands: bool,
+    nudged_at: i64,
     refills: Refills,
     sightings: Sightings,
     /// The last survey that the task has heard.
@@ -93,6 +101,7 @@ impl ActiveTask {
             stores: stores.clone(),
             progress: progress.clone(),
             lease: Arc::clone(lease),
+            claim: Arc::downgrade(&local.claim()),
             current_at: wall_ms(),
         };
         let mut task = Task::open(
@@ -141,6 +150,10 @@ impl ActiveTask {
             offsets,
             draining: None,
             attempt: (0, 0),
+            errands: None,
+            has_errands: false,
+            has_done_errands: false,
+            nudged_at: 0,
             refills,
             sightings: Sightings::new(),
             survey: None,
@@ -214,7 +227,10 @@ impl ActiveTask {
             self.survey = Some(newer);
             self.restless = true;
         }
-        let mut has_unread = false;
+        let mut has_unread = self.run_errands(guest, worker)?;
+        if self.is_on_errand() {
+            return Ok(has_unread);
+        }
         for input in 0..self.inputs.len() {
             has_unread |= self.read(input, guest, worker, now)?;
             if self.lifecycle.is_reopening() {
@@ -264,7 +280,7 @@ impl ActiveTask {
 
     /// When a step is due though no record comes, in epoch milliseconds.
     pub fn deadline(&self) -> Option<i64> {
-        self.task.next_deadline().filter(|_| self.standstill().is_none())
+        self.task.next_deadline().filter(|_| self.standstill().is_none() && !self.is_on_errand())
     }
 
     fn standstill(&self) -> Option<Standstill> {

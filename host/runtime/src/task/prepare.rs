@@ -1,13 +1,16 @@
 //! When an open task commits, and what goes into that.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use weir_engine::Commit;
 use weir_kafka::{Offsets, Partition};
 use weir_pipeline::topology::TopicRole;
 
 use super::ActiveTask;
 use super::commit::TaskCommit;
+use crate::deployment_log::errands;
 
 /// A quiet task still commits, so that its offsets do not expire and its state counts as fresh.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(10 * 60);
@@ -39,10 +42,16 @@ impl ActiveTask {
             self.metadata.must_reconcile &= self.task.has_deletions();
         }
         self.metadata.commit = Some(uuid::Uuid::new_v4().simple().to_string());
-        let expired = self.raise_floors();
+        let mut expired = self.raise_floors();
+        if std::mem::take(&mut self.has_done_errands) {
+            let partition = errands::partition_of(&self.context.settings.application, self.number);
+            expired.insert(partition, self.metadata.errands.offset);
+        }
 
         let mut commit = self.task.prepare_commit();
         commit.stores.extend(self.refills.ready.take());
+        self.nudge_changelogs(&mut commit);
+        self.metadata.logs = self.place_in_changelogs(&commit);
         let before = std::mem::replace(&mut self.offsets, commit.progress.offsets.clone());
         let read = self.offsets.iter().filter(|&(topic, offset)| before.get(topic) != Some(offset));
         let offsets = self.inputs.iter().filter_map(|input| {
@@ -63,6 +72,18 @@ impl ActiveTask {
             local: Arc::clone(&self.local),
             logs: Arc::clone(&self.logs),
         }
+    }
+
+    /// See [`TaskMetadata::logs`](crate::task_record::TaskMetadata::logs). No other commit is under way.
+    fn place_in_changelogs(&self, commit: &Commit) -> BTreeMap<String, (i64, usize)> {
+        let logs = self.logs.lock();
+        let place = |(store, _): (usize, &str)| {
+            let name = &self.deployment.topology().stores[store].name;
+            let own = commit.stores.iter().filter(|changes| changes.store == store);
+            let from = logs.get(name).map_or(0, |log| log.checkpoint.offset);
+            (name.clone(), (from, own.map(|changes| changes.keys().len()).sum()))
+        };
+        self.deployment.changelogs(self.number).map(place).collect()
     }
 
     /// A changelog's expired beginning may go only once a commit has said that it is not needed.

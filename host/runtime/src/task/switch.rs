@@ -48,7 +48,7 @@ impl ActiveTask {
     /// do with its records.
     pub(super) fn quiet(&self) -> Option<Quiet> {
         let halted = self.lifecycle.is_halted();
-        let is_still = halted || self.lifecycle.is_running() && !self.restless;
+        let is_still = halted || self.lifecycle.is_running() && !self.restless && !self.has_errands;
         let proposal = self.draining.as_ref().filter(|_| is_still && !self.has_uncommitted())?;
         Some(Quiet { proposal: proposal.clone(), halted, until: self.task.drained_until() })
     }
@@ -73,6 +73,7 @@ impl ActiveTask {
         };
         next.number == self.deployment.number + 1
             && self.refills.are_done()
+            && !new.stores.iter().any(|store| next.has_rebuilt(store))
             && !self.task.has_deletions()
             && !self.lifecycle.is_reopening()
             && new.task_inputs(&next.plan.layout, self.number).into_iter().all(can_feed)

@@ -12,6 +12,7 @@ use weir_engine::{Progress, headers};
 use weir_pipeline::topology::TopicRole;
 
 use crate::deployment::Deployment;
+use crate::deployment_log::errands::ErrandPosition;
 use crate::deployment_log::intervention::FailedRecord;
 use crate::topics::plan::TopicPlan;
 
@@ -22,6 +23,7 @@ const METADATA_HEADER: &[u8] = b"weir.owner";
 pub const KEY: &[u8] = b"task";
 
 /// What one commit says of its task.
+#[derive(Clone, Default)]
 pub struct TaskRecord {
     /// The engine's offsets and clocks.
     pub progress: Progress,
@@ -52,6 +54,16 @@ pub struct TaskMetadata {
     /// The offset from which each changelog gives its whole store, where that is not 0.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) floors: BTreeMap<String, i64>,
+    /// Where this commit lies in each store's changelog, by the store's name: the offset before which
+    /// all earlier commits' records are, and how many of its own follow.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) logs: BTreeMap<String, (i64, usize)>,
+    /// How far the task has come with its errands.
+    #[serde(default, skip_serializing_if = "ErrandPosition::is_start")]
+    pub(crate) errands: ErrandPosition,
+    /// When the task last erased a key, in epoch milliseconds, until its changelogs have forgotten it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) erased_at: Option<i64>,
     /// The inputs that are weir's own, and that no later deployment can bring back.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) transient: BTreeSet<String>,

@@ -8,7 +8,6 @@ use weir_kafka::{Cluster, Feed, Fetcher, KafkaError, Partition};
 
 use super::TaskRecord;
 use crate::error::RuntimeError;
-use crate::settings::Settings;
 use crate::sys::{CancelToken, this_thread};
 use crate::topics::{InternalTopic, Role, reading};
 
@@ -16,6 +15,7 @@ const QUEUE_BYTES: usize = 64 << 10;
 
 /// The last record of each task, kept up to date.
 pub struct TaskRecords {
+    partitions: Vec<Partition>,
     tasks: Vec<(Box<dyn Feed>, Option<TaskRecord>)>,
     fetcher: Arc<dyn Fetcher>,
 }
@@ -23,18 +23,20 @@ pub struct TaskRecords {
 impl TaskRecords {
     /// Starts to follow every task. The calling thread is woken when one has committed.
     pub fn open(
-        settings: &Settings,
+        application: &str,
+        count: u32,
         cluster: &dyn Cluster,
         cancel: &CancelToken,
     ) -> Result<Self, RuntimeError> {
         let fetcher = cluster.fetcher(QUEUE_BYTES)?;
         let mut tasks = Vec::new();
-        for task in 0..settings.tasks {
-            let partition = Partition::new(&settings.task_records, task);
-            let held = cancel.retry(|| cluster.watermarks(&partition))?;
-            tasks.push((fetcher.open(&partition, reading::tail(held).start, this_thread())?, None));
+        let topic = InternalTopic::single(application, Role::TaskRecords).name;
+        let partitions: Vec<_> = (0..count).map(|task| Partition::new(&topic, task)).collect();
+        for partition in &partitions {
+            let held = cancel.retry(|| cluster.watermarks(partition))?;
+            tasks.push((fetcher.open(partition, reading::tail(held).start, this_thread())?, None));
         }
-        Ok(Self { tasks, fetcher })
+        Ok(Self { partitions, tasks, fetcher })
     }
 
     /// Reads what has come, without waiting. Returns whether anything had.
@@ -48,6 +50,24 @@ impl TaskRecords {
             }
         }
         Ok(has_news)
+    }
+
+    /// Reads until it has every commit that had begun before this call, and then took effect.
+    pub fn catch_up(
+        &mut self,
+        cluster: &dyn Cluster,
+        cancel: &CancelToken,
+    ) -> Result<(), RuntimeError> {
+        let ends = reading::ends(cluster, &self.partitions, cancel)?;
+        let mut waiting = reading::StallWatch::default();
+        loop {
+            self.follow()?;
+            let mut feeds = self.partitions.iter().zip(&self.tasks);
+            match feeds.find(|(partition, (feed, _))| feed.position() < ends[partition]) {
+                Some((partition, _)) => waiting.park(false, partition, cancel)?,
+                None => return Ok(()),
+            }
+        }
     }
 
     /// Lists the last record of each task, in order of the tasks.

@@ -17,7 +17,7 @@ pub fn for_instance(pipeline: &Pipeline, internal: &[InternalTopic]) -> BTreeSet
     let mut acls = on_internal(internal, |role| match role {
         Role::Tokens => &[Read, DescribeConfigs],
         // Deleting records takes the same ACL as deleting their topic.
-        Role::Repartition | Role::Reroute | Role::Changelog { trimmed: true } => {
+        Role::Repartition | Role::Reroute | Role::Errands | Role::Changelog { trimmed: true } => {
             &[Read, Write, Delete, DescribeConfigs]
         }
         _ => &[Read, Write, DescribeConfigs],
@@ -42,7 +42,7 @@ pub fn for_instance(pipeline: &Pipeline, internal: &[InternalTopic]) -> BTreeSet
 pub fn for_deploying(pipeline: &Pipeline, internal: &[InternalTopic]) -> BTreeSet<Acl> {
     let mut acls = on_internal(internal, |role| match role {
         Role::Ownership | Role::Deployments | Role::Instances => &[Read, Write],
-        Role::Components => &[Read, Write, DescribeConfigs],
+        Role::Components | Role::Errands => &[Read, Write, DescribeConfigs],
         // With no instance running, the command itself sees that one to be removed is drained.
         Role::Repartition | Role::Reroute => &[Read, DescribeConfigs],
         // It tries new code on stored values, and finds where tasks have halted.

@@ -32,6 +32,8 @@ pub enum Role {
     Components,
     /// It records which dead letters of global tables have been written.
     Letters,
+    /// It brings tasks their erasures, replays and corrections. It is made when one first needs it.
+    Errands,
     /// It is empty, and the group hands out its partitions as tasks.
     Tokens,
     /// It holds the record that each commit leaves of its task.
@@ -68,6 +70,7 @@ impl Role {
             Self::Deployments => "deployments",
             Self::Components => "components",
             Self::Letters => "letters",
+            Self::Errands => "errands",
             Self::Tokens => "tokens",
             Self::TaskRecords => "tasks",
             Self::Repartition | Self::Reroute => "repartition",
@@ -89,7 +92,7 @@ impl Role {
             | Self::Components
             | Self::Letters
             | Self::TaskRecords => &[COMPACT],
-            Self::Deployments => &[DELETE, NO_TIME, NO_SIZE],
+            Self::Deployments | Self::Errands => &[DELETE, NO_TIME, NO_SIZE],
             Self::Repartition | Self::Reroute => &[DELETE, NO_TIME, NO_SIZE, OWN_TIMES],
             Self::Changelog { trimmed: false } => &[COMPACT, OWN_TIMES],
             // Brokers delete records on request only where the policy has `delete`.
@@ -114,7 +117,16 @@ pub fn all(pipeline: &Pipeline, layout: &Layout) -> Vec<InternalTopic> {
     let single = |role| InternalTopic::single(&pipeline.application, role);
     let singles =
         [Role::Ownership, Role::Instances, Role::Deployments, Role::Components].map(single);
-    singles.into_iter().chain(of_tasks(pipeline, layout)).collect()
+    let errands = for_each_task(pipeline, layout, Role::Errands);
+    singles.into_iter().chain([errands]).chain(of_tasks(pipeline, layout)).collect()
+}
+
+/// Returns the application's only topic with this role, with a partition for each task.
+pub fn for_each_task(pipeline: &Pipeline, layout: &Layout, role: Role) -> InternalTopic {
+    InternalTopic {
+        partitions: layout.tasks().max(1),
+        ..InternalTopic::single(&pipeline.application, role)
+    }
 }
 
 /// Lists the topics that depend on the topology. Tokens come last, so that no task is handed out
@@ -130,11 +142,7 @@ pub fn of_tasks(pipeline: &Pipeline, layout: &Layout) -> Vec<InternalTopic> {
         let role = if topology.sender(id)?.1.reroutes { Role::Reroute } else { Role::Repartition };
         Some(InternalTopic { name: topic.name.clone(), partitions: layout.topics[id], role })
     });
-    let for_each_task = |role| InternalTopic {
-        partitions: layout.tasks().max(1),
-        ..InternalTopic::single(&pipeline.application, role)
-    };
-    let last = [Role::TaskRecords, Role::Tokens].map(for_each_task);
+    let last = [Role::TaskRecords, Role::Tokens].map(|role| for_each_task(pipeline, layout, role));
     let mut global = topology.stages.iter().filter(|it| it.global).flat_map(|it| &it.operators);
     let letters = (global.any(|&id| topology.operators[id].dead_letter_topic().is_some()))
         .then(|| InternalTopic::single(&pipeline.application, Role::Letters));

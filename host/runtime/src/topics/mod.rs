@@ -3,6 +3,7 @@
 pub mod acl;
 pub mod matching;
 
+pub(crate) mod changelog_writer;
 pub(crate) mod plan;
 pub(crate) mod reading;
 pub(crate) mod retention;
@@ -20,7 +21,7 @@ pub use self::fit::{Fitted, fit};
 pub use self::internal::{
     InternalTopic, PREFERENCES, Role, all, external, for_rerouting, nominal_layout,
 };
-pub(crate) use self::internal::{first_partition, of_tasks, required, to_reroute};
+pub(crate) use self::internal::{first_partition, for_each_task, of_tasks, required, to_reroute};
 pub(crate) use self::ownership::Ownership;
-pub(crate) use self::provide::present;
+pub(crate) use self::provide::{Found, present};
 pub use self::provide::{adopt, provide};

@@ -18,7 +18,7 @@ use crate::error::RuntimeError;
 use crate::sys::CancelToken;
 
 /// What a batch of one record adds to the record's own bytes, generously.
-const FRAMING_BYTES: usize = 512;
+pub(crate) const FRAMING_BYTES: usize = 512;
 /// Kafka's default for `delete.retention.ms`, for topics whose settings may not be read.
 const DEFAULT_TOMBSTONE_MS: i64 = 24 * 60 * 60 * 1000;
 

@@ -12,7 +12,7 @@ use crate::error::RuntimeError;
 use crate::sys::CancelToken;
 
 /// The topics that exist, by name.
-pub(super) type Found = BTreeMap<String, TopicInfo>;
+pub(crate) type Found = BTreeMap<String, TopicInfo>;
 
 /// Returns once `wanted` exist, fit, and are recorded as the application's own. It changes nothing
 /// unless every one that exists can be used.

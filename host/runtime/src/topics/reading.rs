@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::time::{Duration, Instant};
 
 use weir_engine::record::Record;
-use weir_kafka::{Fetcher, Partition};
+use weir_kafka::{Cluster, Fetcher, KafkaError, Offsets, Partition};
 
 use crate::error::RuntimeError;
 use crate::sys::{self, CancelToken, this_thread};
@@ -39,6 +39,21 @@ impl StallWatch {
     }
 }
 
+/// Returns the high watermark of every one of `partitions`.
+pub fn ends(
+    cluster: &dyn Cluster,
+    partitions: &[Partition],
+    cancel: &CancelToken,
+) -> Result<Offsets, RuntimeError> {
+    cancel.retry(|| {
+        let ends = cluster.ends(partitions)?;
+        match partitions.iter().find(|partition| !ends.contains_key(partition)) {
+            Some(silent) => Err(KafkaError::Retriable(format!("cannot find the end of {silent}"))),
+            None => Ok(ends),
+        }
+    })
+}
+
 /// Returns the end of `held` that reaches the last task record, whatever aborted commits follow it.
 pub fn tail(held: Range<i64>) -> Range<i64> {
     held.start.max(held.end - 256)..held.end
@@ -52,10 +67,31 @@ pub fn read(
     cancel: &CancelToken,
     mut take: impl FnMut(Record<'_>) -> ControlFlow<()>,
 ) -> Result<bool, RuntimeError> {
+    let take = |_, record: Record<'_>| Ok(take(record));
+    let outcome = read_with_offsets(fetcher, partition, offsets, cancel, take);
+    outcome.map_err(|error| match error {
+        RuntimeError::Retry(reason) => RuntimeError::Fatal(reason),
+        error => error,
+    })
+}
+
+/// Does what [`read`] does, for a `take` that needs the offsets or may fail. The last batch may go
+/// beyond them. It fails with
+/// [`RuntimeError::Retry`] if the records are gone.
+pub fn read_with_offsets(
+    fetcher: &dyn Fetcher,
+    partition: &Partition,
+    offsets: Range<i64>,
+    cancel: &CancelToken,
+    mut take: impl FnMut(i64, Record<'_>) -> Result<ControlFlow<()>, RuntimeError>,
+) -> Result<bool, RuntimeError> {
     if offsets.is_empty() {
         return Ok(false);
     }
-    let unreadable = |error| RuntimeError::Fatal(format!("cannot read {partition}: {error}"));
+    let unreadable = |error| match error {
+        KafkaError::OutOfRange => RuntimeError::Retry(format!("cannot read {partition}: {error}")),
+        _ => RuntimeError::Fatal(format!("cannot read {partition}: {error}")),
+    };
     let mut feed = fetcher.open(partition, offsets.start, this_thread())?;
     let mut waiting = StallWatch::default();
     while feed.position() < offsets.end {
@@ -63,9 +99,11 @@ pub fn read(
         match feed.read().map_err(unreadable)? {
             Some(input) => {
                 waiting = StallWatch::default();
-                let records = input.records();
-                if (0..records.len()).any(|row| take(records.get(row)).is_break()) {
-                    return Ok(true);
+                cancel.check()?;
+                for (row, &offset) in input.offsets().iter().enumerate() {
+                    if take(offset, input.records().get(row))?.is_break() {
+                        return Ok(true);
+                    }
                 }
             }
             None if feed.position() < offsets.end => {

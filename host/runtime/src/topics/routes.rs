@@ -89,6 +89,13 @@ impl Routes {
         &self.rerouted
     }
 
+    /// Returns the routes as if one more reroute topic were in use.
+    pub(crate) fn rerouting(&self, topic: String) -> Self {
+        let mut routes = self.clone();
+        routes.rerouted.insert(topic);
+        routes
+    }
+
     pub(crate) fn add(&mut self, finding: Finding) {
         if finding.revision == self.revision() {
             self.authors.push(finding.instance);

@@ -186,7 +186,7 @@ impl Opener {
                 restore.copy_if_quicker(open_stores(Arc::new(claim))?, cancel)?
             }
         };
-        match restore.open(local) {
+        match restore.open(local, &current.controls()) {
             // Only a worker that the group has evicted meanwhile can meet this.
             Err(RuntimeError::CatchUp(number)) if catch_up()?.number >= number => {
                 self.open(task, StoreOrigin::Disk, cancel)

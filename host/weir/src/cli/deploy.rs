@@ -11,22 +11,26 @@ use weir_common::Error;
 use weir_kafka::Cluster;
 use weir_librdkafka::{Kafka, check_properties};
 use weir_pipeline::config::Pipeline;
+use weir_pipeline::plan::Rebuild;
 use weir_runtime::RuntimeError;
 use weir_runtime::deployment_log::DeploymentLog;
 use weir_runtime::deployment_log::history::History;
 use weir_runtime::deployment_log::message::Origin;
 use weir_runtime::rollout::command::{Command, DEFAULT_TIMEOUT, Ending, InstanceProgress};
-use weir_runtime::rollout::draft::{Checked, Draft};
+use weir_runtime::rollout::draft::{Checked, Draft, StateOptions};
 use weir_runtime::sys::CancelToken;
 
 use super::attribution;
 use super::report::print;
+use super::time::{self, duration};
+use crate::run::stop_on_signals;
 
 /// The arguments of `weir deploy`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   weir deploy pipeline.yaml --message 'Round to cents'
   weir deploy pipeline.yaml --dry-run                 only the plan
+  weir deploy pipeline.yaml --rebuild totals          and compute `totals` again from history
   weir deploy pipeline.yaml --discard-state totals    though `totals` loses its state")]
 pub struct DeployArgs {
     /// The pipeline file
@@ -59,6 +63,13 @@ pub struct Options {
     /// Let this node's state be lost. Repeat it for more nodes
     #[arg(long, value_name = "NODE")]
     pub discard_state: Vec<String>,
+    /// Compute this node's state, and all that depends on it, from its sources' history. Repeat it for
+    /// more nodes
+    #[arg(long, value_name = "NODE")]
+    pub rebuild: Vec<String>,
+    /// Rebuild only from this time on: a date, a duration such as 7d, or earliest
+    #[arg(long, value_name = "TIME", value_parser = time::since, requires = "rebuild")]
+    pub since: Option<i64>,
     #[command(flatten)]
     pub attribution: attribution::Options,
     /// How long instances may take to get ready, and again to switch [default: 2m]
@@ -67,6 +78,14 @@ pub struct Options {
     /// Print the plan and the result as JSON
     #[arg(long)]
     pub json: bool,
+}
+
+impl Options {
+    fn state(&self) -> StateOptions {
+        let rebuild = Rebuild { nodes: self.rebuild.clone(), since: self.since, attempt: 0 };
+        let rebuild = Some(rebuild).filter(|it| !it.nodes.is_empty());
+        StateOptions { discard: self.discard_state.clone(), rebuild, imported: None }
+    }
 }
 
 /// Makes the draft that a command proposes, from the history as it is then.
@@ -78,14 +97,14 @@ pub fn run(args: DeployArgs) -> Result<(), Error> {
 
 pub fn deploy(application: &Application, options: &Options) -> Result<(), Error> {
     carry_out(application.pipeline(), options, &|history, cluster, cancel| {
-        Draft::new(application, Origin::Deploy, &options.discard_state, history, cluster, cancel)
+        Draft::new(application, Origin::Deploy, &options.state(), history, cluster, cancel)
     })
 }
 
 pub fn roll_back(args: RollbackArgs) -> Result<(), Error> {
     let file = LocalFile::without_plugins(&args.file, check_properties)?;
     carry_out(file.pipeline(), &args.options, &|history, cluster, cancel| {
-        Draft::rollback(&file, args.to, &args.options.discard_state, history, cluster, cancel)
+        Draft::rollback(&file, args.to, &args.options.state(), history, cluster, cancel)
     })
 }
 
@@ -119,6 +138,9 @@ fn carry_out(pipeline: &Pipeline, options: &Options, drafter: Drafter<'_>) -> Re
                 drop(print(&format!("{}  {instance}  {progress}\n", std::mem::take(&mut heading))));
             }
         };
+        if !options.rebuild.is_empty() {
+            command.interrupted = stop_on_signals()?;
+        }
         let ending = command.deploy(&draft, &checked, timeout, &mut report)?;
         if !ending.should_repeat {
             return show_ending(&draft, &checked, &ending, options);
@@ -198,10 +220,4 @@ fn show_json(
         "error": error,
     });
     print(&format!("{report:#}\n"))
-}
-
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let millis = weir_pipeline::parse_millis(text).and_then(|millis| u64::try_from(millis).ok());
-    let millis = millis.filter(|&millis| millis > 0);
-    millis.map(Duration::from_millis).ok_or_else(|| "expected a duration, such as 30s or 5m".into())
 }

@@ -71,6 +71,7 @@ fn describe(listing: &Listing) -> String {
         let number = row.number.to_string();
         let origin = row.origin.to_string();
         text += &line([&number, row.state, &row.time, &origin, short(&row.digest), &components]);
+        text.extend(row.rebuilt.iter().map(|node| detail(&format!("rebuilds `{node}`"))));
         text += &describe_attribution(&row.attribution);
     }
     text.extend(interventions.map(describe_intervention));
@@ -81,13 +82,20 @@ fn describe(listing: &Listing) -> String {
 }
 
 fn describe_intervention(intervention: &ListedIntervention) -> String {
-    let (command, records) = match &intervention.action {
-        Action::Pause => ("pause", &[][..]),
-        Action::Resume => ("resume", &[][..]),
-        Action::Skip { records } => ("skip", &records[..]),
+    let (command, details) = match &intervention.action {
+        Action::Pause => ("pause", Vec::new()),
+        Action::Resume => ("resume", Vec::new()),
+        Action::Skip { records } => ("skip", records.iter().map(ToString::to_string).collect()),
+        Action::Replay(replayed) => (
+            "replay",
+            replayed.letters.iter().map(|(node, count)| format!("{count} to `{node}`")).collect(),
+        ),
+        Action::Erase(erased) => {
+            ("erase", erased.store.iter().map(|it| format!("from `{it}`")).collect())
+        }
     };
     let mut text = line(["-", "-", &intervention.time, command, "", ""]);
-    text.extend(records.iter().map(|record| detail(&record.to_string())));
+    text.extend(details.iter().map(|it| detail(it)));
     text + &describe_attribution(&intervention.attribution)
 }
 

@@ -164,7 +164,15 @@ impl DevLoop<'_> {
         if !is_running && last == Some(digest) {
             return print("\nNothing has changed, so the rollback or other deployment stays.\n");
         }
-        let plan = Draft::new(application, Origin::Deploy, &[], &history, &*cluster, &cancel)?.plan;
+        let plan = Draft::new(
+            application,
+            Origin::Deploy,
+            &Default::default(),
+            &history,
+            &*cluster,
+            &cancel,
+        )?
+        .plan;
         if is_running && plan.changes_nothing() {
             return print("\nNothing has changed from what is running.\n");
         }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use serde_json::json;
 use weir_application::LocalFile;
 use weir_common::Error;
 use weir_librdkafka::check_properties;
@@ -14,37 +15,55 @@ use weir_runtime::rollout::command::{Command, DEFAULT_TIMEOUT};
 use weir_runtime::sys::CancelToken;
 
 use super::attribution;
-use super::deploy::{connect, duration};
+use super::deploy::connect;
 use super::report::print;
+use super::time::duration;
 
-/// The arguments of `weir pause`, `weir resume` and `weir skip`.
+/// The arguments of every command that gives an order.
 #[derive(clap::Args)]
 pub struct Args {
     /// The pipeline file. It only says where the application is
     file: PathBuf,
     #[command(flatten)]
-    attribution: attribution::Options,
+    pub attribution: attribution::Options,
     /// How long instances may take to follow [default: 2m]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     timeout: Option<Duration>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 pub fn pause(args: Args) -> Result<(), Error> {
-    args.with_command(|command| match args.order(command, Action::Pause)? {
-        0 => print("Paused. No instance runs, and one that starts will stand still.\n"),
-        count => print(&format!("Paused on {}. `weir resume` goes on.\n", instances(count))),
+    args.with_command(|command, _| {
+        let count = args.order(command, Action::Pause)?;
+        args.show(
+            json!({ "paused": true, "instances": count }),
+            &match count {
+                0 => "Paused. No instance runs, and one that starts will stand still.\n".into(),
+                _ => format!("Paused on {}. `weir resume` goes on.\n", instances(count)),
+            },
+        )
     })
 }
 
 pub fn resume(args: Args) -> Result<(), Error> {
-    args.with_command(|command| match args.order(command, Action::Resume)? {
-        0 => print("Resumed. No instance runs, and one that starts will process records.\n"),
-        count => print(&format!("Resumed on {}.\n", instances(count))),
+    args.with_command(|command, _| {
+        let count = args.order(command, Action::Resume)?;
+        args.show(
+            json!({ "paused": false, "instances": count }),
+            &match count {
+                0 => {
+                    "Resumed. No instance runs, and one that starts will process records.\n".into()
+                }
+                _ => format!("Resumed on {}.\n", instances(count)),
+            },
+        )
     })
 }
 
 pub fn skip(args: Args) -> Result<(), Error> {
-    args.with_command(|command| {
+    args.with_command(|command, _| {
         let halts = command.halts()?;
         if halts.is_empty() {
             return Err(anyhow!("no task has halted, so there is nothing to skip").into());
@@ -53,9 +72,9 @@ pub fn skip(args: Args) -> Result<(), Error> {
         let records = Vec::from_iter(BTreeSet::from_iter(halts.values().flatten().cloned()));
         if !records.is_empty() {
             let running = args.order(command, Action::Skip { records: records.clone() })?;
-            for record in &records {
-                print(&format!("Skipped {record}.\n"))?;
-            }
+            let text: String =
+                records.iter().map(|record| format!("Skipped {record}.\n")).collect();
+            args.show(json!({ "skipped": records }), &text)?;
             if running > 0 {
                 command.await_passing(&records, args.timeout())?;
             }
@@ -73,9 +92,9 @@ pub fn skip(args: Args) -> Result<(), Error> {
 }
 
 impl Args {
-    fn with_command(
+    pub fn with_command(
         &self,
-        work: impl FnOnce(&mut Command<'_>) -> Result<(), Error>,
+        work: impl FnOnce(&mut Command<'_>, &LocalFile) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let file = LocalFile::without_plugins(&self.file, check_properties)?;
         let application = &file.pipeline().application;
@@ -86,7 +105,7 @@ impl Args {
             return Err(Error::invalid(format!("application `{application}` has no deployment")));
         }
         let mut command = Command::start(file.pipeline(), &cluster, &cancel)?;
-        let outcome = work(&mut command);
+        let outcome = work(&mut command, &file);
         command.finish()?;
         outcome
     }
@@ -96,7 +115,12 @@ impl Args {
         Ok(command.intervene(action, self.attribution.attribution(), self.timeout())?)
     }
 
-    fn timeout(&self) -> Duration {
+    /// Prints the result in the form that was asked for.
+    pub fn show(&self, json: serde_json::Value, text: &str) -> Result<(), Error> {
+        if self.json { print(&format!("{json:#}\n")) } else { print(text) }
+    }
+
+    pub fn timeout(&self) -> Duration {
         self.timeout.unwrap_or(DEFAULT_TIMEOUT)
     }
 }

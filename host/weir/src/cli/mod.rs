@@ -1,5 +1,6 @@
 //! The command line: one file for each command.
 
+mod ask;
 mod attribution;
 mod broker;
 mod build;
@@ -8,7 +9,9 @@ mod deploy;
 mod deployment_files;
 mod deployments;
 mod dev;
+mod diff;
 mod editors;
+mod errands;
 mod intervene;
 mod logging;
 mod new;
@@ -17,9 +20,12 @@ mod remote;
 mod report;
 mod reset;
 mod run;
+mod scratch;
+mod state;
 mod status;
 mod tap;
 mod test;
+mod time;
 mod topics;
 
 use std::process::ExitCode;
@@ -73,11 +79,13 @@ enum Command {
     Query(query::Args),
     /// Follow a node: what goes in, what comes out, and what it drops and why
     Tap(tap::Args),
+    /// Run a file beside the current deployment on real input, and show what would differ
+    Diff(diff::Args),
     /// Print a plan, and swap every running instance to the file and its plugins
     Deploy(deploy::DeployArgs),
     /// Swap every running instance back to an earlier deployment
     Rollback(deploy::RollbackArgs),
-    /// List deployments, pauses and skips, or get a deployment's files back
+    /// List deployments and other orders, or get a deployment's files back
     Deployments(deployments::Args),
     /// Stop processing on every instance, until `weir resume`. Queries go on
     #[command(after_help = "Example:
@@ -91,6 +99,18 @@ enum Command {
     #[command(after_help = "Example:
   weir skip pipeline.yaml --message 'A test order'")]
     Skip(intervene::Args),
+    /// Give each dead letter, once, to the node at which it failed
+    Replay(errands::ReplayArgs),
+    /// Remove a key from every store and window
+    Erase(errands::EraseArgs),
+    /// Export an application's state, or start an application from an export
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  weir state export pipeline.yaml --output backup
+  weir state import pipeline.yaml --input backup"
+    )]
+    State(state::Command),
     /// Print the topics and ACLs that an application needs, or create its internal topics
     Topics(topics::Args),
     /// Rewind a stopped application, and delete its state
@@ -109,7 +129,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     logging::start(cli.log_format);
     match run(cli.command) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(error) => {
             logging::last_words(cli.log_format, &error);
             ExitCode::from(if matches!(error, Error::Invalid(_)) { 2 } else { 1 })
@@ -117,8 +137,12 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(command: Command) -> Result<(), Error> {
-    match command {
+fn run(command: Command) -> Result<ExitCode, Error> {
+    let outcome = match command {
+        Command::Diff(args) => return diff::run(args),
+        Command::Replay(args) => errands::replay(args),
+        Command::Erase(args) => errands::erase(args),
+        Command::State(command) => state::run(command),
         Command::Build(args) => build::run(args),
         Command::Check(args) => check::run(args),
         Command::New(args) => new::run(args),
@@ -139,5 +163,6 @@ fn run(command: Command) -> Result<(), Error> {
         Command::Broker(args) => broker::run(args),
         Command::Schema => editors::schema(),
         Command::Completions(args) => editors::completions(args),
-    }
+    };
+    outcome.map(|()| ExitCode::SUCCESS)
 }

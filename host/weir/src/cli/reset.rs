@@ -1,13 +1,10 @@
 //! `weir reset` rewinds a stopped application, and deletes its state.
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow};
 use serde_json::json;
 use weir_application::LocalFile;
 use weir_common::Error;
-use weir_devtools::files::timestamp;
 use weir_librdkafka::{Kafka, check_properties};
 use weir_pipeline::Matches;
 use weir_runtime::RuntimeError;
@@ -15,10 +12,9 @@ use weir_runtime::reset::{Changes, Reset, ResetPoint, SourceStart};
 use weir_runtime::sys::CancelToken;
 use weir_runtime::topics::matching;
 
+use super::ask::confirm;
 use super::report::print;
-
-/// Before 1973, and so more likely seconds than milliseconds.
-const SUSPECT_MS: std::ops::Range<i64> = 1_000_000_000..100_000_000_000;
+use super::time;
 
 /// The arguments of `weir reset`.
 #[derive(clap::Args)]
@@ -51,7 +47,14 @@ pub fn run(args: Args) -> Result<(), Error> {
     let reset = Reset { pipeline, cluster: &cluster, cancel: &cancel, to: args.to };
     let changes = reset.preview()?;
     if !args.yes {
-        confirm(&pipeline.application, &changes)?;
+        let name = &pipeline.application;
+        confirm(
+            name,
+            &format!(
+                "This resets application `{name}`, and cannot be undone:\n{}",
+                describe(&changes)
+            ),
+        )?;
     }
     let changes = reset.apply(changes)?;
     if !pipeline.topics.create {
@@ -63,20 +66,6 @@ pub fn run(args: Args) -> Result<(), Error> {
         return print(&format!("{:#}\n", json!(changes)));
     }
     print(&format!("Reset application `{}`:\n{}", pipeline.application, describe(&changes)))
-}
-
-fn confirm(application: &str, changes: &Changes) -> Result<(), Error> {
-    eprint!(
-        "This resets application `{application}`, and cannot be undone:\n{}",
-        describe(changes)
-    );
-    if !io::stdin().is_terminal() {
-        return Err(Error::invalid("nothing was changed; add --yes to go ahead"));
-    }
-    eprint!("Type the application's name to go ahead: ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer).context("cannot read the answer")?;
-    if answer.trim() == application { Ok(()) } else { Err(anyhow!("nothing was changed").into()) }
 }
 
 fn describe(changes: &Changes) -> String {
@@ -96,16 +85,8 @@ fn describe(changes: &Changes) -> String {
 
 fn target(text: &str) -> Result<ResetPoint, String> {
     match text {
-        "earliest" => return Ok(ResetPoint::Earliest),
-        "latest" => return Ok(ResetPoint::Latest),
-        _ => {}
+        "earliest" => Ok(ResetPoint::Earliest),
+        "latest" => Ok(ResetPoint::Latest),
+        _ => Ok(ResetPoint::Time { epoch_ms: time::instant(text)? }),
     }
-    let time = timestamp::parse(json!(text).to_string().as_bytes())?;
-    if text.parse::<f64>().is_ok() && SUSPECT_MS.contains(&time.epoch_ms) {
-        return Err("that looks like seconds; give milliseconds, or a date".into());
-    }
-    if time.assumed_utc {
-        eprintln!("note: {text} names no time zone, and is taken as UTC");
-    }
-    Ok(ResetPoint::Time { epoch_ms: time.epoch_ms })
 }

@@ -11,7 +11,7 @@ use weir_common::Error;
 use weir_devtools::files;
 use weir_librdkafka::check_properties;
 
-use crate::run::{DEFAULT_STATE_DIR, RunOptions, run_instance};
+use crate::run::{DEFAULT_STATE_DIR, RunOptions, keep_files_private, run_instance};
 
 const MOST_WORKERS: usize = 1024;
 
@@ -63,9 +63,7 @@ pub fn run(args: Args) -> Result<(), Error> {
             args.workers.get(),
         );
     }
-    // RocksDB would let every user read its files.
-    // SAFETY: this sets a mask of the process, and touches no memory.
-    unsafe { libc::umask(0o077) };
+    keep_files_private();
     let file = LocalFile::load(&args.file, check_properties)?;
     let options = RunOptions::default()
         .deploy(!args.no_deploy)

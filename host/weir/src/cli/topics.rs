@@ -15,7 +15,7 @@ use weir_pipeline::topology::Layout;
 use weir_runtime::RuntimeError;
 use weir_runtime::deployment_log::DeploymentLog;
 use weir_runtime::deployment_log::message::Origin;
-use weir_runtime::rollout::draft::Draft;
+use weir_runtime::rollout::draft::{Draft, StateOptions};
 use weir_runtime::sys::CancelToken;
 use weir_runtime::topics::{self, Fitted, PREFERENCES, Replication, acl};
 
@@ -127,7 +127,8 @@ fn as_next_deployment(
 ) -> Result<Fitted, RuntimeError> {
     let cancel = CancelToken::without_retries();
     let history = DeploymentLog::read(&application.pipeline().application, cluster, &cancel)?;
-    let draft = Draft::untried(application, Origin::Deploy, discard, &history, cluster, &cancel)?;
+    let state = StateOptions { discard: discard.into(), ..StateOptions::default() };
+    let draft = Draft::untried(application, Origin::Deploy, &state, &history, cluster, &cancel)?;
     match draft.plan.refusals.first() {
         Some(refusal) => {
             Err(RuntimeError::FixPipeline(format!("this file cannot be deployed: {refusal}")))

@@ -198,6 +198,10 @@ impl Arrival {
         self.raw.keys.get(row)
     }
 
+    pub fn source_timestamp(&self, row: usize) -> i64 {
+        self.raw.timestamps[row]
+    }
+
     pub fn source_headers(&self, row: usize) -> &[u8] {
         self.raw.headers.as_ref().and_then(|headers| headers.get(row)).unwrap_or_default()
     }

@@ -70,6 +70,8 @@ impl Fleet {
         let plan = plan::plan(
             active.map(|active| Running { file: &active.file, ledger: &active.ledger }),
             Proposal {
+                rebuild: None,
+                imported: None,
                 parsed: &parsed,
                 manifests: &[code.manifest()],
                 digests: &[code.tag.into()],

@@ -20,6 +20,7 @@ use crate::late::{Late, Remedy};
 use crate::lineage::Place;
 use crate::operator::due::{self, Due, DueQueue};
 use crate::pack::{Pack, Unpack, packed};
+use crate::progress::Clock;
 use crate::state::join_window::{group_of, record_key};
 use crate::state::windows::Segments;
 use crate::step::Context;
@@ -198,6 +199,11 @@ impl Join<'_> {
 /// No record on `side` is later than this.
 fn latest_record(ctx: &Context<'_, '_>, side: usize) -> i64 {
     ctx.clock.time(STORED + side).max(ctx.clock.time(AHEAD + side))
+}
+
+/// Has a join's clock reach records up to `latest`, though its time is earlier.
+pub(crate) fn cover_records(clock: &mut Clock, latest: i64) {
+    [LEFT, RIGHT].into_iter().for_each(|side| _ = clock.observe(AHEAD + side, latest));
 }
 
 fn unmatched_suffix(key: &[u8], sequence: i64) -> Vec<u8> {
