@@ -12,8 +12,8 @@ use crate::batch::Row;
 use crate::failure::SourcePosition;
 use crate::headers;
 use crate::lineage::Place;
-use crate::operator::due;
 use crate::pack::checked_time;
+use crate::packed_row;
 use crate::record::{Record, Records};
 
 pub(crate) const PREFIX: &str = "weir.error.";
@@ -40,7 +40,7 @@ pub(crate) struct FailedInput {
 
 impl FailedInput {
     pub fn pack(row: Row<'_>) -> String {
-        STANDARD.encode(due::write_row(row))
+        STANDARD.encode(packed_row::write_row(row))
     }
 }
 
@@ -142,7 +142,7 @@ impl Letter {
         let packed_row = input.as_ref().and_then(|it| STANDARD.decode(it.row.as_ref()?).ok());
         let is_whole = |input: &FailedInput| {
             let is_row = |row: &Vec<u8>| {
-                due::read_row(row, 0, Place::default())
+                packed_row::read_row(row, 0, Place::default())
                     .is_ok_and(|it| headers::is_well_formed(it.headers))
             };
             checked_time(input.timestamp).is_ok()
@@ -220,7 +220,7 @@ impl Letter {
     pub(crate) fn failed_row<'a>(&'a self, headers: &'a [u8], place: Place) -> Row<'a> {
         let timestamp = self.input.as_ref().map_or(0, |input| input.timestamp);
         let packed =
-            self.packed_row.as_ref().and_then(|it| due::read_row(it, timestamp, place).ok());
+            self.packed_row.as_ref().and_then(|it| packed_row::read_row(it, timestamp, place).ok());
         packed.unwrap_or(Row { timestamp, ..self.own_row(headers, place) })
     }
 }

@@ -44,6 +44,7 @@ mod lineage;
 mod merge_pool;
 mod operator;
 mod pack;
+mod packed_row;
 pub mod partition;
 pub mod placement;
 mod progress;

@@ -14,8 +14,17 @@ const MAX_REGEX_BYTES: usize = 1 << 20;
 /// The last part of the name of a topic that stands in for a pattern's topics while it has none.
 pub(crate) const STAND_IN: &str = "unmatched";
 /// The topics of which an application has one each, without the application's name.
-const CONTROL_TOPICS: [&str; 7] =
-    ["topics", "instances", "deployments", "components", "letters", "tokens", "tasks"];
+const CONTROL_TOPICS: [&str; 9] = [
+    "topics",
+    "instances",
+    "assignment",
+    "deployments",
+    "components",
+    "errands",
+    "letters",
+    "tokens",
+    "tasks",
+];
 /// The last parts of the names of an application's other topics.
 const INTERNAL_ENDINGS: [&str; 7] =
     ["changelog", "repartition", "reroute", "subscriptions", "answers", "ids", STAND_IN];

@@ -1,7 +1,5 @@
 //! One entry of a store, as a line of JSON.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use weir_pipeline::topology::{Format, StoreId, StoreKind, Topology};
@@ -98,10 +96,8 @@ pub(super) fn write_cell(out: &mut Vec<u8>, name: &str, format: Format, bytes: O
             }
             None
         }
-        (Format::Bytes, Some(bytes)) if name == "state" => {
-            return out.extend_from_slice(
-                format!(r#""state_base64":"{}""#, STANDARD.encode(bytes)).as_bytes(),
-            );
+        (Format::Bytes, Some(_)) if name == "state" => {
+            return format::push_cell(out, "state_base64", Some(Format::Bytes), bytes);
         }
         (format, _) => Some(format),
     };
@@ -123,17 +119,21 @@ struct Fields<'a> {
     #[serde(borrow)]
     key: Option<&'a RawValue>,
     key_text: Option<String>,
-    key_base64: Option<String>,
-    entry: Option<String>,
+    #[serde(borrow)]
+    key_base64: Option<&'a RawValue>,
+    #[serde(borrow)]
+    entry: Option<&'a RawValue>,
     window: Option<Bounds>,
     #[serde(borrow)]
     value: Option<&'a RawValue>,
     value_text: Option<String>,
-    value_base64: Option<String>,
+    #[serde(borrow)]
+    value_base64: Option<&'a RawValue>,
     #[serde(borrow)]
     state: Option<&'a RawValue>,
     state_text: Option<String>,
-    state_base64: Option<String>,
+    #[serde(borrow)]
+    state_base64: Option<&'a RawValue>,
     #[serde(default)]
     timestamp: i64,
     version: Option<u32>,
@@ -164,7 +164,7 @@ pub(super) struct Line {
 fn cell(
     name: &str,
     format: Format,
-    (json, text, base64): (Option<&RawValue>, Option<String>, Option<String>),
+    (json, text, base64): (Option<&RawValue>, Option<String>, Option<&RawValue>),
 ) -> Result<Option<Vec<u8>>, String> {
     let bytes = match (json, text, base64) {
         (None, None, None) => return Ok(None),
@@ -174,7 +174,10 @@ fn cell(
             format::from_json(format, json.get().as_bytes(), &mut out).map(|_| out)
         }
         (None, Some(text), None) => Ok(text.into()),
-        (None, None, Some(base64)) => STANDARD.decode(base64).map_err(|error| error.to_string()),
+        (None, None, Some(base64)) => {
+            let mut out = Vec::new();
+            format::from_json(Format::Bytes, base64.get().as_bytes(), &mut out).map(|_| out)
+        }
         _ => Err("it is given in two forms".into()),
     };
     bytes.map(Some).map_err(|cause| format!("`{name}` cannot be read: {cause}"))

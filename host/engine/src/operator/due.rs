@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use weir_pipeline::topology::StoreId;
 
-use crate::batch::{Batch, Row, Window};
+use crate::batch::Batch;
 use crate::failure::Interrupt;
 use crate::lineage::Place;
-use crate::pack::{Malformed, Pack, Unpack, packed};
+use crate::pack::{Pack, Unpack, packed};
 use crate::step::{Context, WORK_LIMIT};
 use crate::store::KeyRange;
 use crate::stored::Stored;
@@ -166,29 +166,4 @@ pub(super) fn latest_time(ctx: &Context<'_, '_>, observed: usize, rows: &Batch) 
     let without_rows = ctx.clock.time(observed).max(ctx.step.forced_time());
     let brought = rows.timestamps.iter().map(|&timestamp| ctx.step.time_brought_by(timestamp));
     Some(brought.fold(without_rows, i64::max))
-}
-
-/// Encodes a row that is to wait in a store. It leaves out the timestamp, which the store keeps.
-pub(crate) fn write_row(row: Row<'_>) -> Vec<u8> {
-    packed(|out| {
-        out.cell(row.key);
-        out.cell(row.value);
-        out.cell(Some(row.headers));
-        for bound in row.window.iter().flat_map(|window| [window.end, window.start]) {
-            out.signed(bound);
-        }
-    })
-}
-
-pub(crate) fn read_row(bytes: &[u8], timestamp: i64, place: Place) -> Result<Row<'_>, Malformed> {
-    let mut parts = Unpack(bytes);
-    let key = parts.cell()?;
-    let value = parts.cell()?;
-    let headers = parts.cell()?.unwrap_or_default();
-    let window = if parts.0.is_empty() {
-        None
-    } else {
-        Some(Window { end: parts.signed_time()?, start: parts.signed_time()? })
-    };
-    Ok(Row { headers, window, ..Row::timed(key, value, timestamp, place) })
 }

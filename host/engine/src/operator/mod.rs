@@ -8,7 +8,7 @@ mod aggregate;
 mod closing;
 mod deduplicate;
 pub(crate) mod detour;
-pub(crate) mod due;
+mod due;
 mod encoders;
 mod intrusion;
 mod join;

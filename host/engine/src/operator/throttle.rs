@@ -11,6 +11,7 @@ use crate::batch::{Batch, BatchBuilder, Row};
 use crate::failure::Interrupt;
 use crate::lineage::Place;
 use crate::pack::{Malformed, Pack, packed};
+use crate::packed_row;
 use crate::step::Context;
 use crate::stored::Stored;
 
@@ -49,7 +50,7 @@ pub(super) fn run(
         }
         ctx.stores[store].put(
             &held_key,
-            Some(Stored::new(row.timestamp, &due::write_row(row))),
+            Some(Stored::new(row.timestamp, &packed_row::write_row(row))),
             row.place,
         );
         let time = ctx.clock.observe(OBSERVED, time);
@@ -83,7 +84,7 @@ fn release(
     while let Some((_, identity, _)) = queue.pop(ctx, until, place) {
         let held_key = [&[HELD], &identity[..]].concat();
         let held = ctx.stores[store].get(&held_key)?.ok_or(Malformed)?;
-        out.push(due::read_row(held.bytes(), held.timestamp, place)?);
+        out.push(packed_row::read_row(held.bytes(), held.timestamp, place)?);
         ctx.stores[store].put(&held_key, None, place);
     }
     Ok(())

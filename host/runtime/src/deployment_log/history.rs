@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use super::errands::ErrandBatch;
+use super::batch::ErrandBatch;
 use super::intervention::{Controls, Intervention};
 use super::message::{Blob, Build, FirstCounts, Message, Origin, Proposal, Readiness, Summary};
 use crate::error::RuntimeError;

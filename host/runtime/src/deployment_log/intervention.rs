@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use weir_common::sha256;
 use weir_pipeline::plan::digest;
 
-use super::errands::{ErrandBatch, ErrandPosition};
+use super::batch::{ErrandBatch, ErrandPosition};
 
 /// Who gave a command, and why. Both are the giver's own word.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

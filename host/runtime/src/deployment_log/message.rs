@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use weir_kafka::Partition;
 use weir_pipeline::plan::{Rebuild, digest};
 
-use super::errands::ErrandBatch;
+use super::batch::ErrandBatch;
 use super::intervention::{Attribution, Controls, Intervention};
 use crate::topics::routes::{Finding, Forms, Routes};
 

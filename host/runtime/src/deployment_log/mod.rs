@@ -3,6 +3,7 @@
 //! Its records are each a `message`. Every process folds them into the same `history`, so Kafka's
 //! order settles races and no instance leads. The files that a deployment needs lie in `blobs`.
 
+pub mod batch;
 pub mod errands;
 pub mod files;
 pub mod history;

@@ -119,7 +119,8 @@ impl Builder {
         let runs = history.run(new.clone(), &positions, &mut |done, total| {
             self.report((done * 99 / total.max(1)) as u8, &mut reported, &mut log, cancel)
         })?;
-        let tables = Table::all(&old, &runs.runs[0].edition);
+        let notes = scratch.store()?;
+        let tables = Table::all(&old, &runs.runs[0].edition, &notes);
         let mut follower = Follower {
             builder: self,
             snapshot: Snapshot::new(
@@ -129,7 +130,7 @@ impl Builder {
                 memory / 4,
             )?,
             old_guest: self.old.guest()?,
-            touched: Touched(scratch.store()?),
+            touched: Touched(notes),
             changelogs: ChangelogWriter::open(
                 None,
                 self.new.plan.max_message_bytes,
@@ -146,8 +147,11 @@ impl Builder {
         for pass in 1.. {
             let started = sys::now();
             follower.pass(false)?;
-            let has_reported = reported.0 == 100;
-            if !has_reported && pass > 1 && (sys::now() - started <= CLOSE || pass >= MOST_PASSES) {
+            let is_close = pass > 1 && (sys::now() - started <= CLOSE || pass >= MOST_PASSES);
+            if reported.0 < 100
+                && is_close
+                && follower.tables.iter().all(|it| it.held.has_released_most())
+            {
                 self.report(100, &mut reported, &mut log, cancel)?;
             }
             log.poll()?;
@@ -287,7 +291,7 @@ impl Follower<'_> {
         let run = &mut self.runs.runs[0];
         self.tables
             .iter_mut()
-            .try_for_each(|it| it.compare(&mut old, run, &self.touched, &mut self.errands))
+            .try_for_each(|it| it.compare(&mut old, run, &self.touched, &mut self.errands, is_last))
     }
 
     /// Gives each task its clocks, and activates the proposal.

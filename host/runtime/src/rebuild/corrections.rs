@@ -3,31 +3,28 @@
 //! All rows are compared once while the tasks run, and after that only those that either side writes.
 //! An errand counts only if its row is still as it was, so one that a later pass overtakes does nothing.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weir_engine::column::Column;
-use weir_engine::errand::{Errand, fingerprint};
+use weir_engine::errand::fingerprint;
 use weir_engine::store::{KeyRange, Store, Write};
 use weir_engine::view::{self, Comparison, RowPair, Side, StoreView};
 use weir_pipeline::topology::StoreId;
 use weir_wasm::WasmGuest;
 
+use super::held::{Due, Held};
 use crate::deployment_log::errands::ErrandWriter;
 use crate::error::RuntimeError;
 use crate::second_run::{Cut, Edition, Run, Snapshot};
 use crate::state::checkpoint;
 
-/// The most rows, or bytes of their keys, in one errand.
-const ERRAND_ROWS: usize = 1024;
-const ERRAND_BYTES: usize = 64 << 10;
-
 /// A rebuilt table, and the one that it replaces.
 pub struct Table {
     pub new: StoreId,
     pub old: Option<StoreId>,
-    /// Windows that end before this were closed on both sides at the last pass, if there was one.
-    compared_until: Option<i64>,
+    /// How far each task had closed its windows at the last pass, if there was one. The old come first.
+    closed: Option<Vec<i64>>,
+    pub held: Held,
 }
 
 /// The keys that either side has written since the last pass. They are on disk, as they may be many.
@@ -58,7 +55,7 @@ pub struct OldSide<'a> {
 
 impl Table {
     /// Lists the tables that `new` rebuilds.
-    pub fn all(old: &Edition, new: &Edition) -> Vec<Self> {
+    pub fn all(old: &Edition, new: &Edition, scratch: &Arc<dyn Store>) -> Vec<Self> {
         let topology = &new.pipeline.topology;
         let is_rebuilt = |&id: &StoreId| {
             topology.is_table_store(id)
@@ -67,7 +64,7 @@ impl Table {
         let table = |id: StoreId| {
             let name = new.ledger.rebuilt_from(&topology.stores[id].label);
             let old = old.pipeline.topology.stores.iter().position(|it| Some(&*it.name) == name);
-            Self { new: id, old, compared_until: None }
+            Self { new: id, old, closed: None, held: Held::new(id, Arc::clone(scratch)) }
         };
         (0..topology.stores.len()).filter(is_rebuilt).map(table).collect()
     }
@@ -79,6 +76,7 @@ impl Table {
         run: &mut Run,
         touched: &Touched,
         writer: &mut ErrandWriter,
+        is_last: bool,
     ) -> Result<(), RuntimeError> {
         let topology = &*old.edition.pipeline.topology;
         let old_views: Vec<_> = self
@@ -112,44 +110,46 @@ impl Table {
             new: Side { views: new_views.clone(), guest },
             is_placed_alike,
         };
-        let mut errands = Errands {
-            store: &new_views[0].spec().name,
-            rows: BTreeMap::new(),
-            writer,
-            outcome: Ok(()),
-        };
-        let mut visit = |pair: RowPair<'_>| {
-            if let Some(task) = task_to_correct(&pair, &old_views, &new_views) {
-                errands.add(task as u32, pair.store_key, fingerprint(pair.new.map(|it| it.stored)));
-            }
-        };
         let views = || old_views.iter().enumerate().chain(new_views.iter().enumerate());
-        let closed = || views().map(|(_, view)| view.closed_before());
         let is_final = views().any(|(_, view)| view.topology.emits_final(view.id));
-        let since = self.compared_until.replace(closed().min().unwrap_or(0));
-        if since.is_none() {
-            comparison.all(&mut visit)?;
+        let visit = |held: &mut Held, pair: RowPair<'_>| {
+            let Some(task) = task_to_correct(&pair, &old_views, &new_views) else { return };
+            let old_view =
+                old_views.get(pair.old.map_or(task % old_views.len().max(1), |it| it.task));
+            let due = match old_view {
+                None => Due::Now,
+                Some(view) if is_final && !view.has_passed_on(pair.store_key) => Due::AtTheEnd,
+                Some(_) => Due::Soon,
+            };
+            held.add(pair.store_key, task as u32, fingerprint(pair.new.map(|it| it.stored)), due);
+        };
+        let held = &mut self.held;
+        let before = self.closed.replace(views().map(|(_, view)| view.closed_before()).collect());
+        if before.is_none() {
+            comparison.all(&mut |pair| visit(held, pair))?;
         }
         // A window that closes is passed on without being written.
-        if let Some(since) = since.filter(|_| is_final) {
-            let (start, end) = (since.to_be_bytes(), closed().max().unwrap_or(0).to_be_bytes());
-            for (task, view) in views() {
-                let range = KeyRange { start: &start, end: Some(&end), reverse: false };
-                view::for_each_page(view.store, &view.spec().name, range, |page| {
-                    touched.add(self.new, task as u32, &page.keys)
-                })?;
-            }
+        for ((task, view), since) in views().zip(before.iter().flatten()).filter(|_| is_final) {
+            let (start, end) =
+                (since.to_be_bytes(), view.closed_before().max(*since).to_be_bytes());
+            let range = KeyRange { start: &start, end: Some(&end), reverse: false };
+            view::for_each_page(view.store, &view.spec().name, range, |page| {
+                touched.add(self.new, task as u32, &page.keys)
+            })?;
         }
         for task in 0..old_views.len().max(new_views.len()) {
             let space = Touched::space(self.new, task as u32);
-            if since.is_some() {
+            if before.is_some() {
                 view::for_each_page(&*touched.0, &space, KeyRange::default(), |page| {
-                    comparison.some(task, &page.keys, &mut visit)
+                    held.withdraw(&page.keys)?;
+                    Ok::<_, RuntimeError>(
+                        comparison.some(task, &page.keys, &mut |pair| visit(held, pair))?,
+                    )
                 })?;
             }
             checkpoint::clear(&*touched.0, &space)?;
         }
-        errands.finish()
+        held.release(&new_views[0].spec().name, is_last, writer)
     }
 }
 
@@ -171,38 +171,4 @@ fn task_to_correct(
         None => was_sent,
     };
     (is_retained && is_due).then_some(task)
-}
-
-/// Gathers one table's rows into errands.
-struct Errands<'a> {
-    store: &'a str,
-    /// Each task's rows, with the bytes of their keys.
-    rows: BTreeMap<u32, (Vec<(Vec<u8>, u64)>, usize)>,
-    writer: &'a mut ErrandWriter,
-    outcome: Result<(), RuntimeError>,
-}
-
-impl Errands<'_> {
-    fn add(&mut self, task: u32, store_key: &[u8], fingerprint: u64) {
-        let (rows, bytes) = self.rows.entry(task).or_default();
-        rows.push((store_key.to_vec(), fingerprint));
-        *bytes += store_key.len();
-        if rows.len() >= ERRAND_ROWS || *bytes >= ERRAND_BYTES {
-            self.flush(task);
-        }
-    }
-
-    fn flush(&mut self, task: u32) {
-        if let (Some((rows, _)), Ok(())) = (self.rows.remove(&task), &self.outcome) {
-            self.outcome =
-                self.writer.push(task, &Errand::Correct { store: self.store.into(), rows });
-        }
-    }
-
-    fn finish(mut self) -> Result<(), RuntimeError> {
-        while let Some(&task) = self.rows.keys().next() {
-            self.flush(task);
-        }
-        self.outcome
-    }
 }

@@ -15,6 +15,7 @@
 mod builder;
 mod check;
 mod corrections;
+mod held;
 mod history;
 mod warmer;
 

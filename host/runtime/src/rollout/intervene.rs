@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::command::Command;
-use crate::deployment_log::errands::ErrandBatch;
+use crate::deployment_log::batch::ErrandBatch;
 use crate::deployment_log::intervention::{Action, Attribution, FailedRecord, Intervention};
 use crate::deployment_log::message::{Message, new_id};
 use crate::error::RuntimeError;

@@ -12,7 +12,8 @@ use weir_kafka::{Feed, KafkaError};
 
 use super::ActiveTask;
 use super::context::WorkerHandle;
-use crate::deployment_log::errands::{self, ErrandBatch, ErrandPosition};
+use crate::deployment_log::batch::{ErrandBatch, ErrandPosition};
+use crate::deployment_log::errands;
 use crate::deployment_log::intervention::Controls;
 use crate::error::RuntimeError;
 use crate::sys::wall_ms;

@@ -12,7 +12,7 @@ use weir_engine::{Progress, headers};
 use weir_pipeline::topology::TopicRole;
 
 use crate::deployment::Deployment;
-use crate::deployment_log::errands::ErrandPosition;
+use crate::deployment_log::batch::ErrandPosition;
 use crate::deployment_log::intervention::FailedRecord;
 use crate::topics::plan::TopicPlan;
 

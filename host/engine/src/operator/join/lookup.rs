@@ -11,6 +11,7 @@ use crate::lineage::Place;
 use crate::operator::due::{self, Due, DueQueue};
 use crate::operator::select;
 use crate::pack::{Pack, packed};
+use crate::packed_row;
 use crate::step::Context;
 
 // Positions in the clock.
@@ -80,7 +81,7 @@ fn wait(
             ctx,
             row.timestamp,
             suffix,
-            Due { timestamp: row.timestamp, value: due::write_row(row) },
+            Due { timestamp: row.timestamp, value: packed_row::write_row(row) },
             row.place,
         );
         let time = ctx.clock.observe(OBSERVED, ctx.step.time_brought_by(row.timestamp));
@@ -102,7 +103,7 @@ fn release(
     out: &mut BatchBuilder,
 ) -> Result<(), Interrupt> {
     while let Some((_, _, held)) = queue.pop(ctx, until, place) {
-        out.push(due::read_row(&held.value, held.timestamp, place)?);
+        out.push(packed_row::read_row(&held.value, held.timestamp, place)?);
     }
     Ok(())
 }

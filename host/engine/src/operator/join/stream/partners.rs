@@ -4,9 +4,9 @@
 use super::{Join, latest_record, unmatched_suffix};
 use crate::batch::Row;
 use crate::failure::Interrupt;
-use crate::operator::due::{read_row, write_row};
 use crate::operator::join::{LEFT, RIGHT};
 use crate::pack::{Pack, Unpack, packed, successor};
+use crate::packed_row::{read_row, write_row};
 use crate::state::join_window::{group_of, record_key};
 use crate::step::{Context, WORK_LIMIT};
 use crate::store::KeyRange;
