@@ -22,6 +22,7 @@ mod record_types;
 mod run;
 mod schemas;
 mod starter;
+mod state;
 mod timestamps;
 mod tutorial;
 mod unregistered;

@@ -1,6 +1,7 @@
 //! `weir run` against a real broker, with real plugins.
 
 mod app;
+mod changing;
 mod clusters;
 mod copies;
 mod debezium;

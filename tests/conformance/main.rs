@@ -17,6 +17,8 @@ mod on_broker;
 mod oracle;
 mod rounds;
 mod shrink;
+mod takeover;
+mod transfers;
 
 use std::env;
 

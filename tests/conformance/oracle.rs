@@ -81,7 +81,7 @@ impl Drop for Oracle {
 }
 
 /// Compiles the oracle on first use.
-fn class_path() -> &'static str {
+pub fn class_path() -> &'static str {
     static CLASS_PATH: OnceLock<String> = OnceLock::new();
     CLASS_PATH.get_or_init(|| {
         let project = repository().join("tests/conformance/oracle");

@@ -1,5 +1,6 @@
 //! The scenarios that only `make chaos` runs.
 
+mod changes;
 mod commits;
 mod deployments;
 mod disks;

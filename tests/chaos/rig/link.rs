@@ -210,12 +210,17 @@ impl Shared {
                 && memmem::find(&request.0, snare.naming.as_bytes()).is_some()
                 && snare.spared.checked_sub(1).inspect(|&left| snare.spared = left).is_none()
         };
-        let Some(snare) = self.traps.lock().extract_if(.., springs).next() else { return Ok(()) };
         let (pass, passed) = mpsc::channel();
-        let caught = Caught { request: request.clone(), broker: self.broker, pass };
-        if snare.catch.send(caught).is_err() {
+        let catches = |snare: Snare| {
+            let caught =
+                Caught { request: request.clone(), broker: self.broker, pass: pass.clone() };
+            snare.catch.send(caught).is_ok()
+        };
+        // A trap that nobody waits for any more must not take the place of a later one.
+        if !self.traps.lock().extract_if(.., springs).any(catches) {
             return Ok(());
         }
+        drop(pass);
         passed.recv().map_err(io::Error::other)
     }
 }

@@ -46,7 +46,7 @@ impl App<'_> {
     }
 
     /// Writes a pipeline file for this application, with the names that [`App::new`] takes.
-    fn write(&self, path: &Path, body: &str) {
+    pub fn write(&self, path: &Path, body: &str) {
         let own = fs::read_to_string(self.file()).unwrap();
         let head = own.split_inclusive('\n').take(4).collect::<String>();
         let body = body.replace("IN", &self.input).replace("OUT", &self.output);
@@ -136,6 +136,10 @@ impl Ended {
 
     pub fn wait(mut process: Process) -> Self {
         Self { code: process.wait_exit().code(), output: process.output(), log: process.log() }
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.code == Some(0)
     }
 
     #[track_caller]

@@ -1,6 +1,6 @@
 //! Replaces the running code while alice goes on ordering.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, thread};
 
@@ -18,7 +18,9 @@ const MOST_ORDERS: usize = 1500;
 
 /// `enriched` orders have been written so far, `counted` of them alice's.
 pub fn tour(broker: &Broker, weir: &Instance, directory: &Path, enriched: usize, counted: usize) {
-    heading("7. Swapping in plugins/loyalty, which awards points, while alice goes on ordering");
+    heading(
+        "7. Previewing plugins/loyalty, which awards points, and swapping it in while alice orders",
+    );
     let (producer, mut sent) = (broker.producer(), 0);
     let mut order = || {
         unwind_if_interrupted();
@@ -30,17 +32,24 @@ pub fn tour(broker: &Broker, weir: &Instance, directory: &Path, enriched: usize,
     };
     (0..RECORDS_SHOWN).for_each(|_| order());
     broker.wait_for_records("enriched-orders", enriched + RECORDS_SHOWN);
-    println!("     $ weir deploy pipeline.yaml");
-    let mut deploy = start_deploy(broker, directory);
-    while deploy.exit_status().is_none() {
-        order();
-    }
-    assert!(deploy.wait_exit().success(), "the deployment failed");
-    deploy
-        .output()
-        .lines()
-        .filter(|line| !line.is_empty())
-        .for_each(|line| println!("     {line}"));
+    let file = write_edited(directory);
+    let mut run = |name: &str, options: &[&str], status: i32| {
+        println!("     $ weir {name} pipeline.yaml {}", options.join(" "));
+        let mut command = Command::new(weir_binary());
+        command.arg(name).arg(&file).args(options).env("KAFKA_BOOTSTRAP", broker.bootstrap());
+        let mut command = Process::spawn(&mut command);
+        while command.exit_status().is_none() {
+            order();
+        }
+        assert_eq!(command.wait_exit().code(), Some(status), "{}", command.log());
+        command
+            .output()
+            .lines()
+            .filter(|line| !line.is_empty())
+            .for_each(|line| println!("     {line}"));
+    };
+    run("diff", &["--wait", "1s", "--examples", "1"], 1);
+    run("deploy", &[], 0);
     for _ in 0..RECORDS_SHOWN {
         sent += 1;
         producer.send("orders", &Order::alice_again(sent as i64).record());
@@ -60,7 +69,7 @@ pub fn tour(broker: &Broker, weir: &Instance, directory: &Path, enriched: usize,
     );
 }
 
-fn start_deploy(broker: &Broker, directory: &Path) -> Process {
+fn write_edited(directory: &Path) -> PathBuf {
     let file = directory.join("pipeline.yaml");
     let loyalty = format!("plugins:\n  loyalty: {{ path: {:?} }}", plugin("loyalty"));
     let edited = (fs::read_to_string(repository().join(PIPELINE)).expect("the shop's pipeline"))
@@ -68,6 +77,5 @@ fn start_deploy(broker: &Broker, directory: &Path) -> Process {
         .replace("plugins:", &loyalty)
         .replace("rules.enrich", "loyalty.enrich");
     fs::write(&file, edited).expect("a temporary file");
-    let mut command = Command::new(weir_binary());
-    Process::spawn(command.arg("deploy").arg(file).env("KAFKA_BOOTSTRAP", broker.bootstrap()))
+    file
 }

@@ -44,6 +44,8 @@ fn shows_enriched_orders_windowed_spend_a_query_and_a_live_swap() {
             r#"10:05 to 10:10 carol {"amount":633,"orders":3} The last window"#,
         ),
         r#"/keys/alice {"key":"alice","value":22,"#,
+        "value.points: absent -> ",
+        "They differ. $ weir deploy",
         "added loyalty.enrich removed rules.enrich",
         "kept order_counts",
         "Deployment 2 runs on 1 instance.",
