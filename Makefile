@@ -71,6 +71,7 @@ test: lint plugins optimized
 # Every fault scenario and the other long tests, and then 50 swaps in a row.
 chaos: plugins optimized
 	cargo checked-test --locked --test chaos -- --skip brokers:: --test-threads $(AT_ONCE)
+	cargo test --release --workspace --locked --lib long:: -- --show-output
 	$(ON_OPTIMIZED) --test cluster long:: -- --test-threads $(AT_ONCE)
 	$(ON_OPTIMIZED) --test chaos brokers:: -- --test-threads 1 --show-output
 	WEIR_SWAPS=50 cargo checked-test --locked --test cluster deploy::swaps::swaps_under_load

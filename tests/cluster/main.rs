@@ -12,6 +12,7 @@ mod interventions;
 mod keys;
 mod memory;
 mod mistakes;
+mod moves;
 mod observing;
 mod odd_records;
 mod offsets;

@@ -25,12 +25,17 @@ use std::env;
 const MOST_FAILURES: usize = 5;
 
 /// Checks every seed, and returns how many there were. Panics with the first few failures.
-fn for_each_seed(test: &str, mut check: impl FnMut(u64) -> Result<(), String>) -> u64 {
+fn for_each_seed(test: &str, check: impl FnMut(u64) -> Result<(), String>) -> u64 {
+    for_seeds(test, 2_000, check)
+}
+
+/// The same, for a test that takes only `usual` seeds unless it is told otherwise.
+fn for_seeds(test: &str, usual: u64, mut check: impl FnMut(u64) -> Result<(), String>) -> u64 {
     let number = |name: &str, default| match env::var(name) {
         Ok(text) => text.parse().unwrap_or_else(|_| panic!("{name} is not a number")),
         Err(_) => default,
     };
-    let (first, count) = (number("CONFORMANCE_SEED", 0), number("CONFORMANCE_CASES", 2_000));
+    let (first, count) = (number("CONFORMANCE_SEED", 0), number("CONFORMANCE_CASES", usual));
     let failures = (first..first + count).filter_map(|seed| {
         let failure = check(seed).err()?;
         let repeat = format!("CONFORMANCE_SEED={seed} CONFORMANCE_CASES=1 cargo checked-test --test conformance {test}");

@@ -18,7 +18,7 @@ use weir_wasm::WasmGuest;
 
 use crate::case::{Event, Outputs, difference};
 use crate::generate::{Dialect, Generator};
-use crate::{engine, for_each_seed};
+use crate::{engine, for_seeds};
 
 /// A pipeline's tasks, which keep the order of time as on Kafka.
 struct Tasks<'a> {
@@ -211,7 +211,7 @@ impl<'a> Tasks<'a> {
 #[test]
 fn an_export_and_an_import_change_nothing() {
     let (mut compared, mut split) = (0, 0);
-    let cases = for_each_seed("an_export_and", |seed| {
+    let cases = for_seeds("an_export_and", 200, |seed| {
         let case = Generator::new(seed, Dialect::Full).case();
         let pipeline = engine::compile(&case)?;
         let events = case.timeline();
@@ -241,6 +241,9 @@ fn an_export_and_an_import_change_nothing() {
         moved.transfer(guest, partitions).map_err(failed)?;
         moved.play(after).map_err(|error| failed(error.to_string()))?;
         compared += 1;
+        // Different tasks write to one topic in any order.
+        let topics = [&mut whole, &mut moved].into_iter().flat_map(|it| it.outputs.values_mut());
+        topics.filter(|_| partitions > 1).for_each(|rows| rows.sort_by(|a, b| a.key.cmp(&b.key)));
         difference(("uninterrupted", &whole.outputs), ("imported", &moved.outputs))
             .map(failed)
             .map_or(Ok(()), Err)
@@ -254,7 +257,7 @@ fn an_export_and_an_import_change_nothing() {
 #[test]
 fn an_erasure_leaves_no_entry_of_its_key_and_the_pipeline_goes_on() {
     let mut erased = 0;
-    let cases = for_each_seed("an_erasure", |seed| {
+    let cases = for_seeds("an_erasure", 400, |seed| {
         let case = Generator::new(seed, Dialect::Full).case();
         let pipeline = engine::compile(&case)?;
         let topology = &pipeline.topology;
@@ -297,7 +300,10 @@ fn an_erasure_leaves_no_entry_of_its_key_and_the_pipeline_goes_on() {
             labels
         };
         erased += u64::from(!holders(&tasks).is_empty());
-        let outcome = tasks.settle(Some(&Errand::Erase(erasure.clone())));
+        // A stream of a table's changes has the tombstones as records, which may make new rows.
+        let rounds = 1 + case.to_string().matches("to_stream").count();
+        let outcome =
+            (0..rounds).try_for_each(|_| tasks.settle(Some(&Errand::Erase(erasure.clone()))));
         let left = holders(&tasks);
         outcome.and_then(|()| tasks.play(after)).map_err(|error| format!("{error}\n{case}"))?;
         if left.is_empty() { Ok(()) } else { Err(format!("{left:?} still have the key\n{case}")) }

@@ -73,11 +73,11 @@ pub trait Cluster: Send + Sync {
     fn lone_producer(&self, _: ProducerSpec) -> Result<Box<dyn Producer>, KafkaError> {
         Err(KafkaError::Fatal("this cluster has no producers outside the group".into()))
     }
-    /// Joins the application's group, which shares out the partitions of the topic `tokens`.
+    /// Joins the application's group, whose leader is the member that gets the only partition of `topic`.
     /// `waker` is woken when the group has an event.
     fn join(
         &self,
-        tokens: &str,
+        topic: &str,
         static_id: Option<&str>,
         session_timeout: Duration,
         waker: Waker,

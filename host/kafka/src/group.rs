@@ -1,23 +1,23 @@
-//! Membership of the application's consumer group.
+//! Membership of the application's consumer group, which tells who is alive and fences who is not.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::error::KafkaError;
 use crate::produce::{Producer, ProducerSpec};
 
-/// What the group tells a member. After any event but `Renewed`, the group stands still until
-/// [`Group::acknowledge`].
+/// What the group tells a member.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum GroupEvent {
-    /// The member has been given tokens.
-    Assigned {
-        /// The partitions of the tokens' topic that it gains.
-        tokens: Vec<u32>,
+    /// The member has come through a rebalance, as every member does when one comes or goes.
+    Joined {
         /// The group's id for the member, which changes when it joins afresh.
         member: String,
+        /// Rises with each rebalance.
+        generation: i32,
+        /// Whether the group has chosen this member to assign the tasks.
+        leads: bool,
     },
-    /// The member must give up these tokens. It can still commit offsets.
-    Revoked(Vec<u32>),
-    /// The member was evicted, and others may own every token already.
-    Lost,
     /// The coordinator has answered [`Group::renew`].
     Renewed {
         /// Whether it still counts the member as one of the group.
@@ -27,13 +27,20 @@ pub enum GroupEvent {
 
 /// One member of the application's consumer group. Dropping it leaves the group.
 pub trait Group: Send {
-    /// Returns the next event, without waiting.
+    /// Returns the next event, without waiting. The member joins no rebalance until it is polled.
     fn poll(&mut self) -> Result<Option<GroupEvent>, KafkaError>;
-    /// Tells the group that the last event has been dealt with, so that the rebalance goes on.
-    fn acknowledge(&mut self) -> Result<(), KafkaError>;
     /// Asks for word that the coordinator has restarted this member's session timer since this
     /// call. The answer comes as [`GroupEvent::Renewed`].
     fn renew(&mut self, member: &str);
     /// Makes a producer that commits offsets as this member.
     fn producer(&self, spec: ProducerSpec) -> Box<dyn Producer>;
+    /// Makes a way for another thread to list the group's members.
+    fn census(&self) -> Arc<dyn Census>;
+}
+
+/// Lists the group's members, on behalf of one of them.
+pub trait Census: Send + Sync {
+    /// Returns that member's generation, and the ids of all, as its own coordinator knows them. It fails
+    /// unless the member is among them.
+    fn take(&self) -> Result<(i32, BTreeSet<String>), KafkaError>;
 }

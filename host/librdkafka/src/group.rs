@@ -1,5 +1,6 @@
-//! Membership of the application's group, by subscription to its token topic.
+//! Membership of the application's group, by subscription to a topic of one partition, whose holder leads.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::task::Waker;
 use std::thread;
@@ -9,15 +10,15 @@ use rdkafka::bindings as sys;
 use rdkafka::types::RDKafkaType;
 use weir_common::LogLimiter;
 use weir_kafka::{
-    Acl, Group, GroupEvent, KafkaError, Offsets, Operation, Partition, Producer, ProducerSpec,
+    Acl, Census, Group, GroupEvent, KafkaError, Offsets, Operation, Partition, Producer,
+    ProducerSpec,
 };
 
+use crate::admin::CoordinatorClient;
 use crate::client::{Client, Event, Queue};
 use crate::codes::{self, Code, OK};
 use crate::member::{MemberClient, generation, live_generation};
-use crate::native::{
-    PartitionList, check, check_error, classify_needing, partition_list, read_list, text,
-};
+use crate::native::{check, check_error, classify_needing, partition_list, read_list, text};
 use crate::producer::KafkaProducer;
 use crate::properties::Properties;
 
@@ -35,35 +36,47 @@ pub struct KafkaGroup {
     /// The pipeline's properties, from which producers derive theirs.
     properties: Properties,
     name: String,
-    /// The name of the token topic.
-    tokens: String,
-    unacknowledged: Option<Rebalance>,
+    topic: String,
+    leads: bool,
+    coordinator: Arc<CoordinatorClient>,
     /// The member id that waits for [`GroupEvent::Renewed`], and the number of the heartbeat that
     /// it waits for.
     renewing: Option<(String, u64)>,
     waker: Waker,
     /// Whether the member stays in the group when this is dropped, so that a successor with the
-    /// same id gets its tokens.
+    /// same id gets its place.
     keeps_place: bool,
 }
 
-/// A change of assignment that librdkafka waits to have acknowledged.
-enum Rebalance {
-    Assign(PartitionList),
-    Unassign(PartitionList),
+/// Lists the group on behalf of one member.
+struct KafkaCensus {
+    member: MemberClient,
+    coordinator: Arc<CoordinatorClient>,
+}
+
+impl Census for KafkaCensus {
+    fn take(&self) -> Result<(i32, BTreeSet<String>), KafkaError> {
+        let outside = || KafkaError::Retriable("this worker is not in touch with the group".into());
+        let client = self.member.current();
+        let (member, generation, _) = generation(&client).ok_or_else(outside)?;
+        let known_to = client.reports.heartbeats.coordinator();
+        let group = self.coordinator.describe(known_to)?;
+        let members: BTreeSet<_> = group.members.into_keys().collect();
+        members.contains(&member).then_some((generation, members)).ok_or_else(outside)
+    }
 }
 
 impl KafkaGroup {
     pub fn join(
         properties: &Properties,
         member: &Properties,
-        tokens: &str,
+        coordinator: Arc<CoordinatorClient>,
+        topic: &str,
         keeps_place: bool,
         waker: Waker,
     ) -> Result<Self, KafkaError> {
-        let (client, events) = subscribe(member, tokens, &waker)?;
+        let (client, events) = subscribe(member, topic, &waker)?;
         let properties = properties.clone();
-        let tokens = tokens.to_owned();
         let name = member.get("group.id").unwrap_or_default().to_owned();
         Ok(Self {
             events,
@@ -71,8 +84,9 @@ impl KafkaGroup {
             member: member.clone(),
             properties,
             name,
-            tokens,
-            unacknowledged: None,
+            topic: topic.to_owned(),
+            leads: false,
+            coordinator,
             renewing: None,
             waker,
             keeps_place,
@@ -91,18 +105,20 @@ impl KafkaGroup {
             )
         };
         match kind {
-            sys::RD_KAFKA_EVENT_REBALANCE => self.rebalance(code, partitions).map(Some),
+            sys::RD_KAFKA_EVENT_REBALANCE => self.rebalance(code, &partitions),
             sys::RD_KAFKA_EVENT_ERROR if self.has_fenced_itself() => {
-                let (client, events) = subscribe(&self.member, &self.tokens, &self.waker)?;
+                let (client, events) = subscribe(&self.member, &self.topic, &self.waker)?;
                 self.events = events;
                 self.client.replace(client);
-                self.unacknowledged = None;
-                Ok(Some(self.lose()))
+                self.leads = false;
+                // The old client sends no more heartbeats, so a pending renewal is answered at once.
+                self.renewing = self.renewing.take().map(|_| (String::new(), 0));
+                Ok(None)
             }
             sys::RD_KAFKA_EVENT_ERROR => {
                 let needs = [
                     Acl::group(Operation::Read, &self.name),
-                    Acl::topic(Operation::Read, &self.tokens),
+                    Acl::topic(Operation::Read, &self.topic),
                 ];
                 let reason = self.client.current().reports.login.redact(&reason);
                 let advised = format!("{reason}{}", advice(code));
@@ -121,25 +137,39 @@ impl KafkaGroup {
         }
     }
 
-    fn rebalance(&mut self, code: Code, partitions: Offsets) -> Result<GroupEvent, KafkaError> {
-        let tokens = partitions.keys().map(|partition| partition.number).collect();
+    /// Lets a rebalance go on. Its end, for a member that is still in the group, is an assignment.
+    fn rebalance(
+        &mut self,
+        code: Code,
+        partitions: &Offsets,
+    ) -> Result<Option<GroupEvent>, KafkaError> {
+        let client = self.client.current();
         let list = partition_list(partitions.keys().map(|partition| (partition, &END)))?;
-        if code == Code::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
-            self.unacknowledged = Some(Rebalance::Assign(list));
-            let member =
-                generation(&self.client.current()).map(|(member, _)| member).unwrap_or_default();
-            return Ok(GroupEvent::Assigned { tokens, member });
+        let is_assigned = code == Code::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+        let doing = "cannot follow the group";
+        let joined = generation(&client).filter(|_| is_assigned);
+        // SAFETY: the client is live, and copies the list.
+        let outcome = unsafe {
+            if is_assigned {
+                // The group's client reads nothing.
+                check_error(sys::rd_kafka_incremental_assign(client.get(), list.get()), doing)
+                    .and_then(|()| {
+                        check(sys::rd_kafka_pause_partitions(client.get(), list.get()), doing)
+                    })
+            } else {
+                check_error(sys::rd_kafka_incremental_unassign(client.get(), list.get()), doing)
+            }
+        };
+        // A fatal error is reported by the next poll instead.
+        outcome.or_else(|error| client.fatal_error().map(drop).ok_or(error))?;
+        if !partitions.is_empty() {
+            self.leads = is_assigned;
         }
-        self.unacknowledged = Some(Rebalance::Unassign(list));
-        // SAFETY: the client is live.
-        let lost = unsafe { sys::rd_kafka_assignment_lost(self.client.current().get()) } != 0;
-        Ok(if lost { self.lose() } else { GroupEvent::Revoked(tokens) })
-    }
-
-    fn lose(&mut self) -> GroupEvent {
-        // The lost membership sends no more heartbeats, so a pending renewal is answered at once.
-        self.renewing = self.renewing.take().map(|_| (String::new(), 0));
-        GroupEvent::Lost
+        Ok(joined.map(|(member, generation, _)| GroupEvent::Joined {
+            member,
+            generation,
+            leads: self.leads,
+        }))
     }
 
     /// Whether the client has been fenced by its own heartbeat, and must be replaced.
@@ -155,7 +185,7 @@ impl KafkaGroup {
 
 fn subscribe(
     member: &Properties,
-    tokens: &str,
+    topic: &str,
     waker: &Waker,
 ) -> Result<(Arc<Client>, Queue), KafkaError> {
     let client = Arc::new(Client::new(RDKafkaType::RD_KAFKA_CONSUMER, member, |conf| {
@@ -163,7 +193,7 @@ fn subscribe(
         unsafe { sys::rd_kafka_conf_set_events(conf, sys::RD_KAFKA_EVENT_REBALANCE) }
     })?);
     let events = Queue::of_group(&client, waker.clone())?;
-    let topics = partition_list([(&Partition::new(tokens, ANY_PARTITION), &END)])?;
+    let topics = partition_list([(&Partition::new(topic, ANY_PARTITION), &END)])?;
     // SAFETY: the client is live, and copies the list.
     unsafe {
         check(sys::rd_kafka_poll_set_consumer(client.get()), "cannot join the group")?;
@@ -188,25 +218,11 @@ impl Group for KafkaGroup {
         }))
     }
 
-    fn acknowledge(&mut self) -> Result<(), KafkaError> {
-        let client = self.client.current();
-        let doing = "cannot follow the group";
-        // SAFETY: the client is live, and copies the lists.
-        let outcome = unsafe {
-            match self.unacknowledged.take() {
-                Some(Rebalance::Assign(list)) => {
-                    check_error(sys::rd_kafka_incremental_assign(client.get(), list.get()), doing)?;
-                    // Tokens hold no records.
-                    check(sys::rd_kafka_pause_partitions(client.get(), list.get()), doing)
-                }
-                Some(Rebalance::Unassign(list)) => {
-                    check_error(sys::rd_kafka_incremental_unassign(client.get(), list.get()), doing)
-                }
-                None => Ok(()),
-            }
-        };
-        // A fatal error is reported by the next poll instead.
-        outcome.or_else(|error| client.fatal_error().map(drop).ok_or(error))
+    fn census(&self) -> Arc<dyn Census> {
+        Arc::new(KafkaCensus {
+            member: self.client.clone(),
+            coordinator: Arc::clone(&self.coordinator),
+        })
     }
 
     fn renew(&mut self, member: &str) {
@@ -222,7 +238,6 @@ impl Group for KafkaGroup {
 impl Drop for KafkaGroup {
     fn drop(&mut self) {
         let deadline = Instant::now() + LEAVE_TIMEOUT;
-        let _ = self.acknowledge();
         if self.client.current().fatal_error().is_some() {
             return;
         }
@@ -232,7 +247,7 @@ impl Drop for KafkaGroup {
         if !self.keeps_place && unsubscribe() == OK {
             while generation(&self.client.current()).is_some() && Instant::now() < deadline {
                 if let Some(event) = self.events.poll(Duration::from_millis(5)) {
-                    drop(self.interpret(&event).and_then(|_| self.acknowledge()));
+                    drop(self.interpret(&event));
                 }
             }
         }
@@ -250,7 +265,7 @@ impl Drop for KafkaGroup {
                 && Instant::now() < deadline
             {
                 match farewell.poll(Duration::ZERO) {
-                    Some(event) => drop(self.interpret(&event).and_then(|_| self.acknowledge())),
+                    Some(event) => drop(self.interpret(&event)),
                     None => thread::sleep(Duration::from_millis(5)),
                 }
             }

@@ -58,7 +58,7 @@ const DEFAULT_MAX_MESSAGE_BYTES: u64 = 1_000_000;
 /// A Kafka cluster as one application sees it. It makes all of that application's clients.
 pub struct Kafka {
     admin: Mutex<Arc<Admin>>,
-    coordinator: CoordinatorClient,
+    coordinator: Arc<CoordinatorClient>,
     properties: Properties,
     group: String,
 }
@@ -72,7 +72,7 @@ impl Kafka {
         let admin = Admin::new(&properties.admin()).map_err(|error| error.to_string())?;
         Ok(Self {
             admin: Mutex::new(Arc::new(admin)),
-            coordinator: CoordinatorClient::new(&properties, &pipeline.application),
+            coordinator: Arc::new(CoordinatorClient::new(&properties, &pipeline.application)),
             properties,
             group: pipeline.application.clone(),
         })
@@ -186,7 +186,7 @@ impl Cluster for Kafka {
 
     fn join(
         &self,
-        tokens: &str,
+        topic: &str,
         static_id: Option<&str>,
         session_timeout: Duration,
         waker: Waker,
@@ -197,13 +197,20 @@ impl Cluster for Kafka {
             .map_or_else(|| format!("{}.{}", self.group, uuid::Uuid::new_v4()), Into::into);
         let member = self.properties.member(&self.group, session_timeout, &id);
         let keeps_place = static_id.is_some();
-        Ok(Box::new(KafkaGroup::join(&self.properties, &member, tokens, keeps_place, waker)?))
+        Ok(Box::new(KafkaGroup::join(
+            &self.properties,
+            &member,
+            Arc::clone(&self.coordinator),
+            topic,
+            keeps_place,
+            waker,
+        )?))
     }
 }
 
 impl ResetAdmin for Kafka {
     fn member_hosts(&self) -> Result<Vec<String>, KafkaError> {
-        self.coordinator.member_hosts()
+        Ok(self.coordinator.describe(None)?.members.into_values().collect())
     }
 
     fn delete_group(&self) -> Result<(), KafkaError> {

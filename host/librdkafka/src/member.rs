@@ -37,19 +37,19 @@ impl MemberClient {
 /// has been out of the group, and others may have had its tasks meanwhile.
 pub fn live_generation(client: &Client, member: &str) -> Result<Generation, KafkaError> {
     match generation(client) {
-        Some((current, generation)) if current == member => Ok(generation),
+        Some((current, _, generation)) if current == member => Ok(generation),
         _ => Err(KafkaError::Retriable("this worker is no longer a member of the group".into())),
     }
 }
 
-/// Returns the client's member id and generation, or `None` while it is outside the group.
-pub fn generation(client: &Client) -> Option<(String, Generation)> {
+/// Returns the client's member id, its generation's number and both as metadata, or `None` while it is outside the group.
+pub fn generation(client: &Client) -> Option<(String, i32, Generation)> {
     // SAFETY: the client is live, and the metadata is the caller's.
     unsafe {
         let metadata = sys::rd_kafka_consumer_group_metadata(client.get());
         let metadata = Owned::new(metadata, sys::rd_kafka_consumer_group_metadata_destroy)?;
         let member = text(sys::rd_kafka_consumer_group_metadata_member_id(metadata.get()));
         let number = sys::rd_kafka_consumer_group_metadata_generation_id(metadata.get());
-        (number >= 0 && !member.is_empty()).then_some((member, metadata))
+        (number >= 0 && !member.is_empty()).then_some((member, number, metadata))
     }
 }

@@ -14,6 +14,8 @@ pub struct Settings {
     pub failover_timeout: Duration,
     /// How many tasks the application has.
     pub tasks: u32,
+    /// The name of the topic `APP.assignment`.
+    pub assignment: String,
     /// The name of the topic `APP.tokens`.
     pub tokens: String,
     /// The name of the topic `APP.tasks`.

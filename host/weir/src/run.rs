@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anyhow::Context;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -21,7 +22,10 @@ use weir_runtime::roster::{self, Roster};
 use weir_runtime::state::directory::StateDirectory;
 
 pub(crate) const DEFAULT_STATE_DIR: &str = ".weir/state";
-const LONGEST_INSTANCE_ID: usize = 100;
+const LONGEST_NAME: usize = 100;
+
+/// This leaves time to stop within the 30 seconds that most supervisors allow.
+const DEFAULT_HANDOVER_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// What differs between the instances of an application.
 #[must_use]
@@ -32,6 +36,8 @@ pub struct RunOptions {
     state_dir: PathBuf,
     workers: NonZeroUsize,
     instance_id: Option<String>,
+    zone: Option<String>,
+    handover_timeout: Duration,
     may_deploy: bool,
     stores: Option<Arc<dyn StoreFactory>>,
     stop: Option<Arc<AtomicBool>>,
@@ -47,6 +53,8 @@ impl Default for RunOptions {
             state_dir: DEFAULT_STATE_DIR.into(),
             workers: NonZeroUsize::MIN,
             instance_id: None,
+            zone: None,
+            handover_timeout: DEFAULT_HANDOVER_TIMEOUT,
             may_deploy: true,
             stores: None,
             stop: None,
@@ -85,6 +93,16 @@ impl RunOptions {
         Self { instance_id: Some(id.into()), ..self }
     }
 
+    /// Where the instance runs. A task's standbys go to other zones than its owner's.
+    pub fn zone(self, name: impl Into<String>) -> Self {
+        Self { zone: Some(name.into()), ..self }
+    }
+
+    /// How long a stopping instance goes on running its tasks, while others warm up to take them.
+    pub fn handover_timeout(self, handover_timeout: Duration) -> Self {
+        Self { handover_timeout, ..self }
+    }
+
     /// With `false`, the instance runs the current deployment, and never deploys its own file.
     pub fn deploy(self, may_deploy: bool) -> Self {
         Self { may_deploy, ..self }
@@ -114,7 +132,9 @@ pub(crate) fn run_instance(
     let advertise = options.advertise.map(with_brackets);
     let advertisable = advertise.as_deref().map_or(Ok(()), roster::check_address);
     advertisable.map_err(|reason| Error::invalid(format!("--advertise: {reason}")))?;
-    options.instance_id.as_deref().map_or(Ok(()), check_instance_id).map_err(Error::invalid)?;
+    for (flag, name) in [("--instance-id", &options.instance_id), ("--zone", &options.zone)] {
+        name.as_deref().map_or(Ok(()), |name| check_name(flag, name)).map_err(Error::invalid)?;
+    }
     let stop = options.stop.map_or_else(stop_on_signals, Ok)?;
     let cluster: Arc<dyn Cluster> = Arc::new(Kafka::new(pipeline).map_err(Error::invalid)?);
     raise_file_limit();
@@ -129,7 +149,9 @@ pub(crate) fn run_instance(
             None => state.instance(is_displaced)?.to_string(),
         };
         let roster = Roster::new(id, address.clone());
-        roster.update(|own| own.is_static = options.instance_id.is_some());
+        roster.update(|own| {
+            (own.is_static, own.zone) = (options.instance_id.is_some(), options.zone.clone())
+        });
         let handle = Arc::new(InstanceHandle::new(roster));
         observed.get_or_init(|| Arc::clone(&handle));
         let serve = |socket: &TcpListener| {
@@ -151,6 +173,7 @@ pub(crate) fn run_instance(
             state: Arc::clone(&state),
             stores: make_stores(options.stores.clone()),
             workers: options.workers.get(),
+            handover_timeout: options.handover_timeout,
             handle,
             peers: access.peers.clone(),
         };
@@ -224,14 +247,12 @@ fn reachable(socket: &TcpListener) -> Option<String> {
     Some(address.to_string())
 }
 
-fn check_instance_id(id: &str) -> Result<(), String> {
+fn check_name(flag: &str, id: &str) -> Result<(), String> {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
-    if (1..=LONGEST_INSTANCE_ID).contains(&id.len()) && id.chars().all(is_allowed) {
+    if (1..=LONGEST_NAME).contains(&id.len()) && id.chars().all(is_allowed) {
         return Ok(());
     }
-    Err(format!(
-        "--instance-id {id:?} must be 1 to {LONGEST_INSTANCE_ID} letters, digits, `.`, `_` or `-`"
-    ))
+    Err(format!("{flag} {id:?} must be 1 to {LONGEST_NAME} letters, digits, `.`, `_` or `-`"))
 }
 
 /// A second SIGINT ends the process at once, for whoever will not wait for the handover.

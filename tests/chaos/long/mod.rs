@@ -6,6 +6,7 @@ mod deployments;
 mod disks;
 mod freezes;
 mod membership;
+mod moves;
 mod offsets;
 mod outage;
 mod retention;

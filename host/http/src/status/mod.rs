@@ -12,6 +12,7 @@ use axum::extract::State;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio::time::Instant;
+use weir_runtime::assignment::{Assignment, Move};
 use weir_runtime::roster::{self, Member};
 
 use self::report::{NodeCounts, TaskReport, WindowsReport};
@@ -81,6 +82,7 @@ pub async fn of_application(State(service): Shared) -> Json<Value> {
         "lag": lag.filter(|_| count > 0),
         "instances": instances.collect::<Vec<_>>(),
         "tasks": tasks,
+        "moves": describe_moves(&service.handle.roster().assignment(), &members),
         "windows": windows.into_values().collect::<Vec<_>>(),
         "waiting": waiting,
         "nodes": sum_nodes(reports.values().flatten()),
@@ -111,10 +113,25 @@ fn describe_task(
     })
 }
 
+fn describe_moves(assignment: &Assignment, members: &[Member]) -> Vec<Value> {
+    let describe = |(task, from, _)| {
+        let Move { to, reason, release } = assignment.moves.get(&task)?;
+        let heir = members.iter().find(|member| member.instance == *to);
+        let lag = heir.and_then(|heir| *heir.standbys.get(&task)?);
+        let phase = if release.is_some() { "handing_over" } else { "warming" };
+        Some((
+            task,
+            json!({ "task": task, "from": from, "to": to, "reason": reason, "phase": phase, "lag": lag }),
+        ))
+    };
+    BTreeMap::from_iter(assignment.owners().filter_map(describe)).into_values().collect()
+}
+
 fn describe_instance(member: &Member, report: &Result<InstanceReport, String>) -> Value {
     let mut entry = json!({
         "instance": member.instance,
         "host": member.address,
+        "zone": member.zone,
         "state": match report {
             Err(_) => "unreachable",
             Ok(_) if member.stopping => "stopping",

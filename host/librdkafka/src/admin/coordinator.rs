@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use weir_kafka::{KafkaError, Offsets, Partition};
 
 use super::Admin;
+use super::groups::GroupDescription;
 use crate::properties::Properties;
 
 /// How long the client may be idle and still be used again.
@@ -44,8 +45,12 @@ impl CoordinatorClient {
         Ok(found?.is_some_and(|it| it.were_reset))
     }
 
-    pub fn member_hosts(&self) -> Result<Vec<String>, KafkaError> {
-        self.ask(|admin| admin.member_hosts(&self.group))
+    /// Lists the group's members. It fails if another broker than `coordinator` has answered.
+    pub fn describe(&self, coordinator: Option<i32>) -> Result<GroupDescription, KafkaError> {
+        self.ask(|admin| match admin.describe_group(&self.group)? {
+            group if coordinator.is_none_or(|it| group.coordinator == Some(it)) => Ok(group),
+            _ => Err(KafkaError::Retriable("the group's coordinator has moved".into())),
+        })
     }
 
     pub fn delete_group(&self) -> Result<(), KafkaError> {

@@ -1,6 +1,7 @@
 //! Requests about a consumer group, from outside it. Only [`super::CoordinatorClient`] may make
 //! them.
 
+use std::collections::BTreeMap;
 use std::ptr;
 
 use rdkafka::bindings as sys;
@@ -22,6 +23,15 @@ pub(super) struct Committed {
     pub offsets: Offsets,
     /// Whether every offset has [`RESET_MARK`].
     pub were_reset: bool,
+}
+
+/// Who is in a group.
+#[derive(Default)]
+pub struct GroupDescription {
+    /// The broker that says so.
+    pub coordinator: Option<i32>,
+    /// The host that each member connects from, by the member's id.
+    pub members: BTreeMap<String, String>,
 }
 
 impl Admin {
@@ -67,8 +77,7 @@ impl Admin {
         }
     }
 
-    /// The host that each member connects from.
-    pub(super) fn member_hosts(&self, group: &str) -> Result<Vec<String>, KafkaError> {
+    pub(super) fn describe_group(&self, group: &str) -> Result<GroupDescription, KafkaError> {
         let name = c_string(group)?;
         let doing = "cannot list the group's members";
         let needs = [Acl::group(Operation::Describe, group)];
@@ -78,20 +87,23 @@ impl Admin {
             let answer = self.request(request, doing, &needs, |client, options, queue| {
                 sys::rd_kafka_DescribeConsumerGroups(client, &mut name.as_ptr(), 1, options, queue);
             })?;
-            let mut hosts = Vec::new();
+            let mut found = GroupDescription::default();
             for &group in results(sys::rd_kafka_DescribeConsumerGroups_result_groups, answer.get())
             {
                 match code_of(sys::rd_kafka_ConsumerGroupDescription_error(group)) {
                     Code::RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND => continue,
                     code => check_needing(code, doing, &needs)?,
                 }
+                let broker = sys::rd_kafka_ConsumerGroupDescription_coordinator(group);
+                found.coordinator = (!broker.is_null()).then(|| sys::rd_kafka_Node_id(broker));
                 for index in 0..sys::rd_kafka_ConsumerGroupDescription_member_count(group) {
                     let member = sys::rd_kafka_ConsumerGroupDescription_member(group, index);
                     let host = text(sys::rd_kafka_MemberDescription_host(member));
-                    hosts.push(host.trim_start_matches('/').to_owned());
+                    let id = text(sys::rd_kafka_MemberDescription_consumer_id(member));
+                    found.members.insert(id, host.trim_start_matches('/').to_owned());
                 }
             }
-            Ok(hosts)
+            Ok(found)
         }
     }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use weir_common::LogLimiter;
 use weir_kafka::{Cluster, KafkaError, Offsets, Partition};
 
-use super::orphans::Orphans;
 use crate::deployment::current::CurrentDeployment;
 use crate::error::RuntimeError;
 use crate::sys::CancelToken;
@@ -21,17 +20,15 @@ pub struct Maintenance {
     pub current: Arc<CurrentDeployment>,
     pub telemetry: Arc<Telemetry>,
     pub trims: Arc<Trims>,
-    pub orphans: Orphans,
 }
 
 impl Maintenance {
     /// Runs until it is cancelled.
-    pub fn run(mut self, cancel: &CancelToken) -> Result<(), RuntimeError> {
+    pub fn run(self, cancel: &CancelToken) -> Result<(), RuntimeError> {
         let warnings = LogLimiter::new();
         let mut deleted = Offsets::new();
         loop {
             cancel.sleep(INTERVAL)?;
-            self.orphans.tend(&*self.cluster, cancel)?;
             retention::review(&self.telemetry.status, &self.current.get(), &*self.cluster);
             if let Err(error) = self.tend_topics(&mut deleted)
                 && warnings.allows()

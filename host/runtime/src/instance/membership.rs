@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::handover::Handover;
 use super::maintenance::Maintenance;
-use super::orphans::Orphans;
 use super::setup::{Instance, StoreBudget};
+use crate::assignor::Assignor;
 use crate::budget::Budget;
 use crate::deployment::Deployment;
 use crate::deployment::current::CurrentDeployment;
@@ -22,10 +23,11 @@ use crate::survey::SurveyThread;
 use crate::sys::{self, CancelToken, Job, Mutex};
 use crate::task::context::TaskContext;
 use crate::topics::plan::TopicPlan;
+use crate::topics::{InternalTopic, Role};
 use crate::worker::WorkerSetup;
 use crate::{global, standby};
 
-/// How long threads have to stop, which is within the 30 seconds that most supervisors allow.
+/// How long threads have to stop.
 const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The parts from which each thread is given those that it uses.
@@ -69,6 +71,8 @@ pub fn run(
 
     membership.view.set_stopping();
     roster.update(|own| own.stopping = stop.is_cancelled() || ended.is_err());
+    let is_asked = stop.is_cancelled_itself() && !roster.is_static();
+    let ended = ended.and_then(|()| if is_asked { membership.hand_over() } else { Ok(()) });
     let stopped = membership.stop();
     follower.attach(None);
     instance.handle.show(None);
@@ -95,6 +99,7 @@ impl<'a> Membership<'a> {
             guarantee: pipeline.guarantee,
             failover_timeout: pipeline.failover_timeout,
             tasks: layout.tasks(),
+            assignment: InternalTopic::single(&pipeline.application, Role::Assignment).name,
             tokens: tokens.clone(),
             task_records: task_records.clone(),
             instance: instance.handle.roster().id().to_owned(),
@@ -137,6 +142,23 @@ impl<'a> Membership<'a> {
         Ok(())
     }
 
+    /// Goes on running until other instances have taken the tasks, for as long as that is worth it.
+    fn hand_over(&mut self) -> Result<(), RuntimeError> {
+        let roster = self.instance.handle.roster();
+        let _changes = roster.changes().subscribe();
+        let timeout = self.instance.handover_timeout;
+        let handover = Handover {
+            began: sys::now(),
+            timeout,
+            patience: self.settings.failover_timeout * 3 / 2,
+        };
+        while !handover.is_over(roster, sys::now()) && self.current.rejoin_reason().is_none() {
+            Job::reap(&mut self.jobs)?;
+            CancelToken::default().park()?;
+        }
+        Ok(())
+    }
+
     /// Starts all threads but the workers, and returns what those need.
     fn start_services(&mut self) -> Result<WorkerSetup, RuntimeError> {
         let Instance { cluster, peers, handle, .. } = self.instance;
@@ -167,7 +189,6 @@ impl<'a> Membership<'a> {
             current: current.clone(),
             telemetry: telemetry.clone(),
             trims: tasks.trims.clone(),
-            orphans: Orphans::new(settings.clone(), view.clone(), roster.clone()),
         };
         let routing = RoutingThread {
             settings: settings.clone(),
@@ -191,11 +212,25 @@ impl<'a> Membership<'a> {
             view: view.clone(),
             telemetry: telemetry.clone(),
         };
-        let workers =
-            WorkerSetup { cluster: cluster.clone(), current: current.clone(), tasks, restorer };
+        let assignor = Assignor {
+            settings: settings.clone(),
+            cluster: cluster.clone(),
+            current: current.clone(),
+            roster: roster.clone(),
+            leadership: Arc::default(),
+        };
+        let leadership = assignor.leadership.clone();
+        let workers = WorkerSetup {
+            cluster: cluster.clone(),
+            current: current.clone(),
+            tasks,
+            restorer,
+            leadership,
+        };
         let restorer = workers.restorer.clone();
         let current = current.clone();
 
+        self.spawn("weir-assignor", move |cancel| assignor.run(cancel))?;
         self.spawn("weir-topics", move |cancel| maintenance.run(cancel))?;
         self.spawn("weir-standbys", move |cancel| standby::run(&restorer, &current, cancel))?;
         self.spawn("weir-routing", move |cancel| routing.run(cancel))?;

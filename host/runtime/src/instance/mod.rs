@@ -4,9 +4,9 @@
 //! the next begins with a new look at the cluster.
 
 mod handle;
+mod handover;
 mod maintenance;
 mod membership;
-mod orphans;
 mod setup;
 
 pub use self::handle::InstanceHandle;
@@ -33,6 +33,8 @@ impl Instance {
     /// Runs until `stop` is set, or something fails that a person must look at.
     pub fn run(&self, stop: Arc<AtomicBool>) -> Result<(), RuntimeError> {
         let roster = self.handle.roster();
+        let kept = self.state.tasks().unwrap_or_default();
+        roster.update(|own| (own.workers, own.kept) = (self.workers, kept));
         let unannounced = CancelToken::default();
         let heartbeat =
             Heartbeat::start(roster, self.file.pipeline(), &self.cluster, &unannounced)?;

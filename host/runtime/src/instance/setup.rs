@@ -1,6 +1,7 @@
 //! What an instance is given from outside.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use weir_application::LocalFile;
 use weir_engine::store::{StoreError, StoreFactory};
@@ -33,6 +34,8 @@ pub struct Instance {
     pub may_deploy: bool,
     /// How many threads process records.
     pub workers: usize,
+    /// How long it goes on running its tasks once it is told to stop, so that others can warm up.
+    pub handover_timeout: Duration,
     /// The way to Kafka.
     pub cluster: Arc<dyn Cluster>,
     /// The way to other instances.

@@ -226,7 +226,7 @@ impl Restore<'_> {
     }
 
     /// Says how to delete the group's offsets in an input. Kafka allows that while instances run,
-    /// since the group subscribes only to its tokens.
+    /// since the group subscribes to none of them.
     fn how_to_forget(&self, input: &FoundInput<'_>) -> String {
         let group = &self.restorer.settings.application;
         let topic = &input.partition.topic;

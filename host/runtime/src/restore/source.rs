@@ -20,8 +20,9 @@ use crate::state::local::LocalState;
 use crate::sys::{self, CancelToken};
 use crate::task_record::TaskMetadata;
 
-/// Below this many offsets, replaying them is quicker than asking a peer for a copy.
-const WORTH_ASKING: i64 = 1000;
+/// Below this many offsets, replaying them is quicker than asking a peer for a copy. The simulation has
+/// only a few dozen records.
+const WORTH_ASKING: i64 = if cfg!(test) { 4 } else { 1000 };
 /// Takes the place of [`WORTH_ASKING`] for state that is here already, and may be answering
 /// queries.
 const WORTH_REPLACING: i64 = 100_000;

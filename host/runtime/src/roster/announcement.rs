@@ -27,10 +27,24 @@ pub struct Announcement {
     pub(crate) protocol: u32,
     /// The `HOST:PORT` at which peers can reach it, if they can.
     pub address: Option<String>,
-    /// The tasks that the group gave it, whether they run yet or not.
+    /// Where it runs. A standby goes to another zone than its task's owner.
+    pub zone: Option<String>,
+    /// How many workers it has.
+    pub(crate) workers: usize,
+    /// Those of its workers that are in the group, by their index.
+    pub(crate) seats: BTreeMap<usize, Seat>,
+    /// The tasks that it was given, whether they run yet or not.
     pub active: BTreeSet<u32>,
+    /// Those of them that have been restored.
+    pub(crate) running: BTreeSet<u32>,
+    /// The percent of a core that each of its busy tasks would use.
+    pub(crate) loads: BTreeMap<u32, u8>,
     /// Its standbys by task, each with how many changelog records it is behind if that is known.
     pub standbys: BTreeMap<u32, Option<u64>>,
+    /// Those of its standbys that could take over with no pause to speak of.
+    pub(crate) warm: BTreeSet<u32>,
+    /// The tasks of which it has state on disk, open or not.
+    pub(crate) kept: BTreeSet<u32>,
     /// The tasks of which it has state that a peer can copy.
     pub(crate) copies: BTreeSet<u32>,
     /// Which deployment it runs, once it runs one.
@@ -39,6 +53,17 @@ pub struct Announcement {
     pub stopping: bool,
     /// Whether this is only a command that wants to know who is there. No roster lists it.
     pub(crate) visitor: bool,
+}
+
+/// One worker's place in the group.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Seat {
+    /// The group's id for the worker.
+    pub member: String,
+    /// The group's generation in which it got that id.
+    pub generation: i32,
+    /// It has closed every task that the assignment of this revision releases, or does not give it.
+    pub followed: u64,
 }
 
 /// How far an instance has followed the deployments.
@@ -88,23 +113,25 @@ impl Announcement {
         struct Versioned {
             format: u32,
         }
-        let damaged = |error: serde_json::Error| error.to_string();
-        let Versioned { format } = serde_json::from_slice(bytes).map_err(damaged)?;
-        if format != FORMAT {
+        let stored = serde_json::from_slice::<Stored<Self>>(bytes);
+        let format = stored
+            .as_ref()
+            .map(|it| it.format)
+            .or_else(|_| serde_json::from_slice(bytes).map(|Versioned { format }| format));
+        if let Some(format) = format.ok().filter(|&it| it != FORMAT) {
             return Err(format!("it has format {format}, and this weir reads format {FORMAT}"));
         }
-        let Stored::<Self> { announcement, beat, .. } =
-            serde_json::from_slice(bytes).map_err(damaged)?;
+        let Stored { announcement, beat, .. } = stored.map_err(|error| error.to_string())?;
         announcement.address.as_deref().map_or(Ok(()), check_address)?;
         Ok((announcement, beat))
     }
 
-    /// Whether it differs from `earlier` in more than lag, which changes all the time.
+    /// Whether it differs from `earlier` in more than lag and load, which change all the time.
     pub(super) fn is_news_after(&self, earlier: &Self) -> bool {
         let without_lag = |announcement: &Self| {
             let standbys =
                 announcement.standbys.iter().map(|(&task, lag)| (task, lag.and(Some(0))));
-            Self { standbys: standbys.collect(), ..announcement.clone() }
+            Self { standbys: standbys.collect(), loads: BTreeMap::new(), ..announcement.clone() }
         };
         without_lag(self) != without_lag(earlier)
     }

@@ -4,6 +4,7 @@
 //! a row and nothing of its own. So neither a pause here nor an outage of Kafka expires anyone.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Member;
 use super::announcement::Announcement;
@@ -98,12 +99,17 @@ impl Liveness {
         let since = |task| known.as_ref().and_then(|known| known.claimed_at.get(task).copied());
         let claims = announcement.active.iter();
         let member = Member {
-            claimed_at: claims.map(|task| (*task, since(task).unwrap_or(self.records))).collect(),
-            announcement: Announcement { instance: id.to_owned(), ..announcement },
+            claimed_at: Arc::new(
+                claims.map(|task| (*task, since(task).unwrap_or(self.records))).collect(),
+            ),
+            announcement: Arc::new(Announcement { instance: id.to_owned(), ..announcement }),
             confirmed: is_fresh,
         };
+        let is_new = known.is_none();
+        // Most heartbeats say nothing new, and lists of the same members are then quick to compare.
+        let member = known.filter(|known| *known == member).unwrap_or(member);
         self.others.insert(id.to_owned(), OtherInstance { member, missed: 0 });
-        if is_fresh && known.is_none() { Reaction::Announce } else { Reaction::None }
+        if is_fresh && is_new { Reaction::Announce } else { Reaction::None }
     }
 
     fn echo(&mut self, beat: u64) -> Reaction {

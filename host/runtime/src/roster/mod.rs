@@ -1,7 +1,7 @@
 //! The instances of an application, as each announces itself in `APP.instances`.
 //!
-//! It is only a hint of where to ask. The group decides who owns a task, and an owner's lease
-//! whether it may answer.
+//! For queries it is only a hint of where to ask. The assignment decides who owns a task, and an owner's
+//! lease whether it may answer.
 
 mod announcement;
 mod heartbeat;
@@ -16,9 +16,11 @@ use std::sync::Arc;
 use weir_common::LogLimiter;
 
 use self::announcement::PROTOCOL;
+use crate::assignment::Assignment;
 use crate::error::RuntimeError;
 use crate::sys::{CancelToken, Mutex, Signal, wall_ms};
 
+pub(crate) use self::announcement::Seat;
 pub use self::announcement::{Announcement, DeploymentProgress, check_address};
 pub(crate) use self::heartbeat::Heartbeat;
 pub use self::peers::Peers;
@@ -26,11 +28,20 @@ pub use self::peers::Peers;
 /// An instance on the roster. It dereferences to its latest [`Announcement`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
-    pub(crate) announcement: Announcement,
+    pub(crate) announcement: Arc<Announcement>,
     /// Whether it was heard from since this process started. Otherwise it may have died long ago.
     pub(crate) confirmed: bool,
     /// A number for each active task, which is larger for a later claim.
-    claimed_at: BTreeMap<u32, u64>,
+    claimed_at: Arc<BTreeMap<u32, u64>>,
+}
+
+impl Member {
+    /// Whether it differs from `earlier` in more than lag and load.
+    pub(crate) fn is_news_after(&self, earlier: &Self) -> bool {
+        self.confirmed != earlier.confirmed
+            || !Arc::ptr_eq(&self.announcement, &earlier.announcement)
+                && self.announcement.is_news_after(earlier)
+    }
 }
 
 impl Deref for Member {
@@ -47,6 +58,8 @@ pub struct Roster {
     key: String,
     state: Mutex<State>,
     changes: Signal,
+    assignment: Mutex<Arc<Assignment>>,
+    reassignments: Signal,
 }
 
 /// The part of a roster that changes.
@@ -74,7 +87,14 @@ impl Roster {
         let members = Arc::default();
         let mut state = State { own, members, version: 0, loaded: false, has_news: false };
         state.list(Vec::new());
-        Self { id, key, state: Mutex::new(state), changes: Signal::default() }
+        Self {
+            id,
+            key,
+            state: Mutex::new(state),
+            changes: Signal::default(),
+            assignment: Mutex::default(),
+            reassignments: Signal::default(),
+        }
     }
 
     /// Makes the roster of a command. Once it is settled, its members are the instances that are
@@ -120,6 +140,30 @@ impl Roster {
         &self.changes
     }
 
+    /// Returns the latest assignment that this instance has read.
+    pub fn assignment(&self) -> Arc<Assignment> {
+        Arc::clone(&self.assignment.lock())
+    }
+
+    /// Returns the signal for a new [`Self::assignment`].
+    pub(crate) fn reassignments(&self) -> &Signal {
+        &self.reassignments
+    }
+
+    /// Takes an assignment, unless it has had a later one: a task that was released must not open again.
+    pub(crate) fn follow(&self, assignment: Arc<Assignment>) {
+        let mut known = self.assignment.lock();
+        if assignment.revision > known.revision {
+            *known = assignment;
+            self.reassignments.notify();
+        }
+    }
+
+    /// Returns the tasks that this instance's workers have.
+    pub(crate) fn own_tasks(&self) -> BTreeSet<u32> {
+        self.state.lock().own.active.clone()
+    }
+
     /// Whether the instance was given its id, and so is a static member of the group.
     pub(crate) fn is_static(&self) -> bool {
         self.state.lock().own.is_static
@@ -134,11 +178,6 @@ impl Roster {
     /// Returns the instances that have not expired, this one included, in order of their ids.
     pub fn members(&self) -> Arc<[Member]> {
         Arc::clone(&self.state.lock().members)
-    }
-
-    /// Rises whenever [`Self::members`] changes.
-    pub(crate) fn version(&self) -> u64 {
-        self.state.lock().version
     }
 
     /// Whether all has been read that was announced before this process started.
@@ -175,8 +214,15 @@ impl Roster {
 
 impl State {
     fn list(&mut self, mut members: Vec<Member>) {
-        let claimed_at = self.own.active.iter().map(|&task| (task, u64::MAX)).collect();
-        let own = Member { announcement: self.own.clone(), confirmed: true, claimed_at };
+        let listed = self
+            .members
+            .iter()
+            .find(|it| it.instance == self.own.instance && *it.announcement == self.own);
+        let own = listed.cloned().unwrap_or_else(|| {
+            let claimed_at =
+                Arc::new(self.own.active.iter().map(|&task| (task, u64::MAX)).collect());
+            Member { announcement: Arc::new(self.own.clone()), confirmed: true, claimed_at }
+        });
         members.extend(Some(own).filter(|own| !own.visitor));
         members.sort_by(|a, b| a.instance.cmp(&b.instance));
         if *self.members != *members {

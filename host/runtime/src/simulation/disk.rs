@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -18,16 +18,27 @@ use super::mishap::{Harm, Moment, Step};
 use crate::state::directory::StateDirectory;
 use crate::sys::simulated::{fail, random};
 
-/// In a task's directory. When weir removes it, the task's writes are gone.
+/// The file in a store's directory. It has the store's index in the [`Shelf`].
 const DATA: &str = "data";
+
+/// All that was written to one store.
+#[derive(Clone)]
+pub struct Contents {
+    /// Absent for the global tables.
+    task: Option<u32>,
+    writes: Vec<Arc<[Change]>>,
+}
+
+/// Every store of a run, and every copy of one.
+pub type Shelf = Mutex<Vec<Contents>>;
 
 /// What outlasts a process.
 #[derive(Clone)]
 pub struct Image {
     /// The instance's name, unless it has a static one.
     pub instance: String,
-    /// By the name of the task's directory.
-    stores: BTreeMap<String, Vec<Arc<[Change]>>>,
+    /// By their directories, from the state directory on.
+    stores: BTreeMap<PathBuf, Contents>,
 }
 
 enum Change {
@@ -38,7 +49,7 @@ enum Change {
 pub struct Disk {
     pub state: Arc<StateDirectory>,
     root: TempDir,
-    image: Mutex<Image>,
+    instance: String,
     /// weir takes a second failure for one that restoring does not cure, and stops.
     has_failed: AtomicBool,
 }
@@ -49,25 +60,44 @@ impl Image {
     }
 
     pub fn without_latest_writes(mut self) -> Self {
-        self.stores.values_mut().for_each(|writes| writes.truncate(random(0..writes.len() + 1)));
+        self.stores.values_mut().for_each(|it| it.writes.truncate(random(0..it.writes.len() + 1)));
         self
     }
 }
 
+fn shelve(shelf: &Shelf, contents: Contents, directory: &Path) -> usize {
+    let mut shelf = shelf.lock();
+    fs::create_dir_all(directory).unwrap();
+    fs::write(directory.join(DATA), format!("{:08}", shelf.len())).unwrap();
+    shelf.push(contents);
+    shelf.len() - 1
+}
+
+fn index_in(directory: &Path) -> Option<usize> {
+    Some(fs::read_to_string(directory.join(DATA)).ok()?.parse().unwrap())
+}
+
+fn entries(directory: &Path) -> Vec<PathBuf> {
+    fs::read_dir(directory).into_iter().flatten().map(|it| it.unwrap().path()).collect()
+}
+
 impl Disk {
-    pub fn new(image: Image) -> Self {
+    pub fn new(image: Image, shelf: &Shelf) -> Self {
         let root = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let state = StateDirectory::open(root.path().into()).unwrap();
-        for task in image.stores.keys() {
-            fs::create_dir_all(root.path().join(task).join(DATA)).unwrap();
+        for (path, contents) in image.stores {
+            shelve(shelf, contents, &root.path().join(path));
         }
-        Self { state, root, image: Mutex::new(image), has_failed: AtomicBool::new(false) }
+        Self { state, root, instance: image.instance, has_failed: AtomicBool::new(false) }
     }
 
-    pub fn image(&self) -> Image {
-        let mut image = self.image.lock().clone();
-        image.stores.retain(|task, _| self.root.path().join(task).join(DATA).exists());
-        image
+    pub fn image(&self, shelf: &Shelf) -> Image {
+        let root = self.root.path();
+        let directories = entries(root).into_iter().chain(entries(&root.join("task-global")));
+        let store = |it: PathBuf| {
+            Some((it.strip_prefix(root).unwrap().into(), shelf.lock()[index_in(&it)?].clone()))
+        };
+        Image { instance: self.instance.clone(), stores: directories.filter_map(store).collect() }
     }
 }
 
@@ -75,22 +105,26 @@ pub struct Factory(pub Arc<Host>);
 
 impl StoreFactory for Factory {
     fn open(&self, directory: &Path) -> Result<Arc<dyn Store>, StoreError> {
-        let name = directory.file_name().unwrap().to_str().unwrap().to_owned();
-        let mut image = self.0.disk.image.lock();
-        let contents = MemoryStore::default();
-        let writes = image.stores.entry(name.clone()).or_default();
-        if fs::create_dir(directory.join(DATA)).is_ok() {
-            writes.clear();
-        } else {
-            note(Event::StoreReopened);
+        let shelf = &self.0.world.shelf;
+        let name = directory.file_name().unwrap().to_str().unwrap();
+        let task = name.strip_prefix("task-").and_then(|it| it.parse().ok());
+        let is_copy = directory.parent().unwrap().ends_with("task-scratch");
+        let index = index_in(directory)
+            .inspect(|_| note(if is_copy { Event::CopiedFromPeer } else { Event::StoreReopened }));
+        let index = index
+            .unwrap_or_else(|| shelve(shelf, Contents { task, writes: Vec::new() }, directory));
+        let Contents { task, writes } = shelf.lock()[index].clone();
+        if task.is_none() {
+            note(Event::GlobalTableOpened);
         }
+        let contents = MemoryStore::default();
         for changes in writes {
             contents.write(&changes.iter().map(Change::as_write).collect::<Vec<_>>())?;
         }
         Ok(Arc::new(TaskStore {
             host: Arc::clone(&self.0),
-            task: name.trim_start_matches("task-").parse().unwrap(),
-            name,
+            task,
+            index,
             contents,
             is_broken: AtomicBool::new(false),
         }))
@@ -99,8 +133,8 @@ impl StoreFactory for Factory {
 
 struct TaskStore {
     host: Arc<Host>,
-    task: u32,
-    name: String,
+    task: Option<u32>,
+    index: usize,
     contents: MemoryStore,
     is_broken: AtomicBool,
 }
@@ -135,15 +169,25 @@ impl Store for TaskStore {
         }
         self.contents()?.write(writes)?;
         let changes = writes.iter().map(Change::new).collect();
-        disk.image.lock().stores.entry(self.name.clone()).or_default().push(changes);
+        world.shelf.lock()[self.index].writes.push(changes);
         for write in writes {
-            if let Write::Put { space, .. } = write {
-                checks::is_committed_prefix(world, self.task, space, &self.contents)
+            if let (Write::Put { space, .. }, Some(task)) = (write, self.task) {
+                checks::is_committed_prefix(world, task, space, &self.contents)
                     .unwrap_or_else(fail);
             }
         }
         self.host.reach(Moment::After, Step::WriteStore);
         Ok(())
+    }
+
+    fn snapshot_bytes(&self) -> Option<u64> {
+        self.host.world.scenario.has_copies.then_some(1)
+    }
+
+    fn snapshot(&self, directory: &Path) -> Result<(), StoreError> {
+        let shelf = &self.host.world.shelf;
+        let contents = shelf.lock()[self.index].clone();
+        self.contents().map(|_| _ = shelve(shelf, contents, directory))
     }
 }
 

@@ -40,7 +40,7 @@ impl Host {
         Self {
             world: Arc::clone(world),
             process: Process::new(name),
-            disk: Disk::new(image),
+            disk: Disk::new(image, &world.shelf),
             handle: Arc::new(handle),
             stop: Arc::default(),
             querier: Mutex::default(),
@@ -49,6 +49,10 @@ impl Host {
             cut_off_until: Mutex::default(),
             supervisor: thread::current(),
         }
+    }
+
+    pub fn image(&self) -> Image {
+        self.disk.image(&self.world.shelf)
     }
 
     pub fn is_alive(&self) -> bool {
@@ -78,8 +82,8 @@ impl Host {
         let world = &self.world;
         let spell = random_millis(100..if one_in(3) { 5500 } else { 3000 });
         match mishap.harm {
-            Harm::Crash => self.end(self.disk.image()),
-            Harm::PowerCut => self.end(self.disk.image().without_latest_writes()),
+            Harm::Crash => self.end(self.image()),
+            Harm::PowerCut => self.end(self.image().without_latest_writes()),
             Harm::DiskLoss => self.end(Image::blank()),
             Harm::Restart => self.stop.store(true, Ordering::Relaxed),
             Harm::Pause => freeze(self.process, spell),

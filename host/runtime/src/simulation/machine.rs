@@ -14,22 +14,24 @@ use super::host::Host;
 use super::world::World;
 use crate::instance::{Instance, InstanceHandle};
 use crate::roster::Roster;
-use crate::sys::simulated::{Process, fail, one_in, random_millis};
+use crate::sys::simulated::{Process, fail, one_in, pick, random_millis};
 use crate::sys::thread;
 
 pub struct Machine {
     name: String,
     workers: usize,
+    zone: &'static str,
     host: Mutex<Option<Arc<Host>>>,
     stopping: AtomicBool,
     stopped: AtomicBool,
 }
 
 impl Machine {
-    pub fn start(world: &Arc<World>, number: usize) -> Arc<Self> {
+    pub fn start(world: &Arc<World>, number: usize, delay: Duration) -> Arc<Self> {
         let machine = Arc::new(Self {
             name: format!("m{number}"),
             workers: if one_in(4) { 2 } else { 1 },
+            zone: pick(&["east", "west"]),
             host: Mutex::default(),
             stopping: AtomicBool::new(false),
             stopped: AtomicBool::new(false),
@@ -37,7 +39,7 @@ impl Machine {
         let shared = Arc::clone(&machine);
         let world = Arc::clone(world);
         Process::WORLD.spawn(&machine.name, move || {
-            thread::sleep(random_millis(0..1 + 1500 * number));
+            thread::sleep(delay);
             shared.supervise(&world);
         });
         machine
@@ -55,6 +57,12 @@ impl Machine {
         self.host.lock().iter().for_each(|host| host.stop.store(true, Ordering::Relaxed));
     }
 
+    /// Crashes its instance, for good.
+    pub fn kill(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+        self.host.lock().iter().for_each(|host| host.end(host.image()));
+    }
+
     pub fn has_stopped(&self) -> bool {
         self.stopped.load(Ordering::Relaxed)
     }
@@ -64,9 +72,13 @@ impl Machine {
         for life in 0.. {
             let name = format!("{}.{life}", self.name);
             let id = if world.scenario.static_membership { &self.name } else { &image.instance };
-            let handle = InstanceHandle::new(Roster::new(id.clone(), None));
-            handle.roster().update(|own| own.is_static = world.scenario.static_membership);
+            let handle = InstanceHandle::new(Roster::new(id.clone(), Some(format!("{name}:1"))));
+            handle.roster().update(|own| {
+                (own.is_static, own.zone) =
+                    (world.scenario.static_membership, Some(self.zone.into()))
+            });
             let host = Arc::new(Host::new(world, &name, image, handle));
+            world.hosts.lock().insert(format!("{name}:1"), Arc::downgrade(&host));
             self.launch(&host);
             *self.host.lock() = Some(Arc::clone(&host));
             while host.is_alive() {
@@ -92,6 +104,7 @@ impl Machine {
             state: Arc::clone(&host.disk.state),
             stores: Box::new(move |_| Ok(Arc::clone(&stores))),
             workers: self.workers,
+            handover_timeout: Duration::from_secs(3),
             handle: Arc::clone(&host.handle),
             peers: Arc::new(Client(Arc::clone(host))),
         };
@@ -100,7 +113,7 @@ impl Machine {
             let outcome = instance.run(Arc::clone(&shared.stop));
             if shared.is_alive() {
                 outcome.unwrap_or_else(|error| fail(format!("the instance failed: {error}")));
-                shared.end(shared.disk.image());
+                shared.end(shared.image());
             }
         });
         let shared = Arc::clone(host);

@@ -53,6 +53,8 @@ listed! {
         Join,
         Heartbeat,
         Renew,
+        Census,
+        Copy,
         Append,
         Administer,
     }

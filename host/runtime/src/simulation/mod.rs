@@ -14,6 +14,7 @@ mod kafka;
 mod machine;
 mod mishap;
 mod pace;
+mod scale;
 mod scenario;
 mod upstream;
 mod world;

@@ -1,12 +1,15 @@
 //! All that the instances of one run share, and the steps of the run.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use weir_pipeline::topology::Op;
 
+use super::disk::Shelf;
+use super::host::Host;
 use super::kafka::Broker;
 use super::machine::Machine;
 use super::mishap::{Mishap, Moment, Step};
@@ -29,6 +32,9 @@ pub struct World {
     pub scenario: Scenario,
     /// Like every plain lock in the simulation, it is never held while a thread waits.
     pub broker: Mutex<Broker>,
+    pub shelf: Shelf,
+    /// By their addresses.
+    pub hosts: Mutex<BTreeMap<String, Weak<Host>>>,
     pub unreachable_until: Mutex<Duration>,
     armed: Mutex<Vec<Mishap>>,
     broker_thread: Mutex<Option<Thread>>,
@@ -37,20 +43,13 @@ pub struct World {
 
 /// The main thread of a run.
 pub fn play(scenario: Scenario) {
-    let world = Arc::new(World {
-        broker: Mutex::new(scenario.broker()),
-        scenario,
-        unreachable_until: Mutex::default(),
-        armed: Mutex::default(),
-        broker_thread: Mutex::default(),
-        over: AtomicBool::new(false),
-    });
-    *world.broker_thread.lock() = Some(world.spawn("broker", World::keep_time));
-    upstream::start(&world);
+    let world = World::start(scenario);
     if !one_in(4) {
         world.spawn("cleaner", World::clean_logs);
     }
-    let machines: Vec<_> = (0..random(2..4)).map(|number| Machine::start(&world, number)).collect();
+    let machines: Vec<_> = (0..random(2..4))
+        .map(|number| Machine::start(&world, number, random_millis(0..1 + 1500 * number)))
+        .collect();
     let has_deployed = deployer::start(&world);
 
     world.storm();
@@ -61,15 +60,37 @@ pub fn play(scenario: Scenario) {
         return fail(failure);
     }
     world.await_closings();
-    machines.iter().for_each(|machine| machine.stop());
-    while !machines.iter().all(|machine| machine.has_stopped()) {
-        thread::sleep(Duration::from_millis(100));
-    }
-    world.over.store(true, Ordering::Relaxed);
-    checks::outcome(&world.scenario, &world.broker.lock()).unwrap_or_else(fail);
+    world.end(&machines);
 }
 
 impl World {
+    /// Starts the broker and the input.
+    pub fn start(scenario: Scenario) -> Arc<Self> {
+        let world = Arc::new(Self {
+            broker: Mutex::new(scenario.broker()),
+            scenario,
+            shelf: Shelf::default(),
+            hosts: Mutex::default(),
+            unreachable_until: Mutex::default(),
+            armed: Mutex::default(),
+            broker_thread: Mutex::default(),
+            over: AtomicBool::new(false),
+        });
+        *world.broker_thread.lock() = Some(world.spawn("broker", World::keep_time));
+        upstream::start(&world);
+        world
+    }
+
+    /// Stops the instances, and checks the outcome.
+    pub fn end(&self, machines: &[Arc<Machine>]) {
+        machines.iter().for_each(|machine| machine.stop());
+        while !machines.iter().all(|machine| machine.has_stopped()) {
+            thread::sleep(Duration::from_millis(100));
+        }
+        self.over.store(true, Ordering::Relaxed);
+        checks::outcome(&self.scenario, &self.broker.lock()).unwrap_or_else(fail);
+    }
+
     pub fn spawn(self: &Arc<Self>, name: &str, work: impl FnOnce(&Self) + 'static) -> Thread {
         let world = Arc::clone(self);
         Process::WORLD.spawn(name, move || work(&world))
@@ -104,12 +125,13 @@ impl World {
     }
 
     /// Waits until all input is processed, and every instance is ready and every task answers.
-    fn recover(&self, machines: &[Arc<Machine>]) -> Result<(), String> {
+    pub fn recover(&self, machines: &[Arc<Machine>]) -> Result<(), String> {
         let deadline = elapsed() + RECOVERY;
         loop {
             let hosts: Option<Vec<_>> = machines.iter().map(|machine| machine.ready()).collect();
             let settled = hosts.ok_or("an instance is not ready".to_owned()).and_then(|hosts| {
                 checks::all_input_is_done(&self.scenario, &self.broker.lock())?;
+                checks::assignment_is_settled(&self.scenario, &self.broker, &hosts)?;
                 checks::every_task_answers(&self.scenario, &hosts)
             });
             match settled {

@@ -1,8 +1,8 @@
 //! Keeps the standbys that fall to this instance, each on a thread of its own, and clears away the
 //! state that nothing here needs.
 
+mod duty;
 mod ends;
-mod placement;
 mod task;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,20 +11,21 @@ use std::time::{Duration, Instant};
 
 use weir_kafka::Fetcher;
 
+use self::duty::{Duties, Duty};
 use self::ends::Ends;
-use self::placement::Duty;
-use self::task::StandbyTask;
+use self::task::{StandbyTask, Warmth};
 use crate::deployment::Deployment;
 use crate::deployment::current::CurrentDeployment;
 use crate::error::RuntimeError;
 use crate::restore::{Restore, Restorer};
-use crate::roster::Announcement;
 use crate::state::damage::{has_met, require_damage};
 use crate::state::directory::Claim;
 use crate::state::local::LocalState;
 use crate::state::permits::Purpose;
 use crate::sys::{self, CancelToken, Job};
 
+/// How often it looks at the other instances' standbys, and at its own disk.
+const REVIEW_INTERVAL: Duration = Duration::from_millis(500);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 /// The longest pause before a standby is tried again. On a full disk, each attempt takes the room
 /// that running tasks need.
@@ -36,10 +37,7 @@ pub fn run(
     current: &CurrentDeployment,
     cancel: &CancelToken,
 ) -> Result<(), RuntimeError> {
-    let _wakers = [restorer.roster.changes().subscribe(), current.changes().subscribe()];
-    // A directory may be left from when the application had more tasks.
-    let left = restorer.pool.state.tasks().unwrap_or_default();
-    let tasks: BTreeSet<u32> = (0..restorer.settings.tasks).chain(left).collect();
+    let _wakers = [restorer.roster.reassignments().subscribe(), current.changes().subscribe()];
     let mut manager = Manager {
         restorer,
         current,
@@ -50,21 +48,26 @@ pub fn run(
         running: BTreeMap::new(),
         failures: BTreeMap::new(),
     };
-    let mut version = None;
-    let mut assignments = Vec::new();
+    let mut reviewed = None;
+    let mut chores = Vec::new();
     loop {
-        if version.replace(restorer.roster.version()) != version {
-            assignments = manager.assignments(&tasks);
+        let basis = (restorer.roster.assignment().revision, restorer.roster.own_tasks());
+        if reviewed
+            .as_ref()
+            .is_none_or(|(then, at)| *then != basis || *at + REVIEW_INTERVAL <= sys::now())
+        {
+            chores = manager.review(&basis.1);
+            reviewed = Some((basis, sys::now()));
         }
-        assignments.iter().try_for_each(|assignment| manager.tend(assignment))?;
-        manager.announce();
+        chores.iter().try_for_each(|chore| manager.tend(chore))?;
+        manager.announce(chores.iter().map(|chore| chore.task));
         manager.fetcher.iter().for_each(|fetcher| fetcher.serve());
         cancel.park()?;
     }
 }
 
-/// What the roster means for one task.
-struct Assignment {
+/// What is to be done about one task.
+struct Chore {
     task: u32,
     duty: Duty,
     runs_here: bool,
@@ -90,39 +93,44 @@ struct Manager<'a> {
 /// The thread of one standby, and the deployment that it follows.
 struct Running {
     deployment: Arc<Deployment>,
+    warmth: Arc<Warmth>,
     /// The inner error concerns only this standby.
     job: Job<Result<(), RuntimeError>>,
 }
 
 impl Manager<'_> {
-    fn assignments(&self, tasks: &BTreeSet<u32>) -> Vec<Assignment> {
-        let all = self.restorer.roster.members();
-        let id = self.restorer.roster.id();
-        let live: Vec<&Announcement> =
-            all.iter().filter(|member| member.confirmed).map(|member| &**member).collect();
-        let assignment = |&task: &u32| {
-            let owners = || live.iter().filter(|member| member.active.contains(&task));
-            Assignment {
-                task,
-                duty: placement::duty(&live, id, task, self.standbys),
-                runs_here: owners().any(|owner| owner.instance == id),
-                runs_elsewhere: owners().any(|owner| owner.instance != id),
-                has_halted: owners()
-                    .any(|it| it.deployment.as_ref().is_some_and(|it| it.has_halted(task))),
-            }
+    /// Lists the tasks that this instance is to follow, or has state of. It runs those in `own`.
+    fn review(&self, own: &BTreeSet<u32>) -> Vec<Chore> {
+        let Restorer { roster, pool, settings, .. } = &**self.restorer;
+        let members = roster.members();
+        let duties = Duties::of(roster.id(), &roster.assignment(), &members);
+        // A directory may be left from when the application had more tasks.
+        let kept = pool.state.tasks().unwrap_or_default();
+        let others = duties.follow.range(..settings.tasks).chain(self.running.keys()).chain(own);
+        let troubled =
+            members.iter().filter(|it| it.confirmed).filter_map(|it| it.deployment.as_ref());
+        let troubled: Vec<_> = troubled.filter(|it| !it.halted.is_empty()).collect();
+        let chore = |&task: &u32| Chore {
+            task,
+            duty: duties.for_task(task),
+            runs_here: own.contains(&task),
+            runs_elsewhere: duties.elsewhere.contains(&task),
+            has_halted: troubled.iter().any(|it| it.has_halted(task)),
         };
-        tasks.iter().map(assignment).collect()
+        let chores = BTreeSet::from_iter(others.chain(&kept)).into_iter().map(chore).collect();
+        roster.update(|own| own.kept = kept);
+        chores
     }
 
-    fn tend(&mut self, assignment: &Assignment) -> Result<(), RuntimeError> {
+    fn tend(&mut self, chore: &Chore) -> Result<(), RuntimeError> {
         let restorer = self.restorer;
-        let task = assignment.task;
+        let task = chore.task;
         let now = sys::now();
         let has_stores = self.current.get().changelogs(task).next().is_some();
         if let Some(running) = self.running.get(&task) {
             // Another deployment may have other stores, and delete the changelogs of these.
             let is_outdated = !Arc::ptr_eq(&running.deployment, &self.current.get());
-            if is_outdated || assignment.duty == Duty::None && !assignment.runs_here {
+            if is_outdated || chore.duty == Duty::None && !chore.runs_here {
                 running.job.token().cancel();
             }
             let Some(outcome) = running.job.poll() else { return Ok(()) };
@@ -131,27 +139,27 @@ impl Manager<'_> {
                 self.note_failure(task, &error, now);
             }
         }
-        if assignment.runs_here {
+        if chore.runs_here {
             return Ok(());
         }
         let Some(claim) = restorer.pool.claim_if_spare(task) else { return Ok(()) };
-        if assignment.has_halted && claim.has_directory() {
+        if chore.has_halted && claim.has_directory() {
             // Peers can copy only what is open. If it does not open, it is of no use to them.
             drop(restorer.pool.disk(task, &claim));
         }
-        let is_wanted = match assignment.duty {
+        let is_wanted = match chore.duty {
             Duty::Follow => true,
-            Duty::KeepWarm => restorer.pool.has_stores(task),
+            Duty::KeepWarm => self.standbys > 0 && restorer.pool.has_stores(task),
             Duty::None => false,
         };
         if is_wanted && has_stores && self.failures.get(&task).is_none_or(|it| it.0 <= now) {
             return self.start(task, claim);
         }
         // While no one has the task, as in an outage, its last state still answers stale queries.
-        if task < restorer.settings.tasks && assignment.runs_elsewhere {
+        if task < restorer.settings.tasks && chore.runs_elsewhere {
             restorer.view.serve_standby(task, None);
         }
-        let is_spare = assignment.runs_elsewhere && !assignment.has_halted;
+        let is_spare = chore.runs_elsewhere && !chore.has_halted;
         restorer.pool.tidy(task, &claim, is_spare || task >= restorer.settings.tasks, now);
         Ok(())
     }
@@ -170,6 +178,8 @@ impl Manager<'_> {
         let followed = Arc::clone(&deployment);
         let ends = Arc::clone(&self.ends);
         let transfers = self.cancel.clone();
+        let warmth = Arc::<Warmth>::default();
+        let shown = Arc::clone(&warmth);
         let job = Job::spawn("weir-standby", move |cancel| {
             let _span = tracing::info_span!("standby").entered();
             let restore = Restore {
@@ -180,9 +190,11 @@ impl Manager<'_> {
                 task,
                 purpose: Purpose::StandBy,
             };
-            Ok(stand_by(&restore, claim, &ends, &transfers))
+            let outcome = stand_by(&restore, claim, (&ends, &shown), &transfers);
+            ends.forget(task);
+            Ok(outcome)
         })?;
-        self.running.insert(task, Running { deployment, job });
+        self.running.insert(task, Running { deployment, warmth, job });
         Ok(())
     }
 
@@ -198,15 +210,21 @@ impl Manager<'_> {
 
     /// Tells the roster of the standbys and copies here. A standby that is being promoted has no
     /// thread, but still answers.
-    fn announce(&self) {
+    fn announce(&self, tasks: impl Iterator<Item = u32>) {
         let mut standbys: BTreeMap<_, _> = self.running.keys().map(|&task| (task, None)).collect();
-        for task in 0..self.restorer.settings.tasks {
+        for task in tasks.filter(|&task| task < self.restorer.settings.tasks) {
             self.restorer.view.update_standby(task, |standby| {
                 standbys.insert(task, standby.lag);
             });
         }
         let copies = self.restorer.pool.copies();
-        self.restorer.roster.update(|own| (own.standbys, own.copies) = (standbys, copies));
+        let now = sys::now();
+        let warm =
+            self.running.iter().filter(|(_, it)| it.warmth.lock().is_some_and(|until| now < until));
+        let warm = warm.map(|(&task, _)| task).collect();
+        self.restorer
+            .roster
+            .update(|own| (own.standbys, own.copies, own.warm) = (standbys, copies, warm));
     }
 }
 
@@ -216,7 +234,9 @@ impl Drop for Manager<'_> {
         std::mem::take(&mut self.running).into_values().for_each(|running| running.job.join());
         (0..self.restorer.settings.tasks)
             .for_each(|task| self.restorer.view.serve_standby(task, None));
-        self.restorer.roster.update(|own| (own.standbys, own.copies) = Default::default());
+        self.restorer
+            .roster
+            .update(|own| (own.standbys, own.copies, own.warm) = Default::default());
     }
 }
 
@@ -225,7 +245,7 @@ impl Drop for Manager<'_> {
 fn stand_by(
     restore: &Restore<'_>,
     claim: Claim,
-    ends: &Ends,
+    (ends, warmth): (&Ends, &Warmth),
     transfers: &CancelToken,
 ) -> Result<(), RuntimeError> {
     let &Restore { restorer, deployment, cancel, task, .. } = restore;
@@ -234,7 +254,7 @@ fn stand_by(
     let outcome = LocalState::open(Arc::clone(&claim), &restorer.pool, deployment, task)
         .map_err(RuntimeError::from)
         .and_then(|local| restore.copy_if_quicker(local, transfers))
-        .and_then(|local| StandbyTask::run(restore, &local, ends));
+        .and_then(|local| StandbyTask::run(restore, &local, ends, warmth));
     // On a full disk it makes room for the tasks that run.
     if let Err(RuntimeError::DiscardState(error)) = &outcome
         && (require_damage(error).is_ok() || has_met(error, &[libc::ENOSPC]))

@@ -5,22 +5,29 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use weir_engine::Progress;
 use weir_engine::store::Write;
 
-use super::ends::{Ends, INTERVAL};
+use super::ends::Ends;
 use crate::error::RuntimeError;
 use crate::query::Standby;
 use crate::restore::Restore;
 use crate::restore::read::OpenTransactions;
 use crate::state::checkpoint::{self, Checkpoint, Checkpoints};
 use crate::state::local::LocalState;
-use crate::sys;
+use crate::sys::{self, Mutex};
 
-/// Bounds the requests of an instance with very many standbys that are all busy.
-const PAUSE_PER_TASK: Duration = Duration::from_millis(5);
+/// A standby whose round takes no longer than this is *warm*: a takeover is one more round.
+const QUICK_ROUND: Duration = Duration::from_millis(250);
+/// So is one that has made this many rounds, once they get no shorter.
+const LEAST_SLOW_ROUNDS: u32 = 3;
+/// How long after its next round was due a standby still counts as warm.
+const COOLS_AFTER: Duration = Duration::from_secs(2);
+
+/// The time until which a standby counts as warm.
+pub type Warmth = Mutex<Option<Instant>>;
 
 /// The standby of one task.
 pub struct StandbyTask<'a> {
@@ -39,20 +46,31 @@ impl<'a> StandbyTask<'a> {
         restore: &'a Restore<'a>,
         local: &'a LocalState,
         ends: &'a Ends,
+        warmth: &Warmth,
     ) -> Result<(), RuntimeError> {
-        let &Restore { restorer, cancel, task, .. } = restore;
+        let &Restore { cancel, task, .. } = restore;
         let mut standby = Self { restore, local, ends, seen_until: None, dropped: BTreeMap::new() };
         standby.clear_discarded_stores()?;
-        let started = sys::now();
-        standby.round()?;
-        while standby.seen_until.is_none() {
-            cancel.sleep(INTERVAL)?;
-            standby.round()?;
-        }
-        tracing::info!(task, ms = (sys::now() - started).as_millis(), "standing by");
+        let began = sys::now();
+        let mut rounds = 0;
+        let mut last_took = Duration::MAX;
         loop {
-            cancel.sleep(INTERVAL.max(PAUSE_PER_TASK * restorer.settings.tasks))?;
-            standby.round()?;
+            let started = sys::now();
+            if standby.round()? {
+                let now = sys::now();
+                let took = now - started;
+                rounds += 1;
+                if rounds == 1 {
+                    tracing::info!(task, ms = (now - began).as_millis(), "standing by");
+                }
+                let is_steady = rounds >= LEAST_SLOW_ROUNDS && took + took / 4 >= last_took;
+                if took <= QUICK_ROUND || is_steady {
+                    let until = now + ends.pause() + 2 * took + COOLS_AFTER;
+                    *warmth.lock() = Some(until);
+                }
+                last_took = took;
+            }
+            cancel.sleep(ends.pause())?;
         }
     }
 
@@ -69,15 +87,16 @@ impl<'a> StandbyTask<'a> {
         Ok(())
     }
 
-    fn round(&mut self) -> Result<(), RuntimeError> {
+    /// Returns whether it has caught up with the last commit that it knows of.
+    fn round(&mut self) -> Result<bool, RuntimeError> {
         let restore @ &Restore { restorer, task, .. } = self.restore;
-        let Some((end, asked_at)) = self.ends.of(restorer, task) else { return Ok(()) };
+        let Some((end, asked_at)) = self.ends.of(restorer, task) else { return Ok(false) };
         // Every commit writes a task record, and a marker after its other records.
         if self.seen_until == Some(end) {
             restorer
                 .view
                 .update_standby(task, |it| (it.lag, it.caught_up_at) = (Some(0), asked_at));
-            return Ok(());
+            return Ok(true);
         }
         // Read first, so that the stores end up with at least what it tells of.
         let record = restore.last_task_record(OpenTransactions::StopAtStuck)?;
@@ -91,14 +110,14 @@ impl<'a> StandbyTask<'a> {
         restorer.view.update_standby(task, |standby| standby.lag = Some(lag));
 
         for target in &targets {
-            let Some(checkpoint) = restore.replay(target, self.local)? else { return Ok(()) };
+            let Some(checkpoint) = restore.replay(target, self.local)? else { return Ok(false) };
             let mut checkpoints = Checkpoints::default();
             checkpoints.push(&target.spec.name, &checkpoint);
             checkpoints.write_with(Vec::new(), self.local.store(target.spec))?;
         }
         let lag = if self.seen_until.replace(end).is_some() { lag } else { 0 };
         self.serve(progress.clone(), lag, asked_at);
-        self.drop_expired(&progress)
+        self.drop_expired(&progress).map(|()| true)
     }
 
     fn serve(&self, progress: Progress, lag: u64, caught_up_at: i64) {

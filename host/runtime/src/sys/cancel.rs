@@ -83,6 +83,11 @@ impl CancelToken {
         self.switches().any(|switch| switch.is_set.load(Ordering::Acquire))
     }
 
+    /// Whether this token itself is cancelled, and not only one that it was joined with.
+    pub(crate) fn is_cancelled_itself(&self) -> bool {
+        self.own.is_set.load(Ordering::Acquire)
+    }
+
     /// Fails if the token is cancelled.
     pub(crate) fn check(&self) -> Result<(), RuntimeError> {
         if self.is_cancelled() { Err(RuntimeError::Cancelled) } else { Ok(()) }

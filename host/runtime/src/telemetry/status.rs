@@ -13,7 +13,7 @@ use crate::sys::Mutex;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskPhase {
-    /// It waits for a producer, or for the group's word that it is this worker's.
+    /// It waits for a producer, or for the group's word that this worker is in it.
     Waiting,
     /// Its state is being brought up to date.
     Restoring,
@@ -155,7 +155,15 @@ impl Status {
             let error = error.map(str::to_owned);
             (task, TaskState { worker, phase, error, restore, waiting: Vec::new() })
         }));
-        self.roster.update(|own| own.active = tasks.keys().copied().collect());
+        self.roster.update(|own| {
+            own.active = tasks.keys().copied().collect();
+            own.running.retain(|task| tasks.contains_key(task));
+            own.loads.retain(|task, _| tasks.contains_key(task));
+            let running = tasks
+                .iter()
+                .filter(|(_, it)| matches!(it.phase, TaskPhase::Running | TaskPhase::Paused));
+            own.running.extend(running.map(|(task, _)| task));
+        });
     }
 
     /// Notes how far a restore has come, which is shown for as long as the task restores.
@@ -171,7 +179,7 @@ impl Status {
         }
     }
 
-    /// The tasks that the group has given this instance.
+    /// The tasks that were given to this instance.
     pub(crate) fn task_numbers(&self) -> Vec<u32> {
         self.tasks.lock().keys().copied().collect()
     }
@@ -180,7 +188,7 @@ impl Status {
         update(&mut self.notes.lock());
     }
 
-    /// Returns the status of each task that the group has given this instance.
+    /// Returns the status of each task that was given to this instance.
     pub fn tasks(&self) -> BTreeMap<u32, TaskState> {
         self.tasks.lock().clone()
     }

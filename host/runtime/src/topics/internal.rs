@@ -26,6 +26,8 @@ pub enum Role {
     Ownership,
     /// It holds the announcements of the instances.
     Instances,
+    /// It says which worker runs each task.
+    Assignment,
     /// It is the deployment log.
     Deployments,
     /// It holds the files of deployments, in chunks.
@@ -34,7 +36,8 @@ pub enum Role {
     Letters,
     /// It brings tasks their erasures, replays and corrections. It is made when one first needs it.
     Errands,
-    /// It is empty, and the group hands out its partitions as tasks.
+    /// It is empty. Each commit gives the group an offset in its task's partition, which the task's
+    /// next owner waits for.
     Tokens,
     /// It holds the record that each commit leaves of its task.
     TaskRecords,
@@ -67,6 +70,7 @@ impl Role {
         match self {
             Self::Ownership => "topics",
             Self::Instances => "instances",
+            Self::Assignment => "assignment",
             Self::Deployments => "deployments",
             Self::Components => "components",
             Self::Letters => "letters",
@@ -89,6 +93,7 @@ impl Role {
             Self::Tokens => &[],
             Self::Ownership
             | Self::Instances
+            | Self::Assignment
             | Self::Components
             | Self::Letters
             | Self::TaskRecords => &[COMPACT],
@@ -105,7 +110,7 @@ impl Role {
     /// Brokers compact and delete only closed segments.
     fn segment_bytes(self) -> u32 {
         match self {
-            Self::Instances | Self::Letters => 1 << 20,
+            Self::Instances | Self::Assignment | Self::Letters => 1 << 20,
             Self::TaskRecords => 8 << 20,
             _ => 64 << 20,
         }
@@ -129,8 +134,7 @@ pub fn for_each_task(pipeline: &Pipeline, layout: &Layout, role: Role) -> Intern
     }
 }
 
-/// Lists the topics that depend on the topology. Tokens come last, so that no task is handed out
-/// before its other partitions exist.
+/// Lists the topics that tasks need. An instance rejoins if one of them changes.
 pub fn of_tasks(pipeline: &Pipeline, layout: &Layout) -> Vec<InternalTopic> {
     let topology = &*pipeline.topology;
     let changelogs = topology.stores.iter().filter_map(|store| {
@@ -143,10 +147,11 @@ pub fn of_tasks(pipeline: &Pipeline, layout: &Layout) -> Vec<InternalTopic> {
         Some(InternalTopic { name: topic.name.clone(), partitions: layout.topics[id], role })
     });
     let last = [Role::TaskRecords, Role::Tokens].map(|role| for_each_task(pipeline, layout, role));
+    let assignment = InternalTopic::single(&pipeline.application, Role::Assignment);
     let mut global = topology.stages.iter().filter(|it| it.global).flat_map(|it| &it.operators);
     let letters = (global.any(|&id| topology.operators[id].dead_letter_topic().is_some()))
         .then(|| InternalTopic::single(&pipeline.application, Role::Letters));
-    changelogs.chain(repartitions).chain(letters).chain(last).collect()
+    changelogs.chain(repartitions).chain(letters).chain(last).chain([assignment]).collect()
 }
 
 /// Lists the topics that come into use only if a source's keys turn out not to be where their state
@@ -258,6 +263,7 @@ impl InternalTopic {
             ))),
             Role::Ownership
             | Role::Instances
+            | Role::Assignment
             | Role::Deployments
             | Role::Components
             | Role::Letters => Err(RuntimeError::FixPipeline(format!(

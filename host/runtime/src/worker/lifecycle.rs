@@ -2,8 +2,6 @@
 
 use std::time::Instant;
 
-use weir_kafka::GroupEvent;
-
 /// How a worker stands with its group.
 ///
 /// ```text
@@ -11,42 +9,20 @@ use weir_kafka::GroupEvent;
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
-    /// This many assignments must still come before the worker knows its share.
-    Joining {
-        assignments: u8,
-    },
+    /// It has no place in the assignment, or its first tasks are still on their way.
+    Joining,
     Settled,
     /// It hands over all of its tasks, and then ends.
     Stopping,
 }
 
 impl Phase {
-    /// The phase of a worker that is new to the group, or was evicted from it.
-    pub const NEW: Self = Self::Joining { assignments: 1 };
-    /// After a revocation come the rest of that rebalance, and the one that places the tokens.
-    pub const REVOKED: Self = Self::Joining { assignments: 2 };
-
     /// Moves to `next`, unless the worker is stopping.
     pub fn enter(&mut self, next: Self) {
         if *self != Self::Stopping {
             *self = next;
         }
     }
-
-    /// Notes an assignment.
-    pub fn assigned(&mut self) {
-        self.enter(match *self {
-            Self::Joining { assignments: left @ 2.. } => Self::Joining { assignments: left - 1 },
-            _ => Self::Settled,
-        });
-    }
-}
-
-/// An event for which the group stands still until the worker has dealt with it.
-pub struct Rebalance {
-    pub event: GroupEvent,
-    /// When revoked tasks stop running.
-    pub hand_over_at: Option<Instant>,
 }
 
 /// What a worker's producer is doing.

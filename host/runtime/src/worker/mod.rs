@@ -1,13 +1,14 @@
-//! A member of the group, and the tasks whose tokens it holds.
+//! A member of the group, and the tasks that the assignment gives it.
 //!
 //! [`Worker::tick`] decides and never waits. It hears of the world through a [`Group`] and its
 //! [`Background`] threads, and is told the time. Two rules keep results exactly once:
 //!
-//! - The group hears that a token is free only when no commit of its task can be under way.
+//! - The leader hears that a task is closed only when no commit of it can be under way.
 //! - A task whose commit may have failed is dropped, and opened again from what Kafka holds.
 
 mod background;
 mod commit_size;
+mod demand;
 mod lifecycle;
 mod orders;
 mod rebalance;
@@ -17,13 +18,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use weir_kafka::{Cluster, Group, GroupEvent, KafkaError, ProducerSpec};
+use weir_kafka::{Cluster, Group, KafkaError, ProducerSpec};
 use weir_wasm::WasmGuest;
 
 use self::background::{Background, BackgroundEvent, Opener};
 use self::commit_size::CommitSize;
-use self::lifecycle::{Phase, ProducerState, Rebalance};
+use self::demand::Demand;
+use self::lifecycle::{Phase, ProducerState};
 use self::slots::Slots;
+use crate::assignor::Leadership;
 use crate::deployment::Deployment;
 use crate::deployment::current::{CurrentDeployment, SwitchProgress};
 use crate::deployment_log::intervention::Controls;
@@ -31,6 +34,7 @@ use crate::error::RuntimeError;
 use crate::query::lease::Renewal;
 use crate::restore::Restorer;
 use crate::restore::open::Opened;
+use crate::roster::{Roster, Seat};
 use crate::sys::{self, CancelToken, this_thread, thread, wall_ms};
 use crate::task::ActiveTask;
 use crate::task::commit::{CommitOutcome, Committer, Transaction};
@@ -47,12 +51,17 @@ pub struct WorkerSetup {
     pub current: Arc<CurrentDeployment>,
     pub tasks: Arc<TaskContext>,
     pub restorer: Arc<Restorer>,
+    pub leadership: Arc<Leadership>,
 }
 
 impl WorkerSetup {
     /// Runs a worker on this thread, until it is cancelled and has handed its tasks over.
     pub fn run(self, index: usize, cancel: &CancelToken) -> Result<(), RuntimeError> {
-        let _wakers = [self.current.changes().subscribe(), self.tasks.surveys.news.subscribe()];
+        let _wakers = [
+            self.current.changes().subscribe(),
+            self.tasks.surveys.news.subscribe(),
+            self.restorer.roster.reassignments().subscribe(),
+        ];
         let mut worker = Worker::join(self, index)?;
         loop {
             if cancel.is_cancelled() {
@@ -94,10 +103,16 @@ struct Worker {
     handle: WorkerHandle,
     current: Arc<CurrentDeployment>,
     context: Arc<TaskContext>,
-    member: String,
-    /// The tokens that the worker holds, which may include some that have no task in this layout.
-    tokens: BTreeSet<u32>,
-    rebalance: Option<Rebalance>,
+    roster: Arc<Roster>,
+    leadership: Arc<Leadership>,
+    /// Its place in the group, and what it has last announced of that.
+    seat: Seat,
+    announced: Seat,
+    /// The revision of the assignment that its tasks agree with.
+    followed: u64,
+    /// Whether it must drop its tasks without a last commit, since others may have them.
+    is_evicted: bool,
+    demand: Demand,
     phase: Phase,
     renewal: Renewal,
     producer: ProducerState,
@@ -116,12 +131,15 @@ struct Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         self.context.telemetry.status.set_tasks(self.handle.index, std::iter::empty());
+        self.leadership.set(self.handle.index, None);
+        self.roster.update(|own| _ = own.seats.remove(&self.handle.index));
     }
 }
 
 impl Worker {
     fn join(setup: WorkerSetup, index: usize) -> Result<Self, RuntimeError> {
-        let WorkerSetup { cluster, current, tasks: context, restorer } = setup;
+        let WorkerSetup { cluster, current, tasks: context, restorer, leadership } = setup;
+        let roster = Arc::clone(&restorer.roster);
         let settings = &*context.settings;
         // From here on the instance does not call itself paused without this worker's word.
         current.report(index, SwitchProgress::default());
@@ -129,7 +147,7 @@ impl Worker {
         let guest = deployment.take_guest()?;
         let static_id = settings.static_membership.then(|| settings.member_name(index));
         let group = cluster.join(
-            &settings.tokens,
+            &settings.assignment,
             static_id.as_deref(),
             settings.failover_timeout,
             this_thread(),
@@ -158,10 +176,14 @@ impl Worker {
             controls: Controls::default(),
             progress: SwitchProgress::default(),
             handle: WorkerHandle { index, fetcher, waker: this_thread() },
-            member: String::new(),
-            tokens: BTreeSet::new(),
-            rebalance: None,
-            phase: Phase::NEW,
+            roster,
+            leadership,
+            seat: Seat::default(),
+            announced: Seat::default(),
+            followed: 0,
+            is_evicted: false,
+            demand: Demand::new(now),
+            phase: Phase::Joining,
             renewal: Renewal::new(settings.failover_timeout, now),
             producer: ProducerState::Connecting { since: now },
             turn: 0,
@@ -190,6 +212,7 @@ impl Worker {
             self.slots.abandon_leaving();
         }
         self.follow_group(now)?;
+        self.follow_assignment(now);
         if self.phase == Phase::Stopping {
             self.slots.hand_over(|_| true);
             if self.slots.is_empty() {
@@ -210,6 +233,7 @@ impl Worker {
         self.follow_orders()?;
         self.follow_controls();
         self.show_readiness();
+        self.announce_seat();
         let worked = self.broken.is_empty() && self.process(now)? || !self.broken.is_empty();
         self.report_progress();
         let commit_at = self.commit(now);
@@ -225,9 +249,7 @@ impl Worker {
 
     /// Whether the worker waits for a commit to end, in order to drop its tasks.
     fn is_losing_tasks(&self) -> bool {
-        let event = self.rebalance.as_ref().map(|rebalance| &rebalance.event);
-        !self.broken.is_empty()
-            || matches!(event, Some(GroupEvent::Lost | GroupEvent::Assigned { .. }))
+        !self.broken.is_empty() || self.is_evicted
     }
 
     fn hear(&mut self, report: BackgroundEvent, now: Instant) -> Result<(), RuntimeError> {
@@ -315,6 +337,12 @@ impl Worker {
                 task.report_waits(now_ms);
                 task.watch(now_ms);
             }
+            if let Some(loads) = self.demand.take(now) {
+                self.roster.update(|own| {
+                    own.loads.extend(loads);
+                    own.loads.retain(|task, load| *load > 0 && own.active.contains(task));
+                });
+            }
             self.chores_due = now + CHORE_INTERVAL;
         }
     }
@@ -332,6 +360,7 @@ impl Worker {
         let mut pending = self.slots.pending_bytes();
         let first = std::mem::take(&mut self.turn);
         let mut worked = first > 0 && pending < limit;
+        let mut clock = sys::now();
         let tasks = self.slots.active().filter(|&(number, _)| number >= first);
         for (number, task) in
             tasks.filter(|(_, task)| Arc::ptr_eq(task.deployment(), &self.deployment))
@@ -341,7 +370,10 @@ impl Worker {
                 break;
             }
             pending -= task.pending_bytes();
-            match task.advance(&mut self.guest, &self.handle, now) {
+            let outcome = task.advance(&mut self.guest, &self.handle, now);
+            let started = std::mem::replace(&mut clock, sys::now());
+            self.demand.note_turn(number, started, clock, matches!(outcome, Ok(true)));
+            match outcome {
                 Ok(has_more) => worked |= has_more,
                 Err(error) => self.broken.push((number, error)),
             }
@@ -383,7 +415,7 @@ impl Worker {
         }
         let tasks: Vec<_> = tasks.into_iter().map(|(_, task)| task.prepare_commit(now)).collect();
         self.producer = ProducerState::Committing(tasks.iter().map(|task| task.number).collect());
-        self.background.commit(Transaction { member: self.member.clone(), tasks });
+        self.background.commit(Transaction { member: self.seat.member.clone(), tasks });
         self.commit_due = now + self.deployment.pipeline().commit_interval;
         Some(now)
     }
@@ -394,11 +426,9 @@ impl Worker {
         let wait_ms =
             deadline.filter(|_| can_step).map(|at| at.saturating_sub(now_ms).clamp(1, 60_000));
         let timer = wait_ms.map(|ms| now + Duration::from_millis(ms as u64));
-        let hand_over_at = self.rebalance.as_ref().and_then(|rebalance| rebalance.hand_over_at);
-        let of_group = self.renewal.due().into_iter().chain(hand_over_at);
         timer
             .into_iter()
-            .chain(of_group.filter(|&due| due > now))
+            .chain(self.renewal.due().filter(|&due| due > now))
             .fold(self.chores_due, Instant::min)
     }
 }

@@ -66,7 +66,11 @@ impl Slots {
         self.slots.entry(task).or_insert(Slot::Waiting(StoreOrigin::Disk));
     }
 
-    pub fn contains(&self, task: u32) -> bool {
+    pub fn numbers(&self) -> impl Iterator<Item = u32> {
+        self.slots.keys().copied()
+    }
+
+    fn contains(&self, task: u32) -> bool {
         self.slots.contains_key(&task)
     }
 
@@ -125,7 +129,7 @@ impl Slots {
         Ok(())
     }
 
-    /// Whether this attempt to open the task still counts. It does not once the task was revoked,
+    /// Whether this attempt to open the task still counts. It does not once the task was released,
     /// or has started to open afresh.
     pub fn awaits(&self, task: u32, attempt: u64) -> bool {
         matches!(self.slots.get(&task), Some(Slot::Opening(opening)) if opening.attempt == attempt)

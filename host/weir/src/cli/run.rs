@@ -4,6 +4,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use clap::ArgGroup;
 use weir_application::{Application, LocalFile};
@@ -19,7 +20,7 @@ const MOST_WORKERS: usize = 1024;
 #[derive(clap::Args)]
 #[command(group(
     ArgGroup::new("on_kafka")
-        .args(["listen", "advertise", "insecure", "state_dir", "instance_id", "no_deploy"])
+        .args(["listen", "advertise", "insecure", "state_dir", "instance_id", "zone", "handover_timeout", "no_deploy"])
         .multiple(true)
         .conflicts_with("input")
 ))]
@@ -48,6 +49,12 @@ pub struct Args {
     /// A name for this instance, under which it keeps its tasks through a short restart
     #[arg(long, value_name = "ID")]
     instance_id: Option<String>,
+    /// Where this instance runs. A task's standbys go to other zones than its owner's
+    #[arg(long, value_name = "NAME")]
+    zone: Option<String>,
+    /// How long to go on after SIGTERM, while other instances warm up to take the tasks [default: 20s]
+    #[arg(long, value_name = "DURATION", value_parser = super::time::duration_or_zero)]
+    handover_timeout: Option<Duration>,
     /// Run the current deployment, and never deploy this file
     #[arg(long)]
     no_deploy: bool,
@@ -73,6 +80,8 @@ pub fn run(args: Args) -> Result<(), Error> {
         .workers(args.workers);
     let options = args.advertise.into_iter().fold(options, RunOptions::advertise);
     let options = args.instance_id.into_iter().fold(options, RunOptions::instance_id);
+    let options = args.zone.into_iter().fold(options, RunOptions::zone);
+    let options = args.handover_timeout.into_iter().fold(options, RunOptions::handover_timeout);
     run_instance(&file, options, &OnceLock::new())
 }
 

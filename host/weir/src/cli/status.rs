@@ -30,6 +30,11 @@ fn describe(status: &Value) -> String {
     let instances = each(&status["instances"]).map(|instance| {
         let [id, host, state, active, standbys] =
             ["instance", "host", "state", "active", "standbys"].map(|name| cell(&instance[name]));
+        let id = if instance["zone"].is_null() {
+            id
+        } else {
+            format!("{id} ({})", cell(&instance["zone"]))
+        };
         vec![id, host, state, cell(&instance["deployment"]["number"]), active, standbys]
     });
     let tasks = each(&status["tasks"]).map(|task| {
@@ -80,6 +85,21 @@ fn expiring(status: &Value) -> impl Iterator<Item = String> {
     })
 }
 
+fn describe_move(moving: &Value) -> String {
+    let [task, from, to, lag] = ["task", "from", "to", "lag"].map(|name| cell(&moving[name]));
+    let why = if moving["reason"] == "stopping" {
+        format!("since {from} is stopping")
+    } else {
+        "to even out the work".into()
+    };
+    let how = match &moving["lag"] {
+        _ if moving["phase"] == "handing_over" => "It is being handed over".into(),
+        Value::Null => format!("It runs on until {to} has its state"),
+        _ => format!("It runs on until {to}, which is {lag} records behind, has caught up"),
+    };
+    format!("Task {task} is moving from {from} to {to}, {why}. {how}.")
+}
+
 /// What a table has no room for.
 fn notes(status: &Value) -> Vec<String> {
     let mut notes = Vec::new();
@@ -98,6 +118,7 @@ fn notes(status: &Value) -> Vec<String> {
         notes.push("The application is paused. `weir deployments` says by whom.".into());
     }
     notes.extend(halts(status));
+    notes.extend(each(&status["moves"]).map(describe_move));
     notes.extend(each(&status["waiting"]).map(|wait| {
         let [task, seconds, node, topic, holder] =
             ["task", "seconds", "node", "topic", "held_by"].map(|name| cell(&wait[name]));

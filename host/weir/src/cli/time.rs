@@ -8,10 +8,15 @@ use weir_devtools::files::timestamp;
 /// Before 1973, and so more likely seconds than milliseconds.
 const SUSPECT_MS: std::ops::Range<i64> = 1_000_000_000..100_000_000_000;
 
-pub fn duration(text: &str) -> Result<Duration, String> {
+const EXPECTED_DURATION: &str = "expected a duration, such as 30s or 5m";
+
+pub fn duration_or_zero(text: &str) -> Result<Duration, String> {
     let millis = weir_pipeline::parse_millis(text).and_then(|millis| u64::try_from(millis).ok());
-    let millis = millis.filter(|&millis| millis > 0);
-    millis.map(Duration::from_millis).ok_or_else(|| "expected a duration, such as 30s or 5m".into())
+    millis.map(Duration::from_millis).ok_or_else(|| EXPECTED_DURATION.into())
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    duration_or_zero(text).ok().filter(|it| !it.is_zero()).ok_or_else(|| EXPECTED_DURATION.into())
 }
 
 /// Reads a date or epoch milliseconds.

@@ -1,5 +1,6 @@
 //! What must hold. Each check goes by what the broker has committed, and not by the runtime's word.
 
+mod assignment;
 mod outcome;
 mod promised;
 mod queries;
@@ -15,6 +16,7 @@ use super::kafka::log::Entry;
 use super::world::World;
 use crate::state::checkpoint::Checkpoint;
 
+pub use self::assignment::assignment_is_settled;
 pub use self::outcome::{all_input_is_done, commits, outcome, unread_input};
 pub use self::promised::WRONG_RESULT;
 pub use self::queries::{every_task_answers, keep_querying};

@@ -49,7 +49,9 @@ pub fn every_task_answers(scenario: &Scenario, hosts: &[Arc<Host>]) -> Verdict {
     let views = hosts.iter().filter_map(|host| host.handle.view());
     let deployments: BTreeSet<_> = views.map(|view| view.deployment().number).collect();
     let mut guests = Guests::new();
-    for (store, spec) in scenario.topology().stores.iter().enumerate() {
+    for (store, spec) in
+        scenario.topology().stores.iter().enumerate().filter(|it| it.1.changelog.is_some())
+    {
         for task in 0..scenario.layout.stages[spec.stage] {
             let mut ask = |host: &Arc<Host>| Query { host, store, task }.ask(false, &mut guests);
             let answered_under: BTreeSet<_> = hosts.iter().filter_map(&mut ask).collect();
@@ -88,7 +90,12 @@ impl Query<'_> {
     }
 
     fn is_holder(&self) -> bool {
-        self.host.world.broker.lock().group.holders.get(&self.task) == Some(&self.host.process)
+        let broker = self.host.world.broker.lock();
+        broker
+            .owners
+            .members
+            .get(&self.task)
+            .is_some_and(|it| broker.group.processes[it] == self.host.process)
     }
 
     /// `None` if HTTP would wait, or give an error.
@@ -97,7 +104,9 @@ impl Query<'_> {
         let topology = reading.deployment.topology();
         let id = self.store % topology.stores.len();
         let spec = &topology.stores[id];
-        if self.task >= reading.deployment.plan.layout.stages[spec.stage] {
+        if spec.changelog.is_none()
+            || self.task >= reading.deployment.plan.layout.stages[spec.stage]
+        {
             return None;
         }
         let store = reading.stores.holding(spec);
@@ -109,7 +118,7 @@ impl Query<'_> {
                 is_committed_prefix(world, self.task, &spec.name, &**store),
             ),
             _ if !self.is_holder() => {
-                (Event::OwnerAnswered, Err("the group has given it to another instance".into()))
+                (Event::OwnerAnswered, Err("it has been given to another instance".into()))
             }
             Changing::Nothing => (Event::OwnerAnswered, self.is_last_commit(rows, reading, guest)),
             Changing::Only(_) => {

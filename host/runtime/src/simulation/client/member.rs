@@ -1,5 +1,5 @@
 //! A member of the group. Like librdkafka, it has a thread that joins and sends heartbeats, and that
-//! stands still in a rebalance until the application has acknowledged each event.
+//! stands still in a rebalance until the application has polled its event.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -7,13 +7,12 @@ use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use weir_kafka::{Group, GroupEvent, KafkaError, Producer, ProducerSpec};
+use weir_kafka::{Census, Group, GroupEvent, KafkaError, Producer, ProducerSpec};
 
 use super::producer::SimulatedProducer;
-use crate::simulation::coverage::{Event, note};
 use crate::simulation::host::Host;
 use crate::simulation::kafka::coordinator::{
-    Claim, Coordinator, Generation, Join, Refusal, SESSION_TIMEOUT,
+    Coordinator, Generation, Join, Refusal, SESSION_TIMEOUT,
 };
 use crate::simulation::mishap::Step;
 use crate::sys::simulated::thread::Thread;
@@ -38,7 +37,7 @@ struct State {
     id: Option<String>,
     generation: Option<u32>,
     events: VecDeque<GroupEvent>,
-    unacknowledged: bool,
+    is_unpolled: bool,
     renewal: Option<Generation>,
     closing: bool,
 }
@@ -46,9 +45,7 @@ struct State {
 /// The member's thread.
 struct Protocol {
     member: Arc<Member>,
-    tokens: String,
     static_id: Option<String>,
-    claim: Claim,
     heartbeat_due: Duration,
     heard_at: Duration,
 }
@@ -57,13 +54,11 @@ struct Protocol {
 struct Closed;
 
 impl Membership {
-    pub fn start(host: &Arc<Host>, tokens: &str, static_id: Option<&str>, waker: Waker) -> Self {
+    pub fn start(host: &Arc<Host>, static_id: Option<&str>, waker: Waker) -> Self {
         let member = Arc::new(Member { host: Arc::clone(host), waker, state: Mutex::default() });
         let mut protocol = Protocol {
             member: Arc::clone(&member),
-            tokens: tokens.to_owned(),
             static_id: static_id.map(str::to_owned),
-            claim: Claim::default(),
             heartbeat_due: Duration::ZERO,
             heard_at: Duration::ZERO,
         };
@@ -79,17 +74,16 @@ impl Group for Membership {
     fn poll(&mut self) -> Result<Option<GroupEvent>, KafkaError> {
         self.member.host.check_alive()?;
         let mut state = self.member.state.lock();
-        let mut event = state.events.pop_front();
-        if let Some(GroupEvent::Assigned { member, .. }) = &mut event {
-            *member = state.current().map(|generation| generation.member).unwrap_or_default();
+        let event = state.events.pop_front();
+        if matches!(event, Some(GroupEvent::Joined { .. })) {
+            state.is_unpolled = false;
+            self.thread.unpark();
         }
         Ok(event)
     }
 
-    fn acknowledge(&mut self) -> Result<(), KafkaError> {
-        self.member.state.lock().unacknowledged = false;
-        self.thread.unpark();
-        Ok(())
+    fn census(&self) -> Arc<dyn Census> {
+        self.member.clone()
     }
 
     fn renew(&mut self, member: &str) {
@@ -102,6 +96,15 @@ impl Group for Membership {
 
     fn producer(&self, spec: ProducerSpec) -> Box<dyn Producer> {
         Box::new(SimulatedProducer::new(&self.member, spec.transactional_id))
+    }
+}
+
+impl Census for Member {
+    fn take(&self) -> Result<(i32, BTreeSet<String>), KafkaError> {
+        let outside = || KafkaError::Retriable("this worker is not in touch with the group".into());
+        let Generation { member, number } = self.state.lock().current().ok_or_else(outside)?;
+        let members = self.host.ask(Step::Census, |broker| Ok(broker.group.members()))?;
+        members.contains(&member).then_some((number as i32, members)).ok_or_else(outside)
     }
 }
 
@@ -132,67 +135,34 @@ impl State {
 
 impl Protocol {
     fn take_part_in_a_generation(&mut self) -> Result<(), Closed> {
-        let assignment = match self.join()? {
-            Some(Ok(assignment)) => assignment,
-            Some(Err(Refusal::Rebalancing)) | None => return Ok(()),
-            Some(Err(_)) => return self.lose_tokens(),
-        };
-        let revoked: Vec<_> = self.claim.tokens.difference(&assignment).copied().collect();
-        let tokens = assignment.difference(&self.claim.tokens).copied().collect();
-        let must_join_again = !revoked.is_empty();
-        if must_join_again {
-            note(Event::TokensRevoked);
-            self.tell(GroupEvent::Revoked(revoked))?;
-        }
-        self.tell(GroupEvent::Assigned { tokens, member: String::new() })?;
-        self.claim.tokens = assignment;
-        if must_join_again { Ok(()) } else { self.stay() }
-    }
-
-    /// Returns when it is time to join again.
-    fn stay(&mut self) -> Result<(), Closed> {
-        loop {
-            if elapsed() - self.heard_at > SESSION_TIMEOUT {
-                self.member.state.lock().id = None;
-                return self.lose_tokens();
-            }
-            match self.tend()? {
-                Some(Refusal::Rebalancing) => return Ok(()),
-                Some(_) => return self.lose_tokens(),
-                None => {}
-            }
-        }
-    }
-
-    fn lose_tokens(&mut self) -> Result<(), Closed> {
-        if std::mem::take(&mut self.claim.tokens).is_empty() {
+        let Some(Ok(leads)) = self.join()? else { return Ok(()) };
+        let Some(Generation { member, number }) = self.member.state.lock().current() else {
             return Ok(());
-        }
-        note(Event::TokensLost);
-        self.tell(GroupEvent::Lost)
-    }
-
-    /// Meanwhile it ignores even an eviction, as librdkafka does. So an application may next hear
-    /// that it has its old tokens under a new member id.
-    fn tell(&mut self, event: GroupEvent) -> Result<(), Closed> {
+        };
+        let event = GroupEvent::Joined { member, generation: number as i32, leads };
         tracing::debug!("{event:?}");
-        self.member.state.lock().unacknowledged = true;
+        self.member.state.lock().is_unpolled = true;
         self.member.push(event);
-        while self.member.state.lock().unacknowledged {
+        // Meanwhile it ignores even an eviction, as librdkafka does.
+        while self.member.state.lock().is_unpolled {
             self.tend()?;
         }
+        while elapsed() - self.heard_at <= SESSION_TIMEOUT {
+            if self.tend()?.is_some() {
+                return Ok(());
+            }
+        }
+        self.member.state.lock().id = None;
         Ok(())
     }
 
     /// `None` if an answer got lost. Renewals wait behind it, on the same connection.
-    fn join(&mut self) -> Result<Option<Result<BTreeSet<u32>, Refusal>>, Closed> {
+    fn join(&mut self) -> Result<Option<Result<bool, Refusal>>, Closed> {
         let host = Arc::clone(&self.member.host);
         let join = Join {
             member: self.member.state.lock().id.clone(),
             static_id: self.static_id.clone(),
             process: host.process,
-            claim: self.claim.clone(),
-            tokens: host.world.broker.lock().topics[&self.tokens].logs.len() as u32,
         };
         let member = match self.ask(Step::Join, |group| group.join(join))? {
             Some(Ok(member)) => member,
@@ -211,7 +181,6 @@ impl Protocol {
         self.member.state.lock().generation = Some(number);
         let answer = self.ask(Step::Join, |group| group.sync(&Generation { member, number }))?;
         if matches!(answer, Some(Ok(_))) {
-            self.claim.generation = number;
             self.heard_at = elapsed();
         }
         Ok(answer)

@@ -5,9 +5,9 @@ mod member;
 mod producer;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
+use std::io::{Cursor, Read};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -25,6 +25,9 @@ use super::kafka::Topic;
 use super::kafka::coordinator::SESSION_TIMEOUT;
 use super::mishap::Step;
 use crate::roster::{Member, Peers};
+use crate::state::snapshot::Snapshot;
+use crate::sys::simulated::{one_in, random, random_millis};
+use crate::sys::thread;
 
 pub struct Client(pub Arc<Host>);
 
@@ -41,10 +44,24 @@ impl Client {
     }
 }
 
-/// Only RocksDB stores are copied from peers.
 impl Peers for Client {
-    fn get(&self, _: &Member, _: &str) -> Result<Box<dyn Read + Send>, KafkaError> {
-        Err(KafkaError::Retriable("the peer cannot be reached".into()))
+    fn get(&self, member: &Member, path: &str) -> Result<Box<dyn Read + Send>, KafkaError> {
+        let failed = || KafkaError::Retriable("the peer cannot be reached".into());
+        self.0.ask(Step::Copy, |_| Ok(()))?;
+        let peer =
+            self.0.world.hosts.lock().get(&member.address.clone().unwrap()).and_then(Weak::upgrade);
+        let peer =
+            peer.filter(|it| it.is_alive() && it.cut_off_for().is_zero()).ok_or_else(failed)?;
+        let task = path.split('/').find_map(|part| part.parse().ok()).unwrap();
+        let snapshot = Snapshot::take(&*peer.handle.pool().ok_or_else(failed)?, task);
+        let mut body = Vec::new();
+        snapshot.ok().flatten().ok_or_else(failed)?.send(&mut body).unwrap();
+        // It is out of date when it arrives, and may have been cut short.
+        thread::sleep(random_millis(0..400));
+        if !peer.is_alive() || one_in(8) {
+            body.truncate(random(0..body.len()));
+        }
+        Ok(Box::new(Cursor::new(body)))
     }
 }
 
@@ -152,12 +169,12 @@ impl Cluster for Client {
 
     fn join(
         &self,
-        tokens: &str,
+        _: &str,
         static_id: Option<&str>,
         session_timeout: Duration,
         waker: Waker,
     ) -> Result<Box<dyn Group>, KafkaError> {
         assert_eq!(session_timeout, SESSION_TIMEOUT);
-        Ok(Box::new(Membership::start(&self.0, tokens, static_id, waker)))
+        Ok(Box::new(Membership::start(&self.0, static_id, waker)))
     }
 }

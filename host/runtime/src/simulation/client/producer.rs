@@ -13,7 +13,7 @@ use crate::simulation::kafka::Broker;
 use crate::simulation::kafka::log::Message;
 use crate::simulation::kafka::transactions::{Answer, Epoch, TRANSACTION_TIMEOUT};
 use crate::simulation::mishap::{Harm, Moment, Step};
-use crate::sys::simulated::{elapsed, one_in};
+use crate::sys::simulated::{elapsed, fail, one_in};
 use crate::sys::thread;
 
 const RETRY_BACKOFF: Duration = Duration::from_millis(20);
@@ -139,10 +139,14 @@ impl Producer for SimulatedProducer {
                 "this worker is no longer a member of the group".into(),
             ));
         };
+        let tasks: Vec<_> = offsets.keys().map(|it| it.number).collect();
         let offsets = Arc::new(offsets.clone());
         self.request(Step::SendOffsets, move |broker, epoch| {
             broker.commit_offsets(epoch, &generation, &offsets)
-        })
+        })?;
+        let broker = self.member.host.world.broker.lock();
+        broker.owners.check_commit(member, &tasks, &broker.group).unwrap_or_else(fail);
+        Ok(())
     }
 
     fn commit(&mut self) -> Result<(), KafkaError> {
@@ -167,8 +171,8 @@ impl Appender for SimulatedAppender {
         let harm = self.0.reach(Moment::Before, Step::Append);
         if harm == Some(Harm::LateRequest) {
             let message = Arc::clone(&message);
-            self.0.deliver_late(move |broker| _ = broker.logs[log].append(message, None));
+            self.0.deliver_late(move |broker| _ = broker.append(log, message));
         }
-        self.0.exchange(Step::Append, harm, |broker| Ok(broker.logs[log].append(message, None)))
+        self.0.exchange(Step::Append, harm, |broker| Ok(broker.append(log, message)))
     }
 }

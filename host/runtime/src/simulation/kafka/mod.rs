@@ -2,17 +2,21 @@
 
 pub mod coordinator;
 pub mod log;
+pub mod owners;
 pub mod transactions;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use weir_kafka::{KafkaError, NewTopic, Offsets, Partition, TopicSettings};
 
 use self::coordinator::Coordinator;
-use self::log::Log;
+use self::log::{Log, Message};
+use self::owners::Owners;
 use self::transactions::Transactions;
 use super::coverage::{Event, note};
+use super::scenario::APPLICATION;
 use crate::sys::simulated::elapsed;
 
 const DEFAULT_TOMBSTONE_MS: u64 = 24 * 60 * 60 * 1000;
@@ -22,6 +26,9 @@ pub struct Broker {
     pub topics: BTreeMap<String, Topic>,
     pub logs: Vec<Log>,
     pub group: Coordinator,
+    pub owners: Owners,
+    /// The bytes that were written outside transactions, which is all that instances tell each other.
+    pub control_bytes: usize,
     /// The group's.
     pub offsets: Offsets,
     pub transactions: Transactions,
@@ -60,6 +67,17 @@ impl Broker {
 
     pub fn log(&self, topic: &str, partition: u32) -> Result<&Log, KafkaError> {
         Ok(&self.logs[self.find(topic, partition)?])
+    }
+
+    /// Writes a record outside any transaction, and returns its offset.
+    pub fn append(&mut self, log: usize, message: Arc<Message>) -> i64 {
+        let offset = self.logs[log].append(Arc::clone(&message), None);
+        let value = message.value.as_deref().unwrap_or_default();
+        self.control_bytes += value.len();
+        if self.find(&format!("{APPLICATION}.assignment"), 0).is_ok_and(|it| it == log) {
+            self.owners.take(offset, value);
+        }
+        offset
     }
 
     /// Does what is due. Returns when more will be.

@@ -1,4 +1,4 @@
-//! Five small pipelines, which between them have each kind of state and commit.
+//! Six small pipelines, which between them have each kind of state and commit.
 
 use std::sync::OnceLock;
 
@@ -89,7 +89,22 @@ nodes:
     outputs: &[("copies", Promise::Set)],
 };
 
-const PIPELINES: [&Pipeline; 5] = [&WINDOWS, &REPARTITION, &RETRACTIONS, &FORGETFUL_JOIN, &RELAY];
+/// Its table is whole before any instance starts, and is then only written again with the same rows.
+const GLOBAL_JOIN: Pipeline = Pipeline {
+    text: "nodes:
+  events: { stream: events }
+  names:  { global: names }
+  named:  { from: events, join: { with: names, type: left }, to: named }
+  counts: { from: named, count: {}, emit: every, to: counts }",
+    edit: NEW_SETTING,
+    inputs: &["events", "events", NAMES],
+    has_deletions: false,
+    outputs: &[("named", Promise::Records), ("counts", Promise::Records)],
+};
+const NAMES: &str = "names";
+
+const PIPELINES: [&Pipeline; 6] =
+    [&WINDOWS, &REPARTITION, &RETRACTIONS, &FORGETFUL_JOIN, &RELAY, &GLOBAL_JOIN];
 
 /// By pipeline, number of standbys and edition. They load outside the simulation, so that a run does
 /// not depend on being the first.
@@ -104,18 +119,47 @@ pub fn applications() -> &'static [[[Application; 2]; 2]] {
 }
 
 pub fn random_scenario() -> Scenario {
-    let index = pick(&[0, 0, 0, 1, 1, 2, 3, 3, 3, 4]);
+    let index = pick(&[0, 0, 0, 1, 1, 2, 3, 3, 3, 4, 5]);
     let pipeline = PIPELINES[index];
-    let [application, edited] = applications()[index][usize::from(one_in(3))].clone();
+    let [application, edited] = applications()[index][usize::from(one_in(2))].clone();
     let added_state = (pipeline.edit == ADDED_NODE).then_some(ADDED);
-    let stores = application.pipeline().topology.stores.iter().filter(|store| store.queryable);
+    let stores = application
+        .pipeline()
+        .topology
+        .stores
+        .iter()
+        .filter(|store| store.queryable && store.changelog.is_some());
+    let names = KEYS.iter().filter(|_| pipeline.inputs.contains(&NAMES)).map(|key| name_of(key));
     Scenario {
         change: one_in(4).then_some(Change::Edit { edited, added_state }),
         outputs: pipeline.outputs.iter().map(|&(topic, kept)| (topic.into(), kept)).collect(),
         stores: stores.map(|store| (store.name.clone(), Promise::LastValues)).collect(),
-        input: (0..random(20..40)).map(|number| pipeline.random_record(number)).collect(),
-        ..Scenario::new(application, pick(&[2, 2, 3]))
+        backlog: names.clone().count(),
+        input: names
+            .chain((0..random(20..40)).map(|number| pipeline.random_record(number)))
+            .collect(),
+        ..Scenario::new(application, pick(&[2, 2, 3, 5]))
     }
+}
+
+/// One count, with a standby for each of many tasks.
+pub fn large_scenario(partitions: u32) -> Scenario {
+    let application = load(&format!(
+        "{}nodes: {{ events: {{ stream: events }}, counts: {{ from: events, count: {{}}, emit: every, to: counts }} }}",
+        preamble(1)
+    ));
+    Scenario {
+        outputs: vec![("counts".into(), Promise::Records)],
+        input: (0..100).map(|number| WINDOWS.random_record(number)).collect(),
+        backlog: 100,
+        static_membership: false,
+        ..Scenario::new(application, partitions)
+    }
+}
+
+fn name_of(key: &str) -> (String, Message) {
+    let value = Some(format!(r#""name of {key}""#).into_bytes());
+    (NAMES.into(), Message { key: Some(key.into()), value, headers: Vec::new(), timestamp: 1 })
 }
 
 impl Pipeline {
@@ -127,6 +171,9 @@ impl Pipeline {
             headers: Vec::new(),
             timestamp: (1000 + 100 * number + random(0..300)) as i64,
         };
-        (pick(self.inputs).into(), message)
+        match pick(self.inputs) {
+            NAMES => name_of(pick(KEYS)),
+            topic => (topic.into(), message),
+        }
     }
 }

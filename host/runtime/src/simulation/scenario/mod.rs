@@ -62,6 +62,8 @@ pub struct Scenario {
     pub layout: Layout,
     pub static_membership: bool,
     pub forbids_fencing: bool,
+    /// Whether instances can copy each other's stores.
+    pub has_copies: bool,
     /// With its topic.
     pub input: Vec<(String, Message)>,
     /// Each input record's partition, which its topic grows to have. If empty, murmur2 decides.
@@ -102,6 +104,7 @@ impl Scenario {
             partitions,
             static_membership: one_in(4),
             forbids_fencing: one_in(3),
+            has_copies: one_in(2),
             input: Vec::new(),
             placed: Vec::new(),
             backlog: 0,

@@ -1,11 +1,11 @@
 //! Starts instances of the job in weir or in Kafka Streams, and asks what they hold.
 
-use std::fs;
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -23,6 +23,7 @@ pub struct Application<'a> {
     pub side: Side,
     pub name: String,
     pub settings: &'a Settings,
+    pub standbys: usize,
     broker: &'a Broker,
     directory: TempDir,
 }
@@ -44,7 +45,14 @@ pub struct Holdings {
 
 impl<'a> Application<'a> {
     pub fn new(side: Side, name: String, broker: &'a Broker, settings: &'a Settings) -> Self {
-        Self { side, name, settings, broker, directory: TempDir::new().expect("a directory") }
+        Self {
+            side,
+            name,
+            settings,
+            standbys: 1,
+            broker,
+            directory: TempDir::new().expect("a directory"),
+        }
     }
 
     pub fn state_directory(&self, instance: usize) -> PathBuf {
@@ -71,6 +79,29 @@ impl<'a> Application<'a> {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
 
+    /// Exports the stopped application, resets it, and imports it. Returns the times, and peak memory in MiB.
+    pub fn transfer(&self) -> [(&'static str, Duration, u64); 2] {
+        let directory = TempDir::new().expect("a directory");
+        let run = |verb, option: &str, takes_directory: bool| {
+            let mut command = self.weir(verb, 0, 100);
+            command.arg(option).args(takes_directory.then(|| directory.path()));
+            let (started, mut peak) = (Instant::now(), 0);
+            let mut process = Process::spawn(&mut command);
+            while process.exit_status().is_none() {
+                let status = fs::read_to_string(format!("/proc/{}/status", process.id()))
+                    .unwrap_or_default();
+                let kib = status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1);
+                peak = kib.and_then(|it| it.parse().ok()).unwrap_or(peak);
+                thread::sleep(Duration::from_millis(20));
+            }
+            assert!(process.wait_exit().success(), "{}", process.log());
+            (verb, started.elapsed(), peak >> 10)
+        };
+        let export = run("state export", "--output", true);
+        run("reset", "--yes", false);
+        [export, run("state import", "--input", true)]
+    }
+
     pub fn delete_topics(&self) {
         let is_own = |topic: &&String| {
             topic.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with(['-', '.']))
@@ -80,7 +111,7 @@ impl<'a> Application<'a> {
     }
 
     fn weir(&self, verb: &str, tag: u64, commit_ms: u32) -> Command {
-        let Self { name, settings: Settings { cache_mib, failover_ms, .. }, .. } = self;
+        let Self { name, standbys, settings: Settings { cache_mib, failover_ms, .. }, .. } = self;
         let nodes = fs::read_to_string(repository().join("tests/bench/pipelines/recovery.yaml"));
         let nodes = nodes.expect("the job's nodes").replace("PREFIX", name);
         let plugin = serde_json::to_string(&plugin("probe")).expect("a UTF-8 path");
@@ -89,7 +120,7 @@ impl<'a> Application<'a> {
         let pipeline = format!(
             "application: {name}
 kafka: {{ bootstrap.servers: '{bootstrap}', check.crcs: 'true' }}
-standbys: 1
+standbys: {standbys}
 failover_timeout: {failover_ms}ms
 commit_interval: {commit_ms}ms
 cache_memory: {cache_mib}MiB
@@ -99,7 +130,7 @@ plugins: {{ probe: {{ path: {plugin}, settings: {{ tag: {tag} }} }} }}
         let path = self.directory.path().join("pipeline.yaml");
         fs::write(&path, pipeline).expect("a writable directory");
         let mut command = Command::new(weir_binary());
-        command.arg(verb).arg(path);
+        command.args(verb.split(' ')).arg(path);
         command
     }
 
@@ -115,6 +146,9 @@ plugins: {{ probe: {{ path: {plugin}, settings: {{ tag: {tag} }} }} }}
             format!("commit.interval.ms={commit_ms}"),
             format!("main.consumer.session.timeout.ms={failover_ms}"),
             format!("producer.transaction.timeout.ms={PEER_TRANSACTION_MS}"),
+            format!("num.standby.replicas={}", self.standbys),
+            // The least that it allows. By default it moves a warm task after up to ten minutes.
+            "probing.rebalance.interval.ms=60000".to_owned(),
             "producer.compression.type=lz4".to_owned(),
         ]);
         command.args(peer_properties);

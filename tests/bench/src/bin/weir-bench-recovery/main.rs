@@ -15,7 +15,7 @@ use weir_test_support::{Broker, run_interruptibly};
 use crate::report::Figures;
 use crate::scenario::Scenario;
 
-const PARTITIONS: u16 = 4;
+const PARTITIONS: u16 = 12;
 
 const BROKER_ARGUMENTS: &[&str] = &[
     "--jvm-option=-XX:TieredStopAtLevel=4",
@@ -38,15 +38,21 @@ enum Measure {
     Restart,
     /// Start on an empty disk, with no peer
     Restore,
-    /// Stop and start one of two instances, as a rolling restart does
+    /// Export the state, and import it again
+    Transfer,
+    /// A fourth instance joins with an empty disk
+    Join,
+    /// Stop and start one of four instances, as a rolling restart does
     Handover,
-    /// SIGKILL one of two instances
+    /// SIGKILL one of four instances
     Failover,
+    /// Stop one of four instances, with no standbys
+    Leave,
     /// `weir deploy`, with the state and without
     Swap,
 }
 
-/// Measures failover, handover, restart, restore and swap, in weir and in Kafka Streams.
+/// Measures failovers, moves, restarts, restores, exports and swaps, in weir and in Kafka Streams.
 #[derive(Parser, Serialize)]
 struct Settings {
     /// Measure only these
@@ -105,8 +111,13 @@ fn measure(side: Side, broker: &Broker, settings: &Settings, figures: &mut Figur
     };
     repeat(Measure::Restart, &|scenario| scenario.restart());
     repeat(Measure::Restore, &|scenario| scenario.restore());
+    if side == Side::Weir {
+        repeat(Measure::Transfer, &|scenario| scenario.transfer());
+    }
+    repeat(Measure::Join, &|scenario| scenario.join());
     repeat(Measure::Handover, &|scenario| scenario.hand_over());
     repeat(Measure::Failover, &|scenario| scenario.fail_over());
+    repeat(Measure::Leave, &|scenario| scenario.leave());
     if swaps {
         scenario.swap("with state");
     }

@@ -11,6 +11,7 @@ use crate::traffic::{self, Traffic};
 use crate::{PARTITIONS, Settings, Side};
 
 const TASKS: usize = PARTITIONS as usize;
+const INSTANCES: usize = 4;
 const USUAL_COMMIT_MS: u32 = 100;
 /// Results come once a commit, so a pause shows only if commits are closer together than it.
 const SWAP_COMMIT_MS: u32 = 10;
@@ -70,8 +71,37 @@ impl<'a> Scenario<'a> {
         self.start_alone(USUAL_COMMIT_MS, wipe, Some("restore from the changelog"));
     }
 
+    pub fn transfer(&mut self) {
+        Self::stop(&mut self.instances);
+        for (figure, time, memory) in self.application.transfer() {
+            self.note(figure, time);
+            eprintln!("{figure}: at most {memory} MiB");
+        }
+        self.start_alone(USUAL_COMMIT_MS, |_| {}, None);
+    }
+
+    pub fn join(&mut self) {
+        self.resize(INSTANCES - 1);
+        drop(fs::remove_dir_all(self.application.state_directory(INSTANCES - 1)));
+        let joined = Instant::now();
+        self.resize(INSTANCES);
+        self.note_gap("an instance with no state joins", joined);
+    }
+
+    pub fn leave(&mut self) {
+        self.application.standbys = 0;
+        // From nothing, so that no one has the leaver's state from an earlier time.
+        Self::stop(&mut self.instances);
+        (0..INSTANCES)
+            .for_each(|it| drop(fs::remove_dir_all(self.application.state_directory(it))));
+        self.resize(INSTANCES);
+        let left = Instant::now();
+        self.resize(INSTANCES - 1);
+        self.note_gap("SIGTERM, with no standby", left);
+    }
+
     pub fn hand_over(&mut self) {
-        let leaver = self.busier_of_two();
+        let leaver = self.last_of_all();
         let left = Instant::now();
         assert!(self.instances[leaver].process.terminate().code().is_some(), "it did not exit");
         self.note_gap("SIGTERM, with a standby", left);
@@ -82,7 +112,7 @@ impl<'a> Scenario<'a> {
     }
 
     pub fn fail_over(&mut self) {
-        let victim = self.busier_of_two();
+        let victim = self.last_of_all();
         let killed = Instant::now();
         self.instances[victim].process.kill();
         // Its last commit may still be on its way to the consumer.
@@ -110,9 +140,7 @@ impl<'a> Scenario<'a> {
 
     pub fn finish(mut self) {
         self.traffic.finish();
-        for instance in &mut self.instances {
-            instance.process.terminate();
-        }
+        Self::stop(&mut self.instances);
         self.application.delete_topics();
     }
 
@@ -123,9 +151,7 @@ impl<'a> Scenario<'a> {
         meanwhile: impl Fn(&Application<'_>),
         figure: Option<&str>,
     ) {
-        while let Some(mut instance) = self.instances.pop() {
-            instance.process.terminate();
-        }
+        Self::stop(&mut self.instances);
         meanwhile(&self.application);
         thread::sleep(REST / 4);
         let started = Instant::now();
@@ -135,14 +161,24 @@ impl<'a> Scenario<'a> {
         self.settle();
     }
 
-    fn busier_of_two(&mut self) -> usize {
-        if self.instances.len() == 1 {
-            let joined = Instant::now();
-            self.instances.push(self.application.start(1, USUAL_COMMIT_MS));
-            self.settle();
-            self.note_gap("an instance with no state joins", joined);
+    /// Stops them together, so that none hands its tasks to another.
+    fn stop(instances: &mut Vec<Instance>) {
+        instances.iter_mut().for_each(|it| it.process.signal(libc::SIGTERM));
+        instances.drain(..).for_each(|mut it| _ = it.process.wait_exit());
+    }
+
+    fn resize(&mut self, count: usize) {
+        while self.instances.len() > count {
+            self.instances.pop().iter_mut().for_each(|it| _ = it.process.terminate());
         }
-        usize::from(self.instances[1].holdings().active > self.instances[0].holdings().active)
+        let start = |index| self.application.start(index, USUAL_COMMIT_MS);
+        self.instances.extend((self.instances.len()..count).map(start));
+        self.settle();
+    }
+
+    fn last_of_all(&mut self) -> usize {
+        self.resize(INSTANCES);
+        INSTANCES - 1
     }
 
     fn bring_back(&mut self, index: usize) -> Instant {
@@ -152,13 +188,18 @@ impl<'a> Scenario<'a> {
         started
     }
 
-    /// Waits until each task runs, and each instance has the state of all, and that has lasted.
+    /// Waits until the tasks are spread evenly, each with its standbys, and that has lasted.
     fn settle(&mut self) {
         let mut since = Instant::now();
         wait_until("every instance to be warm", || {
             let all: Vec<_> = self.instances.iter_mut().map(Instance::holdings).collect();
             let active: usize = all.iter().map(|holdings| holdings.active).sum();
-            if active != TASKS || all.iter().any(|holdings| holdings.warm != TASKS) {
+            let warm: usize = all.iter().map(|holdings| holdings.warm).sum();
+            let copies = all.len().min(1 + self.application.standbys);
+            if active != TASKS
+                || warm < copies * TASKS
+                || all.iter().any(|it| it.active < TASKS / all.len())
+            {
                 since = Instant::now();
             }
             since.elapsed() >= REST

@@ -8,6 +8,8 @@ import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.KeyValue;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.StreamsConfig;
+import org.apache.kafka.streams.errors.StreamsUncaughtExceptionHandler.StreamThreadExceptionResponse;
+import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.Grouped;
 import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.kstream.KTable;
@@ -26,7 +28,7 @@ public final class Predecessor {
     public static void main(String[] arguments) {
         String application = arguments[1];
         StreamsBuilder builder = new StreamsBuilder();
-        KStream<String, String> visits = builder.stream(arguments[2]);
+        KStream<String, String> visits = builder.stream(arguments[2], Consumed.with(Serdes.String(), Serdes.String()));
         visits.groupBy((user, page) -> page, Grouped.as("pages"))
                 .count(Materialized.as("views"))
                 .toStream()
@@ -53,6 +55,10 @@ public final class Predecessor {
         properties.put(ConsumerConfig.SESSION_TIMEOUT_MS_CONFIG, 6000);
         properties.put(ConsumerConfig.HEARTBEAT_INTERVAL_MS_CONFIG, 500);
         KafkaStreams streams = new KafkaStreams(builder.build(), properties);
+        streams.setUncaughtExceptionHandler(error -> {
+            error.printStackTrace();
+            return StreamThreadExceptionResponse.SHUTDOWN_CLIENT;
+        });
         Runtime.getRuntime().addShutdownHook(new Thread(streams::close));
         streams.start();
     }

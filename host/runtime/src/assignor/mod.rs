@@ -1,0 +1,218 @@
+//! The thread that follows `APP.assignment`, and writes it while one of its workers leads the group.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `log` | Reads the topic, and writes to it so that of two leaders only one succeeds |
+//! | `step` | Makes the next assignment from the last, the roster and the group's members |
+//! | `loads` | Decides when measured load is a reason to move tasks |
+//!
+//! Workers follow it in `worker/rebalance.rs`, and standbys in `standby/duty.rs`.
+
+mod loads;
+mod log;
+mod step;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use weir_common::LogLimiter;
+use weir_kafka::{Census, Cluster, KafkaError};
+
+use self::loads::LoadWatch;
+use self::log::AssignmentLog;
+use self::step::{Facts, Shape};
+use crate::assignment::Assignment;
+use crate::deployment::current::CurrentDeployment;
+use crate::error::RuntimeError;
+use crate::roster::{Member, Roster};
+use crate::settings::Settings;
+use crate::sys::{self, CancelToken, Mutex, Signal, wall_ms};
+
+/// How often the leader looks again, though it has heard nothing new.
+const REVIEW_INTERVAL: Duration = Duration::from_secs(10);
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+
+/// Tells the assignor whether one of this instance's workers leads the group.
+#[derive(Default)]
+pub struct Leadership {
+    /// That worker, and the way to list the group. Each rebalance brings another.
+    lead: Mutex<Option<(usize, Arc<dyn Census>)>>,
+    changes: Signal,
+}
+
+impl Leadership {
+    /// Notes whether `worker` leads after a rebalance.
+    pub fn set(&self, worker: usize, census: Option<Arc<dyn Census>>) {
+        let mut lead = self.lead.lock();
+        let others = lead.take().filter(|&(leader, _)| leader != worker);
+        *lead = census.map(|census| (worker, census)).or(others);
+        self.changes.notify();
+    }
+}
+
+/// The thread's work.
+pub struct Assignor {
+    pub settings: Arc<Settings>,
+    pub cluster: Arc<dyn Cluster>,
+    pub current: Arc<CurrentDeployment>,
+    pub roster: Arc<Roster>,
+    pub leadership: Arc<Leadership>,
+}
+
+/// What the leader remembers between its steps.
+struct Leader {
+    census: Arc<dyn Census>,
+    /// The members of the group, unless they must be asked for again.
+    group: Option<BTreeSet<String>>,
+    /// The revision that it last wrote or went by. Another may name members that it does not know.
+    revision: Option<u64>,
+    /// The roster as of its last step, and when the next is due in any case.
+    heard: Arc<[Member]>,
+    due: Instant,
+    has_written: bool,
+    /// Since when tasks have had no owner, because a better one was expected.
+    waiting_since: Option<Instant>,
+}
+
+impl Assignor {
+    /// Runs until it is cancelled.
+    pub fn run(&self, cancel: &CancelToken) -> Result<(), RuntimeError> {
+        let _changes = self.leadership.changes.subscribe();
+        let mut log = AssignmentLog::open(&self.settings.assignment, &*self.cluster, cancel)?;
+        let mut leader: Option<Leader> = None;
+        let mut news = None;
+        let mut loads = LoadWatch::default();
+        let warnings = LogLimiter::new();
+        loop {
+            log.read(cancel)?.into_iter().for_each(|it| self.roster.follow(it));
+            let census = self.leadership.lead.lock().as_ref().map(|(_, it)| Arc::clone(it));
+            leader.take_if(|it| {
+                census.as_ref().is_none_or(|census| !Arc::ptr_eq(census, &it.census))
+            });
+            news =
+                census.as_ref().map(|_| news.unwrap_or_else(|| self.roster.changes().subscribe()));
+            if let Some(census) = census.filter(|_| log.is_caught_up() && self.roster.is_loaded()) {
+                let leader = leader.get_or_insert_with(|| Leader::new(census));
+                match self.lead(leader, &mut log, &mut loads) {
+                    Err(KafkaError::Retriable(problem)) => {
+                        if warnings.allows() {
+                            tracing::warn!("cannot assign tasks: {problem}; still trying");
+                        }
+                        *leader = Leader {
+                            waiting_since: leader.waiting_since,
+                            ..Leader::new(Arc::clone(&leader.census))
+                        };
+                        cancel.sleep(RETRY_AFTER)?;
+                        continue;
+                    }
+                    outcome => outcome?,
+                }
+            }
+            cancel.park()?;
+        }
+    }
+
+    /// Takes a step, if anything calls for one.
+    fn lead(
+        &self,
+        leader: &mut Leader,
+        log: &mut AssignmentLog<'_>,
+        loads: &mut LoadWatch,
+    ) -> Result<(), KafkaError> {
+        let now = sys::now();
+        let last = log.last();
+        let revision = last.as_ref().map(|it| it.revision);
+        let roster = self.roster.members();
+        let heard = std::mem::replace(&mut leader.heard, Arc::clone(&roster));
+        let is_news = |(now, then): (&Member, &Member)| now.is_news_after(then);
+        let has_news = std::mem::take(&mut leader.has_written)
+            || heard.len() != roster.len()
+            || roster.iter().zip(&*heard).any(is_news);
+        let is_known = |member: &String| {
+            leader.group.as_ref().is_some_and(|group| group.contains(member))
+                || seats(&heard).any(|it| it == member)
+        };
+        let is_own =
+            revision.is_some() && std::mem::replace(&mut leader.revision, revision) == revision;
+        if !is_own || leader.due <= now || !seats(&roster).all(is_known) {
+            leader.group = None;
+        }
+        if leader.group.is_some()
+            && !has_news
+            && leader.waiting_since.is_none()
+            && !log.needs_repeat()
+        {
+            return Ok(());
+        }
+        let group = match &mut leader.group {
+            Some(group) => group,
+            none => {
+                leader.due = now + REVIEW_INTERVAL;
+                none.insert(take_census(&*leader.census, &roster)?)
+            }
+        };
+
+        let deployment = self.current.get();
+        let shape = Shape::of(&deployment);
+        let followed = roster.iter().flat_map(|it| it.seats.values()).map(|seat| seat.followed);
+        let known = followed.chain([self.roster.assignment().revision]).max().unwrap_or(0);
+        let next_revision = revision.unwrap_or(known.max(wall_ms() as u64)) + 1;
+        let facts = Facts {
+            application: &self.settings.application,
+            roster: &roster,
+            group,
+            shape: &shape,
+        };
+        let mut next = match &last {
+            None => Assignment { begun_in: Some(next_revision), ..Assignment::default() },
+            Some(last) => {
+                let since =
+                    facts.expects_better_owner(last).then(|| leader.waiting_since.unwrap_or(now));
+                leader.waiting_since = since;
+                if since.is_some_and(|since| now - since < self.settings.failover_timeout / 3) {
+                    return Ok(());
+                }
+                facts.step(last, loads.review(&facts, last, now))
+            }
+        };
+        if last.is_some_and(|last| *last == next) && !log.needs_repeat() {
+            return Ok(());
+        }
+        next.revision = next_revision;
+        leader.revision = log.write(&next)?.then_some(next_revision);
+        // What it has written may allow the next step at once.
+        leader.has_written = true;
+        Ok(())
+    }
+}
+
+impl Leader {
+    fn new(census: Arc<dyn Census>) -> Self {
+        Self {
+            census,
+            group: None,
+            revision: None,
+            heard: Arc::default(),
+            due: sys::now(),
+            has_written: false,
+            waiting_since: None,
+        }
+    }
+}
+
+/// Lists the ids under which instances say that their workers are in the group.
+fn seats(roster: &[Member]) -> impl Iterator<Item = &String> {
+    roster.iter().flat_map(|it| it.seats.values()).map(|seat| &seat.member)
+}
+
+/// Asks who is in the group. Whoever is missing can never commit again.
+fn take_census(census: &dyn Census, roster: &[Member]) -> Result<BTreeSet<String>, KafkaError> {
+    let (generation, members) = census.take()?;
+    // A coordinator that has been replaced may not know it, nor those who have joined since.
+    let mut seats = roster.iter().filter(|it| it.confirmed).flat_map(|it| it.seats.values());
+    if seats.any(|seat| seat.generation > generation && !members.contains(&seat.member)) {
+        return Err(KafkaError::Retriable("the group has gone on without this worker".into()));
+    }
+    Ok(members)
+}
