@@ -72,6 +72,7 @@ test: lint plugins optimized
 chaos: plugins optimized
 	cargo checked-test --locked --test chaos -- --skip brokers:: --test-threads $(AT_ONCE)
 	cargo test --release --workspace --locked --lib long:: -- --show-output
+	SIMULATION_RUNS=2000 cargo test --release --workspace --locked --lib -- whatever_goes whoever_
 	$(ON_OPTIMIZED) --test cluster long:: -- --test-threads $(AT_ONCE)
 	$(ON_OPTIMIZED) --test chaos brokers:: -- --test-threads 1 --show-output
 	WEIR_SWAPS=50 cargo checked-test --locked --test cluster deploy::swaps::swaps_under_load
@@ -84,6 +85,7 @@ soak: plugins optimized
 CONFORMANCE_CASES ?= 50000
 conformance: plugins
 	CONFORMANCE_CASES=$(CONFORMANCE_CASES) cargo checked-test --locked --test conformance generated_cases_match -- --nocapture
+	cargo checked-test --locked --test conformance long::
 
 # Each of the fuzz targets that FUZZ names, or all of them, for FUZZ_SECONDS.
 fuzz: plugins

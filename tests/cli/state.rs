@@ -18,6 +18,12 @@ fn a_run_goes_on_from_rows_that_a_person_wrote() {
     let options = ["--state", "state", "--partitions", "5"];
     assert_eq!(project.run(event, &options).exited(0).column("value"), json!([42]));
 
+    project.write("state/totals.jsonl", r#"{"key":"a","value":"N/A"}"#);
+    project
+        .run(event, &options)
+        .exited(2)
+        .logged(&["totals.jsonl:1: its `value` must be a whole number"]);
+    project.write("state/totals.jsonl", "");
     project.write("state/visits.jsonl", r#"{"key":"a","value":1}"#);
     project.run(event, &options).exited(2).logged(&["visits.jsonl:1: it has no `window`"]);
     project.write("state/totls.jsonl", "");

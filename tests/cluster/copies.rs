@@ -112,7 +112,11 @@ fn fall_back(app: &App<'_>, donor: Instance, rows: i64) -> String {
     await_spread([(&heir, 2)]);
     assert_has_rows(&heir, rows);
     let log = heir.log();
-    assert!(restores(&log, "rows").iter().all(|restore| restore.from == 0), "{log}");
+    assert_eq!(
+        restores(&log, "rows").iter().filter(|restore| restore.from == 0).count(),
+        2,
+        "{log}"
+    );
     log
 }
 
@@ -186,8 +190,8 @@ fn a_slow_copy_shows_its_progress_holds_up_no_other_task_and_may_break_off() {
     let mut heir = app.launch("b").start();
     let restore = wait_for("one task to run while the other is copied", || {
         let (all, id) = status(&heir);
-        let own = |phase| all.iter().find(|task| task["instance"] == id && task["phase"] == phase);
-        let restore = own("running").and(own("restoring"))?["restore"].clone();
+        all.iter().find(|task| task["instance"] == id && task["phase"] == "running")?;
+        let restore = heir.get("/v1/status").json()["moves"][0]["restore"].clone();
         restore["source"].as_str()?.starts_with("the peer at ").then_some(restore)
     });
     assert!(restore["done"].as_u64().unwrap() < restore["total"].as_u64().unwrap(), "{restore}");

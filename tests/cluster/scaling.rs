@@ -34,11 +34,10 @@ pub fn await_spread<const N: usize>(shares: [(&Instance, usize); N]) -> [BTreeSe
     })
 }
 
-/// A commit that loses a race with a rebalance has its tasks opened again, and nothing else may.
 #[track_caller]
 fn assert_never_stopped(log: &str, task: u64) {
     let starts = log.matches(&format!(" running task={task} ")).count();
-    assert!((1..=1 + log.matches("a commit failed").count()).contains(&starts), "{task}: {log}");
+    assert_eq!(starts, 1, "{task}: {log}");
     assert!(!log.contains(&format!(" handed over task={task}\n")), "{task}: {log}");
 }
 

@@ -13,11 +13,11 @@ mod differences;
 mod engine;
 mod generate;
 mod kafka_streams;
+mod long;
 mod on_broker;
 mod oracle;
 mod rounds;
 mod shrink;
-mod takeover;
 mod transfers;
 
 use std::env;

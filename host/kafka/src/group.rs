@@ -40,7 +40,18 @@ pub trait Group: Send {
 
 /// Lists the group's members, on behalf of one of them.
 pub trait Census: Send + Sync {
-    /// Returns that member's generation, and the ids of all, as its own coordinator knows them. It fails
-    /// unless the member is among them.
-    fn take(&self) -> Result<(i32, BTreeSet<String>), KafkaError>;
+    /// Asks that member's own coordinator. It fails unless the member is among those listed.
+    fn take(&self) -> Result<Members, KafkaError>;
+}
+
+/// Who is in the group.
+#[derive(Clone, Debug)]
+pub struct Members {
+    /// Their ids.
+    pub ids: BTreeSet<String>,
+    /// The generation of the member that asked.
+    pub generation: i32,
+    /// Whether no rebalance is under way. Only its end stores who has left, so until then a new
+    /// coordinator could bring them back.
+    pub is_stable: bool,
 }

@@ -17,6 +17,6 @@ pub use self::acl::{Acl, Operation, Pattern, Resource};
 pub use self::cluster::{Cluster, ResetAdmin};
 pub use self::error::KafkaError;
 pub use self::fetch::{Feed, Fetcher};
-pub use self::group::{Census, Group, GroupEvent};
-pub use self::produce::{Appender, Outgoing, Producer, ProducerSpec};
+pub use self::group::{Census, Group, GroupEvent, Members};
+pub use self::produce::{Appender, OffsetsSent, Outgoing, Producer, ProducerSpec};
 pub use self::topic::{NewTopic, Offsets, Partition, TopicHealth, TopicInfo, TopicSettings};

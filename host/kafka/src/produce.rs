@@ -28,6 +28,16 @@ pub struct Outgoing<'a> {
     pub receipt: Option<&'a Cell<i64>>,
 }
 
+/// What has become of a transaction's offsets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum OffsetsSent {
+    /// The group has them, and the transaction can be committed.
+    Accepted,
+    /// A rebalance has overtaken them. The transaction is aborted, and the producer can begin again.
+    Overtaken,
+}
+
 /// Writes records and offsets, in transactions if it has an id. After any error, nothing works
 /// until [`Producer::connect`] has succeeded.
 pub trait Producer: Send {
@@ -42,7 +52,7 @@ pub trait Producer: Send {
     fn send(&mut self, records: &mut dyn Iterator<Item = Outgoing<'_>>) -> Result<(), KafkaError>;
     /// Adds the group's offsets to the transaction. It fails unless the group still counts `member`
     /// among its own.
-    fn send_offsets(&mut self, offsets: &Offsets, member: &str) -> Result<(), KafkaError>;
+    fn send_offsets(&mut self, offsets: &Offsets, member: &str) -> Result<OffsetsSent, KafkaError>;
     /// Commits the transaction. An error leaves the outcome unknown.
     fn commit(&mut self) -> Result<(), KafkaError>;
 }

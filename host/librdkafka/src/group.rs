@@ -1,6 +1,5 @@
 //! Membership of the application's group, by subscription to a topic of one partition, whose holder leads.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::task::Waker;
 use std::thread;
@@ -10,7 +9,7 @@ use rdkafka::bindings as sys;
 use rdkafka::types::RDKafkaType;
 use weir_common::LogLimiter;
 use weir_kafka::{
-    Acl, Census, Group, GroupEvent, KafkaError, Offsets, Operation, Partition, Producer,
+    Acl, Census, Group, GroupEvent, KafkaError, Members, Offsets, Operation, Partition, Producer,
     ProducerSpec,
 };
 
@@ -55,14 +54,18 @@ struct KafkaCensus {
 }
 
 impl Census for KafkaCensus {
-    fn take(&self) -> Result<(i32, BTreeSet<String>), KafkaError> {
+    fn take(&self) -> Result<Members, KafkaError> {
         let outside = || KafkaError::Retriable("this worker is not in touch with the group".into());
         let client = self.member.current();
         let (member, generation, _) = generation(&client).ok_or_else(outside)?;
         let known_to = client.reports.heartbeats.coordinator();
         let group = self.coordinator.describe(known_to)?;
-        let members: BTreeSet<_> = group.members.into_keys().collect();
-        members.contains(&member).then_some((generation, members)).ok_or_else(outside)
+        let members = Members {
+            ids: group.members.into_keys().collect(),
+            generation,
+            is_stable: group.is_stable,
+        };
+        members.ids.contains(&member).then_some(members).ok_or_else(outside)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Produces records and commits offsets, in transactions if the producer has an id for them.
 //!
-//! A connection that meets any error is dropped. It is never used again after an abort.
+//! A connection that meets any error is dropped, unless that is only a rebalance.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -9,7 +9,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::bindings as sys;
-use weir_kafka::{Acl, KafkaError, Offsets, Operation, Outgoing, Producer, ProducerSpec};
+use weir_kafka::{
+    Acl, KafkaError, Offsets, OffsetsSent, Operation, Outgoing, Producer, ProducerSpec,
+};
 
 use crate::client::Client;
 use crate::codes::{self, Code};
@@ -68,14 +70,14 @@ impl KafkaProducer {
 
     /// Runs `step` on the connection. If it fails or panics, the connection is dropped before the
     /// caller goes on.
-    fn with_connection(
+    fn with_connection<T>(
         &mut self,
-        step: impl FnOnce(&Connection) -> Result<(), KafkaError>,
-    ) -> Result<(), KafkaError> {
+        step: impl FnOnce(&Connection) -> Result<T, KafkaError>,
+    ) -> Result<T, KafkaError> {
         let connection = self.take_connection()?;
-        step(&connection)?;
+        let outcome = step(&connection)?;
         self.connection = Some(connection);
-        Ok(())
+        Ok(outcome)
     }
 
     fn take_connection(&mut self) -> Result<Connection, KafkaError> {
@@ -125,7 +127,7 @@ impl Producer for KafkaProducer {
         Ok(())
     }
 
-    fn send_offsets(&mut self, offsets: &Offsets, member: &str) -> Result<(), KafkaError> {
+    fn send_offsets(&mut self, offsets: &Offsets, member: &str) -> Result<OffsetsSent, KafkaError> {
         let outside = || KafkaError::Fatal("a producer outside the group has no offsets".into());
         let group = self.member.as_ref().ok_or_else(outside)?.current();
         let transactional = self.is_transactional();
@@ -152,13 +154,27 @@ impl Producer for KafkaProducer {
                             codes::rd_kafka_commit(group.get(), offsets, 0),
                             doing,
                             &needs,
-                        );
+                        )
+                        .map(|()| OffsetsSent::Accepted);
                     }
                     let send = sys::rd_kafka_send_offsets_to_transaction;
-                    let error = take_error(send(client.get(), offsets, generation, timeout));
-                    error.map_or(Ok(()), |(code, reason)| {
-                        Err(classify_needing(code, doing, &reason, &needs))
-                    })
+                    match take_error(send(client.get(), offsets, generation, timeout)) {
+                        None => Ok(OffsetsSent::Accepted),
+                        Some((Code::RD_KAFKA_RESP_ERR_ILLEGAL_GENERATION, _))
+                            if take_error(sys::rd_kafka_abort_transaction(
+                                client.get(),
+                                timeout,
+                            ))
+                            .is_none()
+                                && !client
+                                    .reports
+                                    .has_unanswered_request
+                                    .load(Ordering::Acquire) =>
+                        {
+                            Ok(OffsetsSent::Overtaken)
+                        }
+                        Some((code, reason)) => Err(classify_needing(code, doing, &reason, &needs)),
+                    }
                 }
             })
         })
@@ -189,12 +205,12 @@ impl Producer for KafkaProducer {
 ///
 /// librdkafka ignores its own timeout while it waits for a group coordinator that has left the
 /// cluster, and may never look for the next.
-fn within(
+fn within<T: Send + 'static>(
     limit: Duration,
     has_moved: impl Fn() -> bool,
     doing: &str,
-    call: impl FnOnce() -> Result<(), KafkaError> + Send + 'static,
-) -> Result<(), KafkaError> {
+    call: impl FnOnce() -> Result<T, KafkaError> + Send + 'static,
+) -> Result<T, KafkaError> {
     let failed =
         |reason: &dyn std::fmt::Display| KafkaError::Retriable(format!("{doing}: {reason}"));
     let (sender, result) = mpsc::sync_channel(1);

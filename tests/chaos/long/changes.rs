@@ -78,7 +78,7 @@ const REBUILD: [(Point, &str, bool); 8] = [
     (After(Produce), ".errands", false),
     (Before(Produce), r#""type":"rebuilt""#, false),
     (After(Produce), r#""type":"rebuilt""#, true),
-    (After(Produce), r#""deployment":NEXT,"#, true),
+    (After(Produce), r#""deployment":{"number":NEXT,"#, true),
 ];
 
 #[test]
@@ -187,6 +187,8 @@ nodes:
 #[test]
 fn an_instance_and_the_command_are_killed_at_each_step_of_a_replay() {
     let mut cluster = readable(CHECKED);
+    // The letters are no input, so nothing must wait for them to be read.
+    cluster.workload.inputs = &["entries"];
     let bootstrap = cluster.broker.bootstrap();
     let file = cluster.file();
     let make_letters = |cluster: &mut Cluster| {
@@ -211,21 +213,16 @@ fn an_instance_and_the_command_are_killed_at_each_step_of_a_replay() {
     late_writes.into_iter().for_each(|write| _ = write.arrive());
     for point in [Before(EndTxn), After(EndTxn)] {
         make_letters(&mut cluster);
-        let order = link.trap(Before(Produce), intervened);
-        let replay = cluster.command(&link.address(), &file, &["replay"]);
-        let order = order.wait();
-        let read = cluster.links[0].trap(After(crate::rig::Api::Fetch), ".errands");
-        order.pass();
-        let read = read.wait();
-        let end = cluster.links[0].trap(point, "");
-        read.pass();
-        let caught = end.wait();
-        cluster.kill(0);
+        // With no input, the next commit is one with letters.
+        cluster.pause_load();
+        cluster.catch_up();
+        let start = |it: &Cluster| it.command(bootstrap, &file, &["replay"]);
+        let (victim, caught, replay) = catch_first(&mut cluster, (point, ""), start);
+        cluster.kill(victim);
+        cluster.resume_load();
         drop(caught);
         succeeds(replay);
         cluster.start_all();
     }
-    // The letters are no input, so nothing must wait for them to be read.
-    cluster.workload.inputs = &["entries"];
     cluster.finish();
 }

@@ -42,6 +42,7 @@ fn catch_handover(cluster: &mut Cluster, victim: usize, step: usize) -> Caught {
     let trap = cluster.links[victim].trap(point, naming);
     blocker.release();
     let caught = trap.wait();
+    cluster.send_load(100);
     cluster.resume_load();
     caught
 }
@@ -90,7 +91,6 @@ fn a_former_owner_or_leader_is_frozen_in_a_move_and_wakes_too_late() {
         let auditor = cluster.audit();
         let caught = catch_handover(&mut cluster, victim, step);
         freeze(cluster.instance(victim));
-        cluster.send_load(100);
         cluster.catch_up();
         cluster.instance(victim).signal(libc::SIGCONT);
         caught.pass();

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use weir_pipeline::topology::{Format, StoreId, StoreKind, Topology};
+use weir_pipeline::topology::{Fold, Format, Op, StoreId, StoreKind, Topology};
 
 use crate::batch::Window;
 use crate::call::accumulator;
@@ -17,6 +17,8 @@ use crate::{format, json};
 
 /// No timestamp or window lies beyond this, so that sums of times cannot overflow.
 const LATEST_TIME: i64 = 1 << 60;
+/// The same for counts.
+const MOST_COUNTED: u64 = 1 << 60;
 
 /// Appends a line for each of a page's entries that holds anything of its own. Returns how many.
 pub fn write_lines(
@@ -229,6 +231,14 @@ impl Line {
         let is_versioned = table::rows_end(spec).is_some();
         if value.is_none() && !is_versioned {
             return Err("it has no `value`".into());
+        }
+        let is_count = matches!(&topology.operators[spec.owner].op, Op::Aggregate(it) if it.folds == [Fold::Count]);
+        let fits = |text: &[u8]| {
+            str::from_utf8(text)
+                .is_ok_and(|it| it.parse::<i64>().is_ok_and(|it| it.unsigned_abs() < MOST_COUNTED))
+        };
+        if is_count && !topology.is_bookkeeping(store) && !value.as_deref().is_none_or(fits) {
+            return Err("its `value` must be a whole number, since the node counts".into());
         }
         let store_key = if topology.is_bookkeeping(store) {
             cell("entry", Format::Bytes, (None, None, fields.entry))?.ok_or("it has no `entry`")?

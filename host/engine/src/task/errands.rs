@@ -15,6 +15,8 @@ use crate::state::entry_key::key_of_entry;
 use crate::step::{Intrusion, WORK_LIMIT};
 use crate::store::{KeyRange, StoreError};
 
+type StoreKey = Vec<u8>;
+
 /// How far an erasure has come. It is not stored: one that is cut short begins again.
 #[derive(Default)]
 pub(super) struct ErasureCursor {
@@ -187,7 +189,7 @@ impl Task {
         topology: &Topology,
         store: StoreId,
         key: &[u8],
-    ) -> Result<(Vec<Vec<u8>>, Option<Vec<u8>>), StoreError> {
+    ) -> Result<(Vec<StoreKey>, Option<StoreKey>), StoreError> {
         let spec = &topology.stores[store];
         let overlay = &mut self.state.stores[store];
         let op = &topology.operators[spec.owner].op;

@@ -82,7 +82,7 @@ pub async fn of_application(State(service): Shared) -> Json<Value> {
         "lag": lag.filter(|_| count > 0),
         "instances": instances.collect::<Vec<_>>(),
         "tasks": tasks,
-        "moves": describe_moves(&service.handle.roster().assignment(), &members),
+        "moves": describe_moves(&service.handle.roster().assignment(), &members, &reports),
         "windows": windows.into_values().collect::<Vec<_>>(),
         "waiting": waiting,
         "nodes": sum_nodes(reports.values().flatten()),
@@ -113,16 +113,21 @@ fn describe_task(
     })
 }
 
-fn describe_moves(assignment: &Assignment, members: &[Member]) -> Vec<Value> {
+fn describe_moves(
+    assignment: &Assignment,
+    members: &[Member],
+    reports: &BTreeMap<&str, Result<InstanceReport, String>>,
+) -> Vec<Value> {
     let describe = |(task, from, _)| {
         let Move { to, reason, release } = assignment.moves.get(&task)?;
         let heir = members.iter().find(|member| member.instance == *to);
         let lag = heir.and_then(|heir| *heir.standbys.get(&task)?);
+        let restore = reports.get(&**to).and_then(|it| it.as_ref().ok()?.warming.get(&task));
         let phase = if release.is_some() { "handing_over" } else { "warming" };
-        Some((
-            task,
-            json!({ "task": task, "from": from, "to": to, "reason": reason, "phase": phase, "lag": lag }),
-        ))
+        let mut moving = json!({ "task": task, "from": from, "to": to, "reason": reason });
+        (moving["phase"], moving["lag"], moving["restore"]) =
+            (json!(phase), json!(lag), json!(restore));
+        Some((task, moving))
     };
     BTreeMap::from_iter(assignment.owners().filter_map(describe)).into_values().collect()
 }

@@ -22,6 +22,8 @@ pub struct InstanceReport {
     pub version: String,
     pub ready: bool,
     pub tasks: BTreeMap<u32, TaskReport>,
+    /// The standbys that are on their way to their first whole copy.
+    pub warming: BTreeMap<u32, RestoreProgress>,
     pub notes: Notes,
     pub nodes: BTreeMap<String, NodeCounts>,
 }
@@ -126,6 +128,7 @@ pub async fn own_report(service: &Service) -> InstanceReport {
         version: env!("CARGO_PKG_VERSION").into(),
         ready: view.is_some_and(|view| view.is_ready()),
         tasks,
+        warming: handle.telemetry().status.warming(),
         notes: handle.telemetry().status.notes(),
         nodes: handle.telemetry().metrics.nodes.lock().iter().map(node_counts).collect(),
     }

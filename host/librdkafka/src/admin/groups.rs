@@ -30,6 +30,7 @@ pub(super) struct Committed {
 pub struct GroupDescription {
     /// The broker that says so.
     pub coordinator: Option<i32>,
+    pub is_stable: bool,
     /// The host that each member connects from, by the member's id.
     pub members: BTreeMap<String, String>,
 }
@@ -94,6 +95,8 @@ impl Admin {
                     Code::RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND => continue,
                     code => check_needing(code, doing, &needs)?,
                 }
+                found.is_stable = sys::rd_kafka_ConsumerGroupDescription_state(group)
+                    == sys::rd_kafka_consumer_group_state_t::RD_KAFKA_CONSUMER_GROUP_STATE_STABLE;
                 let broker = sys::rd_kafka_ConsumerGroupDescription_coordinator(group);
                 found.coordinator = (!broker.is_null()).then(|| sys::rd_kafka_Node_id(broker));
                 for index in 0..sys::rd_kafka_ConsumerGroupDescription_member_count(group) {

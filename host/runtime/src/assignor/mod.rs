@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use weir_common::LogLimiter;
-use weir_kafka::{Census, Cluster, KafkaError};
+use weir_kafka::{Census, Cluster, KafkaError, Members};
 
 use self::loads::LoadWatch;
 use self::log::AssignmentLog;
@@ -149,7 +149,10 @@ impl Assignor {
             Some(group) => group,
             none => {
                 leader.due = now + REVIEW_INTERVAL;
-                none.insert(take_census(&*leader.census, &roster)?)
+                let Some(group) = take_census(&*leader.census, &roster, last.as_deref())? else {
+                    return Ok(());
+                };
+                none.insert(group)
             }
         };
 
@@ -206,13 +209,56 @@ fn seats(roster: &[Member]) -> impl Iterator<Item = &String> {
     roster.iter().flat_map(|it| it.seats.values()).map(|seat| &seat.member)
 }
 
-/// Asks who is in the group. Whoever is missing can never commit again.
-fn take_census(census: &dyn Census, roster: &[Member]) -> Result<BTreeSet<String>, KafkaError> {
-    let (generation, members) = census.take()?;
+/// Lists the members that may still be able to commit, or returns `None` while that cannot be known.
+fn take_census(
+    census: &dyn Census,
+    roster: &[Member],
+    last: Option<&Assignment>,
+) -> Result<Option<BTreeSet<String>>, KafkaError> {
+    let Members { mut ids, generation, is_stable } = census.take()?;
     // A coordinator that has been replaced may not know it, nor those who have joined since.
     let mut seats = roster.iter().filter(|it| it.confirmed).flat_map(|it| it.seats.values());
-    if seats.any(|seat| seat.generation > generation && !members.contains(&seat.member)) {
+    if seats.any(|seat| seat.generation > generation && !ids.contains(&seat.member)) {
         return Err(KafkaError::Retriable("the group has gone on without this worker".into()));
     }
-    Ok(members)
+    if !is_stable {
+        let Some(last) = last.filter(|it| it.begun_in.is_none()) else { return Ok(None) };
+        ids.extend(last.instances.values().flat_map(|it| it.members.keys().cloned()));
+    }
+    Ok(Some(ids))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::assignment::Share;
+    use crate::roster::Seat;
+
+    struct Fixed(bool);
+
+    impl Census for Fixed {
+        fn take(&self) -> Result<Members, KafkaError> {
+            Ok(Members { ids: ["a".into()].into(), generation: 5, is_stable: self.0 })
+        }
+    }
+
+    #[test]
+    fn a_member_is_gone_only_on_the_word_of_a_stable_group_that_is_new_enough() {
+        let share = Share { members: [("b".into(), [0].into())].into(), ..Share::default() };
+        let last =
+            Assignment { instances: [("other".into(), share)].into(), ..Assignment::default() };
+        let count = |is_stable, generation, last| {
+            let roster = Roster::new("other".into(), None);
+            roster.update(|own| {
+                own.seats = [(0, Seat { member: "b".into(), generation, followed: 0 })].into()
+            });
+            take_census(&Fixed(is_stable), &roster.members(), last)
+                .map(|it| it.map(|ids| ids.len()))
+                .ok()
+        };
+        assert_eq!(count(true, 5, Some(&last)), Some(Some(1)));
+        assert_eq!(count(false, 5, Some(&last)), Some(Some(2)));
+        assert_eq!(count(false, 5, None), Some(None));
+        assert_eq!(count(true, 6, Some(&last)), None);
+    }
 }

@@ -119,7 +119,10 @@ impl HistoryRun<'_> {
         let mut keys = ErasedKeys::new(erasures);
         let topology = &edition.pipeline.topology;
         for (index, erased) in erasures.iter().enumerate() {
-            let note = &mut |_, _, commit: &Commit| Ok(keys.note(topology, commit));
+            let note = &mut |_, _, commit: &Commit| {
+                keys.note(topology, commit);
+                Ok(())
+            };
             runs.limit(&at(erased), &ends);
             runs.advance(cancel, note, &mut report)?;
             // The erasure had waited for the records in flight, and so must this.

@@ -306,20 +306,18 @@ impl<'a> Replay<'a> {
     }
 
     fn report(&mut self) {
-        let &Restore { restorer, task, purpose, .. } = self.restore;
+        let &Restore { restorer, task, .. } = self.restore;
         let from = self.from;
         let store = &self.target.spec.label;
         let to = self.target.log.offsets.end;
         let done = (self.checkpoint.offset.min(to) - from) as u64;
         let total = (to - from) as u64;
-        if purpose == Purpose::Run {
-            restorer.telemetry.status.restoring(
-                task,
-                &format!("the changelog of `{store}`"),
-                done,
-                total,
-            );
-        }
+        restorer.telemetry.status.restoring(
+            task,
+            &format!("the changelog of `{store}`"),
+            done,
+            total,
+        );
         if sys::now() - self.reported >= REPORT_INTERVAL {
             self.reported = sys::now();
             let records = self.records;
@@ -334,7 +332,8 @@ impl<'a> Replay<'a> {
         } = self;
         let store = &target.spec.label;
         let to = target.log.offsets.end;
-        if purpose == Purpose::Run {
+        // A standby's later rounds are routine.
+        if purpose == Purpose::Run || records > 0 && from == target.log.offsets.start {
             let taken = sys::now() - self.started;
             restorer.telemetry.metrics.restores.observe("changelog", taken);
             let ms = taken.as_millis();

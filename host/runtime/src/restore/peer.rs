@@ -13,7 +13,6 @@ use crate::roster::Member;
 use crate::state::checkpoint::Checkpoint;
 use crate::state::directory::FORMAT;
 use crate::state::local::LocalState;
-use crate::state::permits::Purpose;
 use crate::state::snapshot;
 use crate::state::wire::CopyManifest;
 use crate::sys::{self, CancelToken};
@@ -82,9 +81,7 @@ impl Restore<'_> {
         let source = format!("the peer at {donor}");
         let mut report_at = sys::now();
         manifest.receive_files(&mut body, copy.path(), |done| {
-            if self.purpose == Purpose::Run {
-                restorer.telemetry.status.restoring(task, &source, done, bytes);
-            }
+            restorer.telemetry.status.restoring(task, &source, done, bytes);
             if report_at <= sys::now() {
                 report_at = sys::now() + REPORT_INTERVAL;
                 tracing::info!(task, from = %donor, done, bytes, "copying the state of a peer");

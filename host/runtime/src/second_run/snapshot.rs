@@ -23,6 +23,9 @@ use crate::sys::{self, CancelToken, Mutex};
 use crate::task_record::{LOST, TaskRecord};
 use crate::topics::reading;
 
+/// One task's store, and how far each of its changelogs has been read.
+type TaskCopy<'a, Cursors> = (&'a Arc<dyn Store>, &'a mut Cursors);
+
 /// A pass that takes no longer than this is the last.
 const BRIEF: Duration = Duration::from_secs(2);
 const MOST_PASSES: usize = 8;
@@ -115,7 +118,7 @@ impl Snapshot {
         let spare = Mutex::new(self.fetchers.clone());
         let read_task = |((task, record), (store, cursors)): (
             (u32, &TaskRecord),
-            (&Arc<dyn Store>, &mut BTreeMap<_, _>),
+            TaskCopy<'_, BTreeMap<_, _>>,
         )| {
             let Some(fetcher) = spare.lock().pop() else { return Ok(()) };
             let own =

@@ -27,6 +27,7 @@ listed! {
         TransactionTimedOut,
         OldEpochRefused,
         OffsetsRefused,
+        CommitOvertaken,
         OffsetsPending,
         LateCommitTookEffect,
         MemberEvicted,

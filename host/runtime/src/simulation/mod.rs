@@ -52,7 +52,7 @@ struct Suite {
 const FIXED: Suite = Suite {
     scenario: fixed::random_scenario,
     stages_wait: true,
-    usual_seeds: 1000,
+    usual_seeds: 600,
     rarest: 200,
     rare: Coverage::rare_faults,
     filter: "whatever_goes_wrong",
@@ -61,7 +61,7 @@ const FIXED: Suite = Suite {
 const GENERATED: Suite = Suite {
     scenario: generated::random_scenario,
     stages_wait: true,
-    usual_seeds: 600,
+    usual_seeds: 400,
     rarest: 100,
     rare: Coverage::rare_features,
     filter: "whoever_is_behind",

@@ -190,7 +190,9 @@ impl Manager<'_> {
                 task,
                 purpose: Purpose::StandBy,
             };
+            restorer.telemetry.status.set_warming(task, true);
             let outcome = stand_by(&restore, claim, (&ends, &shown), &transfers);
+            restorer.telemetry.status.set_warming(task, false);
             ends.forget(task);
             Ok(outcome)
         })?;

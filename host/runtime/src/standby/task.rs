@@ -61,6 +61,7 @@ impl<'a> StandbyTask<'a> {
                 let took = now - started;
                 rounds += 1;
                 if rounds == 1 {
+                    restore.restorer.telemetry.status.set_warming(task, false);
                     tracing::info!(task, ms = (now - began).as_millis(), "standing by");
                 }
                 let is_steady = rounds >= LEAST_SLOW_ROUNDS && took + took / 4 >= last_took;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use weir_engine::Commit;
 use weir_engine::record::Record;
 use weir_engine::store::StoreError;
-use weir_kafka::{Cluster, KafkaError, Offsets, Outgoing, Partition, Producer};
+use weir_kafka::{Cluster, KafkaError, Offsets, OffsetsSent, Outgoing, Partition, Producer};
 use weir_pipeline::config::Guarantee;
 use weir_pipeline::topology::{StoreId, TopicRole};
 
@@ -26,6 +26,9 @@ use crate::topics::trim::TrimMarks;
 
 /// Keeps an error that comes back at once from becoming a busy loop.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+/// How often a transaction is sent if rebalances overtake it, and the pause in which the member learns of one.
+const MOST_ATTEMPTS: u32 = 4;
+const PAUSE_AFTER_REBALANCE: Duration = Duration::from_millis(5);
 
 /// All that one worker commits at once.
 pub struct Transaction {
@@ -168,7 +171,21 @@ impl Committer {
         })
     }
 
+    /// A rebalance moves no task, so the same records and offsets can simply go again.
     fn send(&mut self, transaction: &Transaction) -> Result<Receipts, KafkaError> {
+        for attempt in 0..MOST_ATTEMPTS {
+            if let (receipts, OffsetsSent::Accepted) = self.send_once(transaction)? {
+                return Ok(receipts);
+            }
+            sys::thread::sleep(PAUSE_AFTER_REBALANCE * (1 << (2 * attempt)));
+        }
+        Err(KafkaError::Retriable("the group keeps rebalancing".into()))
+    }
+
+    fn send_once(
+        &mut self,
+        transaction: &Transaction,
+    ) -> Result<(Receipts, OffsetsSent), KafkaError> {
         let context = &*self.context;
         let tasks = &transaction.tasks;
         let timestamp = wall_ms();
@@ -227,8 +244,8 @@ impl Committer {
             self.producer.send(&mut changelogs.chain(outputs))?;
             self.producer.send(&mut { task_records })?;
         }
-        self.producer.send_offsets(&offsets.collect(), &transaction.member)?;
-        Ok(receipts)
+        let sent = self.producer.send_offsets(&offsets.collect(), &transaction.member)?;
+        Ok((receipts, sent))
     }
 
     fn apply(

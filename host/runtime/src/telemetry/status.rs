@@ -118,6 +118,7 @@ pub struct Expiring {
 pub struct Status {
     roster: Arc<Roster>,
     tasks: Mutex<BTreeMap<u32, TaskState>>,
+    warming: Mutex<BTreeMap<u32, Option<RestoreProgress>>>,
     notes: Mutex<Notes>,
     /// The application's deployments, once their log has been read.
     pub deployments: Mutex<Option<Listing>>,
@@ -128,6 +129,7 @@ impl Status {
         Self {
             roster,
             tasks: Mutex::default(),
+            warming: Mutex::default(),
             notes: Mutex::default(),
             deployments: Mutex::default(),
         }
@@ -168,9 +170,25 @@ impl Status {
 
     /// Notes how far a restore has come, which is shown for as long as the task restores.
     pub(crate) fn restoring(&self, task: u32, source: &str, done: u64, total: u64) {
-        if let Some(state) = self.tasks.lock().get_mut(&task) {
-            state.restore = Some(RestoreProgress { source: source.to_owned(), done, total });
+        let progress = RestoreProgress { source: source.to_owned(), done, total };
+        if let Some(warming) = self.warming.lock().get_mut(&task) {
+            *warming = Some(progress.clone());
         }
+        if let Some(state) = self.tasks.lock().get_mut(&task) {
+            state.restore = Some(progress);
+        }
+    }
+
+    /// Notes whether a standby is on its way to its first whole copy.
+    pub(crate) fn set_warming(&self, task: u32, is_warming: bool) {
+        let mut warming = self.warming.lock();
+        warming.remove(&task);
+        warming.extend(is_warming.then_some((task, None)));
+    }
+
+    /// Returns how far each such standby has come.
+    pub fn warming(&self) -> BTreeMap<u32, RestoreProgress> {
+        self.warming.lock().iter().filter_map(|(&task, it)| Some((task, it.clone()?))).collect()
     }
 
     pub(crate) fn set_waiting(&self, task: u32, waiting: Vec<OrderWait>) {

@@ -85,6 +85,12 @@ fn expiring(status: &Value) -> impl Iterator<Item = String> {
     })
 }
 
+fn restored(of: &Value) -> Option<String> {
+    let restore = &of["restore"];
+    let percent = (100.0 * restore["done"].as_f64()? / restore["total"].as_f64()?.max(1.0)).floor();
+    Some(format!("restored {percent}% from {}", cell(&restore["source"])))
+}
+
 fn describe_move(moving: &Value) -> String {
     let [task, from, to, lag] = ["task", "from", "to", "lag"].map(|name| cell(&moving[name]));
     let why = if moving["reason"] == "stopping" {
@@ -94,6 +100,9 @@ fn describe_move(moving: &Value) -> String {
     };
     let how = match &moving["lag"] {
         _ if moving["phase"] == "handing_over" => "It is being handed over".into(),
+        _ if let Some(restored) = restored(moving) => {
+            format!("It runs on until {to}, which has {restored}, is warm")
+        }
         Value::Null => format!("It runs on until {to} has its state"),
         _ => format!("It runs on until {to}, which is {lag} records behind, has caught up"),
     };
@@ -127,15 +136,10 @@ fn notes(status: &Value) -> Vec<String> {
         )
     }));
     notes.extend(expiring(status));
-    for task in each(&status["tasks"]) {
-        let number = &task["task"];
-        let restore = &task["restore"];
-        if let (Some(done), Some(total)) = (restore["done"].as_f64(), restore["total"].as_f64()) {
-            let percent = (100.0 * done / total.max(1.0)).floor();
-            let source = cell(&restore["source"]);
-            notes.push(format!("Task {number} has restored {percent}% from {source}."));
-        }
-    }
+    notes.extend(
+        each(&status["tasks"])
+            .filter_map(|task| Some(format!("Task {} has {}.", task["task"], restored(task)?))),
+    );
     notes.extend(each(&status["windows"]).map(|windows| {
         let store = cell(&windows["store"]);
         let partition = &windows["held_by"];

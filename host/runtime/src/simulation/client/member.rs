@@ -1,13 +1,13 @@
 //! A member of the group. Like librdkafka, it has a thread that joins and sends heartbeats, and that
 //! stands still in a rebalance until the application has polled its event.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use weir_kafka::{Census, Group, GroupEvent, KafkaError, Producer, ProducerSpec};
+use weir_kafka::{Census, Group, GroupEvent, KafkaError, Members, Producer, ProducerSpec};
 
 use super::producer::SimulatedProducer;
 use crate::simulation::host::Host;
@@ -100,11 +100,15 @@ impl Group for Membership {
 }
 
 impl Census for Member {
-    fn take(&self) -> Result<(i32, BTreeSet<String>), KafkaError> {
+    fn take(&self) -> Result<Members, KafkaError> {
         let outside = || KafkaError::Retriable("this worker is not in touch with the group".into());
         let Generation { member, number } = self.state.lock().current().ok_or_else(outside)?;
-        let members = self.host.ask(Step::Census, |broker| Ok(broker.group.members()))?;
-        members.contains(&member).then_some((number as i32, members)).ok_or_else(outside)
+        let (ids, is_stable) = self
+            .host
+            .ask(Step::Census, |broker| Ok((broker.group.members(), !broker.group.rebalancing)))?;
+        ids.contains(&member)
+            .then_some(Members { ids, generation: number as i32, is_stable })
+            .ok_or_else(outside)
     }
 }
 

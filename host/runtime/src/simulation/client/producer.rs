@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use weir_engine::record::Record;
-use weir_kafka::{Appender, KafkaError, Offsets, Outgoing, Partition, Producer};
+use weir_kafka::{Appender, KafkaError, Offsets, OffsetsSent, Outgoing, Partition, Producer};
 
 use super::member::Member;
 use crate::simulation::coverage::{Event, note};
@@ -132,7 +132,7 @@ impl Producer for SimulatedProducer {
         if records.is_empty() { Ok(()) } else { self.produce(&records) }
     }
 
-    fn send_offsets(&mut self, offsets: &Offsets, member: &str) -> Result<(), KafkaError> {
+    fn send_offsets(&mut self, offsets: &Offsets, member: &str) -> Result<OffsetsSent, KafkaError> {
         let Some(generation) = self.member.generation_as(member) else {
             self.connected = false;
             return Err(KafkaError::Retriable(
@@ -141,12 +141,19 @@ impl Producer for SimulatedProducer {
         };
         let tasks: Vec<_> = offsets.keys().map(|it| it.number).collect();
         let offsets = Arc::new(offsets.clone());
-        self.request(Step::SendOffsets, move |broker, epoch| {
+        let sent = self.request(Step::SendOffsets, move |broker, epoch| {
             broker.commit_offsets(epoch, &generation, &offsets)
         })?;
+        if sent == OffsetsSent::Overtaken {
+            note(Event::CommitOvertaken);
+            // A request that went unanswered would have ended the connection.
+            self.request(Step::Commit, |broker, epoch| broker.abort_own(epoch.unwrap()).map(Some))?;
+            self.connected.then_some(()).ok_or(KafkaError::Retriable("cannot abort".into()))?;
+            return Ok(sent);
+        }
         let broker = self.member.host.world.broker.lock();
         broker.owners.check_commit(member, &tasks, &broker.group).unwrap_or_else(fail);
-        Ok(())
+        Ok(sent)
     }
 
     fn commit(&mut self) -> Result<(), KafkaError> {

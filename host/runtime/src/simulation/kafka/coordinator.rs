@@ -12,7 +12,7 @@ pub const SESSION_TIMEOUT: Duration = Duration::from_millis(1200);
 #[derive(Default)]
 pub struct Coordinator {
     generation: u32,
-    rebalancing: bool,
+    pub rebalancing: bool,
     members: BTreeMap<String, Member>,
     last_member: u32,
     /// The process of each member that there has been. Only the checks read it.

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use weir_kafka::{KafkaError, Offsets, Partition};
+use weir_kafka::{KafkaError, Offsets, OffsetsSent, Partition};
 
 use super::Broker;
-use super::coordinator::Generation;
+use super::coordinator::{Generation, Refusal};
 use super::log::{Message, TransactionId};
 use crate::simulation::coverage::{Event, note};
 use crate::sys::simulated::{elapsed, one_in, pick, random_millis};
@@ -101,20 +101,30 @@ impl Broker {
         epoch: Option<&Epoch>,
         generation: &Generation,
         offsets: &Offsets,
-    ) -> Answer<()> {
+    ) -> Answer<OffsetsSent> {
+        if epoch.is_some() && self.group.check(generation) == Err(Refusal::IllegalGeneration) {
+            return Ok(Some(OffsetsSent::Overtaken));
+        }
         self.group.check(generation).map_err(|refusal| {
             note(Event::OffsetsRefused);
             KafkaError::Retriable(format!("cannot commit offsets: {refusal:?}"))
         })?;
         let Some(epoch) = epoch else {
             self.offsets.extend(offsets.clone());
-            return Ok(Some(()));
+            return Ok(Some(OffsetsSent::Accepted));
         };
         let Some(open) = self.transactions.open(epoch)? else { return Ok(None) };
         open.targets.insert(Target::Offsets);
         let id = open.id;
         self.transactions.pending.push((id, offsets.clone()));
-        Ok(Some(()))
+        Ok(Some(OffsetsSent::Accepted))
+    }
+
+    /// Aborts whichever transaction the epoch has open, and keeps the epoch.
+    pub fn abort_own(&mut self, epoch: &Epoch) -> Result<(), KafkaError> {
+        let open = self.transactions.current(epoch)?.open.take();
+        open.iter().for_each(|open| self.transactions.send_markers(open, false));
+        Ok(())
     }
 
     /// Commits whichever transaction the epoch has open. With none, it takes the request for a retry.

@@ -1,0 +1,3 @@
+//! The comparisons that only `make conformance` runs.
+
+mod takeover;
