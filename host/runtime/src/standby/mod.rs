@@ -178,6 +178,9 @@ impl Manager<'_> {
         let followed = Arc::clone(&deployment);
         let ends = Arc::clone(&self.ends);
         let transfers = self.cancel.clone();
+        let is_coming =
+            restorer.roster.assignment().moves_to(restorer.roster.id()).any(|it| it == task);
+        let purpose = if is_coming { Purpose::WarmUp } else { Purpose::StandBy };
         let warmth = Arc::<Warmth>::default();
         let shown = Arc::clone(&warmth);
         let job = Job::spawn("weir-standby", move |cancel| {
@@ -188,7 +191,7 @@ impl Manager<'_> {
                 fetcher: &*fetcher,
                 cancel,
                 task,
-                purpose: Purpose::StandBy,
+                purpose,
             };
             restorer.telemetry.status.set_warming(task, true);
             let outcome = stand_by(&restore, claim, (&ends, &shown), &transfers);

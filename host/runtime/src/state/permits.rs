@@ -17,6 +17,8 @@ const SMALL_RESTORES: usize = 8;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Run,
+    /// The task is moving here, and its owner runs it meanwhile.
+    WarmUp,
     StandBy,
 }
 
@@ -52,13 +54,13 @@ impl RestorePermits {
     }
 
     /// Waits for a large permit. A standby waits until all are free, which leaves the others to
-    /// tasks that results wait for.
+    /// tasks that run here, or are about to.
     pub fn large(
         &self,
         purpose: Purpose,
         cancel: &CancelToken,
     ) -> Result<LargePermit<'_>, RuntimeError> {
-        let limit = if purpose == Purpose::Run { self.most_large } else { 1 };
+        let limit = if purpose == Purpose::StandBy { 1 } else { self.most_large };
         cancel.wait_for(&self.returned, || {
             let mut taken = self.large.lock();
             (*taken < limit).then(|| {

@@ -11,11 +11,17 @@ impl ActiveTask {
         }
         self.look_for_errands(controls);
         let attempt = (self.deployment.number, controls.skips.len());
-        if std::mem::replace(&mut self.attempt, attempt) != attempt {
+        let before = std::mem::replace(&mut self.attempt, attempt);
+        if before != attempt {
             self.task.skip(self.deployment.positions_of(&controls.skips));
             self.task
                 .sign_letters(self.deployment.plan.topic_id(&self.deployment.plan.task_records));
-            self.end_halt();
+            // A task that has only moved will fail again, so its record must not say otherwise meanwhile.
+            let fails_again =
+                self.metadata.halted_at.as_ref().is_some_and(|it| !controls.skips.contains(it));
+            if before.0 != 0 || !fails_again {
+                self.end_halt();
+            }
         }
     }
 

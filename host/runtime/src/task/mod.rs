@@ -96,6 +96,9 @@ impl ActiveTask {
         let Opened { deployment, local, progress, mut metadata, checkpoints, deletions } = opened;
         let stores = local.stores(&deployment);
         let offsets = progress.offsets.clone();
+        if progress.deployment != deployment.number {
+            metadata.clear_halt();
+        }
         let served = Served {
             deployment: Arc::clone(&deployment),
             stores: stores.clone(),

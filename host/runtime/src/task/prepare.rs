@@ -53,6 +53,9 @@ impl ActiveTask {
         self.nudge_changelogs(&mut commit);
         self.metadata.logs = self.place_in_changelogs(&commit);
         let before = std::mem::replace(&mut self.offsets, commit.progress.offsets.clone());
+        if before != self.offsets && self.lifecycle.is_running() {
+            self.metadata.clear_halt();
+        }
         let read = self.offsets.iter().filter(|&(topic, offset)| before.get(topic) != Some(offset));
         let offsets = self.inputs.iter().filter_map(|input| {
             let offset = *self.offsets.get(&input.partition.topic)?;
