@@ -1,7 +1,7 @@
 # Recipes run with the toolchain on their path, and each target installs what it needs.
 SHELL := scripts/shell
 .NOTPARALLEL:
-.PHONY: build binaries optimized dist setup setup-all setup-tests env lint test chaos soak demo bench bench-languages plugins conformance fuzz compat-record
+.PHONY: build binaries optimized dist setup setup-all setup-tests env lint test chaos soak demo bench bench-peers bench-languages plugins conformance fuzz compat-record
 
 RUST_GUESTS := guest-sdk/rust/Cargo.toml plugins/Cargo.toml tests/plugins/Cargo.toml tests/plugins/suite/rust/Cargo.toml
 # Most tests wait for much of their time, so several run at once.
@@ -100,6 +100,7 @@ demo: binaries
 	@target/release/weir-demo
 
 # `target/release/weir-bench --help` lists the settings.
+bench: export BENCH_REPEATS ?= 1
 bench: build
 	mvn --batch-mode --quiet --file tests/bench/peer/pom.xml compile
 	target/release/weir-bench
@@ -107,6 +108,12 @@ bench: build
 	target/release/weir-bench-lookups
 	target/release/weir-bench-order
 	target/release/weir-bench-recovery
+
+# The same against Flink and Quix Streams, and with Python and Go plugins.
+BENCH_PEERS ?= flink,quix-streams,kafka-streams
+bench-peers: build
+	scripts/bench-peers target/release/weir
+	target/release/weir-bench --peers $(BENCH_PEERS)
 
 bench-languages: build
 	target/release/weir-bench-languages

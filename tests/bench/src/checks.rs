@@ -38,7 +38,7 @@ fn floor(bench: &Bench<'_>) -> Result<Vec<Target>, String> {
     Ok(vec![Target::new(name, cost_ratio(&weir, &bare), Bound::AtMost(1.25))])
 }
 
-fn scaling(workload: &Workload, bench: &Bench<'_>) -> [Target; 2] {
+fn scaling(workload: &Workload, bench: &Bench<'_>) -> Vec<Target> {
     let usual = bench.settings.shape(workload);
     let size = Size { warm_up: usual.size.warm_up / 10, measured: usual.size.measured };
     let base = Shape { size, ..usual };
@@ -46,10 +46,15 @@ fn scaling(workload: &Workload, bench: &Bench<'_>) -> [Target; 2] {
     let wider = Shape { partitions: 64, ..base };
     let [base, longer, wider] =
         bench.alternating(workload, [base, longer, wider].map(|shape| (Side::Weir, shape)));
-    [("ten times the records", longer), ("64 partitions", wider)].map(|(change, runs)| {
-        let name = format!("`{}`, CPU per record with {change}", workload.name);
-        Target::new(name, cost_ratio(&runs, &base), Bound::AtMost(1.2))
-    })
+    let p99 = |runs: &[Run]| median(runs, |run| run.latency().p99_ms);
+    let name = format!("`{}`, p99 latency with 64 partitions, as a ratio", workload.name);
+    let latency = Target::new(name, p99(&wider) / p99(&base), Bound::AtMost(2.0));
+    let costs =
+        [("ten times the records", longer), ("64 partitions", wider)].map(|(change, runs)| {
+            let name = format!("`{}`, CPU per record with {change}", workload.name);
+            Target::new(name, cost_ratio(&runs, &base), Bound::AtMost(1.2))
+        });
+    costs.into_iter().chain([latency]).collect()
 }
 
 fn short_commits(workload: &Workload, bench: &Bench<'_>) -> Target {
@@ -57,7 +62,7 @@ fn short_commits(workload: &Workload, bench: &Bench<'_>) -> Target {
     let shape = Shape { size, commit_ms: 10, ..bench.settings.shape(workload) };
     let [runs] = bench.alternating(workload, [(Side::Weir, shape)]);
     let name = format!("`{}`, p99 latency in ms with commits every 10 ms", workload.name);
-    Target::new(name, median(&runs, |run| run.latency.p99_ms), Bound::AtMost(50.0))
+    Target::new(name, median(&runs, |run| run.latency().p99_ms), Bound::AtMost(50.0))
 }
 
 fn cost_ratio(runs: &[Run], base: &[Run]) -> f64 {

@@ -12,6 +12,8 @@ pub enum Compare {
     EveryRecord,
     /// Every record, since two inputs may interleave differently.
     AnyOrder,
+    /// The same without partitions and timestamps, which each system chooses for a closed window.
+    KeysAndValues,
     /// The last record of each key, since the two sides may skip different updates before it.
     FinalRecords,
     /// The same without timestamps, which depend on a race between two repartition topics.
@@ -70,6 +72,10 @@ impl Digester {
                 let sum = self.hashes.entry(hash(partition)).or_default();
                 *sum = sum.wrapping_add(hash((key, value, timestamp)));
             }
+            Compare::KeysAndValues => {
+                let sum = self.hashes.entry(0).or_default();
+                *sum = sum.wrapping_add(hash((key, value)));
+            }
             _ if value.is_none() => drop(self.hashes.remove(&hash((partition, key)))),
             Compare::FinalRecords => {
                 self.hashes.insert(hash((partition, key)), hash((value, timestamp)));
@@ -80,7 +86,7 @@ impl Digester {
 
     fn finish(self) -> Digest {
         let results = match self.compare {
-            Compare::EveryRecord | Compare::AnyOrder => self.records,
+            Compare::EveryRecord | Compare::AnyOrder | Compare::KeysAndValues => self.records,
             Compare::FinalRecords | Compare::FinalValues => self.hashes.len(),
         };
         Digest { results, hash: self.hashes.into_iter().map(hash).fold(0, u64::wrapping_add) }
@@ -122,6 +128,15 @@ mod tests {
         assert_eq!(digest(Compare::AnyOrder, "1c3 0b2 0a1"), expected);
         for wrong in ["0a1 1c3", "0a1 0a1 0b2 1c3", "0a2 0b1 1c3", "0a1 1b2 1c3"] {
             assert_ne!(digest(Compare::AnyOrder, wrong), expected, "{wrong}");
+        }
+    }
+
+    #[test]
+    fn keys_and_values_may_lie_anywhere_but_only_once() {
+        let expected = digest(Compare::KeysAndValues, "0a1 0b2 1c3");
+        assert_eq!(digest(Compare::KeysAndValues, "0c3 2b2 1a1"), expected);
+        for wrong in ["0a1 1c3", "0a1 0a1 0b2 1c3", "0a2 0b1 1c3"] {
+            assert_ne!(digest(Compare::KeysAndValues, wrong), expected, "{wrong}");
         }
     }
 

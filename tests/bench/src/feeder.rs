@@ -12,6 +12,12 @@ use weir_test_support::{Broker, PATIENCE, Producer, unwind_if_interrupted};
 use crate::events;
 use crate::job::{COMPRESSION, Job};
 use crate::latency::Schedule;
+use crate::workload::Timing;
+
+/// Where results are timed, this many records at the end of each write share one timestamp, so
+/// that every partition gets it. The same windows then close whether a system keeps one time for
+/// each partition or one for all.
+pub const LEVEL_RECORDS: u64 = 1000;
 
 pub struct Feeder<'a> {
     broker: &'a Broker,
@@ -27,8 +33,11 @@ impl<'a> Feeder<'a> {
 
     pub fn write(&mut self, records: u64) {
         let producer = self.producer("100");
-        for index in self.next(records) {
-            self.send(&producer, index);
+        let level = if self.job.workload.timing == Timing::Offsets { 0 } else { LEVEL_RECORDS };
+        let indexes = self.next(records);
+        let latest = events::timestamp(indexes.end.saturating_sub(level).max(indexes.start));
+        for index in indexes {
+            self.send(&producer, index, events::timestamp(index).min(latest));
         }
         producer.flush();
     }
@@ -47,6 +56,10 @@ impl<'a> Feeder<'a> {
         gate
     }
 
+    pub fn written(&self) -> u64 {
+        self.written
+    }
+
     /// The timestamp of the next record.
     pub fn timestamp(&self) -> i64 {
         events::timestamp(self.written)
@@ -58,7 +71,7 @@ impl<'a> Feeder<'a> {
         for index in self.next(records) {
             let due = schedule.due(events::timestamp(index)).expect("a time after the start");
             thread::sleep(due.saturating_duration_since(Instant::now()));
-            self.send(&producer, index);
+            self.send(&producer, index, events::timestamp(index));
         }
         producer.flush();
     }
@@ -75,10 +88,10 @@ impl<'a> Feeder<'a> {
         Producer::new(config)
     }
 
-    fn send(&mut self, producer: &Producer, index: u64) {
+    fn send(&mut self, producer: &Producer, index: u64, timestamp: i64) {
         unwind_if_interrupted();
         let (input, record) = (self.job.workload.generate)(index, &mut self.random);
-        producer.send(&self.job.topic(input), &record.at(events::timestamp(index)));
+        producer.send(&self.job.topic(input), &record.at(timestamp));
     }
 }
 

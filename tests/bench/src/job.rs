@@ -41,6 +41,8 @@ impl Job<'_> {
     }
 
     pub fn owns(&self, topic: &str) -> bool {
+        // Quix Streams starts its changelogs' names so.
+        let topic = topic.trim_start_matches("changelog__");
         topic.strip_prefix(self.application).is_some_and(|rest| rest.starts_with(['-', '.']))
     }
 
@@ -59,7 +61,7 @@ impl Job<'_> {
         let nodes = repository().join(format!("tests/bench/pipelines/{}.yaml", workload.name));
         let nodes =
             fs::read_to_string(nodes).expect("the workload's nodes").replace("APP", application);
-        let plugin = serde_json::to_string(&plugin("bench")).expect("a UTF-8 path");
+        let plugin = serde_json::to_string(&plugin(workload.plugin)).expect("a UTF-8 path");
         // Java's consumer always pays for CRC checks; librdkafka's has to be told to.
         let pipeline = format!(
             "application: {application}

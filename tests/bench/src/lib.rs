@@ -10,6 +10,7 @@ pub mod progress;
 pub mod spread;
 pub mod targets;
 pub mod usage;
+pub mod windows;
 pub mod workload;
 
 use std::path::{Path, PathBuf};
@@ -56,9 +57,15 @@ pub fn field(path: &str, name: &str) -> Option<String> {
 
 /// A JVM with the Kafka Streams peer on its class path. Options and a class come next.
 pub fn peer_java(temporary_directory: &Path) -> Command {
-    let built = repository().join("tests/bench/peer/target");
+    module_java("peer", temporary_directory)
+}
+
+/// The same for any Maven module in `tests/bench`.
+pub fn module_java(module: &str, temporary_directory: &Path) -> Command {
+    let built = repository().join("tests/bench").join(module).join("target");
     let dependencies = fs::read_to_string(built.join("classpath.txt"));
-    let dependencies = dependencies.expect("the peer to be compiled, as `make bench` does");
+    let dependencies =
+        dependencies.expect("the peer to be compiled, as `make` does before a benchmark");
     let mut command = Command::new(java());
     command.arg("-XX:+ExitOnOutOfMemoryError");
     command.arg(format!("-Djava.io.tmpdir={}", temporary_directory.display()));

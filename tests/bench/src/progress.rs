@@ -18,6 +18,10 @@ const SETTLED_AFTER: Duration = Duration::from_secs(1);
 /// How the two sides end the names of the topics that they both write and read.
 const REPARTITIONS: [&str; 4] = ["repartition", "-topic", ".subscriptions", ".answers"];
 
+/// A side need not commit past markers and aborted records, and an input that has had nothing but
+/// gates ends in those of all of them.
+const SLACK_OFFSETS: i64 = 16 * Gate::OFFSETS;
+
 #[derive(Clone, Copy)]
 pub struct Moment {
     pub at: Instant,
@@ -73,6 +77,27 @@ impl<'a> Progress<'a> {
         self.rest_where(process, |offsets| self.are_at_ends(offsets))
     }
 
+    /// Waits until every record is processed, and the output has stood still for three commit
+    /// intervals. Returns when it last grew, which a transaction's marker makes it do.
+    pub fn drain_to_output(&self, process: &mut Process, commit_interval: Duration) -> Moment {
+        let ends = || self.broker.watermarks(&self.job.output());
+        let (mut output, mut last) = (ends(), Moment::of(process));
+        let (mut offsets, mut moved) = (self.committed(), last.at);
+        loop {
+            let (offsets_now, output_now) = (self.sample(process, moved), ends());
+            if output_now != output {
+                (output, last) = (output_now, Moment::of(process));
+                moved = last.at;
+            } else if offsets_now != offsets {
+                (offsets, moved) = (offsets_now, Instant::now());
+            } else if moved.elapsed() > SETTLED_AFTER.max(3 * commit_interval)
+                && self.are_at_ends(&offsets)
+            {
+                return last;
+            }
+        }
+    }
+
     /// Waits until it gets no further, wherever that is.
     pub fn come_to_rest(&self, process: &mut Process) {
         self.rest_where(process, |_| true);
@@ -115,9 +140,8 @@ impl<'a> Progress<'a> {
         Ok(offsets.elements().iter().map(|element| number(element.offset())).collect())
     }
 
-    /// A side need not commit past markers and aborted records.
     fn are_at_ends(&self, offsets: &[i64]) -> bool {
         let held = self.topics.iter().flat_map(|topic| self.broker.watermarks(topic));
-        held.zip(offsets).all(|(held, offset)| held.end - offset <= Gate::OFFSETS)
+        held.zip(offsets).all(|(held, offset)| held.end - offset <= SLACK_OFFSETS)
     }
 }

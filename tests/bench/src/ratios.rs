@@ -13,16 +13,16 @@ pub fn against_kafka_streams(comparisons: &[Comparison]) -> Vec<Target> {
     };
     let slowest = ratios(|run| run.rates.records_per_s).reduce(f64::min);
     let memory = geometric_mean(ratios(|run| run.peak_rss_mb));
-    let latest = ratios(|run| run.latency.p99_ms).reduce(f64::max);
+    let latest = ratios(|run| run.latency().p99_ms).reduce(f64::max);
     [
-        ("records per CPU second, mean of stateful ratios", efficiency(true), Bound::AtLeast(3.0)),
+        ("records per CPU second, mean of stateful ratios", efficiency(true), Bound::AtLeast(5.0)),
         (
             "records per CPU second, mean of stateless ratios",
             efficiency(false),
-            Bound::AtLeast(1.5),
+            Bound::AtLeast(2.5),
         ),
-        ("records per second, lowest ratio", slowest, Bound::AtLeast(1.0)),
-        ("peak memory, mean of ratios", memory, Bound::AtMost(1.0 / 3.0)),
+        ("records per second, lowest ratio", slowest, Bound::AtLeast(2.0)),
+        ("peak memory, mean of ratios", memory, Bound::AtMost(0.2)),
         ("p99 latency, highest ratio", latest, Bound::AtMost(1.0)),
     ]
     .into_iter()

@@ -1,25 +1,59 @@
 //! One run of one side: warm it up, measure a backlog and then a steady flow, and digest its output.
 
-use std::time::Instant;
+use std::fmt;
+use std::time::{Duration, Instant};
 
-use weir_test_support::{Broker, unique_name};
+use weir_test_support::{Process, unique_name};
 
 use crate::digest::Digest;
 use crate::feeder::Feeder;
 use crate::job::{Job, Shape};
 use crate::latency::{self, Latency};
 use crate::progress::{Moment, Progress};
-use crate::settings::Settings;
 use crate::side::Side;
+use crate::trial::Bench;
+use crate::tuning::Tuning;
 use crate::usage;
-use crate::workload::Workload;
+use crate::windows::Accuracy;
+use crate::workload::{Size, Timing, Workload};
 
 pub struct Run {
     pub rates: Rates,
-    pub latency: Latency,
+    latency: Option<Latency>,
+    accuracy: Option<Accuracy>,
     pub peak_rss_mb: f64,
     pub first_record_s: f64,
     pub digest: Digest,
+    /// What another run needs to do the same work.
+    pub tuning: Tuning,
+    /// The rehearsals are part of this warm-up.
+    pub size: Size,
+}
+
+impl Run {
+    pub fn latency(&self) -> Latency {
+        self.latency.expect("a workload that is timed by its offsets")
+    }
+
+    pub fn accuracy(&self) -> Accuracy {
+        self.accuracy.expect("a workload with an audit")
+    }
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (rate, memory) = (self.rates.records_per_cpu_s, self.peak_rss_mb);
+        write!(f, "{rate:.0} records per CPU second, {memory:.0} MB")?;
+        if let Some(latency) = self.latency {
+            write!(f, ", p99 {:.0} ms", latency.p99_ms)?;
+        }
+        let Rates { jit_share, gc_share, .. } = self.rates;
+        if jit_share + gc_share > 0.0 {
+            let warm_up = self.size.warm_up;
+            write!(f, "; after {warm_up} records, JIT {jit_share:.2} and GC {gc_share:.2}")?;
+        }
+        Ok(())
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -35,9 +69,10 @@ pub fn run(
     side: Side,
     workload: &Workload,
     shape: Shape,
-    broker: &Broker,
-    settings: &Settings,
+    tuning: Tuning,
+    bench: &Bench<'_>,
 ) -> Run {
+    let Bench { broker, settings } = *bench;
     let directory = tempfile::tempdir().expect("a temporary directory");
     let application = unique_name(workload.name);
     let job = Job {
@@ -51,25 +86,52 @@ pub fn run(
     job.create_topics(broker);
     let (mut feeder, mut progress) = (Feeder::new(broker, &job), Progress::new(broker, &job));
 
-    feeder.write(shape.size.warm_up);
-    let (launched, mut process) = (Instant::now(), side.start(&job, settings));
+    let Size { warm_up, measured } = shape.size;
+    feeder.write(match workload.timing {
+        Timing::Output { head_start: records @ 1.. } => records,
+        _ => warm_up,
+    });
+    let mut command = side.command(&job, tuning.heap_mib, settings);
+    let (launched, mut process) = (Instant::now(), Process::spawn(&mut command));
     let first_record_s = (progress.first_commit(&mut process) - launched).as_secs_f64();
-    progress.drain(&mut process);
+    let commit_interval = Duration::from_millis(side.commit_ms(&job, settings).into());
+    let drain = |process: &mut Process| match workload.timing {
+        Timing::Offsets => progress.drain(process),
+        Timing::Output { .. } => progress.drain_to_output(process, commit_interval),
+    };
+    drain(&mut process);
+    if feeder.written() < warm_up {
+        feeder.write(warm_up - feeder.written());
+        drain(&mut process);
+    }
 
-    let gate = feeder.write_behind_gate(shape.size.measured);
-    let start = Moment::of(&process);
-    gate.open();
-    let rates = rates(shape.size.measured, start, progress.drain(&mut process));
+    let mut rehearsals = 0;
+    let rates = loop {
+        let gate = feeder.write_behind_gate(measured);
+        let start = Moment::of(&process);
+        gate.open();
+        let rates = rates(measured, start, drain(&mut process));
+        if tuning.is_measured(rehearsals, &rates) {
+            break rates;
+        }
+        rehearsals += 1;
+    };
+    let size = Size { warm_up: feeder.written() - measured, measured };
 
-    let latency =
-        latency::measure(broker, &output, &mut feeder, settings.paced_s, settings.paced_rate);
-    progress.drain(&mut process);
+    let latency = (workload.timing == Timing::Offsets).then(|| {
+        let (seconds, rate) = (settings.paced_s, settings.paced_rate);
+        let latency = latency::measure(broker, &output, &mut feeder, seconds, rate);
+        drain(&mut process);
+        latency
+    });
     let peak_rss_mb = usage::peak_rss_mb(process.id());
     process.terminate();
 
     let digest = Digest::of_topic(broker, &output, workload.compare);
+    let accuracy = workload.audit.map(|audit| audit(broker, &job, feeder.written()));
     job.delete_topics(broker);
-    Run { rates, latency, peak_rss_mb, first_record_s, digest }
+    let tuning = Tuning { rehearsals: Some(rehearsals), ..tuning };
+    Run { rates, latency, accuracy, peak_rss_mb, first_record_s, digest, tuning, size }
 }
 
 fn rates(records: u64, start: Moment, end: Moment) -> Rates {
@@ -84,8 +146,6 @@ fn rates(records: u64, start: Moment, end: Moment) -> Rates {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
     use crate::usage::Cpu;
 

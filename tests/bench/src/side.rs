@@ -1,8 +1,8 @@
-//! Starts weir, Kafka Streams or a bare copy loop on a workload.
+//! The commands that run weir, one of its peers or a bare copy loop on a workload.
 
 use std::process::Command;
 
-use weir_test_support::{Process, weir_binary};
+use weir_test_support::{cache, repository, weir_binary};
 
 use crate::job::{COMPRESSION, Job};
 use crate::settings::Settings;
@@ -13,7 +13,12 @@ pub enum Side {
     Weir,
     /// weir, on another of the files in `pipelines` that does the workload's job.
     WeirOn(&'static str),
+    WeirWithPython,
+    WeirWithGo,
     KafkaStreams,
+    FlinkOnRocksDb,
+    FlinkOnHeap,
+    QuixStreams,
     CopyLoop,
 }
 
@@ -22,30 +27,68 @@ impl Side {
         match self {
             Self::Weir => "weir",
             Self::WeirOn(pipeline) => pipeline,
+            Self::WeirWithPython => "weir with Python",
+            Self::WeirWithGo => "weir with Go",
             Self::KafkaStreams => "Kafka Streams",
+            Self::FlinkOnRocksDb => "Flink with RocksDB state",
+            Self::FlinkOnHeap => "Flink with heap state",
+            Self::QuixStreams => "Quix Streams",
             Self::CopyLoop => "the copy loop",
         }
     }
 
-    pub fn start(self, job: &Job<'_>, settings: &Settings) -> Process {
-        Process::spawn(&mut match self {
-            Self::Weir => job.weir(&weir_binary(), settings.cache_mib, settings.threads),
-            Self::WeirOn(name) => {
-                let job = Job { workload: &Workload { name, ..*job.workload }, ..*job };
-                return Self::Weir.start(&job, settings);
-            }
-            Self::KafkaStreams => kafka_streams(job, settings),
+    pub fn is_jvm(self) -> bool {
+        matches!(self, Self::KafkaStreams | Self::FlinkOnRocksDb | Self::FlinkOnHeap)
+    }
+
+    pub fn commit_ms(self, job: &Job<'_>, settings: &Settings) -> u32 {
+        match self {
+            Self::FlinkOnRocksDb | Self::FlinkOnHeap | Self::QuixStreams => settings.checkpoint_ms,
+            _ => job.shape.commit_ms,
+        }
+    }
+
+    pub fn command(self, job: &Job<'_>, heap_mib: u32, settings: &Settings) -> Command {
+        let weir = |workload: Workload| {
+            let job = Job { workload: &workload, ..*job };
+            compile_plugin(&job, settings);
+            job.weir(&weir_binary(), settings.cache_mib, settings.threads)
+        };
+        let java = |module| java(module, job, heap_mib, settings);
+        match self {
+            Self::Weir => weir(*job.workload),
+            Self::WeirOn(name) => weir(Workload { name, ..*job.workload }),
+            Self::WeirWithPython => weir(Workload { plugin: "bench-python", ..*job.workload }),
+            Self::WeirWithGo => weir(Workload { plugin: "bench-go", ..*job.workload }),
+            Self::KafkaStreams => kafka_streams(java("peer"), job, settings),
+            Self::FlinkOnRocksDb => flink(java("flink"), "rocksdb", job, settings),
+            Self::FlinkOnHeap => flink(java("flink"), "hashmap", job, settings),
+            Self::QuixStreams => quix_streams(job, settings),
             Self::CopyLoop => copy_loop(job),
-        })
+        }
     }
 }
 
-fn kafka_streams(job: &Job<'_>, settings: &Settings) -> Command {
-    let mut command = weir_bench::peer_java(job.directory);
+/// Leaves its native code in weir's cache, so that a first run is like any other.
+fn compile_plugin(job: &Job<'_>, settings: &Settings) {
+    let mut check = Command::new(weir_binary());
+    let checked = check.arg("check").arg(job.write_pipeline(settings.cache_mib)).output();
+    let checked = checked.expect("weir to start");
+    assert!(checked.status.success(), "{}", String::from_utf8_lossy(&checked.stderr));
+}
+
+fn java(module: &str, job: &Job<'_>, heap_mib: u32, settings: &Settings) -> Command {
+    let mut command = weir_bench::module_java(module, job.directory);
     // A compiler thread that exited would take the record of its CPU time with it.
     command.arg("-XX:-UseDynamicNumberOfCompilerThreads");
-    command.args(["-Xms", "-Xmx"].map(|bound| format!("{bound}{}m", job.workload.heap_mib)));
+    command.args(["-Xms", "-Xmx"].map(|bound| format!("{bound}{heap_mib}m")));
     command.args(settings.jvm_options.split_whitespace());
+    command
+}
+
+fn kafka_streams(mut command: Command, job: &Job<'_>, settings: &Settings) -> Command {
+    // It would spend its time on a warning for each record that it drops as late.
+    command.arg("-Dorg.slf4j.simpleLogger.log.org.apache.kafka.streams.kstream.internals=error");
     command.args([
         "weir.bench.Peer",
         job.workload.name,
@@ -60,6 +103,35 @@ fn kafka_streams(job: &Job<'_>, settings: &Settings) -> Command {
         format!("num.stream.threads={}", settings.threads),
         format!("commit.interval.ms={}", job.shape.commit_ms),
         format!("producer.compression.type={COMPRESSION}"),
+    ]);
+    command
+}
+
+fn flink(mut command: Command, state: &str, job: &Job<'_>, settings: &Settings) -> Command {
+    // It would log at each checkpoint, even warnings.
+    command.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=error");
+    command.args(["weir.bench.FlinkPeer", job.workload.name, job.application]);
+    command.args([job.bootstrap, COMPRESSION]);
+    command.args([
+        format!("state.backend.type={state}"),
+        format!("parallelism.default={}", settings.threads),
+        format!("taskmanager.memory.managed.size={}m", settings.cache_mib),
+        format!("execution.checkpointing.interval={}ms", settings.checkpoint_ms),
+        format!("execution.checkpointing.dir=file://{}", job.directory.join("state").display()),
+    ]);
+    command
+}
+
+fn quix_streams(job: &Job<'_>, settings: &Settings) -> Command {
+    let mut command = Command::new(cache().join("quix/bin/python"));
+    command.arg(repository().join("tests/bench/quix/peer.py")).arg(job.workload.name);
+    command.args([
+        format!("--application={}", job.application),
+        format!("--bootstrap={}", job.bootstrap),
+        format!("--compression={COMPRESSION}"),
+        format!("--state-dir={}", job.directory.join("state").display()),
+        format!("--commit-ms={}", settings.checkpoint_ms),
+        format!("--cache-mib={}", settings.cache_mib),
     ]);
     command
 }

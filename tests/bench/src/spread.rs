@@ -21,6 +21,9 @@ impl Spread {
     }
 
     pub fn show(&self, decimals: usize) -> String {
+        if self.min == self.max {
+            return format!("{:.decimals$}", self.median);
+        }
         format!("{:.decimals$} ({:.decimals$} to {:.decimals$})", self.median, self.min, self.max)
     }
 }

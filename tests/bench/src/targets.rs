@@ -1,4 +1,4 @@
-//! What weir aims for. A miss is reported, and does not fail the benchmark.
+//! Figures that sum up several runs. Only the JSON has their bounds, and a miss fails nothing.
 
 use serde::Serialize;
 
@@ -28,16 +28,14 @@ impl Target {
     }
 }
 
-pub fn print_table(targets: &[Target]) {
-    println!("\n| {:<60} | {:>8} | {:<14} | {:<6} |", "Figure", "Measured", "Target", "");
-    println!("| {:<60} | {:>8} | {:<14} | {:<6} |", "---", "---:", "---", "---");
-    for Target { name, value, bound, met } in targets {
-        let bound = match bound {
-            Bound::AtLeast(least) => format!("at least {least:.2}"),
-            Bound::AtMost(most) => format!("at most {most:.2}"),
-        };
-        let verdict = if *met { "met" } else { "missed" };
-        println!("| {name:<60} | {value:>8.2} | {bound:<14} | {verdict:<6} |");
+pub fn print_figures(targets: &[Target]) {
+    if targets.is_empty() {
+        return;
+    }
+    println!("\n| {:<60} | {:>8} |", "Figure", "Measured");
+    println!("| {:<60} | {:>8} |", "---", "---:");
+    for Target { name, value, .. } in targets {
+        println!("| {name:<60} | {value:>8.2} |");
     }
 }
 

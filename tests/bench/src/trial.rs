@@ -6,6 +6,7 @@ use crate::job::Shape;
 use crate::run::{self, Run};
 use crate::settings::Settings;
 use crate::side::Side;
+use crate::tuning::Tuning;
 use crate::workload::Workload;
 
 pub struct Bench<'a> {
@@ -14,37 +15,52 @@ pub struct Bench<'a> {
 }
 
 impl Bench<'_> {
+    /// The first entrant's first run decides how long all warm up, so a JVM must come first.
     pub fn alternating<const N: usize>(
         &self,
         workload: &Workload,
         entrants: [(Side, Shape); N],
     ) -> [Vec<Run>; N] {
-        let mut runs = [const { Vec::new() }; N];
+        let mut runs = [const { Vec::<Run>::new() }; N];
         let (name, repeats) = (workload.name, self.settings.repeats);
+        let mut rehearsals = None;
         for repeat in 1..=repeats {
             for ((side, shape), runs) in entrants.into_iter().zip(&mut runs) {
-                let run = run::run(side, workload, shape, self.broker, self.settings);
-                let (side, rate) = (side.name(), run.rates.records_per_cpu_s);
-                let (memory, p99) = (run.peak_rss_mb, run.latency.p99_ms);
-                eprintln!(
-                    "{name} {repeat}/{repeats}, {side}: {rate:.0} records per CPU second, \
-                     {memory:.0} MB, p99 {p99:.0} ms"
-                );
+                let once = |tuning| {
+                    let run = run::run(side, workload, shape, tuning, self);
+                    eprintln!("{name} {repeat}/{repeats}, {}: {run}", side.name());
+                    run
+                };
+                let run = match runs.first() {
+                    Some(first) => once(first.tuning),
+                    None => {
+                        Tuning { heap_mib: workload.heap_mib, rehearsals }.with_enough_heap(once)
+                    }
+                };
+                rehearsals = run.tuning.rehearsals;
                 runs.push(run);
             }
         }
         runs
     }
 
-    /// Fails unless both sides give the same results in every run.
-    pub fn agreeing(&self, workload: &Workload, sides: [Side; 2]) -> Result<[Vec<Run>; 2], String> {
+    /// Fails unless all sides give the same results in every run.
+    pub fn agreeing<const N: usize>(
+        &self,
+        workload: &Workload,
+        sides: [Side; N],
+    ) -> Result<[Vec<Run>; N], String> {
         let shape = self.settings.shape(workload);
         let runs = self.alternating(workload, sides.map(|side| (side, shape)));
-        let mut digests = runs[0].iter().zip(&runs[1]).map(|(a, b)| (a.digest, b.digest));
-        let Some((first, second)) = digests.find(|(a, b)| a != b || a.results == 0) else {
-            return Ok(runs);
-        };
-        let [one, other] = sides.map(Side::name);
-        Err(format!("in `{}`, {one} gave {first:?} and {other} {second:?}", workload.name))
+        let (name, one, first) = (workload.name, sides[0].name(), runs[0][0].digest);
+        if first.results == 0 {
+            return Err(format!("in `{name}`, {one} gave no results"));
+        }
+        for (other, runs) in sides.map(Side::name).into_iter().zip(&runs) {
+            if let Some(Run { digest, .. }) = runs.iter().find(|run| run.digest != first) {
+                return Err(format!("in `{name}`, {one} gave {first:?} and {other} {digest:?}"));
+            }
+        }
+        Ok(runs)
     }
 }

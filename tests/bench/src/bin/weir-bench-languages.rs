@@ -27,16 +27,13 @@ const WARM_UP_ROUNDS: usize = 2;
 const ROUNDS: usize = 15;
 const LOADS: usize = 5;
 
-/// Each language, and how many times native Rust's cost it may have.
-const TARGET_RATIOS: &[(&str, f64)] =
-    &[("rust", 2.85), ("python", 60.8), ("js", 62.2), ("go", 87.6)];
-const TARGET_LOAD_MS: f64 = 200.0;
+const LANGUAGES: [&str; 4] = ["rust", "python", "js", "go"];
 
 /// Measures a record's cost in each guest language, against native Rust.
 #[derive(Parser)]
 struct Arguments {
     /// The languages to measure; by default, all
-    #[arg(value_parser = PossibleValuesParser::new(TARGET_RATIOS.iter().map(|target| target.0)))]
+    #[arg(value_parser = PossibleValuesParser::new(LANGUAGES))]
     languages: Vec<String>,
 }
 
@@ -45,15 +42,13 @@ struct Figures {
     language: &'static str,
     ns_per_record: f64,
     ratio_to_native: f64,
-    target_ratio: f64,
     cached_load_ms: f64,
-    target_load_ms: f64,
 }
 
 fn main() {
     let Arguments { languages } = Arguments::parse();
-    let mut targets = TARGET_RATIOS.to_vec();
-    targets.retain(|(name, _)| languages.is_empty() || languages.contains(&name.to_string()));
+    let mut chosen = LANGUAGES.to_vec();
+    chosen.retain(|name| languages.is_empty() || languages.contains(&name.to_string()));
 
     let directory = repository().join("target/bench");
     let (path, cache) = (directory.join("languages.json"), directory.join("components"));
@@ -61,15 +56,13 @@ fn main() {
     // A failed benchmark must not leave older figures in its place.
     fs::remove_file(&path).ok();
 
-    let mut guests: Vec<_> = targets.iter().map(|(name, _)| load(name, &cache)).collect();
+    let mut guests: Vec<_> = chosen.iter().map(|name| load(name, &cache)).collect();
     let (native_ns, guest_ns) = measure_records(&mut guests);
-    let figures = targets.iter().zip(guest_ns).map(|(&(language, target_ratio), ns)| Figures {
+    let figures = chosen.iter().zip(guest_ns).map(|(&language, ns)| Figures {
         language,
         ns_per_record: ns,
         ratio_to_native: ns / native_ns,
-        target_ratio,
         cached_load_ms: measure_load(language, &cache),
-        target_load_ms: TARGET_LOAD_MS,
     });
     let figures: Vec<_> = figures.collect();
 
@@ -193,18 +186,14 @@ impl Host for NoFields {
 
 fn print_table(native_ns: f64, figures: &[Figures]) {
     let row = |[language, ns, ratio, load]: [&str; 4]| {
-        println!("| {language:<11} | {ns:>13} | {ratio:>27} | {load:>27} |");
+        println!("| {language:<11} | {ns:>13} | {ratio:>15} | {load:>15} |");
     };
-    let against = |value: f64, target: f64, decimals: usize| {
-        let verdict = if value <= target { "" } else { ", missed" };
-        format!("{value:.decimals$} ({target}{verdict})")
-    };
-    row(["Language", "ns per record", "Ratio to native (target)", "Cached load, ms (target)"]);
+    row(["Language", "ns per record", "Ratio to native", "Cached load, ms"]);
     row(["---", "---:", "---:", "---:"]);
     row(["native Rust", &format!("{native_ns:.0}"), "", ""]);
     for it in figures {
-        let ratio = against(it.ratio_to_native, it.target_ratio, 2);
-        let load = against(it.cached_load_ms, it.target_load_ms, 0);
+        let ratio = format!("{:.2}", it.ratio_to_native);
+        let load = format!("{:.0}", it.cached_load_ms);
         row([it.language, &format!("{:.0}", it.ns_per_record), &ratio, &load]);
     }
 }

@@ -35,7 +35,7 @@ struct Settings {
     /// The weir binary to measure [default: the one beside this program]
     #[arg(default_value_os_t = weir_binary(), hide_default_value = true)]
     weir: PathBuf,
-    /// Another weir binary, which takes turns with it and sets the targets for speed
+    /// Another weir binary, which takes turns with it
     #[arg(long, env = "BENCH_BASELINE")]
     baseline: Option<PathBuf>,
     /// Measure only these
@@ -43,7 +43,7 @@ struct Settings {
     #[serde(skip)]
     only: Vec<Part>,
     /// Times that each is measured
-    #[arg(long, env = "BENCH_REPEATS", default_value_t = 3, value_parser = value_parser!(u16).range(1..))]
+    #[arg(long, env = "BENCH_REPEATS", default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
     repeats: u16,
     /// Records in the backlog
     #[arg(long, env = "BENCH_RECORDS", default_value_t = 1_500_000, value_parser = value_parser!(u64).range(1..))]

@@ -2,10 +2,8 @@
 
 use std::collections::HashMap;
 
-use rand::SeedableRng;
-use rand::rngs::SmallRng;
 use weir_bench::targets::{Bound, Target};
-use weir_bench::{events, usage};
+use weir_bench::{usage, windows};
 use weir_test_support::{Broker, Record, unwind_if_interrupted};
 
 use crate::Settings;
@@ -82,13 +80,6 @@ fn counts_in(broker: &Broker, topic: &str) -> Counts {
 }
 
 fn counts_of_input(records: u64) -> Counts {
-    let (mut counts, mut random) = (Counts::new(), SmallRng::seed_from_u64(events::SEED));
-    for index in 0..records {
-        unwind_if_interrupted();
-        let (_, bid) = (NO_GRACE.generate)(index, &mut random);
-        let auction = bid.json()["auction"].as_u64().expect("an auction");
-        let start = events::timestamp(index) / WINDOW_MS * WINDOW_MS;
-        *counts.entry((auction, start)).or_default() += 1;
-    }
-    counts
+    let windows = windows::of_input(NO_GRACE.generate, records, WINDOW_MS);
+    windows.into_iter().map(|(window, totals)| (window, totals.bids)).collect()
 }

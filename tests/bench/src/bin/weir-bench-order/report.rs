@@ -52,9 +52,7 @@ impl Report {
             let (weir, baseline) = figure.spreads();
             row([&figure.name, &weir.show(0), &baseline.map(|it| it.show(0)).unwrap_or_default()]);
         }
-        if !self.targets.is_empty() {
-            targets::print_table(&self.targets);
-        }
+        targets::print_figures(&self.targets);
         let report = json!({
             "commit": weir_bench::commit(),
             "machine": {

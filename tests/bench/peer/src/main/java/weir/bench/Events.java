@@ -53,13 +53,17 @@ final class Events {
         public boolean meetsReserve;
 
         static Offer of(Bid bid, Auction auction) {
+            return at(bid.bidder, bid.price, auction);
+        }
+
+        static Offer at(long bidder, long price, Auction auction) {
             Offer offer = new Offer();
             offer.auction = auction.id;
-            offer.bidder = bid.bidder;
-            offer.price = bid.price;
+            offer.bidder = bidder;
+            offer.price = price;
             offer.itemName = auction.itemName;
             offer.category = auction.category;
-            offer.meetsReserve = bid.price >= auction.reserve;
+            offer.meetsReserve = price >= auction.reserve;
             return offer;
         }
     }
@@ -100,11 +104,15 @@ final class Events {
         public long leader;
 
         Summary add(Bid bid) {
+            return add(bid.bidder, bid.price);
+        }
+
+        Summary add(long bidder, long price) {
             bids++;
-            total += bid.price;
-            if (bid.price > highest) {
-                highest = bid.price;
-                leader = bid.bidder;
+            total += price;
+            if (price > highest) {
+                highest = price;
+                leader = bidder;
             }
             return this;
         }

@@ -43,6 +43,7 @@ public final class Peer {
     private static Properties tunedProperties(long budgetBytes, long stores) {
         Properties properties = new Properties();
         properties.put(StreamsConfig.PROCESSING_GUARANTEE_CONFIG, StreamsConfig.EXACTLY_ONCE_V2);
+        properties.put(StreamsConfig.TOPOLOGY_OPTIMIZATION_CONFIG, StreamsConfig.OPTIMIZE);
         properties.put(StreamsConfig.ROCKSDB_CONFIG_SETTER_CLASS_CONFIG, SharedRocksDbMemory.class);
         properties.put(SharedRocksDbMemory.BYTES_CONFIG, budgetBytes * 5 / 8);
         properties.put(SharedRocksDbMemory.WRITE_BUFFER_CONFIG, budgetBytes * 5 / 16 / stores);

@@ -3,10 +3,12 @@ package weir.bench;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Properties;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KeyValue;
 import org.apache.kafka.streams.StreamsBuilder;
+import org.apache.kafka.streams.StreamsConfig;
 import org.apache.kafka.streams.Topology;
 import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.Grouped;
@@ -50,7 +52,9 @@ final class Workloads {
     static Topology build(String name, String application) {
         Workloads workloads = new Workloads(application);
         workloads.add(name);
-        return workloads.builder.build();
+        Properties optimized = new Properties();
+        optimized.put(StreamsConfig.TOPOLOGY_OPTIMIZATION_CONFIG, StreamsConfig.OPTIMIZE);
+        return workloads.builder.build(optimized);
     }
 
     private void add(String name) {
@@ -64,6 +68,7 @@ final class Workloads {
             case "join" -> join();
             case "foreign-key" -> foreignKey();
             case "large" -> large();
+            case "regrouped-window" -> regroupedWindow();
             default -> throw new IllegalArgumentException("unknown workload " + name);
         }
     }
@@ -119,6 +124,15 @@ final class Workloads {
         KTable<String, Summary> summaries = bids().groupByKey()
                 .aggregate(Summary::new, (bidder, bid, summary) -> summary.add(bid), Materialized.with(TEXT, SUMMARY));
         write(summaries.toStream(), TEXT, SUMMARY);
+    }
+
+    private void regroupedWindow() {
+        TimeWindows windows = TimeWindows.ofSizeAndGrace(TEN_SECONDS, SECOND);
+        var totals = bids().map((bidder, bid) -> KeyValue.pair(Long.toString(bid.auction), bid.price))
+                .groupByKey(Grouped.with(TEXT, Serdes.Long()))
+                .windowedBy(windows)
+                .aggregate(Visit::new, (auction, price, visit) -> visit.add(1, price), Materialized.with(TEXT, VISIT));
+        write(totals.toStream(), WindowedSerdes.timeWindowedSerdeFrom(String.class, windows.size()), VISIT);
     }
 
     private KStream<String, Bid> bids() {
