@@ -3,7 +3,7 @@ SHELL := scripts/shell
 .NOTPARALLEL:
 .PHONY: build binaries optimized dist setup setup-all setup-tests env lint test chaos soak demo bench bench-peers bench-languages plugins conformance fuzz compat-record
 
-RUST_GUESTS := guest-sdk/rust/Cargo.toml plugins/Cargo.toml tests/plugins/Cargo.toml tests/plugins/suite/rust/Cargo.toml
+RUST_GUESTS := guest-sdk/rust/Cargo.toml guest-sdk/python/native/Cargo.toml plugins/Cargo.toml tests/plugins/Cargo.toml tests/plugins/suite/rust/Cargo.toml
 # Most tests wait for much of their time, so several run at once.
 AT_ONCE ?= 4
 ON_OPTIMIZED := WEIR_BINARY=$(CURDIR)/target/release/weir cargo checked-test --locked

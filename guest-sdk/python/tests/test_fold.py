@@ -71,6 +71,31 @@ def test_slots_share_nothing(bind, call):
     assert folded.states == [b'{"items":[[1]]}', b'{"items":[[1],[2]]}', b'{"items":[[2]]}']
 
 
+@pytest.mark.parametrize("tags", [b"1", b"[1]"])
+def test_no_window_sees_how_another_changed_the_row(bind, call, tags):
+    @weir.aggregator(initial=list)
+    def spoil(seen, row):
+        seen.append(repr(row))
+        row["tags"] *= 2
+        return seen
+
+    function, slots = bind(Aggregator), range(4)
+    steps = [(ADD, slot, row) for row in range(2) for slot in slots]
+    steps += [(ENCODE, slot, 0) for slot in slots]
+    rows = call(b'{"tags":%b}' % tags, b'{"tags":7}')
+    folded = fold(rows, [None] * 4, [(function, *step) for step in steps])
+    assert folded.states == [b"""["{'tags': %b}","{'tags': 7}"]""" % tags] * 4
+
+
+def test_an_accumulator_annotated_as_a_dict_must_stay_one(bind, call):
+    @weir.aggregator(initial=dict)
+    def latest(_state: dict, number):
+        return [number]
+
+    _, message = add_all(bind(Aggregator), call(b"1")).failure
+    assert message.startswith("a value does not fit the type it is stored as")
+
+
 def test_a_reducer_merges_by_itself_and_subtracts_nothing_from_nothing(bind, call):
     weir.reducer(lambda total, number: total + number)
     function = bind(Aggregator)

@@ -5,14 +5,21 @@ from collections.abc import Callable
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from json.encoder import c_make_encoder, encode_basestring  # type: ignore[attr-defined]
 from typing import Any, Literal, NoReturn, get_args, get_origin
 from uuid import UUID
 
 from ._column import Cell
-from ._convert import MISFITS, converter, to_json
+from ._convert import MISFITS, any_dict, converter, members_read, to_json
 from ._errors import StateError, WeirError
 from ._hints import without_none
+
+# Only a component has this extension. It does what is ordinary, and calls a fallback for the rest.
+try:
+    import _weir_json  # type: ignore[import-not-found]
+except ImportError:
+    _weir_json = None
 
 Decode = Callable[[Cell], Any]
 Encode = Callable[[Any], Cell]
@@ -45,27 +52,52 @@ def decoder(
         return lambda cell: cell
     as_text = encoding != "json" and any(map(_is_text, wanted))
     convert, has_decimals = converter(hint if is_checked else Any, whole=is_state)
-    parser = _decimal_decoder if has_decimals else _decoder
-    scan = parser.scan_once  # type: ignore[attr-defined]
     fault = StateError if is_state else WeirError
+    parse: Callable[[bytes], Any] = bytes.decode
+    if not as_text:
+        parse = partial(_parse, _decimal_decoder if has_decimals else _decoder)
 
-    def decode(cell: Cell) -> Any:
-        if cell is None:
-            return None
-        try:
-            value = text = cell.decode()
-            if not as_text:
-                try:
-                    value, end = scan(text, 0)
-                except StopIteration:
-                    end = -1
-                if end != len(text):  # there is white space to skip, or an error to explain
-                    value = parser.decode(text)
-            return value if convert is None else convert(value)
-        except MISFITS as error:
-            raise fault(f"cannot read the {role}: {error}") from error
+    def converting(parse: Callable[[bytes], Any]) -> Decode:
+        def decode(cell: Cell) -> Any:
+            if cell is None:
+                return None
+            try:
+                return parse(cell) if convert is None else convert(parse(cell))
+            except MISFITS as error:
+                raise fault(f"cannot read the {role}: {error}") from error
 
-    return decode
+        return decode
+
+    if _weir_json is None or as_text or has_decimals:
+        return converting(parse)
+    if convert is None:
+        return partial(_weir_json.read, converting(parse))
+    if convert is any_dict:
+        return partial(_weir_json.read_object, None, converting(parse))
+    if not is_state and (names := members_read(hint)) is not None:
+        return converting(partial(_weir_json.read_object, names, parse))
+    return converting(partial(_weir_json.read, parse))
+
+
+def _parse(parser: Any, cell: bytes) -> Any:
+    text = cell.decode()
+    try:
+        value, end = parser.scan_once(text, 0)
+    except StopIteration:
+        end = -1
+    # Otherwise there is white space to skip, or an error to explain.
+    return value if end == len(text) else parser.decode(text)
+
+
+def state_encoder(encoding: str, hint: Any, checked: Encode) -> Encode:
+    """Leaves to `checked` each value that might not be read back the same as `hint`."""
+    convert, has_decimals = converter(hint, whole=True)
+    if _weir_json is None or encoding != "json" or has_decimals or convert not in (None, any_dict):
+        return checked
+    plain: Encode = partial(_weir_json.write, None, checked)
+    if convert is None:
+        return plain
+    return lambda value: plain(value) if type(value) is dict else checked(value)
 
 
 def read_back(decode: Decode, cell: Cell) -> Any:
@@ -84,13 +116,18 @@ def _is_text(hint: Any) -> bool:
     return hint in _WRITTEN_AS_TEXT
 
 
-def _encode_json(value: Any) -> Cell:
+def _write_json(value: Any) -> Cell:
     if value is None:
         return None
     try:
         return "".join(_write(value, 0)).encode()
     except (ValueError, TypeError) as error:
         raise WeirError(f"cannot write JSON: {error}") from error
+
+
+_encode_json: Encode = _write_json
+if _weir_json is not None:
+    _encode_json = partial(_weir_json.write, to_json, _write_json)
 
 
 def _encode_string(value: Any) -> Cell:

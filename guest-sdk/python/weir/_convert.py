@@ -23,6 +23,8 @@ MISFITS = (ValueError, TypeError, ArithmeticError)
 
 _LISTS = (list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable)
 _DICTS = (dict, abc.Mapping, abc.MutableMapping)
+# The type that each check passes unchanged, so that it need not be called.
+_PASSED = {check: cls for cls, check in CHECKS.items()}
 
 
 def to_json(value: Any) -> Any:
@@ -47,6 +49,19 @@ def to_json(value: Any) -> Any:
 @cache
 def _field_names(cls: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(cls)]
+
+
+def any_dict(value: Any) -> Any:
+    """The whole conversion for a dict whose members may be anything."""
+    return expect(dict, value)
+
+
+def members_read(hint: Any) -> frozenset[str] | None:
+    """The names beyond which a dataclass reads nothing, or None for any other hint."""
+    cls, *others = without_none(hint) or [None]
+    if others or not isinstance(cls, type) or not dataclasses.is_dataclass(cls):
+        return None
+    return frozenset(name for base in cls.__mro__ for name in annotations_of(base))
 
 
 def converter(hint: Any, *, whole: bool) -> tuple[Convert | None, bool]:
@@ -129,7 +144,7 @@ class _Builder:
         find, untyped = members.get, self._untyped
         try:
             for name, item in value.items():
-                if convert := find(name, untyped):
+                if (convert := find(name, untyped)) and _PASSED.get(convert) is not type(item):
                     value[name] = convert(item)
         except MISFITS as error:
             raise ValueError(f"`{name}`: {error}") from error
@@ -183,7 +198,7 @@ class _Builder:
             key = self.build(key_hint, enclosing)
         item = self.build(item_hint, enclosing)
         if cls in _DICTS and key is None and item is None:
-            return lambda value: expect(dict, value)
+            return any_dict
         make, name, each = dict if cls in _DICTS else cls, key or _same, item or _same
         return lambda value: make({name(k): each(v) for k, v in expect(dict, value).items()})
 

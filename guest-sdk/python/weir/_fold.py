@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ._call import NO_ROW, Call, Failures
-from ._codec import ENCODERS, Decode, decoder, read_back
+from ._codec import ENCODERS, Decode, decoder, read_back, state_encoder
 from ._column import Cell
 from ._context import Context
 from ._errors import StateError, WeirError, describe
@@ -21,10 +21,12 @@ from ._signature import Function, Invoke, Signature
 ADD, SUBTRACT, MERGE, COPY, ENCODE, FINISH, CHECK = range(7)
 
 _SCALARS = frozenset({int, float, str, bool, bytes})
+_IMMUTABLE = _SCALARS | {type(None)}
 _JSON_TYPES = (Any, bool, int, float, str, list, dict)
 
 
-class _Update(NamedTuple):
+@dataclasses.dataclass(frozen=True, slots=True)
+class _Update:
     """`add`, `subtract` or `merge`."""
 
     name: str
@@ -34,13 +36,16 @@ class _Update(NamedTuple):
 
     def apply(self, context: Context, accumulator: Any, operand: Any) -> Any:
         updated = self.invoke(context, accumulator, operand)
+        return self.delete() if updated is None else updated
+
+    def delete(self) -> Any:
         # A forgotten `return` must not wipe out a key's state.
-        if updated is None and not self.may_delete:
+        if not self.may_delete:
             raise WeirError(
                 f"`{self.name}` returned None; return the accumulator, "
                 "or annotate the result with `| None` if None should delete the row"
             )
-        return updated
+        return None
 
 
 class Aggregator:
@@ -58,8 +63,13 @@ class Aggregator:
         self.decode = decoder(
             self._encoding, self.hint, "accumulator", is_state=True, is_checked=self._is_checked
         )
+        stored_as = self.hint if self._is_checked else Any
+        self.encode = state_encoder(self._encoding, stored_as, self._encode_and_read_back)
         self._first = decoder(node.input.value, self.hint, "value")
         self._add = self._update(definition.function)
+        # The row that was added last, and its value if a shallow copy of that is as good as new.
+        self._last_row: Cell = None
+        self._flat_value: dict[Any, Any] | None = None
         self._subtract = self._update(parts["subtract"]) if "subtract" in parts else None
         self._merge = self._update(parts["merge"]) if "merge" in parts else None
         finish = parts.get("finish")
@@ -82,7 +92,19 @@ class Aggregator:
             if self._initial is None:
                 return self._first(row)
             accumulator = self._initial(context)
-        return self._add.apply(context, accumulator, self._add.decode_operand(row))
+        update = self._add
+        # A row comes once for each of its windows, and no call may see another's edits.
+        if row is not self._last_row:
+            self._last_row, self._flat_value = row, None
+            value = update.decode_operand(row)
+        elif self._flat_value is not None:
+            value = self._flat_value.copy()
+        else:
+            value = update.decode_operand(row)
+            if type(value) is dict and _IMMUTABLE.issuperset(map(type, value.values())):
+                self._flat_value = value.copy()
+        updated = update.invoke(context, accumulator, value)
+        return update.delete() if updated is None else updated
 
     def subtract(self, context: Context, accumulator: Any, row: Cell) -> Any:
         if self._subtract is None:
@@ -107,7 +129,7 @@ class Aggregator:
             accumulator = self._finish(context, accumulator)
         return self.node.encode_value(accumulator)
 
-    def encode(self, accumulator: Any) -> Cell:
+    def _encode_and_read_back(self, accumulator: Any) -> Cell:
         """Refuses what would come back changed, since results would then depend on batch size."""
         cell = ENCODERS[self._encoding](accumulator)
         cls = type(accumulator)
@@ -198,24 +220,25 @@ class _Slots:
     def __init__(self, stored: list[Cell]) -> None:
         self.held: list[Any] = stored
         # The function whose type each slot is decoded to, or None while it is still bytes.
-        self._owners: list[Aggregator | None] = [None] * len(stored)
+        self.owners: list[Aggregator | None] = [None] * len(stored)
 
     def decoded(self, slot: int, function: Aggregator) -> Any:
-        owner = self._owners[slot]
-        if owner is not function:
-            # A cogroup's functions may each have their own type for the same accumulator.
-            if owner is None or owner.hint != function.hint:
-                self.held[slot] = function.decode(self.encoded(slot))
-            self._owners[slot] = function
+        owner = self.owners[slot]
+        if owner is None:
+            self.held[slot] = function.decode(self.held[slot])
+        # A cogroup's functions may each have their own type for the same accumulator.
+        elif owner is not function and owner.hint != function.hint:
+            self.held[slot] = function.decode(owner.encode(self.held[slot]))
+        self.owners[slot] = function
         return self.held[slot]
 
     def encoded(self, slot: int) -> Cell:
-        owner = self._owners[slot]
+        owner = self.owners[slot]
         cell: Cell = self.held[slot] if owner is None else owner.encode(self.held[slot])
         return cell
 
     def copy(self, slot: int, source: int) -> None:
-        self.held[slot], self._owners[slot] = self.encoded(source), None
+        self.held[slot], self.owners[slot] = self.encoded(source), None
 
 
 def fold(
@@ -223,18 +246,20 @@ def fold(
 ) -> Folded:
     """Each step of the plan is a function, an operation, a slot and an operand."""
     slots, folded = _Slots(stored), Folded([], [], [], None)
-    context = None
+    held, owners, rows = slots.held, slots.owners, call.values
+    bound = None
     for step, (function, op, slot, operand) in enumerate(plan):
-        if context is None or context._node is not function.node:
-            context = Context(call, function.node)
+        if function is not bound:
+            bound, context = function, Context(call, function.node)
         context._step, context._row = step, operand if op <= SUBTRACT else NO_ROW
         try:
             if op == ADD:
-                updated = function.add(context, slots.decoded(slot, function), call.values[operand])
+                current = held[slot] if owners[slot] is function else slots.decoded(slot, function)
+                updated = function.add(context, current, rows[operand])
             elif op == SUBTRACT:
                 if (current := slots.decoded(slot, function)) is None:
                     continue
-                updated = function.subtract(context, current, call.values[operand])
+                updated = function.subtract(context, current, rows[operand])
             elif op == MERGE:
                 if (other := slots.decoded(operand, function)) is None:
                     continue
@@ -252,9 +277,9 @@ def fold(
                     raise WeirError(f"this SDK does not know the aggregation step {op}")
                 continue
         except BaseException as error:
-            blamed = function.blame(context, slots.held[slot], error)
+            blamed = function.blame(context, held[slot], error)
             return folded._replace(failure=(step, describe(blamed)))
-        slots.held[slot] = updated
+        held[slot] = updated
         if updated is None:
             folded.emptied.append(step)
     return folded

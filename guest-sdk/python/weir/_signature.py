@@ -93,6 +93,11 @@ class Signature:
         ]
         everything = list(range(len(self._offered)))
         if in_order and sources == everything:
+            # Python calls faster without `*`, and nearly all functions are of these two forms.
+            if len(sources) == 1:
+                return lambda _context, only: function(only)
+            if len(sources) == 2:
+                return lambda _context, first, second: function(first, second)
             return lambda _context, *arguments: function(*arguments)
         if in_order and sources == [*everything, _CONTEXT]:
             return lambda context, *arguments: function(*arguments, context)

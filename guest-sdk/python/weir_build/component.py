@@ -12,6 +12,8 @@ from .project import Project
 
 _KEPT_COMPONENTS = 16
 _ENTRY_MODULE = "weir_entry"
+# The name by which the component's CPython finds the extension in guest-sdk/python/native.
+_EXTENSION = "_weir_json.cpython-314-wasm32-wasi.so"
 _ENTRY = """\
 from weir._guest.exports import Aggregator, Processor, Setup, Stateless
 from weir._guest.snapshot import prepare
@@ -25,6 +27,9 @@ def build(project: Project, sdk: Path, wit: Path, cache: Path, scratch: Path) ->
     # The plugin runs while it is built, and can write to what it sees. So it sees only copies.
     mounts = [scratch / "mounts" / name for name in ("sdk", "plugin", "packages")]
     shutil.copytree(sdk / "weir", mounts[0] / "weir", ignore=shutil.ignore_patterns("__pycache__"))
+    # It is empty if weir was compiled without Rust's WebAssembly target.
+    if extension := Path(__file__).with_name("weir_json.wasm").read_bytes():
+        (mounts[0] / _EXTENSION).write_bytes(extension)
     entry = _ENTRY.format(module=project.module, source_directory=project.source_directory)
     (mounts[0] / f"{_ENTRY_MODULE}.py").write_text(entry, encoding="utf-8")
     for file in project.files():

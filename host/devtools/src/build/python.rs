@@ -45,10 +45,15 @@ fn sdk() -> Vec<File> {
 }
 
 fn builder() -> Vec<File> {
-    embed! {
+    let mut files = embed! {
         "weir_build/__init__.py" "weir_build/__main__.py" "weir_build/component.py"
         "weir_build/leak.py" "weir_build/project.py" "weir_build/tools.py"
-    }
+    };
+    files.push(File {
+        path: "sdk/python/weir_build/weir_json.wasm".into(),
+        contents: include_bytes!(concat!(env!("OUT_DIR"), "/weir_json.wasm")),
+    });
+    files
 }
 
 fn build(directory: &Path) -> Result<Component, Error> {
