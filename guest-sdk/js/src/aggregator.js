@@ -5,10 +5,11 @@
 /** @import { Codec } from "./codec.js" */
 /** @import { Cell } from "./column.js" */
 /** @import { Call } from "./context.js" */
-import { decode, reader } from "./codec.js";
+import { CODECS, decode, flatCopy, reader, readerOf, repeatingReader, split } from "./codec.js";
 import { EMPTY, pack } from "./column.js";
 import { Context, NO_ROW } from "./context.js";
 import { explain } from "./explain.js";
+import { hasLongDigits, isWrittenAs, stringifyOrdinaryStates } from "./json.js";
 import { Shape } from "./shape.js";
 import { cells } from "./stateless.js";
 
@@ -21,16 +22,17 @@ class Slots {
 
   /** @param {Codec} codec @param {wit.Column} stored */
   constructor(codec, stored) {
+    const column = split(codec, stored);
     this.codec = codec;
-    this.cells = codec.split(stored);
+    this.cells = column.cells;
+    this.read = readerOf(codec, column, "accumulator");
     this.accumulators = new Array(this.cells.length).fill(undefined);
   }
 
   /** @param {number} slot */
   get(slot) {
     const accumulator = this.accumulators[slot];
-    if (accumulator !== undefined) return accumulator;
-    return (this.accumulators[slot] = decode(this.codec, this.cells[slot], "accumulator"));
+    return accumulator === undefined ? (this.accumulators[slot] = this.read(slot)) : accumulator;
   }
 
   /** @param {number} slot */
@@ -39,20 +41,32 @@ class Slots {
     return accumulator === undefined ? this.cells[slot] : this.codec.encodeState(accumulator);
   }
 
+  /** Gives nothing if any needs `encode`. @param {Uint32Array} slots */
+  encodeOrdinary(slots) {
+    if (this.codec !== CODECS.json) return undefined;
+    const { accumulators } = this;
+    const chosen = [];
+    for (let i = 0, count = slots.length; i < count; i++) chosen[i] = accumulators[slots[i]];
+    return stringifyOrdinaryStates(chosen);
+  }
+
   /** @param {number} slot @param {number} source */
   copy(slot, source) {
-    this.cells[slot] = this.encode(source);
+    const cell = (this.cells[slot] = this.encode(source));
     this.accumulators[slot] = undefined;
+    // This cell may have a large integer, where the stored ones had none.
+    if (typeof cell === "string" && hasLongDigits(cell)) {
+      this.read = readerOf(this.codec, { cells: this.cells, isOrdinaryJson: false }, "accumulator");
+    }
   }
 }
 
-/** The accumulator after a function returned `result`. @param {unknown} accumulator @param {unknown} result */
+/** Checks the `result` that replaces an accumulator. @param {unknown} accumulator @param {unknown} result */
 function updated(accumulator, result) {
   if (typeof accumulator !== "object") {
     if (result === undefined) throw new TypeError("the function must return the next accumulator, or null");
     return result;
   }
-  if (result === undefined) return accumulator;
   // Such as `(list, item) => list.push(item)`, which would replace the list with its length.
   if (typeof result !== "object") {
     throw new TypeError(`the function returned a ${typeof result}; after changing an accumulator, return nothing`);
@@ -66,6 +80,8 @@ class Fold {
   /** @type {number[]} */ emptied = [];
   /** @type {Map<Codec, (row: number) => unknown>} */
   #readers = new Map();
+  /** The first initial value, or null unless it is flat. @type {{ text: string, value: object } | null | undefined} */
+  #flatInitial;
 
   /** @param {Call} call @param {wit.Column} stored */
   constructor(call, stored) {
@@ -77,7 +93,7 @@ class Fold {
 
   #values() {
     const codec = this.call.binding.input.value;
-    const values = this.#readers.get(codec) ?? this.call.values();
+    const values = this.#readers.get(codec) ?? repeatingReader(codec, this.call.batch.values, "value");
     this.#readers.set(codec, values);
     return values;
   }
@@ -91,9 +107,8 @@ class Fold {
   /** @param {number} op @param {number} slot @param {number} operand */
   step(op, slot, operand) {
     const { call, slots } = this;
-    call.row = op <= SUBTRACT ? operand : NO_ROW;
-    if (op === ADD) this.update("add", slot, this.value(operand));
-    else if (op === ENCODE) this.states.push(slots.encode(slot));
+    call.row = op === SUBTRACT ? operand : NO_ROW;
+    if (op === ENCODE) this.states.push(slots.encode(slot));
     else if (op === FINISH) this.results.push(this.finish(slot));
     else if (op === COPY) slots.copy(slot, operand);
     else if (op === SUBTRACT) {
@@ -104,15 +119,24 @@ class Fold {
     else throw new Error(`this SDK does not know the aggregation step ${op}`);
   }
 
-  /** @param {"add" | "subtract" | "merge"} part @param {number} slot @param {unknown} operand */
+  /**
+   * The interpreter takes long over each call, so the usual case makes few.
+   * @param {"add" | "subtract" | "merge"} part @param {number} slot @param {unknown} operand
+   */
   update(part, slot, operand) {
-    const { call, slots, context } = this;
-    const { code } = call.binding;
-    const current = slots.get(slot) ?? (code.initial && this.initial());
-    const next = current === undefined ? operand : updated(current, code[part](current, operand, context));
+    const slots = this.slots;
+    const binding = this.call.binding;
+    const code = binding.code;
+    const current = slots.accumulators[slot] ?? slots.get(slot) ?? (code.initial && this.initial());
+    let next = operand;
+    if (current !== undefined) {
+      const result = code[part](current, operand, this.context);
+      const isInPlace = result === current || (result === undefined && typeof current === "object");
+      next = isInPlace ? current : updated(current, result);
+    }
     slots.accumulators[slot] = next;
-    if (next === null) this.emptied.push(call.step);
-    else if (this.shape().checkNumbers(next)) {
+    if (next === null) this.emptied.push(this.call.step);
+    else if ((binding.shape ?? this.shape()).checkNumbers(next)) {
       this.shape().refuseRenamed(decode(slots.codec, slots.cells[slot], "accumulator"));
     }
   }
@@ -133,7 +157,17 @@ class Fold {
     const { code, state } = this.call.binding;
     const initial = code.initial(this.context) ?? null;
     if (initial === null) throw new TypeError("`initial` must return an accumulator");
-    return typeof initial === "object" ? state.decode(state.encodeState(initial)) : initial;
+    if (typeof initial !== "object") return initial;
+    const known = this.#flatInitial;
+    if (known && state === CODECS.json && isWrittenAs(initial, known.text)) return Object.assign({}, known.value);
+    const value = state.decode(state.encodeState(initial));
+    if (known === undefined && state === CODECS.json) {
+      // Other text could stand for other values too, as `null` does for NaN.
+      const text = stringifyOrdinaryStates([initial])?.[0];
+      const flat = text && flatCopy(text, value);
+      this.#flatInitial = flat ? { text, value: flat } : null;
+    }
+    return value;
   }
 
   /** @param {number} slot */
@@ -149,13 +183,25 @@ class Fold {
  * @param {Call} call @param {Binding[]} bindings @param {wit.Column} stored @param {wit.Plan} plan
  * @returns {wit.Folded}
  */
-export function fold(call, bindings, stored, { handles, ops, slots, operands }) {
+export function fold(call, bindings, stored, plan) {
   const run = new Fold(call, stored);
+  // The bindings' arrays belong to another global object, and are slower to read.
+  const [handles, slots, operands] = [plan.handles, plan.slots, plan.operands].map((list) => new Uint32Array(list));
+  const ops = new Uint8Array(plan.ops);
+  // A plan ends by encoding what it has changed.
+  let ending = ops.length;
+  while (ending > 0 && ops[ending - 1] === ENCODE) ending--;
   try {
     for (let step = 0, steps = ops.length; step < steps; step++) {
+      const last = step === ending && run.slots.encodeOrdinary(slots.subarray(ending));
+      if (last) {
+        run.states = run.states.concat(last);
+        break;
+      }
       call.step = step;
       if (bindings[handles[step]] !== call.binding) run.rebind(bindings[handles[step]]);
-      run.step(ops[step], slots[step], operands[step]);
+      if (ops[step] === ADD) run.update("add", slots[step], run.value((call.row = operands[step])));
+      else run.step(ops[step], slots[step], operands[step]);
     }
   } catch (error) {
     const failure = { row: call.step, message: explain(error) };

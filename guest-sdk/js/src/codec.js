@@ -101,14 +101,28 @@ export function decode(codec, cell, role) {
 }
 
 /**
- * Returns a function that decodes a cell afresh each time. It gives null beyond the column.
- * @param {Codec} codec @param {wit.Column} column @param {string} role
- * @returns {(index: number) => unknown}
+ * Ordinary JSON is that for which `JSON.parse` is enough. Finding that out for a whole column costs
+ * less than for each cell.
+ * @param {Codec} codec @param {wit.Column} column
  */
-export function reader(codec, column, role) {
+export function split(codec, column) {
   const whole = codec === CODECS.json ? toText(column.data) : undefined;
   const cells = whole === undefined ? codec.split(column) : splitText(column, whole);
-  const isOrdinaryJson = typeof whole === "string" && !hasLongDigits(whole);
+  return { cells, isOrdinaryJson: typeof whole === "string" && !hasLongDigits(whole) };
+}
+
+/**
+ * Returns a function that decodes a cell afresh each time. It gives null beyond the column.
+ * @param {Codec} codec @param {wit.Column} column @param {string} role
+ */
+export const reader = (codec, column, role) => readerOf(codec, split(codec, column), role);
+
+/**
+ * The same for cells that are already split.
+ * @param {Codec} codec @param {ReturnType<typeof split>} column @param {string} role
+ * @returns {(index: number) => unknown}
+ */
+export function readerOf(codec, { cells, isOrdinaryJson }, role) {
   if (!isOrdinaryJson) return (index) => decode(codec, cells[index] ?? null, role);
   const { parse } = JSON;
   return (index) => {
@@ -119,4 +133,39 @@ export function reader(codec, column, role) {
       throw unreadable(role, error);
     }
   };
+}
+
+/**
+ * Like `reader`, for rows that are read several times in a row. A flat object is then only copied.
+ * @param {Codec} codec @param {wit.Column} column @param {string} role
+ * @returns {(index: number) => unknown}
+ */
+export function repeatingReader(codec, column, role) {
+  const parts = split(codec, column);
+  const read = readerOf(codec, parts, role);
+  if (codec !== CODECS.json) return read;
+  let last = -1;
+  /** @type {object | undefined} */
+  let flat;
+  return (index) => {
+    if (index !== last) {
+      last = index;
+      flat = undefined;
+      return read(index);
+    }
+    if (flat) return Object.assign({}, flat);
+    const value = read(index);
+    flat = flatCopy(parts.cells[index], value);
+    return value;
+  };
+}
+
+/**
+ * A copy of the value of a JSON cell, if `Object.assign` copies it whole and shares nothing.
+ * @param {Cell} cell @param {unknown} value
+ * @returns {object | undefined}
+ */
+export function flatCopy(cell, value) {
+  const isFlat = typeof cell === "string" && cell[0] === "{" && !cell.includes("{", 1) && !cell.includes("[");
+  return isFlat && !Object.hasOwn(Object(value), "__proto__") ? Object.assign({}, value) : undefined;
 }

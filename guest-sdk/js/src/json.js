@@ -50,6 +50,32 @@ export function stringifyState(value) {
   return text.includes("null") || text.includes("{}") ? JSON.stringify(value, lossless) : text;
 }
 
+/**
+ * What `stringifyState` gives for each value, if that takes no second pass for any of them. One
+ * search of all their text costs little more than a search of one.
+ * @param {unknown[]} values
+ */
+export function stringifyOrdinaryStates(values) {
+  const { stringify } = JSON;
+  const texts = [];
+  try {
+    for (let i = 0, count = values.length; i < count; i++) texts[i] = stringify(values[i]) ?? "null";
+  } catch {
+    return undefined;
+  }
+  const all = texts.join();
+  return all.includes("null") || all.includes("{}") || LONG_DIGITS.test(all) ? undefined : texts;
+}
+
+/** Whether `JSON.stringify` gives this text. @param {unknown} value @param {string} text */
+export function isWrittenAs(value, text) {
+  try {
+    return JSON.stringify(value) === text;
+  } catch {
+    return false;
+  }
+}
+
 /** @param {string} name @param {unknown} value */
 function exact(name, value) {
   if (typeof value === "bigint") return raw(value.toString());

@@ -50,11 +50,14 @@ export class Shape {
   #initial;
   /** @type {string[][]} */
   #numbers = [];
+  /** The same by name, if all are members of the accumulator itself. @type {string[] | undefined} */
+  #members;
 
   /** @param {unknown} initial Null if there is none. */
   constructor(initial) {
     this.#initial = initial;
     for (const path of numbersIn(initial, [])) if (this.#numbers.push(path) === MOST_NUMBERS) break;
+    if (this.#numbers.every((path) => path.length === 1)) this.#members = this.#numbers.flat();
   }
 
   /** What a deployment asks of a stored accumulator. @param {unknown} stored */
@@ -78,6 +81,13 @@ export class Shape {
    * @returns {boolean} Whether such a number has become NaN, as it does when it was undefined.
    */
   checkNumbers(accumulator) {
+    const members = this.#members;
+    if (members) {
+      let left = members.length;
+      let member;
+      while (left > 0 && typeof (member = accumulator?.[members[left - 1]]) === "number" && member === member) left--;
+      if (left === 0) return false;
+    }
     const numbers = this.#numbers;
     let hasNaN = false;
     // Iterators would cost the interpreter more than the checks do.

@@ -57,6 +57,57 @@ test("keys never share an initial value", () => {
   assert.deepEqual(splitText(fold(it, ["1", "2"]).states), ["[1]", "[2]"]);
 });
 
+/** Each step is an operation, a slot and an operand. */
+function follow(it, values, stored, steps) {
+  const [ops, slots, operands] = [0, 1, 2].map((part) => steps.map((step) => step[part] ?? 0));
+  return bind({ it }).aggregator.fold(batch(values), pack(stored), { handles: ops.map(() => 0), ops, slots, operands });
+}
+
+test("no window sees how another changed the row", () => {
+  const it = weir.aggregator({
+    initial: () => [],
+    add(seen, row) {
+      seen.push(JSON.stringify(row));
+      if (Array.isArray(row.tags)) row.tags.push(0);
+      else row.tags = 0;
+    },
+  });
+  const rows = ['{"tags":1}', '{"tags":[2]}', '{"__proto__":3}', '{"tags":4}'];
+  const slots = [0, 1, 2, 3];
+  const adds = [...rows.keys()].flatMap((row) => slots.map((slot) => [0, slot, row]));
+  const { states } = follow(it, rows, Array(4).fill(null), [...adds, ...slots.map((slot) => [4, slot])]);
+  assert.deepEqual(splitText(states), Array(4).fill(JSON.stringify(rows)));
+});
+
+test("each key starts from what `initial` gives for it", () => {
+  const shared = { sum: 0 };
+  const it = weir.aggregator({
+    initial: ({ key }) => (key === 3 ? { sum: 100 } : key === 5 ? { sum: 2n ** 60n } : shared),
+    add: (total, number) => void (total.sum += typeof total.sum === "bigint" ? BigInt(number) : number),
+  });
+  assert.deepEqual(
+    splitText(fold(it, ["1", "2", "3", "4", "5"]).states),
+    [1, 2, 103, 4, 2n ** 60n + 5n].map((sum) => `{"sum":${sum}}`),
+  );
+});
+
+test("a copy of a slot keeps a large integer exact", () => {
+  const it = weir.aggregator({ initial: () => 0, add: (total) => BigInt(total) + 2n ** 60n + 1n });
+  const steps = [
+    [0, 0, 0],
+    [3, 1, 0],
+    [0, 1, 0],
+    [4, 1],
+  ];
+  assert.deepEqual(splitText(follow(it, ["0"], ["1", null], steps).states), [`${2n ** 61n + 3n}`]);
+});
+
+test("the step that cannot be stored is named among many that can", () => {
+  const it = weir.aggregator({ initial: () => ({}), add: (_, number) => ({ share: 1 / number }) });
+  const { row, message } = fold(it, ["1", "0", "2"]).failure;
+  assert.deepEqual([row, message.includes("`share` is Infinity")], [4, true]);
+});
+
 test("an accumulator cannot be lost by accident", () => {
   const failure = (initial, add, options) => fold(weir.aggregator({ initial, add }), ["1"], options).failure.message;
   assert.match(
