@@ -117,6 +117,9 @@ fn compile(directory: &Path, tools: &Path) -> anyhow::Result<Vec<u8>> {
 
     let component = scratch.path().join("plugin.wasm");
     let mut node = Command::new("node");
+    // The tools' memory grows in hundreds of steps, and each starts a collection of a small heap.
+    // Sharing those among threads would double the build's processor time.
+    node.arg("--single-threaded-gc");
     node.arg(scratch.path().join(sdk::DIRECTORY).join("sdk/js/build/main.js"));
     node.args([directory, &tools.join("components"), &component]).stdout(io::stderr());
     ensure!(run(&mut node)?.status.success(), "cannot build {}", directory.display());
