@@ -13,7 +13,7 @@ use weir_pipeline::config;
 use crate::cache::{self, CacheEntry};
 use crate::context::PluginContext;
 use crate::imports::{self, Sandbox};
-use crate::limits;
+use crate::{interpreter, limits};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const BUILD_IT: &str = "build the plugin with `weir build`";
@@ -121,7 +121,7 @@ fn compile(
     cache_dir: Option<&Path>,
 ) -> Result<(Component, String), String> {
     check_header(bytes)?;
-    let component = Component::from_binary(engine, bytes).map_err(|error| {
+    let component = interpreter::compile(engine, bytes, cache_dir).map_err(|error| {
         format!("is truncated or is not a valid component ({}); {BUILD_IT}", error.root_cause())
     })?;
     // The entry is named after the bytes that were compiled, since the file may have changed since

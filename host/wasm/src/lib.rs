@@ -14,6 +14,7 @@ mod context;
 mod guest;
 mod imports;
 mod instance;
+mod interpreter;
 mod limits;
 mod log;
 mod message;

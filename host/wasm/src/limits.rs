@@ -27,10 +27,15 @@ pub fn engine() -> Result<&'static Engine, String> {
     ENGINE.get_or_init(start).as_ref().map_err(Clone::clone)
 }
 
-fn start_engine() -> anyhow::Result<Engine> {
+/// Returns the settings of that engine.
+pub fn config() -> Config {
     let mut config = Config::new();
     config.epoch_interruption(true).max_wasm_stack(GUEST_STACK_BYTES);
-    let engine = Engine::new(&config)?;
+    config
+}
+
+fn start_engine() -> anyhow::Result<Engine> {
+    let engine = Engine::new(&config())?;
     let clock = engine.clone();
     let tick = move || {
         loop {
