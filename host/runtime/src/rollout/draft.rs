@@ -300,7 +300,10 @@ fn check_is_new(
     cancel: &CancelToken,
 ) -> Result<(), RuntimeError> {
     let records = last_of_each(application, cluster, cancel)?;
-    if records.values().all(|record| record.progress.deployment <= 1) {
+    // Others may have deployed since the log was read, and then this proposal only loses the race.
+    if records.values().all(|record| record.progress.deployment <= 1)
+        || DeploymentLog::open(application, cluster, cancel)?.history.number() > 0
+    {
         return Ok(());
     }
     Err(RuntimeError::Fatal(format!(

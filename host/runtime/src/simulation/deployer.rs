@@ -77,7 +77,15 @@ fn pause_and_resume(world: &Arc<World>) {
         let broker = world.broker.lock();
         let of_task = |task| {
             let offsets = checks::commits(&broker, task).next().unwrap_or_default().offsets;
-            offsets.into_iter().map(move |(topic, offset)| ((topic, task), offset))
+            // Passing a transaction's marker is no processing, so this counts records.
+            let read = |topic: &str, offset| {
+                broker.log(topic, task).map_or(0, |it| it.history_before(offset).len())
+            };
+            Vec::from_iter(
+                offsets
+                    .into_iter()
+                    .map(|(topic, offset)| ((topic.clone(), task), read(&topic, offset))),
+            )
         };
         (0..world.scenario.layout.tasks()).flat_map(of_task).collect::<BTreeMap<_, _>>()
     };
@@ -90,7 +98,7 @@ fn pause_and_resume(world: &Arc<World>) {
         let has_moved = before.iter().any(|(input, offset)| after.get(input) != Some(offset));
         // Without transactions, a task that opens goes back to the group's offsets.
         if has_moved && world.scenario.application.pipeline().guarantee == Guarantee::ExactlyOnce {
-            fail(format!("the offsets went from {before:?} to {after:?} in a pause"));
+            fail(format!("the records read went from {before:?} to {after:?} in a pause"));
         }
         note(Event::Paused);
     }

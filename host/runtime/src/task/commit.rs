@@ -173,13 +173,15 @@ impl Committer {
 
     /// A rebalance moves no task, so the same records and offsets can simply go again.
     fn send(&mut self, transaction: &Transaction) -> Result<Receipts, KafkaError> {
-        for attempt in 0..MOST_ATTEMPTS {
+        // After a longer silence, `weir pause` may have stopped waiting for this commit.
+        let deadline = sys::now() + self.context.settings.failover_timeout / 2;
+        for attempt in (0..MOST_ATTEMPTS).take_while(|_| sys::now() < deadline) {
             if let (receipts, OffsetsSent::Accepted) = self.send_once(transaction)? {
                 return Ok(receipts);
             }
             sys::thread::sleep(PAUSE_AFTER_REBALANCE * (1 << (2 * attempt)));
         }
-        Err(KafkaError::Retriable("the group keeps rebalancing".into()))
+        Err(KafkaError::Retriable("a rebalance has overtaken it".into()))
     }
 
     fn send_once(
