@@ -108,6 +108,7 @@ bench: build
 	target/release/weir-bench-lookups
 	target/release/weir-bench-order
 	target/release/weir-bench-recovery
+	target/release/weir-bench-subscriptions
 
 # The same against Flink and Quix Streams, and with Python and Go plugins.
 BENCH_PEERS ?= flink,quix-streams,kafka-streams

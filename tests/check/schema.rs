@@ -66,7 +66,7 @@ fn everything() -> Value {
         "cache_memory": "1GiB", "on_error": {"dead_letter": "dead"}, "idle": "1m", "max_clock_skew": "1m",
         "topics": {"create": true, "replication_factor": 3, "config": {"min.insync.replicas": 2}},
         "schema_registry": {"url": "http://127.0.0.1:1", "username": "a", "password": "b", "ca": "ca.pem"},
-        "http": {"token": "a", "read_token": "b", "tls": {"cert": "a.pem", "key": "b.pem", "ca": "ca.pem"}},
+        "http": {"token": "a", "read_token": "b", "cors": ["https://a.example"], "tls": {"cert": "a.pem", "key": "b.pem", "ca": "ca.pem"}},
     })
 }
 

@@ -14,6 +14,7 @@ use subtle::ConstantTimeEq;
 use weir_pipeline::config::Http;
 
 use crate::client::{PEER_KEY, PeerClient};
+use crate::parameters::Parameters;
 use crate::problem::Problem;
 use crate::{Shared, tls};
 
@@ -22,6 +23,8 @@ use crate::{Shared, tls};
 pub struct Access {
     token: Option<String>,
     read_token: Option<String>,
+    /// The origins whose pages may read stores.
+    pub(super) cors: Vec<String>,
     /// Whether requests must name a known host. That is so when only loopback guards the server,
     /// which a web page can reach under a name of its own.
     checks_host: bool,
@@ -34,7 +37,7 @@ impl Access {
     /// Reads the section's files, and checks that it guards the address `listen` unless `insecure`
     /// is set.
     pub fn new(http: &Http, listen: Option<SocketAddr>, insecure: bool) -> Result<Self, String> {
-        let Http { token, read_token, .. } = http.clone();
+        let Http { token, read_token, cors, .. } = http.clone();
         let exposed = listen.filter(|address| !address.ip().to_canonical().is_loopback());
         if let Some(address) = exposed.filter(|_| token.is_none() && !insecure) {
             return Err(format!(
@@ -45,10 +48,15 @@ impl Access {
         if read_token.is_some() && (token.is_none() || token == read_token) {
             return Err("`http.read_token` needs an `http.token` that differs from it".into());
         }
+        if token.is_none() && cors.iter().any(|origin| origin == "*") {
+            return Err("with `*` in `http.cors`, any web page could read all state: name the \
+                        origins, or set `http.token`"
+                .into());
+        }
         let (acceptor, trust) = http.tls.as_ref().map(tls::load).transpose()?.unzip();
         let peers = Arc::new(PeerClient::new(token.clone(), trust));
         let checks_host = token.is_none() && exposed.is_none();
-        Ok(Self { token, read_token, checks_host, acceptor, peers })
+        Ok(Self { token, read_token, cors, checks_host, acceptor, peers })
     }
 
     /// Whether the request may do more than read.
@@ -81,6 +89,21 @@ pub async fn either_token(
     next: Next,
 ) -> Result<Response, Problem> {
     service.access.authorize(&request)?;
+    Ok(next.run(request).await)
+}
+
+/// Also takes `read_token` in the URL, since a browser's `EventSource` can set no header. URLs end
+/// up in proxies' logs, so `token` itself is not taken there.
+pub async fn subscriber(
+    State(service): Shared,
+    parameters: Parameters,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let offered = parameters.text("access_token").zip(service.access.read_token.as_deref());
+    if !offered.is_some_and(|(offered, token)| is_same(offered.as_bytes(), token)) {
+        service.access.authorize(&request)?;
+    }
     Ok(next.run(request).await)
 }
 
@@ -156,9 +179,16 @@ mod tests {
         let is_taken = |token: Option<&str>| {
             let token = token.map(Into::into);
             let read_token = Some("read".into());
-            Access::new(&Http { token, read_token, tls: None }, None, false).is_ok()
+            Access::new(&Http { token, read_token, ..Http::default() }, None, false).is_ok()
         };
         assert_eq!([None, Some("read"), Some("all")].map(is_taken), [false, false, true]);
+    }
+
+    #[test]
+    fn any_origin_is_allowed_only_behind_a_token() {
+        let open = Http { cors: vec!["*".into()], ..Http::default() };
+        assert!(Access::new(&open, None, false).err().unwrap().contains("any web page"));
+        assert!(Access::new(&Http { token: Some("secret".into()), ..open }, None, false).is_ok());
     }
 
     #[test]

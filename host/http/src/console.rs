@@ -15,7 +15,7 @@ static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/console");
 const POLICY: &str =
     "default-src 'self'; img-src data:; form-action 'none'; frame-ancestors 'none'";
 
-pub const ASSET_PATH: &str = "/console/{file}";
+pub const ASSET_PATH: &str = "/console/{*file}";
 
 pub async fn index() -> Result<Response, Problem> {
     file("index.html")

@@ -1,4 +1,4 @@
-//! The read-only HTTP interface: store queries, status, taps, metrics and the console.
+//! The read-only HTTP interface: store queries, subscriptions, status, taps, metrics and the console.
 
 #![warn(missing_docs)]
 
@@ -8,6 +8,8 @@ mod access;
 mod application;
 mod console;
 mod copies;
+mod cors;
+mod health;
 mod listener;
 mod metrics;
 mod openapi;
@@ -21,6 +23,7 @@ mod status;
 mod stores;
 mod tap;
 mod tls;
+mod watch;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
@@ -60,6 +63,9 @@ struct Service {
     host: String,
     /// Where the inputs ended when Kafka last told.
     ends: Mutex<Offsets>,
+    recorder: health::Recorder,
+    subscriptions: watch::Subscriptions,
+    packages: application::Packages,
 }
 
 /// The extractor by which a handler gets the [`Service`].
@@ -107,8 +113,18 @@ impl Server {
         let host = handle.roster().address().unwrap_or_else(|| address.to_string());
         let access = access.clone();
         let acceptor = access.acceptor.clone();
-        let ends = Mutex::default();
-        let service = Arc::new(Service { handle, cluster, access, host, application, ends });
+        let service = Arc::new(Service {
+            handle,
+            cluster,
+            access,
+            host,
+            application,
+            ends: Mutex::default(),
+            recorder: health::Recorder::default(),
+            subscriptions: watch::Subscriptions::default(),
+            packages: application::Packages::default(),
+        });
+        runtime.spawn(health::record(Arc::clone(&service)));
         let listener = Listener {
             router: router(&service),
             when_crowded: mount(routes::probes())
@@ -138,20 +154,27 @@ fn router(service: &Arc<Service>) -> Router {
         .route(query::PEER_PATH, post(query::for_peer))
         .route(status::PEER_PATH, get(status::of_instance))
         .route(tap::PEER_PATH, post(tap::for_peer))
+        .route(health::PEER_SAMPLE_PATH, get(health::sample_for_peer))
+        .route(health::PEER_HISTORY_PATH, get(health::history_for_peer))
+        .route(watch::PEER_PATH, post(watch::for_peer))
         .route_layer(DefaultBodyLimit::max(BODY_BYTES))
         .route_layer(timed())
         .route_layer(from_fn_with_state(state(), access::peers_alone));
-    let taps = (mount(routes::taps()).route_layer(timed()))
+    let privileged = (mount(routes::privileged()).route_layer(timed()))
         .route_layer(from_fn_with_state(state(), access::full_token));
+    let subscriptions = (mount(routes::subscriptions()).route_layer(timed()))
+        .route_layer(from_fn_with_state(state(), access::subscriber));
     (mount(routes::guarded()).route_layer(timed()))
         .route_layer(from_fn_with_state(state(), access::either_token))
-        .merge(taps)
+        .merge(subscriptions)
+        .merge(privileged)
         .merge(for_peers)
         .merge(mount(routes::probes()))
         .merge(mount(routes::public()))
         .route(console::ASSET_PATH, get(console::asset))
         .fallback(async || Problem::no_route())
         .method_not_allowed_fallback(async || Problem::read_only())
+        .layer(from_fn_with_state(state(), cors::allow))
         .layer(from_fn_with_state(state(), access::known_host))
         .with_state(state())
 }

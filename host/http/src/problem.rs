@@ -9,7 +9,7 @@ use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// An error answer, with its status and code. Peers pass it on as it is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,6 +49,10 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, "no_such_node", message)
     }
 
+    pub fn no_deployment(message: impl Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "no_such_deployment", message)
+    }
+
     pub fn read_only() -> Self {
         Self::new(StatusCode::METHOD_NOT_ALLOWED, "read_only", "only GET is served")
     }
@@ -81,6 +85,15 @@ impl Problem {
         &self.message
     }
 
+    /// Returns the body of the answer.
+    pub fn body(&self) -> Value {
+        json!({ "error": { "code": self.code, "message": self.message } })
+    }
+
+    pub fn is_bad_request(&self) -> bool {
+        self.status == StatusCode::BAD_REQUEST
+    }
+
     /// Whether another instance, or a later attempt, might do better.
     pub fn is_transient(&self) -> bool {
         self.status == StatusCode::SERVICE_UNAVAILABLE
@@ -108,8 +121,7 @@ impl From<BytesRejection> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let body = Json(json!({ "error": { "code": self.code, "message": self.message } }));
-        let mut response = (status, body).into_response();
+        let mut response = (status, Json(self.body())).into_response();
         let header = match status {
             StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
             StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),

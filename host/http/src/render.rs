@@ -61,6 +61,12 @@ impl Object {
         self.0.push(b']');
     }
 
+    /// Ends the object, on one line. A line end in JSON is mere spacing.
+    pub fn into_line(mut self) -> String {
+        self.0.push(b'}');
+        String::from_utf8_lossy(&self.0).replace(['\r', '\n'], " ")
+    }
+
     /// Ends with how fresh the answer is: that of the stalest source.
     pub fn respond(mut self, status: StatusCode, sources: &[Responder]) -> Response {
         let lags = || sources.iter().filter_map(|source| source.standby);

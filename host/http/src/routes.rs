@@ -9,8 +9,11 @@ use serde_json::Value;
 use crate::openapi::{self, Content, Operation};
 use crate::parameters::Parameters;
 use crate::problem::Problem;
-use crate::{Service, Shared, application, console, metrics, placement, status, stores, tap};
+use crate::{
+    Service, Shared, application, console, health, metrics, placement, status, stores, tap, watch,
+};
 
+const EVENTS: Content = Content::Other("text/event-stream");
 const READY_PARAMETERS: &[&str] = &["stale"];
 
 /// A route's handler, with what `/openapi.json` says of it.
@@ -75,6 +78,19 @@ pub fn guarded() -> Vec<Route> {
             get(status::of_application),
         ),
         route(
+            "/v1/health",
+            "Whether the application is well, and why not, with each node's rate",
+            Json("Health"),
+            get(health::now),
+        ),
+        route(
+            "/v1/history",
+            "The last hour's lag, rates and commit times, and what happened in it",
+            Json("History"),
+            get(health::last_hour),
+        )
+        .taking(health::HISTORY_PARAMETERS),
+        route(
             "/v1/topology",
             "The current deployment's nodes and links",
             Json("Topology"),
@@ -90,16 +106,49 @@ pub fn guarded() -> Vec<Route> {
     ]
 }
 
-/// Lists the routes that need `http.token` itself.
-pub fn taps() -> Vec<Route> {
+/// Lists the routes that need either token, and also take `http.read_token` in the URL.
+pub fn subscriptions() -> Vec<Route> {
     vec![
+        route(
+            "/v1/stores/{store}/keys/{key}/watch",
+            "One key's rows, and then their changes. Each unnamed event's data is a WatchEvent",
+            EVENTS,
+            get(watch::key),
+        )
+        .taking(watch::KEY_PARAMETERS),
+        route(
+            "/v1/stores/{store}/watch",
+            "The rows under a prefix, and then their changes, in the same form",
+            EVENTS,
+            get(watch::prefix),
+        )
+        .taking(watch::PREFIX_PARAMETERS),
+    ]
+}
+
+/// Lists the routes that need `http.token` itself.
+pub fn privileged() -> Vec<Route> {
+    vec![
+        route(
+            "/v1/deployments/{number}",
+            "A deployment's pipeline, and how it differs from the one before",
+            Content::Json("Deployment"),
+            get(application::deployment),
+        ),
         route(
             "/v1/nodes/{node}/tap",
             "A sample of what a node takes, gives and drops. Each event's data is a TapEvent",
-            Content::Other("text/event-stream"),
+            EVENTS,
             get(tap::follow),
         )
         .taking(tap::PARAMETERS),
+        route(
+            "/v1/nodes/{node}/tap/batch",
+            "What the same tap has caught since this reader last asked",
+            Content::Json("TapBatch"),
+            get(tap::batch),
+        )
+        .taking(tap::BATCH_PARAMETERS),
     ]
 }
 
@@ -124,7 +173,8 @@ pub fn public() -> Vec<Route> {
 }
 
 fn document() -> Result<Value, Problem> {
-    let guarded = guarded().into_iter().chain(taps()).map(|route| route.operation);
+    let guarded = guarded().into_iter().chain(subscriptions()).chain(privileged());
+    let guarded = guarded.map(|route| route.operation);
     let open = probes().into_iter().chain(public()).map(|route| route.operation);
     openapi::document(guarded, open)
 }
@@ -164,8 +214,8 @@ mod tests {
     fn the_components_are_exactly_those_that_the_routes_use() {
         let Ok(document) = document() else { panic!("components.json is not JSON") };
         let mut unvisited = references(&document["paths"]);
-        // An event stream has no schema, so only the tap's summary names that of its events.
-        unvisited.push("#/components/schemas/TapEvent");
+        // An event stream has no schema, so only a route's summary names that of its events.
+        unvisited.push("#/components/schemas/WatchEvent");
         let mut used = BTreeSet::new();
         while let Some(reference) = unvisited.pop() {
             let Some(component) = document.pointer(&reference[1..]) else {

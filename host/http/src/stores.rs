@@ -79,7 +79,15 @@ impl<'a> Request<'a> {
         })
     }
 
-    async fn ask(&self, ask: Ask, partitions: &[u32]) -> Result<Answer, Problem> {
+    /// Starts a request that a subscription makes, for an answer that has reached `seen`.
+    pub fn internal(service: &'a Service, store: &str, seen: Position) -> Result<Self, Problem> {
+        let view = service.view()?;
+        let target = QueriedStore::named(view.deployment(), store)?;
+        let deadline = Instant::now() + LONG_TIME;
+        Ok(Self { service, view, target, stale: false, partition: None, seen, deadline })
+    }
+
+    pub async fn ask(&self, ask: Ask, partitions: &[u32]) -> Result<Answer, Problem> {
         let Self { service, view, target, stale, deadline, .. } = self;
         let query = Query { service, view, target, stale: *stale, deadline: *deadline };
         query.ask(ask, partitions, &self.seen).await
@@ -109,15 +117,20 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// Whether this instance expects to answer for all of `partitions` itself.
+    pub fn is_local(&self, partitions: &[u32]) -> bool {
+        self.target.is_global() || partitions.iter().all(|&partition| self.view.serves(partition))
+    }
+
     pub fn has_windows(&self) -> bool {
         matches!(self.target.spec().kind, StoreKind::Windowed(_))
     }
 
-    fn refuse(&self, why: &str) -> Problem {
+    pub fn refuse(&self, why: &str) -> Problem {
         Problem::bad_request(format!("`{}` {why}", self.target.spec().label))
     }
 
-    fn write_key(&self, object: &mut Object, spot: &RowPosition) {
+    pub fn write_key(&self, object: &mut Object, spot: &RowPosition) {
         object.formatted("key", self.target.spec().key_format, &spot.key);
     }
 
@@ -128,7 +141,7 @@ impl<'a> Request<'a> {
         object.formatted("value", format::held(self.target.spec().value_format), &held.value);
     }
 
-    fn write_row(&self, object: &mut Object, (spot, held): (&RowPosition, &Held)) {
+    pub fn write_row(&self, object: &mut Object, (spot, held): (&RowPosition, &Held)) {
         self.write_key(object, spot);
         self.write_value(object, spot, held);
         let partition = (!self.target.is_global()).then_some(spot.partition);

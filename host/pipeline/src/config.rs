@@ -65,6 +65,8 @@ pub struct Http {
     pub token: Option<String>,
     /// A second bearer token, which allows neither taps nor peers' routes.
     pub read_token: Option<String>,
+    /// The origins whose web pages may use queries and subscriptions. `*` stands for any.
+    pub cors: Vec<String>,
     /// The files with which the server speaks HTTPS. Without them it speaks plain HTTP.
     pub tls: Option<Tls>,
 }

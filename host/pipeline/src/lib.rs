@@ -64,6 +64,7 @@
 
 pub mod cases;
 pub mod config;
+pub mod definitions;
 pub mod manifest;
 pub mod plan;
 pub mod suggest;

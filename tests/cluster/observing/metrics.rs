@@ -75,4 +75,8 @@ fn metrics_tell_what_happened_and_the_manual_lists_them_all() {
     let documented = names(&manual).into_iter().filter(|name| !name.starts_with("weir_plugin_"));
     assert_eq!(names(&served), documented.collect());
     assert!(names(&alerts).len() > 5 && names(&alerts).is_subset(&names(&served)));
+    let dashboard: serde_json::Value = serde_json::from_str(&read("deploy/grafana.json")).unwrap();
+    let dashboard = dashboard.to_string();
+    let charted = names(&dashboard);
+    assert!(charted.len() > 10 && charted.is_subset(&names(&served)), "{charted:?}");
 }

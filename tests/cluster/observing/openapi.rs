@@ -1,10 +1,11 @@
 //! `/openapi.json` describes what the routes really answer.
 
 use serde_json::{Value, json};
-use weir_test_support::{Record, wait_until};
+use weir_test_support::{Record, wait_for, wait_until};
 
 use super::{app, caught, start_tap};
 use crate::app::query;
+use crate::queries::subscriber::Subscriber;
 
 /// The published schemas leave room for later fields. Here, an undescribed one is a mistake.
 fn close(schema: &mut Value) {
@@ -38,19 +39,35 @@ fn every_route_answers_as_described() {
     wait_until("the row", || instance.get("/v1/stores/counts/keys/k").status == 200);
 
     let paths = document["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 15);
+    assert_eq!(paths.len(), 21);
+    wait_until("some history", || instance.get("/v1/health").json()["lag"].is_number());
     for (path, item) in paths {
         let parameters = item["get"]["parameters"].as_array().unwrap();
         for reference in parameters.iter().map(|it| it["$ref"].as_str().unwrap()) {
             assert!(document.pointer(&reference[1..]).is_some(), "{reference} is missing");
         }
         let store = if path.ends_with("{key}") { "counts" } else { "secondly" };
-        let url = path.replace("{store}", store).replace("{key}", "k").replace("{node}", "none");
-        let (answer, content) = (instance.get(&url), &item["get"]["responses"]["200"]["content"]);
+        let url = path.replace("{store}", store).replace("{key}", "k").replace("{number}", "1");
+        let content = &item["get"]["responses"]["200"]["content"];
         if path.ends_with("/tap") {
+            let answer = instance.get(&url.replace("{node}", "none"));
             assert_eq!(answer.json()["error"]["code"], "no_such_node");
             continue;
+        } else if let Some(path) =
+            url.strip_prefix("/v1/stores/").filter(|it| it.ends_with("/watch"))
+        {
+            let event = Subscriber::new(instance.address(), path).next().unwrap();
+            assert!(event.name.is_empty() && content.get("text/event-stream").is_some());
+            assert_fits(&document, "#/components/schemas/WatchEvent", &event.data);
+            continue;
         }
+        let url = url.replace("{node}/tap/batch", "events/tap/batch?reader=test");
+        let answer = wait_for(&url, || {
+            let answer = instance.get(&url);
+            let is_empty = answer.body == r#"{"items":[]}"#;
+            app.send_to(&app.input, is_empty.then(|| Record::new("k", "{}").at(5000)));
+            (!is_empty).then_some(answer)
+        });
         let (media_type, described) = content.as_object().unwrap().iter().next().unwrap();
         let is_that_type = answer.headers["content-type"].to_str().unwrap().starts_with(media_type);
         assert!(answer.status == 200 && is_that_type, "{url}: {answer:?}");

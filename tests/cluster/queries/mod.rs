@@ -5,6 +5,8 @@ mod exposure;
 mod forwarding;
 mod roster;
 mod stores;
+pub mod subscriber;
+mod watch;
 
 use std::process::{Command, Output};
 

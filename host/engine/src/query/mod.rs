@@ -4,6 +4,7 @@
 //! through the guest. So no commit ever has to wait for a query's guest.
 
 mod changed;
+mod changed_keys;
 mod cursor;
 mod page;
 mod position;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use weir_pipeline::topology::{StoreId, StoreKind, StoreSpec, Topology, WindowKind, Windowing};
 
 pub use self::changed::Changed;
+pub use self::changed_keys::ChangedKeys;
 pub use self::page::{Held, Page, RowPosition, base64_bytes};
 pub use self::position::{Feeds, is_mid_record};
 pub use self::scan::{Scan, Span};

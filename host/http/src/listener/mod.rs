@@ -1,5 +1,6 @@
 //! Accepts connections, and bounds what each may cost.
 
+mod seat;
 mod stall;
 
 use std::io;
@@ -8,7 +9,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use openssl::ssl::{Ssl, SslAcceptor};
@@ -21,8 +25,11 @@ use weir_common::LogLimiter;
 
 use self::stall::WriteTimeout;
 
+pub use self::seat::Seat;
+
 pub const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECTIONS: usize = 1024;
+const SUBSCRIPTIONS: usize = 32_768;
 const HEAD_BYTES: usize = 64 << 10;
 /// Accepting fails when the process is out of files, which takes a moment to pass.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
@@ -33,6 +40,8 @@ pub struct Limits {
     connections: usize,
     /// This many more get one request each, so that probes still pass. The rest wait.
     spare_connections: usize,
+    /// Connections that carry a subscription count apart, so that they never crowd out queries.
+    subscriptions: usize,
     /// The time allowed for a handshake, for the next request's head, and for room to write.
     idle_timeout: Duration,
     spare_timeout: Duration,
@@ -42,8 +51,14 @@ impl Default for Limits {
     fn default() -> Self {
         let spare_timeout = Duration::from_secs(1);
         // Callers must not be able to take the files that RocksDB needs.
-        let connections = open_file_limit().map_or(CONNECTIONS, |files| CONNECTIONS.min(files / 4));
-        Self { connections, spare_connections: 64, idle_timeout: IDLE_TIMEOUT, spare_timeout }
+        let files = open_file_limit().unwrap_or(usize::MAX);
+        Self {
+            connections: CONNECTIONS.min(files / 4),
+            spare_connections: 64,
+            subscriptions: SUBSCRIPTIONS.min(files / 2),
+            idle_timeout: IDLE_TIMEOUT,
+            spare_timeout,
+        }
     }
 }
 
@@ -72,9 +87,10 @@ impl Listener {
     }
 
     async fn accept(self: Arc<Self>, socket: TcpListener) {
-        let Limits { connections, spare_connections, .. } = self.limits;
+        let Limits { connections, spare_connections, subscriptions, .. } = self.limits;
         let all = Arc::new(Semaphore::new(connections + spare_connections));
         let regular = Arc::new(Semaphore::new(connections));
+        let subscriptions = Arc::new(Semaphore::new(subscriptions));
         let warnings = LogLimiter::new();
         while let Ok(room) = Arc::clone(&all).acquire_owned().await {
             let stream = match socket.accept().await {
@@ -88,45 +104,50 @@ impl Listener {
                 }
             };
             let listener = Arc::clone(&self);
-            let seat = Arc::clone(&regular).try_acquire_owned();
-            if seat.is_err() && warnings.allows() {
+            let regular = Arc::clone(&regular).try_acquire_owned().ok();
+            if regular.is_none() && warnings.allows() {
                 tracing::warn!("{connections} HTTP connections are open, so new ones get 503");
             }
+            let seat = Seat::new(room, regular, Arc::clone(&subscriptions));
             tokio::spawn(async move {
-                if let Err(error) = listener.connect(stream, seat.is_err()).await {
+                if let Err(error) = listener.connect(stream, seat).await {
                     tracing::debug!("an HTTP connection ended: {error}");
                 }
-                drop((seat, room));
             });
         }
     }
 
-    async fn connect(&self, stream: TcpStream, is_spare: bool) -> anyhow::Result<()> {
+    async fn connect(&self, stream: TcpStream, seat: Seat) -> anyhow::Result<()> {
         let idle_timeout =
-            if is_spare { self.limits.spare_timeout } else { self.limits.idle_timeout };
+            if seat.is_spare() { self.limits.spare_timeout } else { self.limits.idle_timeout };
         stream.set_nodelay(true)?;
         let stream = WriteTimeout::new(stream, idle_timeout);
         let Some(acceptor) = &self.acceptor else {
-            return Ok(self.serve(stream, is_spare, idle_timeout).await?);
+            return Ok(self.serve(stream, &seat, idle_timeout).await?);
         };
         let mut stream = SslStream::new(Ssl::new(acceptor.context())?, stream)?;
         timeout(idle_timeout, Pin::new(&mut stream).accept()).await??;
-        Ok(self.serve(stream, is_spare, idle_timeout).await?)
+        Ok(self.serve(stream, &seat, idle_timeout).await?)
     }
 
     async fn serve(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
-        is_spare: bool,
+        seat: &Seat,
         idle_timeout: Duration,
     ) -> hyper::Result<()> {
-        let router = if is_spare { &self.when_crowded } else { &self.router };
+        let router = if seat.is_spare() { &self.when_crowded } else { &self.router };
+        let router = TowerToHyperService::new(router.clone());
+        let service = service_fn(|mut request: Request<Incoming>| {
+            request.extensions_mut().insert(seat.clone());
+            router.call(request)
+        });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(idle_timeout)
             .max_header_size(HEAD_BYTES)
-            .keep_alive(!is_spare)
-            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+            .keep_alive(!seat.is_spare())
+            .serve_connection(TokioIo::new(stream), service);
         connection.await
     }
 }

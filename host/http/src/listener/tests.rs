@@ -30,6 +30,7 @@ fn server(idle_timeout: Duration, acceptor: Option<SslAcceptor>) -> (Runtime, So
         limits: Limits {
             connections: 1,
             spare_connections: 1,
+            subscriptions: 1,
             idle_timeout,
             spare_timeout: idle_timeout,
         },

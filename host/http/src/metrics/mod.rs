@@ -90,6 +90,8 @@ fn add_tasks(exposition: &mut Exposition, report: &InstanceReport, service: &Ser
         [label("application", &service.application), label("version", env!("CARGO_PKG_VERSION"))];
     exposition.add("info", "Always 1.", [(about.concat(), flag(true))]);
     exposition.add("ready", "Whether /readyz succeeds.", [(Labels::new(), flag(report.ready))]);
+    let subscriptions = Gauge(service.subscriptions.count() as f64);
+    exposition.add("subscriptions", "Open subscriptions.", [(Labels::new(), subscriptions)]);
     let phases = report.tasks.iter().map(|(task, it)| {
         ([label("task", task), label("phase", it.phase.name())].concat(), flag(true))
     });

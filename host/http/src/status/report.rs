@@ -54,10 +54,10 @@ pub struct TaskReport {
 /// Where a task stands in one input.
 #[derive(Serialize, Deserialize)]
 pub struct InputReport {
-    topic: String,
+    pub topic: String,
     /// The next offset to read, as committed.
     offset: i64,
-    lag: Option<i64>,
+    pub lag: Option<i64>,
 }
 
 /// How far one store's windows have closed.

@@ -11,12 +11,15 @@ use axum::Json;
 use axum::body::Bytes;
 use axum::extract::rejection::{BytesRejection, PathRejection};
 use axum::extract::{Path, State};
+use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
+use weir_common::sha256;
+use weir_engine::tap::Tap;
 use weir_pipeline::suggest;
 use weir_runtime::roster::Member;
 use weir_runtime::telemetry::taps::MOST_TAPS;
@@ -27,6 +30,7 @@ use crate::{Service, Shared};
 
 pub const PEER_PATH: &str = "/v1/peer/tap";
 pub const PARAMETERS: &[&str] = &["key"];
+pub const BATCH_PARAMETERS: &[&str] = &["reader", "key"];
 const INTERVAL: Duration = Duration::from_millis(250);
 const PEER_TIME: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_secs(5);
@@ -62,18 +66,8 @@ pub async fn follow(
     parameters: Parameters,
 ) -> Result<impl IntoResponse, Problem> {
     parameters.allow(PARAMETERS)?;
-    let Path(node) = node?;
-    let deployment = service.view()?.deployment();
-    let nodes = &deployment.application.summary().nodes;
-    let names: Vec<_> = nodes.iter().map(|node| &*node.name).collect();
-    if !names.contains(&&*node) {
-        let help = suggest::instead_of(&node, &names);
-        return Err(Problem::no_node(format!("there is no node `{node}`; {help}")));
-    }
-    let id = uuid::Uuid::new_v4().to_string();
-    let request = TapRequest { id, node, key: parameters.given("key").map(str::to_owned) };
-    drain(&service, &request)?;
-    let mut tap = TapStream { service, request, noticed: Vec::new() };
+    let mut tap =
+        TapStream::open(service, node?.0, &parameters, &uuid::Uuid::new_v4().to_string())?;
     // Whoever has the answer's head knows that the taps are open.
     let first = tap.round().await;
     let rounds = stream::unfold(tap, async |mut tap| {
@@ -85,7 +79,42 @@ pub async fn follow(
     Ok(Sse::new(events).keep_alive(KeepAlive::new().interval(SILENCE)))
 }
 
+/// Makes one round for a reader that keeps asking. A browser has only six connections for all its
+/// tabs, so the console cannot hold one for each tap.
+pub async fn batch(
+    State(service): Shared,
+    node: Result<Path<String>, PathRejection>,
+    parameters: Parameters,
+) -> Result<impl IntoResponse, Problem> {
+    parameters.allow(BATCH_PARAMETERS)?;
+    let unnamed = || Problem::bad_request("`reader` must be some text that no other reader uses");
+    let reader = parameters.text("reader").ok_or_else(unnamed)?;
+    let events = TapStream::open(service, node?.0, &parameters, reader)?.round().await;
+    Ok(([(CONTENT_TYPE, "application/json")], format!(r#"{{"items":[{}]}}"#, events.join(","))))
+}
+
 impl TapStream {
+    /// Opens the reader's tap on this instance, or keeps it open.
+    fn open(
+        service: Arc<Service>,
+        node: String,
+        parameters: &Parameters,
+        reader: &str,
+    ) -> Result<Self, Problem> {
+        let deployment = service.view()?.deployment();
+        let nodes = &deployment.application.summary().nodes;
+        let names: Vec<_> = nodes.iter().map(|node| &*node.name).collect();
+        if !names.contains(&&*node) {
+            let help = suggest::instead_of(&node, &names);
+            return Err(Problem::no_node(format!("there is no node `{node}`; {help}")));
+        }
+        let key = parameters.given("key").map(str::to_owned);
+        let id = sha256(format!("{:?}", (reader, &node, &key)).as_bytes());
+        let request = TapRequest { id, node, key };
+        keep(&service, &request)?;
+        Ok(Self { service, request, noticed: Vec::new() })
+    }
+
     async fn round(&mut self) -> Vec<String> {
         let members = self.service.handle.roster().members();
         let catches = join_all(members.iter().map(|member| self.ask(member))).await;
@@ -129,14 +158,9 @@ pub async fn for_peer(
     drain(&service, &request).map(Json)
 }
 
-/// Opens this instance's tap, or keeps it open, and takes what it has caught.
-fn drain(
-    service: &Service,
-    TapRequest { id, node, key }: &TapRequest,
-) -> Result<TapEvents, Problem> {
-    let deployment = service.view()?.deployment();
-    let is_hidden = deployment.topology().shows_secret(node);
-    if is_hidden && key.is_some() {
+/// Opens this instance's tap, or keeps it open.
+fn keep(service: &Service, TapRequest { id, node, key }: &TapRequest) -> Result<Arc<Tap>, Problem> {
+    if key.is_some() && service.view()?.deployment().topology().shows_secret(node) {
         // Whether a key passes would tell that it has a row.
         let why =
             format!("`{node}` has rows of a store with `query: false`, so its tap takes no key");
@@ -144,8 +168,15 @@ fn drain(
     }
     let tap =
         service.handle.telemetry().taps.keep(id, node, key.as_deref(), std::time::Instant::now());
-    let crowded = || Problem::unavailable(format!("{MOST_TAPS} taps are open already"));
-    let (sightings, was_full) = tap.ok_or_else(crowded)?.take();
+    tap.ok_or_else(|| Problem::unavailable(format!("{MOST_TAPS} taps are open already")))
+}
+
+/// Takes what this instance's tap has caught, and keeps it open.
+fn drain(service: &Service, request: &TapRequest) -> Result<TapEvents, Problem> {
+    let deployment = service.view()?.deployment();
+    let node = &request.node;
+    let is_hidden = deployment.topology().shows_secret(node);
+    let (sightings, was_full) = keep(service, request)?.take();
     let show = |sighting| {
         render::sighting(sighting, node, is_hidden, &deployment.application, &service.host)
     };

@@ -136,7 +136,7 @@ fn internal_topics(item: Item<'_>) -> Option<InternalTopics> {
 }
 
 fn http(item: Item<'_>) -> Option<Http> {
-    let fields = item.fields(&["token", "read_token", "tls"])?;
+    let fields = item.fields(&["token", "read_token", "cors", "tls"])?;
     let token = |item: Item<'_>| {
         item.parsed("a token of printable ASCII, without spaces", |token| {
             let fits_header = !token.is_empty() && token.bytes().all(|b| b.is_ascii_graphic());
@@ -145,7 +145,26 @@ fn http(item: Item<'_>) -> Option<Http> {
     };
     let full = fields.read("token", token);
     let read_token = fields.read("read_token", token);
-    Some(Http { token: full, read_token, tls: fields.read("tls", tls) })
+    let cors = fields.read("cors", |item| item.one_or_more(origin)).unwrap_or_default();
+    Some(Http { token: full, read_token, cors, tls: fields.read("tls", tls) })
+}
+
+/// Reads an origin as a browser sends it, since no other spelling would ever match.
+fn origin(item: Item<'_>) -> Option<String> {
+    item.parsed("an origin such as `https://shop.example`, without a path, or `*`", |text| {
+        let text = text.to_ascii_lowercase();
+        let Some((scheme, host)) = text.split_once("://") else {
+            return (text == "*").then_some(text);
+        };
+        let usual_port = match scheme {
+            "http" => ":80",
+            "https" => ":443",
+            _ => return None,
+        };
+        let host = host.strip_suffix(usual_port).unwrap_or(host);
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || ".-_:[]".contains(c);
+        (!host.is_empty() && host.chars().all(is_allowed)).then(|| format!("{scheme}://{host}"))
+    })
 }
 
 fn tls(item: Item<'_>) -> Option<Tls> {

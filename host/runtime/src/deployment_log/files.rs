@@ -7,6 +7,7 @@ use weir_kafka::Cluster;
 
 use super::blobs::Blobs;
 use super::history::History;
+use super::listing::ListedDeployment;
 use super::manifest::Manifest;
 use crate::error::RuntimeError;
 use crate::sys::CancelToken;
@@ -37,4 +38,15 @@ impl Files {
         }
         Ok(Self { package, components })
     }
+}
+
+/// Downloads a deployment's pipeline file and schemas, without its components.
+pub fn package_of(
+    application: &str,
+    deployment: &ListedDeployment,
+    cluster: &dyn Cluster,
+    cancel: &CancelToken,
+) -> Result<Package, RuntimeError> {
+    let mut blobs = Blobs::new(application, cluster, cancel);
+    Ok(Manifest::download(&deployment.proposal, &mut blobs)?.package)
 }

@@ -1,6 +1,7 @@
 //! The history of deployments, as `weir deployments` and `/v1/deployments` show it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -57,6 +58,9 @@ pub struct ListedDeployment {
     pub digest: String,
     /// The digest of each plugin's component, by the plugin's name.
     pub components: BTreeMap<String, String>,
+    /// Where the rest of its package lies.
+    #[serde(skip)]
+    pub(super) proposal: Arc<Proposal>,
 }
 
 impl Listing {
@@ -91,7 +95,7 @@ impl Listing {
 }
 
 impl ListedDeployment {
-    fn new(proposal: &Proposal, state: &'static str) -> Self {
+    fn new(proposal: &Arc<Proposal>, state: &'static str) -> Self {
         let components = proposal.components.iter();
         Self {
             number: proposal.number,
@@ -104,6 +108,7 @@ impl ListedDeployment {
             components: components
                 .map(|(name, blob)| (name.clone(), blob.digest.clone()))
                 .collect(),
+            proposal: Arc::clone(proposal),
         }
     }
 }

@@ -10,6 +10,7 @@ use weir_engine::query::Changed;
 use weir_engine::{Commit, Progress};
 use weir_kafka::Partition;
 
+use super::journal::Journal;
 use super::lease::Lease;
 use super::reading::{Changing, Global, Reading, Served, Standby, Unavailable};
 use crate::deployment::Deployment;
@@ -36,6 +37,7 @@ struct TaskView {
     shown: RwLock<Shown>,
     /// Whether a query has read the task since its last commit began.
     was_read: AtomicBool,
+    journal: Journal,
 }
 
 /// The stores that a task shows, as its owner or as a standby.
@@ -86,6 +88,11 @@ impl View {
     /// Whether the task is open here, whatever the state of its lease.
     pub fn serves(&self, task: u32) -> bool {
         self.tasks.get(task as usize).is_some_and(|view| view.shown.read().served.is_some())
+    }
+
+    /// Returns what the task's latest commits here have changed.
+    pub fn journal(&self, task: u32) -> Option<&Journal> {
+        self.tasks.get(task as usize).map(|view| &view.journal)
     }
 
     /// Returns a future that ends when any commit does, or when the global tables move on.

@@ -291,6 +291,9 @@ impl Committer {
 
     /// Shows the commit to queries. After a switch, that frees the stores that were left behind.
     fn serve(&self, task: &TaskCommit) -> Result<(), StoreError> {
+        if let Some(journal) = self.context.view.journal(task.number) {
+            journal.record(&task.commit, task.deployment.topology());
+        }
         let mut gate = self.context.view.gate(task.number);
         let Some(served) = &mut *gate else { return Ok(()) };
         served.progress.clone_from(&task.commit.progress);

@@ -89,7 +89,7 @@ pub struct Notes {
     pub deployment: Option<DeploymentStatus>,
     /// The topics that may delete its results at once, in order of their names.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) expiring: Option<Vec<Expiring>>,
+    pub expiring: Option<Vec<Expiring>>,
 }
 
 /// How far an instance has followed the deployment log.

@@ -27,6 +27,7 @@ mod tap;
 mod test;
 mod time;
 mod topics;
+mod watch;
 
 use std::process::ExitCode;
 

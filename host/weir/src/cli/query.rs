@@ -9,6 +9,7 @@ use weir_common::Error;
 
 use super::remote::{self, Remote};
 use super::report::{print, print_part};
+use super::watch;
 
 const PAGE: u64 = 1000;
 
@@ -18,7 +19,8 @@ const PAGE: u64 = 1000;
 #[command(after_help = "Examples:
   weir query                             the stores
   weir query totals alice                one key
-  weir query totals --prefix a --json    many")]
+  weir query totals --prefix a --json    many
+  weir query totals alice --watch        one key, and then each change")]
 pub struct Args {
     /// A stored table, or NODE.STORE for a processor's store [default: list the stores]
     store: Option<String>,
@@ -54,6 +56,10 @@ pub struct Args {
     /// Wait until the answer reflects that input record
     #[arg(long, value_name = "TOPIC:PARTITION:OFFSET", requires = "store")]
     min_position: Option<String>,
+    /// Print the rows, and then their changes, until interrupted or until --limit
+    #[arg(long, requires = "store")]
+    #[arg(conflicts_with_all = ["from", "to", "as_of", "partition", "stale", "min_position"])]
+    watch: bool,
     /// Print each row as a line of JSON, with its timestamp and partition
     #[arg(long)]
     json: bool,
@@ -75,7 +81,7 @@ type Parameters = Vec<(&'static str, String)>;
 
 pub fn run(args: Args) -> Result<(), Error> {
     let parameters = args.parameters();
-    let Args { store, key, limit, json, remote, .. } = args;
+    let Args { store, key, limit, watch, json, remote, .. } = args;
     let remote = remote.connect()?;
     let stores = || remote.get::<Page>(&["v1", "stores"], &[]);
     let Some(store) = store else {
@@ -85,6 +91,16 @@ pub fn run(args: Args) -> Result<(), Error> {
         );
     };
     let keys = ["v1", "stores", &store, "keys"];
+    if watch {
+        let (path, columns): (&[&str], &[&str]) = match key {
+            Some(_) => (&["keys", "-", "watch"], &["start", "end", "value"]),
+            None => (&["watch"], &["key", "start", "end", "value"]),
+        };
+        let path = [&keys[..3], path].concat();
+        return watch::print_rows(&remote, &path, &parameters, limit, |row| {
+            line(row, columns, json)
+        });
+    }
     if key.is_none() {
         return print_pages(&remote, &keys, &parameters, limit, json);
     }
@@ -173,6 +189,7 @@ fn line(row: &RawValue, columns: &[&str], json: bool) -> String {
         (Some(word), _) if matches!(name, "name" | "kind") => {
             Some(word.get().trim_matches('"').into())
         }
+        (Some(_), _) if name == "value" && fields.contains_key("deleted") => Some("deleted".into()),
         (Some(value), _) => Some(flat(value)),
         (None, bytes) => Some(format!("base64:{}", bytes?.get().trim_matches('"'))),
     };

@@ -68,6 +68,11 @@ impl Options {
 }
 
 impl Remote {
+    /// Returns how long to keep asking.
+    pub fn patience(&self) -> Duration {
+        self.wait
+    }
+
     /// Makes a request, and returns its 200 answer with the body yet to be read.
     pub fn open(&self, path: &[&str], query: &[(&str, String)]) -> Result<Response, Error> {
         let mut url = self.base.clone();

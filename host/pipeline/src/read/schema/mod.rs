@@ -136,6 +136,7 @@ fn settings() -> [Property; 15] {
     let http = [
         ("token", "The bearer token that requests need", scalar()),
         ("read_token", "A second token, which allows queries and metrics but no taps", scalar()),
+        ("cors", "The origins whose pages may query and subscribe", one_or_more(scalar())),
         ("tls", "Serves HTTPS", mapping(tls, &["cert", "key"])),
     ];
     let registry = [
