@@ -1,21 +1,12 @@
-// The instance's HTTP routes, as far as the console reads them.
+// Calls the instance that served the page.
 
-/**
- * @typedef {{ name: string, kind: string, operation: string, to: string[] }} Node
- * @typedef {{ from: string, to: string, lookup: boolean }} Link
- * @typedef {{ nodes: Node[], links: Link[] }} Topology
- * @typedef {{ records: number, dropped: Record<string, number> }} Counts
- * @typedef {{ instance: string, host: string | null, state: string, error: string | null, version: string | null,
- *   active: number[], standbys: number[], deployment: { number: number } | null }} Instance
- * @typedef {{ task: number, phase: string, instance: string | null, lag: number | null, error: string | null,
- *   restore: { source: string, done: number, total: number } | null, standbys: { instance: string }[] }} Task
- * @typedef {{ store: string, closed_before: number | null, held_by: number }} Windows
- * @typedef {{ application: string, lag: number | null, instances: Instance[], tasks: Task[], windows: Windows[],
- *   nodes: Record<string, Counts> }} Status
- */
+import { parseRows } from "./verbatim.js";
 
 const TOKEN = "weir.token";
+/** Longer than an instance takes over any request. */
+const TIMEOUT_MS = 15_000;
 
+/** An error that the instance has explained, or a name that it does not have. */
 export class Refusal extends Error {
   /** @param {string} code @param {string} message */
   constructor(code, message) {
@@ -24,50 +15,45 @@ export class Refusal extends Error {
   }
 }
 
-/** Kept for this tab only. @param {string} token */
-export function signIn(token) {
-  sessionStorage.setItem(TOKEN, token);
+/** The token is kept for this tab only. */
+export const token = {
+  get: () => sessionStorage.getItem(TOKEN),
+  set: (/** @type {string} */ text) => sessionStorage.setItem(TOKEN, text),
+};
+
+/** @param {(string | number)[]} path @param {Record<string, string>} query @param {AbortSignal} signal */
+export async function open(path, query, signal) {
+  const headers = new Headers(token.get() ? { authorization: `Bearer ${token.get()}` } : {});
+  const url = `v1/${path.map(encodeURIComponent).join("/")}?${new URLSearchParams(query)}`;
+  // With a cache, a browser makes tabs that ask for the same URL wait for each other.
+  const response = await fetch(url, { headers, signal, cache: "no-store" });
+  if (response.ok) return response;
+  const { error } = await response.json().catch(() => ({}));
+  throw new Refusal(error?.code ?? "unavailable", error?.message ?? `the answer was ${response.status}`);
 }
 
-/** @param {string} path @param {Record<string, string>} query @param {AbortSignal} [signal] */
-async function open(path, query, signal) {
-  const token = sessionStorage.getItem(TOKEN);
-  const given = Object.entries(query).filter(([, value]) => value !== "");
-  const headers = new Headers(token ? { authorization: `Bearer ${token}` } : {});
-  const response = await fetch(`v1/${path}?${new URLSearchParams(given)}`, { headers, signal });
-  if (!response.ok) {
-    const { error } = await response.json();
-    throw new Refusal(error.code, error.message);
-  }
-  return response;
+/** @param {(string | number)[]} path @param {Record<string, string>} [query] @param {number} [timeoutMs] */
+export async function get(path, query = {}, timeoutMs = TIMEOUT_MS) {
+  return (await open(path, query, AbortSignal.timeout(timeoutMs))).json();
 }
 
-/** Keeps the digits of a number that a double cannot hold. @param {string} text */
-function parse(text) {
-  const { rawJSON } = /** @type {{ rawJSON?: (text: string) => unknown }} */ (JSON);
-  /** @type {(key: string, value: unknown, context?: { source?: string }) => unknown} */
-  const revive = (_, value, { source } = {}) =>
-    rawJSON && source && typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER
-      ? rawJSON(source)
-      : value;
-  return JSON.parse(text, revive);
+/** The same for an answer with rows. @param {string[]} path @param {Record<string, string>} query */
+export async function getRows(path, query) {
+  return parseRows(await (await open(path, query, AbortSignal.timeout(TIMEOUT_MS))).text());
 }
 
-/** @param {string} path @param {Record<string, string>} [query] */
-export async function get(path, query = {}) {
-  return parse(await (await open(path, query)).text());
+/** Whether asking again could help. @param {unknown} error */
+export function isTransient(error) {
+  return !(error instanceof Refusal) || error.code === "unavailable";
 }
 
-/**
- * The data of each server-sent event. `EventSource` could not send the token.
- * @param {string} path @param {Record<string, string>} query @param {AbortSignal} signal
- */
-export async function* events(path, query, signal) {
-  const reader = (await open(path, query, signal)).body?.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let chunk = await reader?.read(); chunk && !chunk.done; chunk = await reader?.read()) {
-    const lines = (rest + chunk.value).split("\n");
-    rest = lines.pop() ?? "";
-    yield* lines.filter((line) => line.startsWith("data:")).map((line) => parse(line.slice("data:".length)));
-  }
+/** @param {unknown} error */
+export function explain(error) {
+  const text = error instanceof Refusal ? error.message : "this instance does not answer";
+  return `${text.charAt(0).toUpperCase()}${text.slice(1)}${/[.?]$/.test(text) ? "" : "."}`;
+}
+
+/** @param {number} ms */
+export function pause(ms) {
+  return new Promise((resolve) => setTimeout(resolve, ms));
 }

@@ -1,13 +1,15 @@
 // Instances, and the partitions that they run.
 
-import { count, html, table, time } from "./dom.js";
+import { get } from "./api.js";
+import { html, table, update } from "./dom.js";
+import { count, prose, time, words } from "./format.js";
 
-/** @import { Status, Task } from "./api.js" */
+/** @import { PageMaker, Status, Task } from "./types.js" */
 
-/** @returns {import("./dom.js").Page} */
-export function clusterPage() {
+/** @type {PageMaker} */
+export async function clusterPage() {
   const element = html("section");
-  return { element, refresh: (status) => element.replaceChildren(...describe(status)) };
+  return { element, refresh: async () => update(element, ...describe(await get(["status"]))) };
 }
 
 /** @param {Status} status */
@@ -17,7 +19,7 @@ function describe({ instances, tasks, windows }) {
   const instanceRows = instances.map((it) => [
     host(it.instance),
     state(it.state, it.state === "ready", it.error),
-    count(it.deployment?.number),
+    String(it.deployment?.number ?? "–"),
     it.active.join(" "),
     it.standbys.join(" "),
     it.version ?? "–",
@@ -43,8 +45,8 @@ function describe({ instances, tasks, windows }) {
 
 /** @param {string} name @param {boolean} isGood @param {string | null} detail */
 function state(name, isGood, detail) {
-  const word = html("span", { class: isGood ? "good" : "bad" }, name.replace("_", " "));
-  return html("span", {}, word, detail ? `: ${detail}` : "");
+  const word = html("span", { class: isGood ? "good" : "bad" }, words(name));
+  return html("span", {}, word, detail ? prose(`: ${detail}`) : "");
 }
 
 /** @param {Task} task */

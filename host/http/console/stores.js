@@ -1,46 +1,35 @@
-// Browses a store, a page at a time.
+// Finds a key, or the keys with a prefix, in a store.
 
+import { addressOf, go } from "./address.js";
 import { get } from "./api.js";
-import { attempt, cell, choice, html, row, table, time } from "./dom.js";
+import { choice, form, html, labelled } from "./dom.js";
+import { prose } from "./format.js";
+import { liveRows, pagedRows } from "./rows.js";
 
-const PAGE_ROWS = "50";
+/** @import { PageMaker, Store } from "./types.js" */
 
-/** @param {string} chosen @returns {Promise<import("./dom.js").Page>} */
-export async function storesPage(chosen) {
-  /** @type {{ items: { name: string, kind: string }[] }} */
-  const { items: stores } = await get("stores");
+/** @type {PageMaker} */
+export async function storesPage({ name, query }, leaving) {
+  /** @type {{ items: Store[] }} */
+  const { items: stores } = await get(["stores"]);
   if (!stores.length) return { element: html("p", {}, "This pipeline has no store that can be queried.") };
-  const names = stores.map(({ name }) => name);
-  const { select, label } = choice("Store", names, chosen);
-  const from = html("input", { name: "from" });
-  const form = html("form", {}, label, html("label", {}, "From key ", from), html("button", {}, "Show"));
-  const [problem, results, more] = [html("p", { class: "bad" }), html("div"), html("button", { hidden: "" }, "More")];
-
-  function browse() {
-    const [store, start] = [select.value, from.value];
-    const hasWindows = stores.some(({ name, kind }) => name === store && kind === "windowed");
-    const rows = table(["Key", ...(hasWindows ? ["Window"] : []), "Value", "Timestamp", "Partition"], []);
-    results.replaceChildren(rows);
-    /** @param {string} cursor */
-    async function load(cursor) {
-      more.hidden = true;
-      const page = await get(`stores/${store}/keys`, { from: start, limit: PAGE_ROWS, cursor });
-      if (!rows.isConnected) return;
-      for (const item of page.items) {
-        const window = hasWindows ? [`${time(item.start)} to ${time(item.end)}`] : [];
-        const rest = [cell(item, "value"), time(item.timestamp), String(item.partition ?? "–")];
-        rows.tBodies[0].append(row([cell(item, "key"), ...window, ...rest]));
-      }
-      more.hidden = !page.cursor;
-      more.onclick = () => attempt(() => load(page.cursor), problem);
-    }
-    requestAnimationFrame(() => attempt(() => load(""), problem));
-  }
-  select.onchange = browse;
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    browse();
+  const store = name ? stores.find((it) => it.name === name) : stores[0];
+  const [key, prefix] = [query.get("key"), query.get("prefix")];
+  const names = stores.map((it) => it.name);
+  const select = choice("store", names, store?.name ?? "");
+  const match = choice("match", ["exact key", "prefix"], prefix === null ? "exact key" : "prefix");
+  const text = html("input", { id: "key", value: key ?? prefix ?? "", placeholder: "all", autocapitalize: "off" });
+  const submit = () => {
+    const wanted = text.value === "" ? {} : { [match.value === "prefix" ? "prefix" : "key"]: text.value };
+    go(addressOf("stores", select.value, wanted));
   };
-  browse();
-  return { element: html("section", {}, form, problem, results, html("p", {}, more)) };
+  select.onchange = submit;
+  const fields = [labelled("Store", select), labelled("Match", match), labelled("Key", text)];
+  const search = form(submit, ...fields, html("button", { id: "show" }, "Show"));
+  if (leaving.aborted || !store) {
+    const unknown = html("p", { class: "bad", role: "alert" }, prose(`There is no queryable store \`${name}\`.`));
+    return { element: html("section", {}, search, unknown) };
+  }
+  const rows = key === null ? pagedRows(store, prefix ?? "", leaving) : liveRows(store, { key }, leaving);
+  return { element: html("section", {}, search, rows) };
 }

@@ -1,48 +1,36 @@
 // Follows a node: what goes in, what comes out, and what it drops.
 
-import { events, get } from "./api.js";
-import { attempt, cell, choice, html, row, table, time } from "./dom.js";
+import { addressOf } from "./address.js";
+import { holdsSelection, html, link, table } from "./dom.js";
+import { chooseNode, describe, HEADINGS, readTap } from "./tapping.js";
+
+/** @import { PageMaker, TapEvent } from "./types.js" */
 
 const KEPT_ROWS = 200;
 
-/** @param {string} chosen @param {AbortSignal} leaving @returns {Promise<import("./dom.js").Page>} */
-export async function tapPage(chosen, leaving) {
-  /** @type {import("./api.js").Topology} */
-  const { nodes } = await get("topology");
-  const names = nodes.map(({ name }) => name);
-  const { select, label } = choice("Node", names, chosen);
-  const [key, button] = [html("input", { name: "key", placeholder: "any" }), html("button")];
-  const form = html("form", {}, label, html("label", {}, "Key ", key), button);
-  const [problem, rows] = [html("p", { class: "bad" }), table(["Event", "Key", "Value", "Timestamp", "Source"], [])];
-  /** @type {AbortController | undefined} */
-  let running;
-
-  async function follow() {
-    running?.abort();
-    const own = (running = new AbortController());
-    const body = rows.tBodies[0];
-    body.replaceChildren();
-    button.textContent = "Stop";
-    await attempt(async () => {
-      const signal = AbortSignal.any([leaving, own.signal]);
-      for await (const event of events(`nodes/${select.value}/tap`, { key: key.value }, signal)) {
-        const { topic, partition, offset } = event.source ?? {};
-        const style = { drop: "bad", halt: "bad", out: "good" }[String(event.event)] ?? "quiet";
-        const cells = [cell(event, "key"), cell(event, "value"), time(event.timestamp)];
-        const source = topic ? `${topic}:${partition}:${offset}` : "";
-        body.prepend(row([html("span", { class: style }, event.summary), ...cells, source]));
-        body.children[KEPT_ROWS]?.remove();
-      }
-    }, problem);
-    if (running === own) [running, button.textContent] = [undefined, "Follow"];
-  }
-  select.onchange = follow;
-  key.oninput = () => running?.abort();
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    if (running) running.abort();
-    else follow();
+/** @type {PageMaker} */
+export async function tapPage(address, leaving) {
+  const hold = html("button", { type: "button", id: "hold" }, "Pause");
+  const { element, node } = await chooseNode(address, hold);
+  if (!node)
+    return { element: html("section", {}, element, html("p", {}, "Choose a node to see its records as they pass.")) };
+  const rows = table(HEADINGS, []);
+  const body = rows.tBodies[0];
+  /** What has come while the table stands still. @type {TapEvent[]} */
+  let waiting = [];
+  let isPaused = false;
+  hold.onclick = () => {
+    isPaused = !isPaused;
+    hold.textContent = isPaused ? "Go on" : "Pause";
   };
-  follow();
-  return { element: html("section", {}, form, problem, rows) };
+
+  /** @param {TapEvent[]} events */
+  function take(events) {
+    waiting = [...waiting, ...events].slice(-KEPT_ROWS);
+    if (isPaused || holdsSelection(body)) return;
+    body.prepend(...waiting.splice(0).map(describe).reverse());
+    while (body.rows.length > KEPT_ROWS) body.deleteRow(-1);
+  }
+  const drops = link(addressOf("drops", node, Object.fromEntries(address.query)), "Keep only its drops");
+  return { element: html("section", {}, element, readTap(address, take, leaving), html("p", {}, drops), rows) };
 }

@@ -1,5 +1,6 @@
 //! Seeing inside: taps, metrics, the console and the description of the routes.
 
+mod browser;
 mod console;
 mod metrics;
 mod openapi;
