@@ -60,22 +60,22 @@ lint: setup-tests
 	mvn --batch-mode --quiet --file tests/pom.xml compile
 	scripts/guest-go lint
 
-test: lint plugins optimized
+test: lint plugins
 	for guest in $(RUST_GUESTS); do cargo test --manifest-path $$guest --workspace --locked; done
 	scripts/guest-go test
 	scripts/guest-python test
 	scripts/guest-js test
 	cargo checked-test --locked --no-fail-fast -- --skip long:: --skip brokers:: --test-threads $(AT_ONCE)
-	$(ON_OPTIMIZED) --test chaos brokers:: -- --skip long::
+	cargo checked-test --locked --test chaos brokers:: -- --skip long::
 
-# Every fault scenario and the other long tests, and then 50 swaps in a row.
+# Every fault scenario and the other long tests, 50 swaps in a row, and a hundred simulated instances.
 chaos: plugins optimized
 	cargo checked-test --locked --test chaos -- --skip brokers:: --test-threads $(AT_ONCE)
-	cargo test --release --workspace --locked --lib long:: -- --show-output
 	SIMULATION_RUNS=2000 cargo test --release --workspace --locked --lib -- whatever_goes whoever_
 	$(ON_OPTIMIZED) --test cluster long:: -- --test-threads $(AT_ONCE)
 	$(ON_OPTIMIZED) --test chaos brokers:: -- --test-threads 1 --show-output
 	WEIR_SWAPS=50 cargo checked-test --locked --test cluster deploy::swaps::swaps_under_load
+	cargo test --release --workspace --locked --lib long:: -- --show-output
 
 # Swaps and rebalances for SOAK_MINUTES, by default an hour.
 soak: plugins optimized

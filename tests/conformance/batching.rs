@@ -6,9 +6,9 @@ use rand::{RngExt, SeedableRng};
 use crate::case::{Case, Event, difference};
 use crate::coverage::{Coverage, ENOUGH_CASES, SHARED};
 use crate::engine::{self, Outcome, Plan};
-use crate::for_each_seed;
 use crate::generate::{Dialect, Generator};
 use crate::shrink::shrink;
+use crate::{for_each_seed, for_seeds};
 
 const ONLY_IN_WEIR: &[&str] = &[
     "process: alarm",
@@ -46,7 +46,7 @@ fn batch_size_and_restarts_change_nothing() {
 
 #[test]
 fn batch_size_and_restarts_change_nothing_ahead_of_the_clock() {
-    for_each_seed("ahead_of_the_clock", |seed| {
+    for_seeds("ahead_of_the_clock", 800, |seed| {
         let (case, plans) = generate(seed);
         let case = Case { clock_lag: 1 + (seed % 40) as i64, ..case };
         agreed_outcome(&case, &plans).map(drop).map_err(|how| {

@@ -1,7 +1,7 @@
 //! Three brokers with Kafka's own timeouts, which fail under three instances at work.
 //!
-//! These run one at a time, on the optimized binary: `make test` runs the one here, and
-//! `make chaos` also [`long`].
+//! These run one at a time: `make test` runs the one here, and `make chaos` also [`long`], on the
+//! optimized binary.
 
 mod long;
 mod stalls;

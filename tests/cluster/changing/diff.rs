@@ -33,40 +33,6 @@ fn extents(app: &App) -> BTreeMap<String, Vec<std::ops::Range<i64>>> {
 }
 
 #[test]
-fn one_changed_record_in_a_hundred_thousand_is_found_and_nothing_is_written() {
-    let app = App::new(4, PRICES);
-    let instance = app.start();
-    app.send_to(&app.input, orders(0..700));
-    wait_until("the takings", || {
-        app.rows_in(&app.other).values().filter_map(|it| it.last()?["total"].as_u64()).sum::<u64>()
-            == 3150
-    });
-    stop(instance);
-    app.diff(PRICES, &["--wait", "1ms"]).failed(2, "");
-    app.send_to(&app.input, orders(700..100_700));
-    let before = extents(&app);
-
-    let same = app.diff(PRICES, &["--json"]).succeeded().json();
-    assert_eq!((&same["equal"], &same["records"]), (&json!(true), &json!(100_000)));
-    assert_eq!(counts(&same["topics"][&app.output]), [100_000, 0, 0, 0]);
-    assert_eq!(counts(&same["stores"]["takings"]), [7, 0, 0, 0]);
-
-    let changed =
-        PRICES.replace(": value.amount}", ": value.amount + (value.n == 100698 ? 1 : 0)}");
-    let found = app.diff(&changed, &["--json"]).failed(1, "").json();
-    assert_eq!(counts(&found["topics"][&app.output]), [99_999, 1, 0, 0]);
-    let example = &found["topics"][&app.output]["examples"][0];
-    assert_eq!((&example["key"], &example["timestamp"]), (&json!("k18"), &json!(time_of(100_698))));
-    assert_eq!(example["members"], json!([{ "path": "value.price.net", "before": 8, "after": 9 }]));
-    // The totals go on from the live state, which has the first 700.
-    let total = (0..100_700).filter(|n| n % 7 == 100_698 % 7).map(|n| n % 10).sum::<usize>();
-    let members = json!([{ "path": "value.total", "before": total, "after": total + 1 }]);
-    assert_eq!(counts(&found["stores"]["takings"]), [6, 1, 0, 0]);
-    assert_eq!(found["stores"]["takings"]["examples"][0]["members"], members);
-    assert_eq!(extents(&app), before);
-}
-
-#[test]
 fn a_running_application_agrees_with_itself_and_shows_new_rows_and_halts() {
     let app = App::new(3, PRICES);
     let _instance = app.start();
@@ -111,4 +77,51 @@ nodes:
         ),
         "{said}"
     );
+}
+
+mod long {
+    use super::*;
+
+    #[test]
+    fn one_changed_record_in_a_hundred_thousand_is_found_and_nothing_is_written() {
+        let app = App::new(4, PRICES);
+        let instance = app.start();
+        app.send_to(&app.input, orders(0..700));
+        wait_until("the takings", || {
+            app.rows_in(&app.other)
+                .values()
+                .filter_map(|it| it.last()?["total"].as_u64())
+                .sum::<u64>()
+                == 3150
+        });
+        stop(instance);
+        app.diff(PRICES, &["--wait", "1ms"]).failed(2, "");
+        app.send_to(&app.input, orders(700..100_700));
+        let before = extents(&app);
+
+        let same = app.diff(PRICES, &["--json"]).succeeded().json();
+        assert_eq!((&same["equal"], &same["records"]), (&json!(true), &json!(100_000)));
+        assert_eq!(counts(&same["topics"][&app.output]), [100_000, 0, 0, 0]);
+        assert_eq!(counts(&same["stores"]["takings"]), [7, 0, 0, 0]);
+
+        let changed =
+            PRICES.replace(": value.amount}", ": value.amount + (value.n == 100698 ? 1 : 0)}");
+        let found = app.diff(&changed, &["--json"]).failed(1, "").json();
+        assert_eq!(counts(&found["topics"][&app.output]), [99_999, 1, 0, 0]);
+        let example = &found["topics"][&app.output]["examples"][0];
+        assert_eq!(
+            (&example["key"], &example["timestamp"]),
+            (&json!("k18"), &json!(time_of(100_698)))
+        );
+        assert_eq!(
+            example["members"],
+            json!([{ "path": "value.price.net", "before": 8, "after": 9 }])
+        );
+        // The totals go on from the live state, which has the first 700.
+        let total = (0..100_700).filter(|n| n % 7 == 100_698 % 7).map(|n| n % 10).sum::<usize>();
+        let members = json!([{ "path": "value.total", "before": total, "after": total + 1 }]);
+        assert_eq!(counts(&found["stores"]["takings"]), [6, 1, 0, 0]);
+        assert_eq!(found["stores"]["takings"]["examples"][0]["members"], members);
+        assert_eq!(extents(&app), before);
+    }
 }

@@ -61,31 +61,6 @@ fn windows_behind_a_repartition_are_rebuilt_under_load_and_only_those_that_chang
     assert_eq!(app.deployments()["deployments"][0]["rebuilt"], json!(["takings"]));
 }
 
-#[test]
-fn a_new_aggregate_is_filled_while_the_partitions_stand_at_different_times() {
-    let app = App::new(4, &COUNT.replace("to: OUT", "to: OUT, on_error: fail"));
-    let _instance = app.start();
-    let said = app.deploy(&takings("value.amount"), &["--dry-run"]).succeeded().output;
-    assert!(said.contains("`--rebuild takings` computes it"), "{said}");
-    let again = format!("{COUNT}\n  again: {{ stream: IN, start: earliest, to: OTHER }}");
-    let said = app.deploy(&again, &["--dry-run"]).succeeded().output;
-    assert!(said.contains("`again` has `start: earliest`, but"), "{said}");
-    app.deploy(COUNT, &["--rebuild", "cuonts"]).failed(2, "`counts`");
-
-    // The tasks are still in this backlog when the rebuild begins, each as far as it has come.
-    app.send_to(&app.input, orders(0..60_000));
-    app.deploy(&takings("value.amount"), &["--rebuild", "takings"]).succeeded();
-    app.send_to(&app.input, orders(60_000..61_000));
-    let expected = app.over_files(
-        &takings("value.amount"),
-        orders(0..61_000),
-        &app.other,
-        &["--partitions", "4"],
-    );
-    app.await_rows(&app.other, |rows| rows, &expected);
-    app.assert_counted(61_000);
-}
-
 const BY_SHOP: &str = "
 nodes:
   orders: { table: IN }
@@ -180,4 +155,33 @@ fn history_from_before_a_topic_grew_is_brought_to_its_keys() {
     let expected =
         (0..24).map(|k| ((crate::app::key(k), None), vec![json!(20), json!(21)])).collect();
     app.await_rows(&app.output, |rows| rows, &expected);
+}
+
+mod long {
+    use super::*;
+
+    #[test]
+    fn a_new_aggregate_is_filled_while_the_partitions_stand_at_different_times() {
+        let app = App::new(4, &COUNT.replace("to: OUT", "to: OUT, on_error: fail"));
+        let _instance = app.start();
+        let said = app.deploy(&takings("value.amount"), &["--dry-run"]).succeeded().output;
+        assert!(said.contains("`--rebuild takings` computes it"), "{said}");
+        let again = format!("{COUNT}\n  again: {{ stream: IN, start: earliest, to: OTHER }}");
+        let said = app.deploy(&again, &["--dry-run"]).succeeded().output;
+        assert!(said.contains("`again` has `start: earliest`, but"), "{said}");
+        app.deploy(COUNT, &["--rebuild", "cuonts"]).failed(2, "`counts`");
+
+        // The tasks are still in this backlog when the rebuild begins, each as far as it has come.
+        app.send_to(&app.input, orders(0..60_000));
+        app.deploy(&takings("value.amount"), &["--rebuild", "takings"]).succeeded();
+        app.send_to(&app.input, orders(60_000..61_000));
+        let expected = app.over_files(
+            &takings("value.amount"),
+            orders(0..61_000),
+            &app.other,
+            &["--partitions", "4"],
+        );
+        app.await_rows(&app.other, |rows| rows, &expected);
+        app.assert_counted(61_000);
+    }
 }

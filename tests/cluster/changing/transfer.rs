@@ -67,28 +67,6 @@ fn an_export_from_four_partitions_carries_on_exactly_in_twelve() {
 }
 
 #[test]
-fn exports_under_load_are_consistent_across_stages() {
-    let app = App::new(4, &format!("commit_interval: 20ms{SHOP}"));
-    let _instances = app.start_all(["a", "b"]);
-    under_load(app.broker, &app.input, 0, order, || {
-        app.await_progress();
-        for _ in 0..3 {
-            let directory = app.export();
-            let offsets = manifest(&directory)["sources"][&app.input]["offsets"].clone();
-            let offsets: Vec<i64> = serde_json::from_value(offsets).unwrap();
-            let mut records = app.broker.read_committed(&app.input);
-            records.retain(|it| it.offset < offsets[it.partition.unwrap() as usize]);
-            assert!(!records.is_empty());
-            let counts = lines(&directory, "counts").into_iter().map(|it| it["value"].clone());
-            let totals =
-                lines(&directory, "takings").into_iter().map(|it| it["value"]["total"].clone());
-            let amounts = records.iter().map(|it| it.json()["amount"].clone());
-            assert_eq!((sum(counts), sum(totals)), (records.len() as u64, sum(amounts)));
-        }
-    });
-}
-
-#[test]
 fn an_export_starts_a_run_over_files_and_a_damaged_one_is_refused() {
     let app = App::new(3, COUNT);
     app.send_to(&app.input, orders(0..48));
@@ -128,4 +106,30 @@ fn an_export_starts_a_run_over_files_and_a_damaged_one_is_refused() {
     app.send_to(&app.input, orders(48..72));
     app.assert_counted(72);
     assert_eq!(lines(&app.export(), "counts").len(), 24);
+}
+
+mod long {
+    use super::*;
+
+    #[test]
+    fn exports_under_load_are_consistent_across_stages() {
+        let app = App::new(4, &format!("commit_interval: 20ms{SHOP}"));
+        let _instances = app.start_all(["a", "b"]);
+        under_load(app.broker, &app.input, 0, order, || {
+            app.await_progress();
+            for _ in 0..3 {
+                let directory = app.export();
+                let offsets = manifest(&directory)["sources"][&app.input]["offsets"].clone();
+                let offsets: Vec<i64> = serde_json::from_value(offsets).unwrap();
+                let mut records = app.broker.read_committed(&app.input);
+                records.retain(|it| it.offset < offsets[it.partition.unwrap() as usize]);
+                assert!(!records.is_empty());
+                let counts = lines(&directory, "counts").into_iter().map(|it| it["value"].clone());
+                let totals =
+                    lines(&directory, "takings").into_iter().map(|it| it["value"]["total"].clone());
+                let amounts = records.iter().map(|it| it.json()["amount"].clone());
+                assert_eq!((sum(counts), sum(totals)), (records.len() as u64, sum(amounts)));
+            }
+        });
+    }
 }

@@ -5,8 +5,10 @@
 //! | `table` | The assignment, as `APP.assignment` holds it |
 //! | `place` | The function from instances, their copies and the tasks' work to owners and standbys |
 //! | `balance`, `standbys` | Its two halves |
+//! | `candidate` | What it takes and gives |
 
 mod balance;
+mod candidate;
 mod place;
 mod standbys;
 mod table;
@@ -14,5 +16,6 @@ mod table;
 mod tests;
 
 pub(crate) use self::balance::{Scales, Work};
-pub(crate) use self::place::{Candidate, Freshness, Place, Presence, place};
+pub(crate) use self::candidate::{Candidate, Freshness, Place, Presence};
+pub(crate) use self::place::place;
 pub use self::table::{Assignment, Move, Reason, Release, Share};

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::place::{Candidate, Place, Presence};
+use super::candidate::{Candidate, Place, Presence};
 
 /// How many standbys each instance has.
 struct Tally<'a> {

@@ -135,7 +135,9 @@ impl Assignor {
         };
         let is_own =
             revision.is_some() && std::mem::replace(&mut leader.revision, revision) == revision;
-        if !is_own || leader.due <= now || !seats(&roster).all(is_known) {
+        // Asking takes time, for which a task that is being handed over would stand still.
+        let is_due = leader.due <= now && last.as_ref().is_none_or(|it| it.moves.is_empty());
+        if !is_own || is_due || !seats(&roster).all(is_known) {
             leader.group = None;
         }
         if leader.group.is_some()

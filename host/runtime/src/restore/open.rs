@@ -33,15 +33,18 @@ impl Restore<'_> {
     /// offsets under a live generation. So once the offsets are stable, no former owner can commit
     /// any more, and the high watermarks read after that lie beyond everything committed.
     pub fn open(&self, local: LocalState, controls: &Controls) -> Result<Opened, RuntimeError> {
-        let last_seen = self.last_task_record(OpenTransactions::StopAtStuck)?;
-        if let Some(producer) = last_seen.and_then(|record| record.metadata.producer) {
-            self.restorer.fence(&producer, self.task);
+        let (mut record, whole_until) = self.read_task_records(OpenTransactions::StopAtStuck)?;
+        if let Some(producer) = record.as_ref().and_then(|record| record.metadata.producer.as_ref())
+        {
+            self.restorer.fence(producer, self.task);
         }
         let topology = self.deployment.topology();
         let plan = &self.deployment.plan;
         let inputs = topology.task_inputs(&plan.layout, self.task);
         let mut group_offsets = self.stable_offsets(&inputs)?;
-        let mut record = self.last_task_record(OpenTransactions::WaitFor)?;
+        if whole_until != Some(self.watermarks(&self.task_records())?.end) {
+            record = self.last_task_record(OpenTransactions::WaitFor)?;
+        }
 
         let committed_under = record.as_ref().map_or(0, |record| record.progress.deployment);
         if committed_under > self.deployment.number {

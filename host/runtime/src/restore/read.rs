@@ -33,10 +33,12 @@ pub enum OpenTransactions {
     Stop,
 }
 
-/// Whether the offsets asked for were still there.
+/// How far a read has come.
 #[derive(PartialEq, Eq)]
 pub enum Read {
     Complete,
+    /// It has stopped at an open transaction.
+    Stopped,
     OutOfRange,
 }
 
@@ -45,7 +47,19 @@ impl Restore<'_> {
         &self,
         open: OpenTransactions,
     ) -> Result<Option<TaskRecord>, RuntimeError> {
-        let partition = Partition::new(&self.restorer.settings.task_records, self.task);
+        self.read_task_records(open).map(|(record, _)| record)
+    }
+
+    pub fn task_records(&self) -> Partition {
+        Partition::new(&self.restorer.settings.task_records, self.task)
+    }
+
+    /// Returns the last record, and where the partition ended if nothing kept the read from there.
+    pub fn read_task_records(
+        &self,
+        open: OpenTransactions,
+    ) -> Result<(Option<TaskRecord>, Option<i64>), RuntimeError> {
+        let partition = self.task_records();
         let mut span = TAIL_OFFSETS;
         loop {
             let all = self.watermarks(&partition)?;
@@ -55,9 +69,10 @@ impl Restore<'_> {
                 last = Some(input);
                 Ok(())
             })?;
+            let whole_until = (read == Read::Complete).then_some(all.end);
             if let Some(records) = last.as_ref().map(Input::records) {
                 let record = TaskRecord::decode(records.get(records.len() - 1));
-                return record.map(Some).map_err(|reason| {
+                return record.map(|it| (Some(it), whole_until)).map_err(|reason| {
                     let report = format!("cannot use the last record in {partition}: {reason}");
                     // This weir must not run the application's other tasks either.
                     if reason == DecodeError::Newer {
@@ -67,8 +82,8 @@ impl Restore<'_> {
                     }
                 });
             }
-            if read == Read::Complete && start == all.start {
-                return Ok(None);
+            if read != Read::OutOfRange && start == all.start {
+                return Ok((None, whole_until));
             }
             span = span.saturating_mul(16);
         }
@@ -106,8 +121,10 @@ impl Restore<'_> {
                     let since = *blocked_since.get_or_insert_with(sys::now);
                     let blocked = sys::now() - since;
                     match open {
-                        OpenTransactions::Stop => break,
-                        OpenTransactions::StopAtStuck if blocked >= stuck_after => break,
+                        OpenTransactions::Stop => return Ok(Read::Stopped),
+                        OpenTransactions::StopAtStuck if blocked >= stuck_after => {
+                            return Ok(Read::Stopped);
+                        }
                         _ => {}
                     }
                     if blocked >= HANGING_AFTER && warnings.allows() {

@@ -129,11 +129,18 @@ impl World {
         let deadline = elapsed() + RECOVERY;
         loop {
             let hosts: Option<Vec<_>> = machines.iter().map(|machine| machine.ready()).collect();
-            let settled = hosts.ok_or("an instance is not ready".to_owned()).and_then(|hosts| {
-                checks::all_input_is_done(&self.scenario, &self.broker.lock())?;
-                checks::assignment_is_settled(&self.scenario, &self.broker, &hosts)?;
-                checks::every_task_answers(&self.scenario, &hosts)
-            });
+            let settled = hosts
+                .ok_or_else(|| {
+                    format!(
+                        "an instance is not ready, with {} moves",
+                        self.broker.lock().owners.last.moves.len()
+                    )
+                })
+                .and_then(|hosts| {
+                    checks::all_input_is_done(&self.scenario, &self.broker.lock())?;
+                    checks::assignment_is_settled(&self.scenario, &self.broker, &hosts)?;
+                    checks::every_task_answers(&self.scenario, &hosts)
+                });
             match settled {
                 Err(_) if elapsed() < deadline => thread::sleep(Duration::from_millis(250)),
                 settled => {

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use weir_kafka::Fetcher;
+use weir_kafka::{Fetcher, Partition};
 
 use self::duty::{Duties, Duty};
 use self::ends::Ends;
@@ -103,7 +103,12 @@ impl Manager<'_> {
     fn review(&self, own: &BTreeSet<u32>) -> Vec<Chore> {
         let Restorer { roster, pool, settings, .. } = &**self.restorer;
         let members = roster.members();
-        let duties = Duties::of(roster.id(), &roster.assignment(), &members);
+        let assignment = roster.assignment();
+        let duties = Duties::of(roster.id(), &assignment, &members);
+        if let Some(task) = assignment.moves_to(roster.id()).next() {
+            // Opening the task asks this. A client that has to connect first would add to its pause.
+            drop(self.restorer.cluster.stable_offsets(&[Partition::new(&settings.tokens, task)]));
+        }
         // A directory may be left from when the application had more tasks.
         let kept = pool.state.tasks().unwrap_or_default();
         let others = duties.follow.range(..settings.tasks).chain(self.running.keys()).chain(own);

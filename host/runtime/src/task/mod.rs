@@ -81,6 +81,8 @@ pub struct ActiveTask {
     taps_version: u64,
     /// Whether a step might do something, though nothing new has come.
     restless: bool,
+    /// Whether it has taken over from a standby, and committed no work since. Its results are late already.
+    is_overdue: bool,
     refresh_at: Option<Instant>,
     pub lifecycle: Lifecycle,
 }
@@ -137,6 +139,8 @@ impl ActiveTask {
             checkpoints.into_iter().map(|(store, checkpoint)| (store, StoreLog::new(checkpoint)));
         metadata.producer = context.settings.transactional_id(worker.index);
 
+        let mut is_overdue = false;
+        context.view.update_standby(number, |standby| is_overdue = standby.lag.is_some());
         *context.view.gate(number) = Some(served);
         context.view.serve_standby(number, None);
         Ok(Self {
@@ -163,6 +167,7 @@ impl ActiveTask {
             counts: CountReporter::default(),
             taps_version: 0,
             restless: true,
+            is_overdue,
             refresh_at: None,
             lifecycle: Lifecycle::default(),
         })

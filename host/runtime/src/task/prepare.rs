@@ -28,6 +28,7 @@ impl ActiveTask {
     pub fn prepare_commit(&mut self, now: Instant) -> TaskCommit {
         (self.metadata.quiet, self.prepared_under) = (self.quiet(), self.deployment.number);
         self.lifecycle.commit_prepared();
+        self.is_overdue &= !self.has_uncommitted();
         if self.lifecycle.has_left() {
             self.metadata.producer = None;
         }
@@ -105,7 +106,10 @@ impl ActiveTask {
 
     /// Whether its next commit should not wait for the interval.
     pub fn is_urgent(&self) -> bool {
-        !self.lifecycle.is_running() || self.draining.is_some() || !self.refills.are_done()
+        !self.lifecycle.is_running()
+            || self.draining.is_some()
+            || !self.refills.are_done()
+            || self.is_overdue
     }
 
     pub fn committed(&mut self) {
