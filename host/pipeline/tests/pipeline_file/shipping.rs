@@ -139,7 +139,7 @@ Stores
 Repartition topics
   removed    app.gone.repartition (drained before the switch)
 
-`largest` has state that starts empty. `--rebuild largest` computes it from its sources' history
+`largest` has state that starts empty. `--rebuild largest` computes it from its sources' history.
 
 Refused
   node `gone`: it is gone, which would orphan its state

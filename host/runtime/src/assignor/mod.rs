@@ -14,6 +14,7 @@ mod step;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use weir_common::LogLimiter;
@@ -36,8 +37,10 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 /// Tells the assignor whether one of this instance's workers leads the group.
 #[derive(Default)]
 pub struct Leadership {
-    /// That worker, and the way to list the group. Each rebalance brings another.
+    /// That worker, and the way to list the group.
     lead: Mutex<Option<(usize, Arc<dyn Census>)>>,
+    /// Whether there has been a rebalance since the assignor last looked.
+    has_rebalanced: AtomicBool,
     changes: Signal,
 }
 
@@ -47,6 +50,7 @@ impl Leadership {
         let mut lead = self.lead.lock();
         let others = lead.take().filter(|&(leader, _)| leader != worker);
         *lead = census.map(|census| (worker, census)).or(others);
+        self.has_rebalanced.store(true, Ordering::Release);
         self.changes.notify();
     }
 }
@@ -86,10 +90,8 @@ impl Assignor {
         let warnings = LogLimiter::new();
         loop {
             log.read(cancel)?.into_iter().for_each(|it| self.roster.follow(it));
+            leader.take_if(|_| self.leadership.has_rebalanced.swap(false, Ordering::Acquire));
             let census = self.leadership.lead.lock().as_ref().map(|(_, it)| Arc::clone(it));
-            leader.take_if(|it| {
-                census.as_ref().is_none_or(|census| !Arc::ptr_eq(census, &it.census))
-            });
             news =
                 census.as_ref().map(|_| news.unwrap_or_else(|| self.roster.changes().subscribe()));
             if let Some(census) = census.filter(|_| log.is_caught_up() && self.roster.is_loaded()) {
@@ -136,7 +138,8 @@ impl Assignor {
         let is_own =
             revision.is_some() && std::mem::replace(&mut leader.revision, revision) == revision;
         // Asking takes time, for which a task that is being handed over would stand still.
-        let is_due = leader.due <= now && last.as_ref().is_none_or(|it| it.moves.is_empty());
+        let is_moving = last.as_ref().is_some_and(|it| !it.moves.is_empty());
+        let is_due = leader.due + REVIEW_INTERVAL * u32::from(is_moving) * 2 <= now;
         if !is_own || is_due || !seats(&roster).all(is_known) {
             leader.group = None;
         }

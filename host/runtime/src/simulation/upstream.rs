@@ -8,7 +8,7 @@ use super::coverage::{Feature, Routing, note_feature, note_routing};
 use super::kafka::Broker;
 use super::kafka::log::Message;
 use super::kafka::transactions::Epoch;
-use super::scenario::partition_of;
+use super::scenario::{INGESTION_DELAY, partition_of};
 use super::world::{STORM_MS, World};
 use crate::sys::simulated::{Process, elapsed, one_in, random, random_millis};
 use crate::sys::thread;
@@ -20,7 +20,7 @@ const LONGEST_TRANSACTION_MS: usize = 2000;
 
 /// Returns once the backlog is written.
 pub fn start(world: &Arc<World>) {
-    write(world, 0..world.scenario.backlog, 0);
+    write(world, whole(world, 0..world.scenario.backlog), 0);
     let world = Arc::clone(world);
     Process::WORLD.spawn("upstream", move || {
         let rest = world.scenario.backlog..world.scenario.input.len();
@@ -30,9 +30,22 @@ pub fn start(world: &Arc<World>) {
         times.sort();
         for (number, (burst, time)) in (1..).zip(bursts.zip(times)) {
             thread::sleep(time.saturating_sub(elapsed()));
-            write(&world, burst, number);
+            write(&world, whole(&world, burst), number);
         }
     });
+}
+
+/// Keeps a tombstone that is dated after the next record in one burst with that record. Until the record
+/// exists, nothing could put the tombstone in its place.
+fn whole(world: &World, rows: Range<usize>) -> Range<usize> {
+    let input = &world.scenario.input;
+    let bound = |at: usize| {
+        let last = at.checked_sub(1).filter(|_| at < input.len()).map(|last| &input[last].1);
+        at + usize::from(
+            last.is_some_and(|it| it.value.is_none() && it.timestamp >= INGESTION_DELAY),
+        )
+    };
+    bound(rows.start)..bound(rows.end)
 }
 
 /// One partition's share of a burst may be written in a transaction that stays open for a while, or

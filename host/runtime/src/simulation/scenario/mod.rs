@@ -18,6 +18,8 @@ use super::pace::Pace;
 use crate::sys::simulated::one_in;
 
 pub const APPLICATION: &str = "sim";
+/// Where a selector gives the time, Kafka's timestamp is this much later.
+pub const INGESTION_DELAY: i64 = 86_400_000;
 
 /// How much of an output or a store is the same in every correct run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

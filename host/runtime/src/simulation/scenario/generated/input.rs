@@ -5,12 +5,11 @@ use weir_engine::headers;
 use super::graph::Source;
 use crate::simulation::coverage::{Feature, note_feature};
 use crate::simulation::kafka::log::Message;
+use crate::simulation::scenario::INGESTION_DELAY;
 use crate::simulation::scenario::partition_of;
 use crate::sys::simulated::{one_in, pick, random};
 
 const KEYS: &[&str] = &["a", "b", "c", "d", "e", "f", "g", "h"];
-/// Where a selector gives the time, Kafka's timestamp is this much later.
-const INGESTION_DELAY: i64 = 86_400_000;
 
 /// A source, and the keys that its records have.
 struct Feed<'a> {
