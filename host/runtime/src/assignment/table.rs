@@ -89,9 +89,9 @@ impl Assignment {
         self.instances.get(instance)?.members.get(member)
     }
 
-    /// Whether the task's owner must close it.
-    pub(crate) fn releases(&self, task: u32) -> bool {
-        self.moves.get(&task).is_some_and(|it| it.release.is_some())
+    /// Returns the revision from which the task's owner must close it, if it must.
+    pub(crate) fn released_in(&self, task: u32) -> Option<u64> {
+        Some(self.moves.get(&task)?.release.as_ref()?.revision)
     }
 
     /// Lists the tasks that are on their way to `instance`.

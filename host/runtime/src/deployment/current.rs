@@ -124,6 +124,12 @@ impl CurrentDeployment {
         drop(before);
     }
 
+    /// Whether the log, which ends at `end`, holds a pause or anything that is not known here yet.
+    pub fn may_be_paused(&self, end: i64) -> bool {
+        let state = self.state.read();
+        state.known_until < Some(end) || state.controls.as_ref().is_none_or(|it| it.is_paused)
+    }
+
     /// Returns the current deployment, once the orders reflect all that the log holds now. Whatever
     /// a task's last owner had heard is then known here too, so the task can never go back.
     pub fn catch_up(

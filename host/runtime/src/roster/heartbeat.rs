@@ -178,7 +178,7 @@ impl Round<'_> {
                     return Ok(RETRY_AFTER);
                 }
                 Err(error) => return Err(error),
-                Ok(_) => {}
+                Ok(_) => self.roster.state.lock().note_announced(now, self.interval * BEATS),
             }
         }
         Ok(self.beat_due.saturating_duration_since(sys::now()))

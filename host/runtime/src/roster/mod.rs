@@ -12,13 +12,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use weir_common::LogLimiter;
 
 use self::announcement::PROTOCOL;
 use crate::assignment::Assignment;
 use crate::error::RuntimeError;
-use crate::sys::{CancelToken, Mutex, Signal, wall_ms};
+use crate::sys::{self, CancelToken, Mutex, Signal, wall_ms};
 
 pub(crate) use self::announcement::Seat;
 pub use self::announcement::{Announcement, DeploymentProgress, check_address};
@@ -69,6 +70,10 @@ struct State {
     version: u64,
     loaded: bool,
     has_news: bool,
+    /// When it sent the last announcement that arrived.
+    announced_at: Instant,
+    /// When an announcement last ended a silence.
+    silent_until: Option<Instant>,
 }
 
 impl Roster {
@@ -85,7 +90,15 @@ impl Roster {
             ..Announcement::default()
         };
         let members = Arc::default();
-        let mut state = State { own, members, version: 0, loaded: false, has_news: false };
+        let mut state = State {
+            own,
+            members,
+            version: 0,
+            loaded: false,
+            has_news: false,
+            announced_at: sys::now(),
+            silent_until: None,
+        };
         state.list(Vec::new());
         Self {
             id,
@@ -180,6 +193,12 @@ impl Roster {
         Arc::clone(&self.state.lock().members)
     }
 
+    /// Whether others may have taken this instance for dead at any time since `since`.
+    pub(crate) fn was_silent_since(&self, since: Instant, failover_timeout: Duration) -> bool {
+        let state = self.state.lock();
+        state.is_silent(failover_timeout) || state.silent_until >= Some(since)
+    }
+
     /// Whether all has been read that was announced before this process started.
     pub(crate) fn is_loaded(&self) -> bool {
         self.state.lock().loaded
@@ -213,6 +232,19 @@ impl Roster {
 }
 
 impl State {
+    /// Others allow twice as long, by their own clocks.
+    fn is_silent(&self, failover_timeout: Duration) -> bool {
+        sys::now() - self.announced_at >= failover_timeout / 2
+    }
+
+    /// Notes the arrival of the announcement that was sent at `sent_at`.
+    fn note_announced(&mut self, sent_at: Instant, failover_timeout: Duration) {
+        if self.is_silent(failover_timeout) {
+            self.silent_until = Some(sys::now());
+        }
+        self.announced_at = sent_at;
+    }
+
     fn list(&mut self, mut members: Vec<Member>) {
         let listed = self
             .members

@@ -62,3 +62,15 @@ mod long {
         assert!(large.moves <= super::TASKS_EACH && large.settled_after <= 2 * small.settled_after);
     }
 }
+
+#[test]
+fn tmp_scale() {
+    use tracing_subscriber::layer::SubscriberExt;
+    fn stamp(writer: &mut tracing_subscriber::fmt::format::Writer<'_>) -> std::fmt::Result {
+        write!(writer, "{:9.4} {:18}", simulated::elapsed().as_secs_f64(), simulated::name())
+    }
+    let log = tracing_subscriber::fmt().with_timer(stamp as fn(&mut tracing_subscriber::fmt::format::Writer<'_>) -> std::fmt::Result).with_max_level(tracing::Level::DEBUG).with_target(false).with_ansi(false);
+    let log = log.finish().with(tracing_subscriber::filter::filter_fn(|metadata| metadata.is_event()));
+    let n = std::env::var("N").unwrap().parse().unwrap();
+    println!("{:?}", tracing::subscriber::with_default(log, || lose_one_of(n)));
+}

@@ -4,7 +4,7 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use weir_engine::Commit;
 use weir_engine::record::Record;
@@ -17,12 +17,14 @@ use super::context::TaskContext;
 use crate::deployment::Deployment;
 use crate::deployment::current::CurrentDeployment;
 use crate::error::RuntimeError;
+use crate::roster::Roster;
 use crate::state::checkpoint::{self, Checkpoint, Checkpoints};
 use crate::state::local::LocalState;
 use crate::sys::{self, CancelToken, Mutex, wall_ms};
 use crate::task_record;
 use crate::telemetry::retention;
 use crate::topics::trim::TrimMarks;
+use crate::topics::{self, Role};
 
 /// Keeps an error that comes back at once from becoming a busy loop.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
@@ -78,6 +80,9 @@ pub enum CommitOutcome {
     Committed { broken: Vec<(u32, StoreError)> },
     /// Kafka may or may not have it. The stores do not.
     Unknown(KafkaError),
+    /// It was given up, since `weir pause` may have returned without waiting for this instance.
+    /// Nothing that the worker has done since its last commit may count.
+    MissedPause,
 }
 
 /// The end of each changelog that was written, for each task.
@@ -88,7 +93,10 @@ pub struct Committer {
     pub context: Arc<TaskContext>,
     pub cluster: Arc<dyn Cluster>,
     pub current: Arc<CurrentDeployment>,
+    pub roster: Arc<Roster>,
     pub producer: Box<dyn Producer>,
+    /// When it last made sure that it had missed no pause.
+    pub checked_at: Instant,
 }
 
 impl Committer {
@@ -113,6 +121,11 @@ impl Committer {
         let caught_up_at = wall_ms();
         let started = sys::now();
         let sent = self.check_inputs(tasks).and_then(|()| self.send(transaction));
+        let sent = sent.and_then(|receipts| Ok((receipts, self.may_have_missed_pause()?)));
+        let sent = match sent {
+            Ok((_, true)) => return CommitOutcome::MissedPause,
+            sent => sent.map(|(receipts, _)| receipts),
+        };
         // Whoever has seen a result in Kafka must not then be told of an older state.
         let view = &context.view;
         let waits: Vec<_> =
@@ -171,11 +184,22 @@ impl Committer {
         })
     }
 
+    /// `weir pause` waits for the instances that it hears, and then for open transactions. This
+    /// one is open now, so only a pause that is in the log already can have passed it by.
+    fn may_have_missed_pause(&mut self) -> Result<bool, KafkaError> {
+        let settings = &self.context.settings;
+        let now = sys::now();
+        let is_unsure = settings.guarantee == Guarantee::ExactlyOnce
+            && self.roster.was_silent_since(self.checked_at, settings.failover_timeout);
+        let log = || topics::first_partition(&settings.application, Role::Deployments);
+        let missed = is_unsure && self.current.may_be_paused(self.cluster.watermarks(&log())?.end);
+        self.checked_at = now;
+        Ok(missed)
+    }
+
     /// A rebalance moves no task, so the same records and offsets can simply go again.
     fn send(&mut self, transaction: &Transaction) -> Result<Receipts, KafkaError> {
-        // After a longer silence, `weir pause` may have stopped waiting for this commit.
-        let deadline = sys::now() + self.context.settings.failover_timeout / 2;
-        for attempt in (0..MOST_ATTEMPTS).take_while(|_| sys::now() < deadline) {
+        for attempt in 0..MOST_ATTEMPTS {
             if let (receipts, OffsetsSent::Accepted) = self.send_once(transaction)? {
                 return Ok(receipts);
             }

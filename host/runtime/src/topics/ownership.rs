@@ -83,8 +83,11 @@ impl Ownership {
             if *name == self.partition.topic || self.owns(name, topic) {
                 continue;
             }
-            for partition in (0..topic.partitions).map(|number| Partition::new(name, number)) {
-                if !cancel.retry(|| cluster.watermarks(&partition))?.is_empty() {
+            let all: Vec<_> = (0..topic.partitions).map(|it| Partition::new(name, it)).collect();
+            // One request settles a new topic, however many partitions it has.
+            let ends = cluster.ends(&all).unwrap_or_default();
+            for partition in all.iter().filter(|&it| ends.get(it) != Some(&0)) {
+                if !cancel.retry(|| cluster.watermarks(partition))?.is_empty() {
                     in_use.push(name.clone());
                     break;
                 }

@@ -149,7 +149,7 @@ fn commit_all(
         report(BackgroundEvent::Connected);
         let Ok(transaction) = orders.recv() else { return Ok(()) };
         let outcome = committer.commit(&transaction);
-        failed = matches!(outcome, CommitOutcome::Unknown(_));
+        failed = !matches!(outcome, CommitOutcome::Committed { .. });
         // It shares the tasks' stores, which the worker may close as soon as it hears.
         drop(transaction);
         report(BackgroundEvent::Ended(outcome));

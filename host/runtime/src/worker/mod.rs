@@ -161,7 +161,9 @@ impl Worker {
             context: Arc::clone(&context),
             cluster,
             current: Arc::clone(&current),
+            roster: Arc::clone(&roster),
             producer,
+            checked_at: sys::now(),
         };
         let opener =
             Opener { restorer, current: Arc::clone(&current), fetcher: Arc::clone(&fetcher) };
@@ -322,6 +324,10 @@ impl Worker {
             CommitOutcome::Unknown(KafkaError::Rejected(_)) => {
                 self.suspects.extend(&tasks);
                 self.slots.reopen(|task| tasks.contains(&task));
+            }
+            CommitOutcome::MissedPause => {
+                tracing::warn!("this instance was out of touch, so its tasks open again");
+                self.slots.reopen(|_| true);
             }
             CommitOutcome::Unknown(lasting) => return Err(lasting.into()),
         }

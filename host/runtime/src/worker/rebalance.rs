@@ -1,13 +1,13 @@
 //! How a worker follows its group and the assignment: taking tasks, giving them up, and keeping its lease.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 use weir_kafka::GroupEvent;
 
 use super::Worker;
-use super::lifecycle::Phase;
+use super::lifecycle::{Phase, ProducerState};
 use crate::error::RuntimeError;
 use crate::roster::Seat;
 
@@ -57,8 +57,10 @@ impl Worker {
             return;
         }
         let tasks = given.into_iter().flatten().copied();
-        let (released, wanted): (BTreeSet<_>, BTreeSet<_>) =
-            tasks.partition(|&task| assignment.releases(task));
+        let wanted: BTreeSet<_> =
+            tasks.clone().filter(|&task| assignment.released_in(task).is_none()).collect();
+        let released: BTreeMap<_, _> =
+            tasks.filter_map(|task| Some((task, assignment.released_in(task)?))).collect();
         self.slots.hand_over(|task| !wanted.contains(&task));
         if self.phase != Phase::Stopping {
             // It may have been given tasks of a layout that it has yet to rejoin for.
@@ -67,18 +69,23 @@ impl Worker {
         if given.is_some() && assignment.moves_to(instance).next().is_none() {
             self.phase.enter(Phase::Settled);
         }
-        if self.slots.numbers().all(|task| wanted.contains(&task)) {
-            self.followed = assignment.revision;
-            // Each announcement is read by all, so it says this only when the leader waits for it.
-            if !released.is_empty() || assignment.begun_in.is_some() {
-                self.seat.followed = assignment.revision;
-            }
+        // A task that is still closing must not hold up those that were released before it.
+        let closing = self.slots.numbers().filter(|task| !wanted.contains(task));
+        let closing = closing.map(|task| released.get(&task).map_or(0, |revision| revision - 1));
+        self.followed = closing.min().unwrap_or(assignment.revision);
+        // Each announcement is read by all, so it says this only when the leader waits for it.
+        let news = self.seat.followed + 1..=self.followed;
+        if released.values().chain(&assignment.begun_in).any(|revision| news.contains(revision)) {
+            self.seat.followed = self.followed;
         }
     }
 
     /// Tells the leader who this worker is in the group, and which tasks it has closed.
     pub(super) fn announce_seat(&mut self) {
-        if self.announced != self.seat && !self.is_evicted {
+        // A task that it was given before it can commit would stand still.
+        let is_premature = self.announced.member.is_empty()
+            && matches!(self.producer, ProducerState::Connecting { .. });
+        if self.announced != self.seat && !self.is_evicted && !is_premature {
             self.announced = self.seat.clone();
             self.roster.update(|own| _ = own.seats.insert(self.handle.index, self.seat.clone()));
         }

@@ -1,6 +1,8 @@
 //! Decides which simulated thread runs next, and keeps the clock. Times are in microseconds.
 
 use std::cell::RefCell;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
@@ -28,6 +30,8 @@ struct Scheduler {
     fibers: Vec<Option<Fiber>>,
     /// When each of them runs next.
     due: Vec<u64>,
+    /// Those times with their threads, among times that no longer hold.
+    agenda: BinaryHeap<Reverse<(u64, usize)>>,
     current: usize,
     processes: Vec<ProcessState>,
     run: Run,
@@ -70,6 +74,7 @@ pub fn run(seed: u64, limit: Duration, main: impl FnOnce() + 'static) -> Run {
         now: 0,
         fibers: Vec::new(),
         due: Vec::new(),
+        agenda: BinaryHeap::new(),
         current: 0,
         processes: vec![ProcessState { name: "world".into(), frozen_until: 0 }],
         run: Run::default(),
@@ -97,13 +102,29 @@ impl Scheduler {
         self.fibers[self.current].as_mut().expect("the current thread exists")
     }
 
-    fn soon_after(&mut self, time: u64) -> u64 {
-        time.saturating_add(self.random.u64(1..JITTER))
+    /// Has a thread run soon after `time`, unless it is to run earlier.
+    fn schedule(&mut self, id: usize, time: u64) {
+        let time = time.saturating_add(self.random.u64(1..JITTER));
+        if time < self.due[id] {
+            self.due[id] = time;
+            self.agenda.push(Reverse((time, id)));
+        }
+    }
+
+    /// Takes the thread that is to run first off the agenda.
+    fn pop_earliest(&mut self) -> (usize, u64) {
+        while let Some(Reverse((time, id))) = self.agenda.pop() {
+            if self.due[id] == time {
+                self.due[id] = NEVER;
+                return (id, time);
+            }
+        }
+        (0, NEVER)
     }
 
     fn take_next(&mut self, limit: u64) -> Option<Coroutine<(), (), ()>> {
         while self.run.failure.is_none() {
-            let (next, time) = earliest(&self.due);
+            let (next, time) = self.pop_earliest();
             if time > limit {
                 let stuck = self.fibers.iter().flatten().map(|fiber| self.name_of(fiber));
                 let stuck = stuck.collect::<Vec<_>>().join(", ");
@@ -115,10 +136,9 @@ impl Scheduler {
             let Process(process) = self.fiber().process;
             self.fiber().parked = false;
             if self.processes[process].frozen_until > time {
-                self.due[next] = self.soon_after(self.processes[process].frozen_until);
+                self.schedule(next, self.processes[process].frozen_until);
                 continue;
             }
-            self.due[next] = NEVER;
             self.run.digest =
                 (self.run.digest ^ time ^ (next as u64) << 40).wrapping_mul(1_000_003);
             return self.fiber().coroutine.take();
@@ -129,21 +149,6 @@ impl Scheduler {
     fn name_of(&self, fiber: &Fiber) -> String {
         format!("{}/{}", self.processes[fiber.process.0].name, fiber.name)
     }
-}
-
-/// Written without iterators, which are slow in an unoptimized build.
-fn earliest(due: &[u64]) -> (usize, u64) {
-    let mut index = due.len();
-    let mut first = 0;
-    let mut time = NEVER;
-    while index > 0 {
-        index -= 1;
-        if due[index] < time {
-            first = index;
-            time = due[index];
-        }
-    }
-    (first, time)
 }
 
 fn with<T>(work: impl FnOnce(&mut Scheduler) -> T) -> T {
@@ -193,7 +198,7 @@ impl Process {
                 scheduler.due.len() - 1
             });
             scheduler.fibers[id] = Some(fiber);
-            scheduler.due[id] = scheduler.soon_after(scheduler.now);
+            scheduler.schedule(id, scheduler.now);
             id
         })
     }
@@ -248,7 +253,7 @@ pub(super) fn current() -> usize {
 pub(super) fn sleep(duration: Duration) {
     let yielder = with(|scheduler| {
         let end = scheduler.now.saturating_add(micros(duration));
-        scheduler.due[scheduler.current] = scheduler.soon_after(end);
+        scheduler.schedule(scheduler.current, end);
         scheduler.fiber().yielder
     });
     // SAFETY: the yielder is that of the coroutine which runs now, and lives on its stack.
@@ -270,7 +275,7 @@ pub(super) fn unpark(id: usize) {
         let Some(fiber) = &mut scheduler.fibers[id] else { return };
         fiber.unparked = true;
         if std::mem::take(&mut fiber.parked) {
-            scheduler.due[id] = scheduler.soon_after(scheduler.now).min(scheduler.due[id]);
+            scheduler.schedule(id, scheduler.now);
         }
     });
 }
