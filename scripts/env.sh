@@ -12,6 +12,8 @@ if [ -d "$weir_toolchain/conda-meta" ]; then
   export PATH=$weir_toolchain/bin:$PATH
   export CC=$weir_toolchain/bin/x86_64-conda-linux-gnu-gcc
   export CXX=$weir_toolchain/bin/x86_64-conda-linux-gnu-g++
+  # For librdkafka. Vectorized, it stalls at every field that it writes, for up to 5% of weir's CPU time.
+  export CPPFLAGS="-fno-tree-slp-vectorize -fno-semantic-interposition"
   export LIBCLANG_PATH=$weir_toolchain/lib
   export ROCKSDB_LIB_DIR=$weir_toolchain/lib
   export OPENSSL_DIR=$weir_toolchain

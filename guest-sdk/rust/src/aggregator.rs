@@ -45,15 +45,19 @@ impl Verdict for Retain {
 }
 
 type Initial<A> = dyn Fn(&Context) -> Result<A>;
-type Update<A> = dyn Fn(&Context, A) -> Result<Option<A>>;
+type Update<'a, A> = dyn Fn(&Context, A) -> Result<Option<A>> + 'a;
+/// Reads a row, and lends the callback a way to add it to any number of accumulators.
+type Add<A> = dyn Fn(&Context, &mut dyn FnMut(&Update<A>) -> Result) -> Result;
+/// Adds a row to a slot, and returns whether that has emptied it.
+type AddToSlot<'a> = dyn Fn(&Context, &mut Slot) -> Result<bool> + 'a;
 type Merge<A> = dyn Fn(&Context, A, A) -> Result<Option<A>>;
 type Finish<A> = dyn Fn(&Context, &A, Encoding, &mut Vec<u8>) -> Result<bool>;
 
 pub struct Aggregator<A> {
     /// A reducer has none: it starts from its first row.
     pub initial: Option<Box<Initial<A>>>,
-    pub add: Box<Update<A>>,
-    pub subtract: Option<Box<Update<A>>>,
+    pub add: Box<Add<A>>,
+    pub subtract: Option<Box<Update<'static, A>>>,
     pub merge: Option<Box<Merge<A>>>,
     pub finish: Option<Box<Finish<A>>>,
     pub migrate: Option<Box<Migrate>>,
@@ -123,7 +127,7 @@ impl<A: Serialize + DeserializeOwned + 'static> State for A {}
 /// An [`Aggregator`] of any type. The updates return whether the author's code emptied the slot.
 pub trait Fold {
     fn encoding(&self, node: &Node) -> Encoding;
-    fn add(&self, context: &Context, slot: &mut Slot) -> Result<bool>;
+    fn add(&self, context: &Context, each: &mut dyn FnMut(&AddToSlot) -> Result) -> Result;
     fn subtract(&self, context: &Context, slot: &mut Slot) -> Result<bool>;
     fn merge(&self, context: &Context, slot: &mut Slot, other: Slot) -> Result<bool>;
     fn finish(&self, context: &Context, slot: &mut Slot, out: &mut Vec<u8>) -> Result<bool>;
@@ -162,13 +166,17 @@ impl<A: State> Fold for Aggregator<A> {
         if self.finish.is_some() { Encoding::Json } else { node.output.value }
     }
 
-    fn add(&self, context: &Context, slot: &mut Slot) -> Result<bool> {
-        let slot = slot.decoded(self.encoding(context.node))?;
-        let next = match self.current(context, slot)? {
-            Some(accumulator) => (self.add)(context, accumulator)?,
-            None => context.value_cell().decode()?,
-        };
-        Ok(put(slot, next))
+    fn add(&self, context: &Context, each: &mut dyn FnMut(&AddToSlot) -> Result) -> Result {
+        (self.add)(context, &mut |add| {
+            each(&|context, slot| {
+                let slot = slot.decoded(self.encoding(context.node))?;
+                let next = match self.current(context, slot)? {
+                    Some(accumulator) => add(context, accumulator)?,
+                    None => context.value_cell().decode()?,
+                };
+                Ok(put(slot, next))
+            })
+        })
     }
 
     fn subtract(&self, context: &Context, slot: &mut Slot) -> Result<bool> {
@@ -227,18 +235,29 @@ pub(crate) fn fold<'a>(
     let mut states = ColumnWriter::with_capacity(stored.len(), stored.bytes());
     let (mut results, mut emptied) = (ColumnWriter::default(), Vec::new());
 
-    let mut run = |step: usize| -> Result<bool> {
-        let (node, fold) = function(plan.handles[step]);
-        let (op, slot) = (plan.ops[step], plan.slots[step] as usize);
-        let operand = plan.operands[step] as usize;
+    // It leaves `step` at the last one that it has run.
+    let mut run = |step: &mut usize| -> Result {
+        let (node, fold) = function(plan.handles[*step]);
+        let (op, slot) = (plan.ops[*step], plan.slots[*step] as usize);
+        let operand = plan.operands[*step] as usize;
         let row = if matches!(op, ADD | SUBTRACT) { operand } else { NO_ROW };
-        let context = Context { call, row, step: Some(step), node };
+        let context = Context { call, row, step: Some(*step), node };
+        let mut note = |step: usize, is_empty: bool| emptied.extend(is_empty.then_some(step as u32));
+        let action = |step: usize| Some((*plan.ops.get(step)?, plan.operands[step], plan.handles[step]));
         match op {
-            ADD => return fold.add(&context, &mut slots[slot]),
-            SUBTRACT => return fold.subtract(&context, &mut slots[slot]),
+            // A row goes to each of its windows in turn, and is read once for all of them.
+            ADD => fold.add(&context, &mut |add| loop {
+                let context = Context { step: Some(*step), ..context };
+                note(*step, add(&context, &mut slots[plan.slots[*step] as usize])?);
+                if action(*step + 1) != action(*step) {
+                    return Ok(());
+                }
+                *step += 1;
+            })?,
+            SUBTRACT => note(*step, fold.subtract(&context, &mut slots[slot])?),
             MERGE => {
                 let other = std::mem::take(&mut slots[operand]);
-                return fold.merge(&context, &mut slots[slot], other);
+                note(*step, fold.merge(&context, &mut slots[slot], other)?);
             }
             COPY => slots[slot] = slots[operand].copy(fold.encoding(node))?,
             ENCODE => states.push_with(|out| slots[slot].encode(fold.encoding(node), out))?,
@@ -246,11 +265,13 @@ pub(crate) fn fold<'a>(
             CHECK => fold.check(node, &mut slots[slot])?,
             _ => return Err(format!("this SDK does not know the aggregation step {op}").into()),
         }
-        Ok(false)
+        Ok(())
     };
-    let failure = (0..plan.ops.len()).find_map(|step| {
-        let outcome = run(step).map(|empty| emptied.extend(empty.then_some(step as u32)));
-        Some(wit::Failure { row: step as u32, message: outcome.err()?.to_string() })
-    });
+    let (mut step, mut failure) = (0, None);
+    while step < plan.ops.len() && failure.is_none() {
+        let error = run(&mut step).err();
+        failure = error.map(|error| wit::Failure { row: step as u32, message: error.to_string() });
+        step += 1;
+    }
     Folded { states: states.finish(), results: results.finish(), emptied, failure }
 }

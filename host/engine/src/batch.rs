@@ -71,7 +71,7 @@ impl Batch {
         self.timestamps.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, row: usize) -> Row<'_> {
         Row {
             key: self.keys.get(row),
@@ -116,7 +116,16 @@ impl Batch {
         if rows.len() == self.len() {
             return self.clone();
         }
-        self.gather(&(rows.start as u32..rows.end as u32).collect::<Vec<_>>())
+        let cells = |column: &Arc<Column>| Arc::new(column.slice(rows.clone()));
+        Self {
+            keys: cells(&self.keys),
+            values: cells(&self.values),
+            headers: self.headers.as_ref().map(cells),
+            timestamps: self.timestamps[rows.clone()].to_vec(),
+            windows: self.windows.get(rows.clone()).unwrap_or_default().to_vec(),
+            places: self.places[rows].to_vec(),
+            outdated: Vec::new(),
+        }
     }
 
     pub fn with_values(self, values: Column) -> Self {
@@ -160,7 +169,9 @@ pub(crate) fn merged_order<'a>(
     let mut order: Vec<_> = (0..lists.len())
         .flat_map(|list| (0..lists[list].len()).map(move |position| (list, position)))
         .collect();
-    order.sort_by(|a, b| lineage.compare(lists[a.0][a.1], lists[b.0][b.1]));
+    if lists.len() > 1 {
+        order.sort_by(|a, b| lineage.compare(lists[a.0][a.1], lists[b.0][b.1]));
+    }
     order
 }
 

@@ -1,5 +1,7 @@
 //! Lists of byte strings that share one buffer, so that a batch costs no allocation per record.
 
+use std::ops::Range;
+
 const NULL: i32 = -1;
 /// The length by which a guest's output says that a cell is the same as its parent row's.
 const KEEP: i32 = -2;
@@ -186,6 +188,17 @@ impl Column {
     /// Removes every cell, and keeps the memory for reuse.
     pub fn clear(&mut self) {
         self.truncate(0);
+    }
+
+    /// Copies a range of cells.
+    pub(crate) fn slice(&self, cells: Range<usize>) -> Self {
+        let start_of = |cell| self.starts.get(cell).copied().unwrap_or(self.data.len());
+        let first = start_of(cells.start);
+        Self {
+            data: self.data[first..start_of(cells.end)].to_vec(),
+            lengths: self.lengths[cells.clone()].iter().map(|&length| length.max(NULL)).collect(),
+            starts: self.starts[cells].iter().map(|start| start - first).collect(),
+        }
     }
 
     /// Copies the cells at the given indexes, in that order.

@@ -33,6 +33,8 @@ const MADE_BY_TIME: u8 = 0x20;
 const HAS_TARGET: u8 = 0x80;
 const CLOSED: u8 = 0x30;
 const TIME: u8 = 0x31;
+/// The value is no envelope, but a [bundle](crate::bundle) of them.
+pub(crate) const BUNDLE: u8 = 0x32;
 
 // The kinds of the first format.
 const V1_ROW: u8 = 0x10;
@@ -175,6 +177,12 @@ pub(crate) fn write_time(
 ) {
     write_head(out, TIME, deployment, stamp, hashes);
     out.signed(time);
+}
+
+/// Whether the envelope holds a row that was made of a record in a user's topic.
+#[inline]
+pub(crate) fn has_source(bytes: &[u8]) -> bool {
+    bytes.first().is_some_and(|kind| kind & (ROW | HAS_CAUSE | MADE_BY_TIME) == ROW | HAS_CAUSE)
 }
 
 #[inline]

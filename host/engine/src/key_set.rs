@@ -15,6 +15,15 @@ pub(crate) struct KeySet {
 }
 
 impl KeySet {
+    pub fn with_capacity(keys: usize) -> Self {
+        let numbers = HashTable::with_capacity(keys);
+        Self { keys: Column::with_capacity(keys, 0), numbers, hasher: Default::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.keys.len()
+    }
+
     /// The key's number, counting from 0 in order of first appearance.
     #[inline]
     pub fn number(&mut self, key: &[u8]) -> usize {

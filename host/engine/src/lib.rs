@@ -21,6 +21,7 @@
 
 mod aggregates;
 mod batch;
+mod bundle;
 mod call;
 pub mod changelog;
 pub mod column;

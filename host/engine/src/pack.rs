@@ -18,6 +18,7 @@ pub(crate) trait Pack {
 }
 
 impl Pack for Vec<u8> {
+    #[inline]
     fn varint(&mut self, mut number: u64) {
         while number >= 0x80 {
             self.push(number as u8 | 0x80);
@@ -26,15 +27,18 @@ impl Pack for Vec<u8> {
         self.push(number as u8);
     }
 
+    #[inline]
     fn signed(&mut self, number: i64) {
         self.varint(((number << 1) ^ (number >> 63)) as u64);
     }
 
+    #[inline]
     fn cell(&mut self, bytes: Option<&[u8]>) {
         self.varint(bytes.map_or(0, |bytes| bytes.len() as u64 + 1));
         self.extend_from_slice(bytes.unwrap_or_default());
     }
 
+    #[inline]
     fn ordered(&mut self, number: i64) {
         self.extend_from_slice(&number.max(0).to_be_bytes());
     }
@@ -54,16 +58,19 @@ impl Pack for Vec<u8> {
 pub(crate) struct Unpack<'a>(pub &'a [u8]);
 
 impl<'a> Unpack<'a> {
+    #[inline]
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
         let (head, rest) = self.0.split_first_chunk().ok_or(Malformed)?;
         self.0 = rest;
         Ok(*head)
     }
 
+    #[inline]
     pub fn byte(&mut self) -> Result<u8, Malformed> {
         self.array().map(|[byte]| byte)
     }
 
+    #[inline]
     pub fn varint(&mut self) -> Result<u64, Malformed> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
@@ -81,14 +88,17 @@ impl<'a> Unpack<'a> {
         self.varint().and_then(checked_count)
     }
 
+    #[inline]
     pub fn small(&mut self) -> Result<u32, Malformed> {
         self.varint()?.try_into().map_err(|_| Malformed)
     }
 
+    #[inline]
     pub fn signed(&mut self) -> Result<i64, Malformed> {
         self.varint().map(|number| (number >> 1) as i64 ^ -((number & 1) as i64))
     }
 
+    #[inline]
     pub fn cell(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
         match self.small()?.checked_sub(1) {
             Some(length) => self.0.split_off(..length as usize).map(Some).ok_or(Malformed),
@@ -96,14 +106,17 @@ impl<'a> Unpack<'a> {
         }
     }
 
+    #[inline]
     pub fn ordered(&mut self) -> Result<i64, Malformed> {
         self.array().map(i64::from_be_bytes)
     }
 
+    #[inline]
     pub fn ordered_time(&mut self) -> Result<i64, Malformed> {
         self.ordered().and_then(checked_time)
     }
 
+    #[inline]
     pub fn signed_time(&mut self) -> Result<i64, Malformed> {
         self.signed().and_then(checked_time)
     }

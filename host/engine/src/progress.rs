@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use weir_pipeline::topology::Topology;
 
+use crate::bundle;
 use crate::changelog::Trim;
 use crate::pack::checked_time;
 use crate::store::StoreError;
@@ -66,7 +67,13 @@ pub(crate) struct InputProgress {
     /// The time at which a drain has stopped the input.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stopped_at: Option<i64>,
-    /// The offset before which each writer's records are done, if that lies beyond the input's.
+    /// How many rows are done of the [bundle](crate::bundle) at the input's offset.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rows_done: u16,
+    /// The mean rows in a record of the last fetch, for a repartition topic.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rows_per_record: u16,
+    /// The row offset before which each writer's rows are done, if that lies beyond the input's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub taken: BTreeMap<u32, i64>,
 }
@@ -77,6 +84,8 @@ impl InputProgress {
         next_turn: NO_TIME,
         is_mid_record: false,
         stopped_at: None,
+        rows_done: 0,
+        rows_per_record: 0,
         taken: BTreeMap::new(),
     };
 }
@@ -186,6 +195,18 @@ impl Progress {
     /// Returns the turn of the last record that the task has taken from `topic`.
     pub fn latest_turn_in(&self, topic: &str) -> i64 {
         self.inputs.get(topic).map_or(NO_TIME, |input| input.time)
+    }
+
+    /// Returns about how many rows each offset of `topic` stands for.
+    pub fn rows_per_record(&self, topic: &str) -> i64 {
+        self.inputs.get(topic).map_or(1, |input| input.rows_per_record.max(1).into())
+    }
+
+    /// Returns the row offset before which all of a repartition topic is done.
+    pub(crate) fn next_row_in(&self, topic: &str) -> i64 {
+        let rows_done = self.inputs.get(topic).map_or(0, |input| input.rows_done);
+        let offset = self.offsets.get(topic).copied().unwrap_or(0);
+        bundle::first_row(offset).saturating_add(rows_done.into())
     }
 
     /// Whether a record has caused more work than the task has committed.

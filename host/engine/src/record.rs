@@ -45,6 +45,23 @@ impl Records {
         self.timestamps.push(record.timestamp);
     }
 
+    pub(crate) fn append(&mut self, other: &Self) {
+        self.keys.append_cells(&other.keys);
+        self.values.append_cells(&other.values);
+        self.headers.append_cells(&other.headers);
+        self.timestamps.extend_from_slice(&other.timestamps);
+    }
+
+    /// Copies the records at the given indexes, in that order.
+    pub(crate) fn gather(&self, rows: &[u32]) -> Self {
+        Self {
+            keys: self.keys.gather(rows),
+            values: self.values.gather(rows),
+            headers: self.headers.gather(rows),
+            timestamps: rows.iter().map(|&row| self.timestamps[row as usize]).collect(),
+        }
+    }
+
     /// Returns the record at index `row`, and panics if there is none.
     #[inline]
     pub fn get(&self, row: usize) -> Record<'_> {
@@ -168,6 +185,13 @@ pub struct Output {
 }
 
 impl Output {
+    #[inline]
+    pub(crate) fn push(&mut self, topic: TopicId, partition: u32, record: Record<'_>) {
+        self.records.push(record);
+        self.topics.push(topic);
+        self.partitions.push(partition);
+    }
+
     /// Returns the number of records.
     pub fn len(&self) -> usize {
         self.records.len()

@@ -21,7 +21,8 @@ use crate::properties::Properties;
 
 const BATCH_RECORDS: usize = 1024;
 const SMALLEST_BATCH_BYTES: usize = 16 << 10;
-const LARGEST_BATCH_BYTES: usize = 1 << 20;
+/// Larger batches would not stay in the CPU's cache, least of all once their bundles are opened.
+const LARGEST_BATCH_BYTES: usize = 256 << 10;
 
 /// The [`Fetcher`] on librdkafka: one consumer, outside any group, for any number of partitions.
 pub struct KafkaFetcher {

@@ -11,7 +11,8 @@ use weir_pipeline::FixedEnvironment;
 use weir_test_support::wait_until;
 use weir_wasm::Plugins;
 
-use crate::{FILES_TO_MERGE, RocksDb};
+use crate::RocksDb;
+use crate::tuning::FILES_TO_MERGE;
 
 /// The records in one round, which are enough for RocksDB to have flushed and compacted.
 const ROUND: i64 = 3_000 * FILES_TO_MERGE as i64;

@@ -7,7 +7,7 @@ use syn::{Error, Item, ItemMod, Result, Type, Visibility, parse_quote};
 
 use crate::role::{Marker, Role, SPECS};
 use crate::signature::Source::{Encoded, Ready};
-use crate::signature::{Function, Invocation, Source, lend, referent};
+use crate::signature::{Function, Invocation, Source, decoded_and_shared, lend, referent};
 
 pub fn plugin(arguments: TokenStream, module: TokenStream) -> Result<TokenStream> {
     if !arguments.is_empty() {
@@ -177,7 +177,7 @@ impl Group<'_> {
                 Box::new(|_| ::weir::Result::Ok(<#state as ::std::default::Default>::default()))
             }),
         };
-        let add = updater(self.main, quote!(), value())?;
+        let add = adder(self.main, state)?;
         let subtract = self.part(Role::Subtract).map(|part| updater(part, quote!(), value()));
         let merge = match self.part(Role::Merge) {
             Some(merge) => Some(updater(merge, quote!(, other), pass(merge, 1, &quote!(other)))?),
@@ -310,6 +310,20 @@ fn update(function: &Function, state: &Type, operand: Source) -> Result<Invocati
         false => quote_spanned!(function.returns=> ::std::option::Option::<#state>::from(#call)),
     };
     Ok(Invocation { setup, call: quote!(::weir::Result::Ok(#next)) })
+}
+
+/// A closure that lends `each` the update for a row. A value taken as `&T` is decoded only once.
+fn adder(function: &Function, state: &Type) -> Result<TokenStream> {
+    let (read, operand) = match function.data().nth(1).and_then(decoded_and_shared) {
+        Some(ty) => {
+            let (context, value) = (quote!(context), quote!(value));
+            (quote_spanned!(ty.span()=> let #value: #ty = #context.value_cell().decode()?;), Ready(quote!(&#value)))
+        }
+        None => (TokenStream::new(), value()),
+    };
+    let Invocation { setup, call } = update(function, state, operand)?;
+    let body = quote!({ #read each(&|context, mut accumulator| #call) });
+    Ok(closure(&setup, &quote!(context, each), &body))
 }
 
 /// A closure that returns what the function returns.

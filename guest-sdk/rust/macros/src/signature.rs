@@ -206,6 +206,12 @@ pub fn lend(ty: &Type) -> Option<TokenStream> {
     Some(quote!(&#mutability))
 }
 
+/// `T`, given a `&T` that points to a decoded value.
+pub fn decoded_and_shared(ty: &Type) -> Option<&Type> {
+    let is_shared = matches!(ty, Type::Reference(reference) if reference.mutability.is_none());
+    (is_shared && !borrows_from_input(ty)).then(|| referent(ty))
+}
+
 /// `T`, given `T`, `&T` or `&mut T`.
 pub fn referent(ty: &Type) -> &Type {
     match ty {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use weir_pipeline::topology::{Op, OperatorId, StageId, TopicId};
 
-use super::arrival::Arrival;
+use super::arrival::{Arrival, foreign_record};
 use super::decoders::Decoders;
 use super::feed::{Demand, Position};
 use super::gate::Gate;
 use super::merge::Merge;
+use crate::bundle::{self, first_row, record_of};
 use crate::config::TaskConfig;
 use crate::envelope::DETOUR_WRITER;
 use crate::failure::TaskError;
@@ -45,6 +46,8 @@ pub(crate) struct Rules {
 }
 
 /// The records of one topic that a stage has yet to take.
+///
+/// Those of a repartition topic are taken out of their [bundles](bundle), and have row offsets here.
 pub(crate) struct Queue {
     pub topic: TopicId,
     pub reader: OperatorId,
@@ -53,6 +56,9 @@ pub(crate) struct Queue {
     /// How many rows of the first arrival are done.
     pub(crate) done: usize,
     pub position: Position,
+    /// The row offset at which the task was opened.
+    first_row: i64,
+    rows_per_record: u16,
     /// The turn of the last record that was taken and had a time.
     pub(crate) time: i64,
     /// The merge of a repartition's writers, which records pass before they join `arrivals`.
@@ -76,8 +82,9 @@ impl Queue {
     ) -> Self {
         let name = &config.topology.topics[topic].name;
         let next_offset = progress.offsets.get(name).copied();
-        let InputProgress { time, taken, stopped_at, .. } =
+        let InputProgress { time, taken, stopped_at, rows_per_record, .. } =
             progress.inputs.get(name).unwrap_or(InputProgress::NONE).clone();
+        let first_row = progress.next_row_in(name);
         let mut queue = Self {
             topic,
             reader,
@@ -85,8 +92,10 @@ impl Queue {
             arrivals: VecDeque::new(),
             done: 0,
             position: Position { next_offset, ..Position::default() },
+            first_row,
+            rows_per_record,
             time,
-            merge: (!taken.is_empty()).then(|| Merge::new(next_offset.unwrap_or(0), &taken)),
+            merge: (!taken.is_empty()).then(|| Merge::new(first_row, &taken)),
             surveys: Milestones::default(),
             round: 0,
             gate: Gate::restored(stopped_at),
@@ -128,7 +137,7 @@ impl Queue {
         if send.is_some() && is_ordered {
             awaited.extend(0..senders);
             awaited.extend(config.detours(stage).contains(&self.topic).then_some(DETOUR_WRITER));
-            let start = self.position.next_offset.unwrap_or(0);
+            let start = self.first_unpushed_row();
             self.merge.get_or_insert_with(|| Merge::new(start, &Default::default()));
         }
         self.merge
@@ -161,10 +170,18 @@ impl Queue {
         let Some(&last) = input.offsets.last() else { return Ok(()) };
         input.round = self.surveys.round_after(last).map_or(round, |known| known.min(round));
         self.round = self.round.max(input.round);
+        if !self.rules.is_source {
+            let partition = input.partition;
+            let records = input.offsets.len();
+            input = bundle::unbundle(input, self.first_row)
+                .map_err(|offset| foreign_record(&config.topology, self.topic, partition, offset))?;
+            self.rows_per_record = (input.offsets.len() / records) as u16;
+        }
         if let Some(merge) = &mut self.merge {
             merge.push(&input, &config.topology, self.topic)?;
+            merge.pass(first_row(last + 1));
             self.release();
-        } else {
+        } else if !input.offsets.is_empty() {
             let arrival = Arrival::new(config, self.reader, self.topic, input, None, guest, now)?;
             self.arrivals.push_back(arrival);
             self.bound_untimed();
@@ -177,7 +194,7 @@ impl Queue {
         let next_offset = self.position.next_offset.max(position.next_offset);
         self.position = Position { next_offset, ..position };
         if let Some((merge, offset)) = self.merge.as_mut().zip(position.next_offset) {
-            merge.pass(offset);
+            merge.pass(first_row(offset));
             self.release();
         }
     }
@@ -195,7 +212,7 @@ impl Queue {
     fn release(&mut self) {
         let surveys = &self.surveys;
         let is_ordered = self.rules.is_ordered;
-        let frontier = |offset| match surveys.at(offset) {
+        let frontier = |offset| match surveys.at(record_of(offset)) {
             // The merge is left from a deployment that needed order. It only has to skip what is
             // done.
             _ if !is_ordered => Frontier::finished(u64::MAX),
@@ -320,7 +337,7 @@ impl Queue {
     /// What is known of the records that have not been pushed.
     pub(crate) fn frontier(&self) -> Frontier {
         let pushed = self.position.next_offset.unwrap_or(0);
-        let offset = self.merge.as_ref().map_or(pushed, Merge::known_until);
+        let offset = self.merge.as_ref().map_or(pushed, |merge| record_of(merge.known_until()));
         self.surveys.at(offset).map_or(Frontier::UNKNOWN, |outlook| outlook.frontier)
     }
 
@@ -337,13 +354,25 @@ impl Queue {
 
     /// Where to resume, once all that is done has been committed.
     pub fn next_offset(&self) -> Option<i64> {
+        if self.rules.is_source {
+            let first = self.arrivals.front().map(|arrival| arrival.offsets[self.done]);
+            return first.or(self.position.next_offset);
+        }
+        self.position.next_offset.map(|_| record_of(self.next_row()))
+    }
+
+    /// The least row offset that is not done, in a repartition topic.
+    fn next_row(&self) -> i64 {
         let first = self.arrivals.front().map(|arrival| &arrival.offsets[self.done..]);
         let Some(merge) = &self.merge else {
-            return first.map(|offsets| offsets[0]).or(self.position.next_offset);
+            return first.map_or(self.first_unpushed_row(), |offsets| offsets[0]);
         };
         let later = self.arrivals.iter().skip(1).flat_map(|arrival| &arrival.offsets);
-        let queued = first.into_iter().flatten().chain(later).copied();
-        self.position.next_offset.map(|_| queued.fold(merge.least_offset(), i64::min))
+        first.into_iter().flatten().chain(later).copied().fold(merge.least_offset(), i64::min)
+    }
+
+    fn first_unpushed_row(&self) -> i64 {
+        first_row(self.position.next_offset.unwrap_or(0)).max(self.first_row)
     }
 
     /// Marks the next record, which had this turn, as done.
@@ -373,12 +402,15 @@ impl Queue {
         let next = head.map_or(self.time, |first| self.turn_of(first, self.done, self.time));
         let stopped_at = self.gate.stopped_at();
         let next = stopped_at.map_or(next, |time| next.max(time + 1));
-        let taken = self.merge.as_ref().map(|merge| merge.taken_beyond(offset.unwrap_or(0)));
+        let next_row = if self.rules.is_source { 0 } else { self.next_row() };
+        let taken = self.merge.as_ref().map(|merge| merge.taken_beyond(next_row));
         let input = InputProgress {
             time: self.time,
             next_turn: unfinished.map_or(next, |turn| turn.min(next)),
             is_mid_record: unfinished.is_some(),
             stopped_at,
+            rows_done: (next_row - first_row(record_of(next_row))) as u16,
+            rows_per_record: self.rows_per_record,
             taken: taken.unwrap_or_default(),
         };
         progress.inputs.insert(name.to_owned(), input);

@@ -68,7 +68,9 @@ impl ShadowTask {
             // Its repartition topics begin empty, and have offsets of their own.
             if topology.sender(id).is_some() {
                 *offset = 0;
-                progress.inputs.entry(name.clone()).and_modify(|input| input.taken.clear());
+                if let Some(input) = progress.inputs.get_mut(name) {
+                    (input.rows_done, input.taken) = Default::default();
+                }
             }
             let mut log = Log::starting_at(*offset);
             log.end = topology.sender(id).map(|_| 0);

@@ -4,15 +4,15 @@
 //! segment key timestamp sequence
 //! ```
 
-use crate::pack::{Pack, Unpack, packed};
+use crate::pack::{Pack, Unpack};
 
-/// Returns a record's store key without the sequence at its end.
-pub(crate) fn record_key(segment: i64, key: &[u8], timestamp: i64) -> Vec<u8> {
-    packed(|out| {
-        out.ordered(segment);
-        out.terminated(key);
-        out.ordered(timestamp);
-    })
+/// Replaces the contents of `out` with a record's store key.
+pub(crate) fn write_key(out: &mut Vec<u8>, segment: i64, key: &[u8], (timestamp, sequence): (i64, i64)) {
+    out.clear();
+    out.ordered(segment);
+    out.terminated(key);
+    out.ordered(timestamp);
+    out.ordered(sequence);
 }
 
 /// The key of the record that a side's store holds under `store_key`, if it holds one there.

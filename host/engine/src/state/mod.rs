@@ -7,4 +7,4 @@ mod slots;
 pub(crate) mod table;
 pub(crate) mod windows;
 
-pub(crate) use overlay::{AsOf, Overlay};
+pub(crate) use overlay::{AsOf, Entries, Overlay};

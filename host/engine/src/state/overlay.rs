@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use self::group_filter::GroupFilter;
 use self::groups::Groups;
+pub(crate) use self::scan::Entries;
 use super::slots::{Cell, SlotId, Slots};
 use crate::changelog::Trim;
 use crate::column::Column;
@@ -22,6 +23,9 @@ use crate::lineage::{Lineage, Place};
 use crate::pack::successor;
 use crate::store::{KeyRange, Store, StoreError};
 use crate::stored::Stored;
+
+/// A value's memory is a multiple of this, so that the next value of its key is likely to fit.
+const VALUE_STEP: usize = 16;
 
 /// A moment in the current step.
 #[derive(Clone, Copy)]
@@ -44,6 +48,8 @@ struct Undo {
 struct InFlight {
     slots: usize,
     bytes: usize,
+    /// The slots that it leaves without a value.
+    emptied: Vec<SlotId>,
 }
 
 /// The cache and write buffer in front of one space of a [`Store`].
@@ -52,6 +58,8 @@ pub(crate) struct Overlay {
     space: String,
     slots: Slots,
     undo: Vec<Undo>,
+    /// The memory of values that were replaced a moment ago, and so is likely in the CPU's cache.
+    spare_values: Vec<Vec<u8>>,
     /// The commit that new writes will join. The next field is the last commit that the store has.
     next_commit: u64,
     applied_commit: u64,
@@ -80,6 +88,10 @@ pub(crate) struct Overlay {
     written_since_purge: usize,
     lookups: u64,
     keys_read: u64,
+    /// The counts when [`Self::take_cache_counts`] was last called.
+    reported: CacheCounts,
+    /// Where the count of recent hits starts. It catches up by a share at each commit.
+    old_hits: u64,
 }
 
 impl Overlay {
@@ -108,6 +120,7 @@ impl Overlay {
             space: space.to_owned(),
             slots: Slots::default(),
             undo: Vec::new(),
+            spare_values: Vec::new(),
             next_commit: 1,
             applied_commit: 0,
             dirty: Vec::new(),
@@ -129,6 +142,8 @@ impl Overlay {
             written_since_purge: 0,
             lookups: 0,
             keys_read: 0,
+            reported: CacheCounts::default(),
+            old_hits: 0,
         })
     }
 
@@ -143,12 +158,7 @@ impl Overlay {
 
     /// Reads the keys that are not cached, all at once.
     pub fn prefetch<'k>(&mut self, keys: impl Iterator<Item = &'k [u8]>) -> Result<(), StoreError> {
-        let keys: Vec<_> = keys.collect();
-        self.slots.warm(&keys);
-        let missing: Column = (keys.into_iter())
-            .filter(|key| self.may_be_uncached(key) && self.slots.find(key).is_none())
-            .map(Some)
-            .collect();
+        let missing: Column = self.slots.warm(keys).filter(|key| self.may_be_uncached(key)).map(Some).collect();
         if !missing.is_empty() {
             let values = self.read(&missing)?;
             for (key, value) in missing.iter().flatten().zip(values.iter()) {
@@ -175,6 +185,12 @@ impl Overlay {
 
     fn read_cell(&self, key: &[u8]) -> Result<Cell, StoreError> {
         Ok(Cell::known(self.read(&Column::from_iter([Some(key)]))?.get(0)))
+    }
+
+    /// Returns the key's value if that is cached, and counts no use of it.
+    pub fn peek(&self, key: &[u8]) -> Result<Option<Stored<'_>>, StoreError> {
+        let value = self.slots.find(key).and_then(|id| self.slots[id].cell.value());
+        Ok(value.map(Stored::read).transpose()?)
     }
 
     #[inline]
@@ -264,9 +280,12 @@ impl Overlay {
                 .insert(key, if self.may_be_uncached(key) { Cell::Unknown } else { Cell::Absent })
         });
         let cell = value.map_or(Cell::Absent, |value| {
-            let mut bytes = Vec::with_capacity(9 + value.bytes().len());
+            let room = (9 + value.bytes().len()).next_multiple_of(VALUE_STEP);
+            let spare = self.spare_values.pop().filter(|spare| spare.capacity() == room);
+            let mut bytes = spare.unwrap_or_else(|| Vec::with_capacity(room));
+            bytes.clear();
             value.write(&mut bytes);
-            Cell::Present(bytes.into())
+            Cell::Present(bytes)
         });
         let replaced = self.slots.replace(id, cell);
         let slot = &mut self.slots[id];
@@ -302,8 +321,18 @@ impl Overlay {
 
     /// Takes the cache's hits and misses since the last call.
     pub fn take_cache_counts(&mut self) -> CacheCounts {
-        let misses = std::mem::take(&mut self.keys_read);
-        CacheCounts { hits: std::mem::take(&mut self.lookups).saturating_sub(misses), misses }
+        let now = CacheCounts { hits: self.hits().max(self.reported.hits), misses: self.keys_read };
+        let then = std::mem::replace(&mut self.reported, now);
+        CacheCounts { hits: now.hits - then.hits, misses: now.misses - then.misses }
+    }
+
+    fn hits(&self) -> u64 {
+        self.lookups.saturating_sub(self.keys_read)
+    }
+
+    /// How many reads of the store the cache has lately saved.
+    pub fn recent_hits(&self) -> u64 {
+        self.hits().saturating_sub(self.old_hits)
     }
 
     /// How many writes this step has made.
@@ -338,8 +367,18 @@ impl Overlay {
     }
 
     pub fn accept_step(&mut self) {
+        if !self.undo.is_empty() {
+            self.spare_values.clear();
+        }
+        let mut room = self.slots.bytes() / 16;
         for write in self.undo.drain(..) {
             self.slots[write.slot].last_write = None;
+            if let Cell::Present(bytes) = write.replaced
+                && let Some(left) = room.checked_sub(bytes.capacity() + size_of::<Vec<u8>>())
+            {
+                room = left;
+                self.spare_values.push(bytes);
+            }
         }
         self.trim_at_step_start = self.trim;
     }

@@ -14,7 +14,7 @@ pub(super) enum Cell {
     #[default]
     Unknown,
     Absent,
-    Present(Box<[u8]>),
+    Present(Vec<u8>),
 }
 
 impl Cell {
@@ -44,6 +44,8 @@ pub(super) struct Slot {
     pub last_write: Option<u32>,
     /// Whether the store may hold the key, once all prepared commits are applied.
     pub maybe_stored: bool,
+    /// The key's hash, so that the index can grow and shrink without the key.
+    hash: u32,
     pub in_order: bool,
     pub recently_used: bool,
     pub occupied: bool,
@@ -82,25 +84,36 @@ impl Slots {
 
     #[inline]
     pub fn find(&self, key: &[u8]) -> Option<SlotId> {
-        self.index.find(self.hasher.hash_one(key), |&id| *self[id].key == *key).copied()
+        self.index.find(widen(self.hash(key)), |&id| *self[id].key == *key).copied()
     }
 
-    /// Brings the entries of `keys` into the CPU's cache. In these short loops its misses overlap,
-    /// where one lookup after another would wait for each.
-    pub fn warm(&self, keys: &[&[u8]]) {
-        let hashes: Vec<_> = keys.iter().map(|key| self.hasher.hash_one(key)).collect();
-        let likely = hashes.iter().filter_map(|&hash| self.index.iter_hash(hash).next());
-        let ids: Vec<SlotId> = likely.copied().collect();
-        let values: Vec<_> = ids.iter().filter_map(|&id| self[id].cell.value()).collect();
-        let key_lengths = ids.iter().map(|&id| self[id].key.len());
-        let lines = values.iter().flat_map(|value| value.iter().step_by(64).take(4));
-        black_box(key_lengths.chain(lines.map(|&byte| byte.into())).fold(0, usize::wrapping_add));
+    #[inline]
+    fn hash(&self, key: &[u8]) -> u32 {
+        self.hasher.hash_one(key) as u32
+    }
+
+    /// Brings the entries of `keys` into the CPU's cache, and returns the keys that have none. In
+    /// these short loops the cache's misses overlap, where one lookup after another would wait for each.
+    pub fn warm<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) -> impl Iterator<Item = &'k [u8]> {
+        let hashed: Vec<_> = keys.map(|key| (key, self.hash(key))).collect();
+        let likely = |&(_, hash): &(_, u32)| self.index.iter_hash(widen(hash)).next().copied();
+        let ids: Vec<_> = hashed.iter().map(likely).collect();
+        let slots = || ids.iter().flatten().map(|&id| &self[id]);
+        black_box(slots().fold(0, |sum, slot| sum ^ slot.hash as usize ^ slot.key.len() ^ slot.cell.bytes()));
+        let lines = |value: &[u8]| value.first().unwrap_or(&0) ^ value.last().unwrap_or(&0);
+        black_box(slots().filter_map(|slot| slot.cell.value()).fold(0, |sum, value| sum ^ lines(value)));
+        let is_missing = move |&((key, _), id): &((&[u8], u32), Option<SlotId>)| {
+            id.is_none_or(|id| *self[id].key != *key && self.find(key).is_none())
+        };
+        hashed.into_iter().zip(ids).filter(is_missing).map(|((key, _), _)| key)
     }
 
     /// The key must be new.
     pub fn insert(&mut self, key: &[u8], cell: Cell) -> SlotId {
         let maybe_stored = !matches!(cell, Cell::Absent);
+        let hash = self.hash(key);
         let slot = Slot {
+            hash,
             key: SmallVec::from_slice(key),
             cell,
             maybe_stored,
@@ -113,10 +126,7 @@ impl Slots {
             self.end() - 1
         });
         self[id] = slot;
-        let Self { slots, index, hasher, .. } = self;
-        index.insert_unique(hasher.hash_one(key), id, |&id| {
-            hasher.hash_one(&*slots[id as usize].key)
-        });
+        self.index.insert_unique(widen(hash), id, |&id| widen(self.slots[id as usize].hash));
         id
     }
 
@@ -133,12 +143,12 @@ impl Slots {
 
     /// Gives back the room of removed entries. The others get new numbers.
     pub fn compact(&mut self) {
-        let Self { slots, free, index, hasher, .. } = self;
+        let Self { slots, free, index, .. } = self;
         slots.retain(|slot| slot.occupied);
         slots.shrink_to_fit();
         *free = Vec::new();
         *index = HashTable::with_capacity(slots.len());
-        let hash = |&id: &SlotId| hasher.hash_one(&*slots[id as usize].key);
+        let hash = |&id: &SlotId| widen(slots[id as usize].hash);
         for id in 0..slots.len() as SlotId {
             index.insert_unique(hash(&id), id, hash);
         }
@@ -147,7 +157,7 @@ impl Slots {
     pub fn remove(&mut self, id: SlotId) -> Slot {
         let slot = std::mem::take(&mut self[id]);
         if let Ok(entry) =
-            self.index.find_entry(self.hasher.hash_one(&*slot.key), |&other| other == id)
+            self.index.find_entry(widen(slot.hash), |&other| other == id)
         {
             entry.remove();
         }
@@ -155,6 +165,12 @@ impl Slots {
         self.free.push(id);
         slot
     }
+}
+
+/// The index takes bits from both ends of a hash.
+#[inline]
+fn widen(hash: u32) -> u64 {
+    u64::from(hash).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
 impl std::ops::Index<SlotId> for Slots {

@@ -19,6 +19,11 @@ const INDEX: i64 = i64::MAX;
 #[inline]
 pub(crate) fn write_key(out: &mut Vec<u8>, window: Option<Window>, key: &[u8]) {
     out.clear();
+    append_key(out, window, key);
+}
+
+#[inline]
+pub(crate) fn append_key(out: &mut Vec<u8>, window: Option<Window>, key: &[u8]) {
     if let Some(Window { end, start }) = window {
         out.ordered(end);
         out.ordered(start);
@@ -101,8 +106,13 @@ impl Segments {
     }
 }
 
+/// What stands in a window's place in the key of a segment's index entry.
+pub(crate) fn index_window(segment: i64) -> Window {
+    Window { end: segment, start: INDEX }
+}
+
 pub(crate) fn write_index_key(out: &mut Vec<u8>, segment: i64, key: &[u8]) {
-    write_key(out, Some(Window { end: segment, start: INDEX }), key);
+    write_key(out, Some(index_window(segment)), key);
 }
 
 /// `windows` must be in order.
@@ -118,14 +128,22 @@ pub(crate) fn write_index(windows: &[Window]) -> Vec<u8> {
 }
 
 pub(crate) fn read_index(bytes: &[u8]) -> Result<Vec<Window>, Malformed> {
+    listed(bytes).collect()
+}
+
+pub(crate) fn last_in_index(bytes: &[u8]) -> Result<Option<Window>, Malformed> {
+    listed(bytes).try_fold(None, |_, window| window.map(Some))
+}
+
+fn listed(bytes: &[u8]) -> impl Iterator<Item = Result<Window, Malformed>> {
     let mut parts = Unpack(bytes);
-    let mut windows = Vec::new();
-    let mut end = 0i64;
-    while !parts.0.is_empty() {
-        end = checked_time(end.saturating_add(parts.signed()?))?;
-        windows.push(Window { end, start: checked_time(end.saturating_sub(parts.signed()?))? });
-    }
-    Ok(windows)
+    let mut end = 0_i64;
+    std::iter::from_fn(move || {
+        (!parts.0.is_empty()).then(|| {
+            end = checked_time(end.saturating_add(parts.signed()?))?;
+            Ok(Window { end, start: checked_time(end.saturating_sub(parts.signed()?))? })
+        })
+    })
 }
 
 #[cfg(test)]

@@ -27,7 +27,8 @@ pub trait Store: Send + Sync {
     fn get(&self, space: &str, keys: &Column) -> Result<Column, StoreError>;
 
     /// Calls `visit` with each entry of `space` in `range`, until it breaks. Entries come in the
-    /// byte order of their keys, or the opposite with [`KeyRange::reverse`].
+    /// byte order of their keys, or the opposite with [`KeyRange::reverse`]. `visit` never uses the
+    /// store.
     fn scan(
         &self,
         space: &str,

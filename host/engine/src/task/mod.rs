@@ -391,16 +391,24 @@ impl SharedState {
         has_written
     }
 
-    /// Evicts until the caches fit `budget`. Each store gives up the same share of what it could.
+    /// Evicts until the caches fit `budget`, first from the store with the fewest hits for its bytes.
     /// Uncommitted writes do not count.
     fn shrink_caches(&mut self, budget: usize) {
         let total: usize = self.stores.iter().map(Overlay::evictable_bytes).sum();
-        if total > budget {
-            // Going a little further saves doing this again at the next step.
-            let excess = (total - budget + budget / 16) as f64 / total as f64;
-            for store in &mut self.stores {
-                store.evict((store.evictable_bytes() as f64 * excess).ceil() as usize);
+        if total <= budget {
+            return;
+        }
+        // Going a little further saves doing this again at the next step.
+        let mut excess = total - budget + budget / 16;
+        let worth = |store: &Overlay| store.recent_hits() as f64 / (1 + store.evictable_bytes()) as f64;
+        let mut stores: Vec<_> = self.stores.iter_mut().collect();
+        stores.sort_by(|one, other| worth(one).total_cmp(&worth(other)));
+        for store in stores {
+            let before = store.evictable_bytes();
+            if excess > 0 {
+                store.evict(excess.min(before));
             }
+            excess = excess.saturating_sub(before.saturating_sub(store.evictable_bytes()));
         }
     }
 }

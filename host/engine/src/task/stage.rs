@@ -474,7 +474,7 @@ impl Stage {
             || !picks.is_empty()
             || produced.iter().any(|part| !part.records.is_empty())
             || (&clocks, stream_time) != (&self.clocks, self.stream_time);
-        state.outbox.add(produced, &lineage, inputs);
+        state.outbox.add(produced, &lineage, inputs, config);
         state
             .failures
             .extend(failures.into_iter().take(MAX_FAILURES.saturating_sub(state.failures.len())));

@@ -57,6 +57,8 @@ pub struct InputReport {
     pub topic: String,
     /// The next offset to read, as committed.
     offset: i64,
+    #[serde(skip)]
+    rows_per_record: i64,
     pub lag: Option<i64>,
 }
 
@@ -90,6 +92,7 @@ fn progress(task: u32, reading: &Reading<'_>) -> (Vec<InputReport>, Vec<WindowsR
     let inputs = (reading.progress.offsets.iter()).map(|(topic, &offset)| InputReport {
         topic: topic.clone(),
         offset,
+        rows_per_record: reading.progress.rows_per_record(topic),
         lag: None,
     });
     let windows = query::open_windows(topology, layout, task, reading.progress).into_iter();
@@ -122,7 +125,7 @@ pub async fn own_report(service: &Service) -> InstanceReport {
     let inputs: Vec<_> = inputs.collect();
     let ends = ends(service, inputs.iter().map(|(partition, _)| partition.clone()).collect()).await;
     for (partition, input) in inputs {
-        input.lag = ends.get(&partition).map(|end| (end - input.offset).max(0));
+        input.lag = ends.get(&partition).map(|end| (end - input.offset).max(0) * input.rows_per_record);
     }
     InstanceReport {
         version: env!("CARGO_PKG_VERSION").into(),

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use weir_engine::Progress;
-use weir_engine::record::Records;
+use weir_engine::record::{Record, Records};
 use weir_engine::transit::{Commits, Transit};
-use weir_kafka::{Cluster, Fetcher};
+use weir_kafka::{Cluster, Fetcher, Partition};
 use weir_pipeline::topology::TopicId;
 
 use super::edition::Edition;
@@ -132,38 +132,31 @@ impl<'a> Cutter<'a> {
                 let task = partition.number;
                 let start = earlier[task as usize].progress.offsets.get(name).copied().unwrap_or(0);
                 let mut records = Records::default();
-                reading::read_with_offsets(
-                    &*self.fetcher,
-                    &partition,
-                    start..end,
-                    self.cancel,
-                    |offset, record| {
-                        match commits.transit(topic, task, offset, record.value.unwrap_or_default())
-                        {
-                            None => {
-                                return Err(RuntimeError::Fatal(format!(
-                                    "weir did not write offset {offset} of {partition}"
-                                )));
-                            }
-                            Some(Transit::Inconsistent) => {
-                                return Err(RuntimeError::Retry(
-                                    "the tasks commit too fast for a consistent cut".into(),
-                                ));
-                            }
-                            Some(Transit::Settled) => {}
-                            Some(Transit::InFlight) => {
-                                room = room.checked_sub(record.bytes() + 64).ok_or_else(|| RuntimeError::Fatal(format!(
-                                "more than half of `cache_memory` waits in {partition} and the other repartition topics; raise it, or let the application catch up"
-                            )))?;
-                                records.push(record);
-                            }
-                        }
-                        Ok(ControlFlow::Continue(()))
-                    },
-                )?;
+                let take = |offset, record: Record<'_>| {
+                    let rows = commits.transits(topic, task, offset, record).ok_or_else(|| {
+                        RuntimeError::Fatal(format!("weir did not write offset {offset} of {partition}"))
+                    })?;
+                    if rows.iter().any(|it| it.0 == Transit::Inconsistent) {
+                        let why = "the tasks commit too fast for a consistent cut";
+                        return Err(RuntimeError::Retry(why.into()));
+                    }
+                    for (_, row) in rows.into_iter().filter(|it| it.0 == Transit::InFlight) {
+                        room = room.checked_sub(row.bytes() + 64).ok_or_else(|| too_much(&partition))?;
+                        records.push(row);
+                    }
+                    Ok(ControlFlow::Continue(()))
+                };
+                reading::read_with_offsets(&*self.fetcher, &partition, start..end, self.cancel, take)?;
                 all.push((topic, task, records));
             }
         }
         Ok(all)
     }
+}
+
+fn too_much(partition: &Partition) -> RuntimeError {
+    RuntimeError::Fatal(format!(
+        "more than half of `cache_memory` waits in {partition} and the other repartition topics; \
+         raise it, or let the application catch up"
+    ))
 }

@@ -27,7 +27,8 @@ fn lose_one_of(instances: usize) -> Cost {
         let world = World::start(fixed::large_scenario((instances * TASKS_EACH) as u32));
         let start = |number| Machine::start(&world, number, random_millis(0..500));
         let mut machines: Vec<_> = (0..instances).map(start).collect();
-        world.recover(&machines).unwrap_or_else(fail);
+        let settle = |machines: &[_]| world.recover(machines).map_err(fail).unwrap_or_default();
+        settle(&machines);
         let look = || {
             let broker = world.broker.lock();
             (elapsed(), broker.control_bytes, broker.owners.moves)
@@ -36,10 +37,10 @@ fn lose_one_of(instances: usize) -> Cost {
         thread::sleep(Duration::from_secs(1));
         let (crashed_at, bytes, moves) = look();
         machines.pop().unwrap().kill();
-        world.recover(&machines).unwrap_or_else(fail);
-        let (settled_at, all_bytes, all_moves) = look();
+        let settled_at = settle(&machines);
+        let (now, all_bytes, all_moves) = look();
         let (quiet_bytes, settled_after) = (bytes - before, settled_at - crashed_at);
-        let usual = quiet_bytes * settled_after.as_millis() as usize / 1000;
+        let usual = quiet_bytes * (now - crashed_at).as_millis() as usize / 1000;
         let failover_bytes = (all_bytes - bytes).saturating_sub(usual);
         report
             .send(Cost { quiet_bytes, failover_bytes, settled_after, moves: all_moves - moves })
@@ -61,16 +62,4 @@ mod long {
         assert!(large.failover_bytes <= 6 * small.failover_bytes);
         assert!(large.moves <= super::TASKS_EACH && large.settled_after <= 2 * small.settled_after);
     }
-}
-
-#[test]
-fn tmp_scale() {
-    use tracing_subscriber::layer::SubscriberExt;
-    fn stamp(writer: &mut tracing_subscriber::fmt::format::Writer<'_>) -> std::fmt::Result {
-        write!(writer, "{:9.4} {:18}", simulated::elapsed().as_secs_f64(), simulated::name())
-    }
-    let log = tracing_subscriber::fmt().with_timer(stamp as fn(&mut tracing_subscriber::fmt::format::Writer<'_>) -> std::fmt::Result).with_max_level(tracing::Level::DEBUG).with_target(false).with_ansi(false);
-    let log = log.finish().with(tracing_subscriber::filter::filter_fn(|metadata| metadata.is_event()));
-    let n = std::env::var("N").unwrap().parse().unwrap();
-    println!("{:?}", tracing::subscriber::with_default(log, || lose_one_of(n)));
 }

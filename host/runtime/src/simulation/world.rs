@@ -125,9 +125,11 @@ impl World {
     }
 
     /// Waits until all input is processed, and every instance is ready and every task answers.
-    pub fn recover(&self, machines: &[Arc<Machine>]) -> Result<(), String> {
+    /// Returns when that held, since asking every task takes time.
+    pub fn recover(&self, machines: &[Arc<Machine>]) -> Result<Duration, String> {
         let deadline = elapsed() + RECOVERY;
         loop {
+            let looked_at = elapsed();
             let hosts: Option<Vec<_>> = machines.iter().map(|machine| machine.ready()).collect();
             let settled = hosts
                 .ok_or_else(|| {
@@ -144,7 +146,7 @@ impl World {
             match settled {
                 Err(_) if elapsed() < deadline => thread::sleep(Duration::from_millis(250)),
                 settled => {
-                    return settled.map_err(|why| format!("long after the last fault, {why}"));
+                    return settled.map(|()| looked_at).map_err(|why| format!("long after the last fault, {why}"));
                 }
             }
         }

@@ -122,7 +122,7 @@ mod bench {
     }
 
     #[aggregator]
-    fn visit(visit: &mut Visit, bid: Bid) {
+    fn visit(visit: &mut Visit, bid: &Bid) {
         visit.bids += 1;
         visit.total += bid.price;
     }
@@ -134,14 +134,14 @@ mod bench {
     }
 
     #[aggregator]
-    fn totals(totals: &mut Totals, bid: Bid) {
+    fn totals(totals: &mut Totals, bid: &Bid) {
         totals.bids += 1;
         totals.total += bid.price;
         totals.highest = totals.highest.max(bid.price);
     }
 
     #[aggregator]
-    fn summarize(summary: &mut Summary, bid: Bid) {
+    fn summarize(summary: &mut Summary, bid: &Bid) {
         summary.bids += 1;
         summary.total += bid.price;
         if bid.price > summary.highest {

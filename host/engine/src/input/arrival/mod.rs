@@ -9,6 +9,7 @@ use weir_pipeline::topology::{Format, FunctionId, Op, OperatorId, Shape, TopicId
 
 use super::decoders::Decoders;
 use crate::batch::Batch;
+use crate::bundle::record_of;
 use crate::column::Column;
 use crate::config::TaskConfig;
 use crate::envelope::{self, ClosedMark, Content, Envelope, TopicHashes, V1_WRITER};
@@ -23,6 +24,7 @@ use crate::time::{NO_TIME, stream_time_of};
 pub(crate) struct Arrival {
     pub topic: TopicId,
     pub partition: u32,
+    /// In a repartition topic these are row offsets.
     pub offsets: Vec<i64>,
     pub ranks: Vec<u64>,
     /// Each record's turn. Those of a source are still to be raised to its partition's time so far.
@@ -268,7 +270,9 @@ impl Arrival {
     }
 
     fn own_position(&self, row: usize) -> RecordId {
-        RecordId { topic: self.topic, partition: self.partition, offset: self.offsets[row] }
+        let offset = self.offsets[row];
+        let offset = if self.senders.is_empty() { offset } else { record_of(offset) };
+        RecordId { topic: self.topic, partition: self.partition, offset }
     }
 
     /// The record in a user's topic that led to the row.
@@ -336,7 +340,7 @@ impl Arrival {
         for (row, wrapped) in self.source_values.iter().enumerate() {
             let Envelope { deployment, stamp, content } =
                 envelope::read(wrapped.unwrap_or_default(), &hashes).map_err(|_| {
-                    foreign_record(topology, self.topic, self.partition, self.offsets[row])
+                    foreign_record(topology, self.topic, self.partition, record_of(self.offsets[row]))
                 })?;
             if deployment > topology.deployment {
                 self.newer = Some(row);

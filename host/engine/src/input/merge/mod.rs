@@ -3,6 +3,8 @@
 //! Each writer's records are a sequence of their own, a *lane*. The first of the lanes' heads
 //! passes once every empty lane is known to have nothing earlier. Waiting records are not stored:
 //! beyond the budget the latest are dropped, and fetched again when they are needed.
+//!
+//! Here a record is one row of a [bundle](crate::bundle), and an offset is a row offset.
 
 mod lane;
 mod refetch;
@@ -19,6 +21,7 @@ use weir_pipeline::topology::{TopicId, Topology};
 use super::arrival::foreign_record;
 use super::feed::Demand;
 use super::turn::Turn;
+use crate::bundle::record_of;
 use crate::envelope::{self, DETOUR_WRITER, TopicHashes, V1_WRITER};
 use crate::failure::TaskError;
 use crate::merge_pool::{MergePool, Share};
@@ -86,7 +89,7 @@ impl Merge {
         &mut self.lanes[index]
     }
 
-    /// Takes the records that follow the cursor. Call [`Self::release`] next.
+    /// Takes the records that follow the cursor. Call [`Self::pass`] and [`Self::release`] next.
     pub fn push(
         &mut self,
         input: &Input,
@@ -99,7 +102,7 @@ impl Merge {
         for (row, &offset) in input.offsets.iter().enumerate() {
             let value = input.records.values.get(row).unwrap_or_default();
             let stamp = envelope::read(value, &hashes)
-                .map_err(|_| foreign_record(topology, topic, input.partition, offset))?
+                .map_err(|_| foreign_record(topology, topic, input.partition, record_of(offset)))?
                 .stamp;
             let index = match last {
                 Some((writer, index)) if writer == stamp.writer => index,
@@ -121,9 +124,9 @@ impl Merge {
             self.refetch.is_full &= lane.dropped_turn.is_none();
             lane.append(input, of_lane);
         }
-        self.refetch.record_bytes = input.records.bytes() / input.offsets.len().max(1);
+        let records = input.offsets.chunk_by(|&a, &b| record_of(a) == record_of(b)).count();
+        self.refetch.record_bytes = input.records.bytes() / records.max(1);
         self.released.partition = input.partition;
-        input.offsets.last().into_iter().for_each(|last| self.pass(last + 1));
         Ok(())
     }
 

@@ -4,6 +4,7 @@
 //! forward over all the lanes that will soon be needed, before it goes back for the first of them.
 
 use super::lane::Lane;
+use crate::bundle::{first_row, record_of};
 use crate::input::feed::Demand;
 
 /// Reading over this much is quicker than starting a new fetch.
@@ -18,7 +19,7 @@ pub(super) struct Refetch {
     pub scanned: i64,
     /// Whether a record was dropped just after it was fetched, so that more from here would be too.
     pub is_full: bool,
-    /// The mean size of a record in the last fetch.
+    /// The mean size of a Kafka record in the last fetch.
     pub record_bytes: usize,
     /// The first dropped turn when reading last went back.
     went_back_at: Option<i64>,
@@ -47,7 +48,7 @@ impl Refetch {
             return Demand::More;
         }
         let ahead = self.stops(lanes).chain([wanted]).filter(|&stop| stop >= self.cursor).min();
-        let short_gap = (SHORT_GAP_BYTES / self.record_bytes.max(1)) as i64;
+        let short_gap = first_row((SHORT_GAP_BYTES / self.record_bytes.max(1)) as i64);
         let offset = match ahead {
             Some(stop) if stop - self.cursor <= short_gap => return Demand::More,
             Some(stop) => stop,
@@ -62,6 +63,6 @@ impl Refetch {
         };
         self.cursor = offset;
         self.is_full = false;
-        Demand::From(offset)
+        Demand::From(record_of(offset))
     }
 }

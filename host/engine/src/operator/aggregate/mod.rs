@@ -7,6 +7,7 @@
 mod built_in;
 mod fold;
 mod plan;
+mod prefetch;
 mod refused;
 mod sliding;
 mod windowing;

@@ -89,16 +89,11 @@ impl Planner<'_, '_, '_> {
         advance: i64,
         closed_before: i64,
     ) -> Result<bool, Interrupt> {
-        let time = self.time();
-        let mut start = (time - size + advance).max(0) / advance * advance;
         let mut is_in_time = false;
-        while start <= time {
-            if start + size >= closed_before {
-                let slot = self.slot(Some(Window { start, end: start + size }))?;
-                self.add(slot);
-                is_in_time = true;
-            }
-            start += advance;
+        for window in hopping_windows(size, advance, self.time()).filter(|it| it.end >= closed_before) {
+            let slot = self.slot(Some(window))?;
+            self.add(slot);
+            is_in_time = true;
         }
         Ok(is_in_time)
     }
@@ -165,6 +160,13 @@ impl Planner<'_, '_, '_> {
         self.set_listed(segments, merged, true)?;
         Ok(true)
     }
+}
+
+/// Lists the windows that hold `time`, the earliest first.
+pub(super) fn hopping_windows(size: i64, advance: i64, time: i64) -> impl Iterator<Item = Window> {
+    let first = (time - size + advance).max(0) / advance * advance;
+    let starts = std::iter::successors(Some(first), move |start| Some(start + advance));
+    starts.take_while(move |&start| start <= time).map(move |start| Window { start, end: start + size })
 }
 
 /// Works out how late a record at `time` was that reached no window.

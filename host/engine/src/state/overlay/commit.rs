@@ -30,8 +30,10 @@ impl Overlay {
     /// `committed`.
     pub fn prepare_commit(&mut self, store: StoreId, is_trimmed: bool) -> Option<StoreChanges> {
         let had_changes = self.has_changes();
-        let mut keys = Column::default();
-        let mut values = Column::default();
+        let mut keys = Column::with_capacity(self.dirty.len(), 0);
+        let value_bytes = self.dirty.iter().map(|&id| self.slots[id].cell.bytes()).sum();
+        let mut values = Column::with_capacity(self.dirty.len(), value_bytes);
+        let mut emptied = Vec::new();
         for &id in &self.dirty {
             let slot = &mut self.slots[id];
             let value = slot.cell.value();
@@ -43,10 +45,11 @@ impl Overlay {
                 values.push(value);
             }
             slot.maybe_stored = value.is_some();
+            emptied.extend(value.is_none().then_some(id));
         }
         self.written_since_purge += self.dirty.len();
         self.in_flight_commits
-            .push_back(InFlight { slots: self.dirty.len(), bytes: self.dirty_bytes });
+            .push_back(InFlight { slots: self.dirty.len(), bytes: self.dirty_bytes, emptied });
         self.in_flight.append(&mut self.dirty);
         self.ordered_dirty = 0;
         self.dirty_bytes = 0;
@@ -67,11 +70,15 @@ impl Overlay {
 
     /// Notes that the oldest prepared commit is in the store.
     pub fn committed(&mut self) {
-        let Some(InFlight { slots, .. }) = self.in_flight_commits.pop_front() else { return };
+        let Some(InFlight { slots, emptied, .. }) = self.in_flight_commits.pop_front() else { return };
         self.applied_commit += 1;
         let later = self.in_flight.split_off(slots);
-        for id in std::mem::replace(&mut self.in_flight, later) {
-            self.unorder_if_applied(id);
+        let applied = std::mem::replace(&mut self.in_flight, later);
+        if !self.ordered.is_empty() {
+            applied.into_iter().for_each(|id| self.unorder_if_applied(id));
+        }
+        self.old_hits += self.recent_hits() / 4;
+        for id in emptied {
             let slot = &self.slots[id];
             if self.is_evictable(id)
                 && slot.cell.value().is_none()
@@ -137,5 +144,6 @@ impl Overlay {
 }
 
 fn is_before(key: &[u8], time: i64) -> bool {
-    time > 0 && key < &time.to_be_bytes()[..]
+    let head = || key.first_chunk().map(|head| u64::from_be_bytes(*head));
+    time > 0 && head().map_or_else(|| key < &time.to_be_bytes()[..], |head| head < time as u64)
 }

@@ -28,16 +28,18 @@ impl GroupFilter {
         Self { complete_after, hashes: BTreeMap::new(), hasher: RandomState::default(), bytes: 0 }
     }
 
-    pub fn note(&mut self, group: &[u8]) {
-        let Some(segment) = self.counted_segment(group) else { return };
+    /// Returns whether the group was ruled out until now.
+    pub fn note(&mut self, group: &[u8]) -> bool {
+        let Some(segment) = self.counted_segment(group) else { return false };
         let hash = self.hash(group);
         let hashes = self.hashes.entry(segment).or_default();
         let before = bytes_of(hashes);
-        hashes.insert(hash);
+        let is_new = hashes.insert(hash);
         self.bytes += bytes_of(hashes) - before;
         while self.bytes > MOST_BYTES {
             self.forget_oldest();
         }
+        is_new
     }
 
     pub fn forget_before(&mut self, time: i64) {

@@ -39,6 +39,12 @@ impl Groups {
         }
     }
 
+    /// Adds a group without keys, or one with too many.
+    fn start(&mut self, prefix: &[u8], is_listed: bool) {
+        self.bytes += GROUP_OVERHEAD + prefix.len();
+        self.suffixes.insert(prefix.into(), is_listed.then(Vec::new));
+    }
+
     fn add(&mut self, prefix: &[u8], suffix: &[u8]) {
         let Some(group) = self.suffixes.get_mut(prefix) else { return };
         let Some(suffixes) = group else { return };
@@ -59,31 +65,41 @@ impl Overlay {
     /// may add to a group. Such keys start with a time, and other kinds of keys sort after all
     /// times.
     pub fn put_in_group(&mut self, prefix: usize, key: &[u8], value: Stored<'_>, place: Place) {
-        if let Some(group_filter) = &mut self.group_filter {
-            group_filter.note(&key[..prefix]);
+        let (group, suffix) = key.split_at(prefix);
+        let is_new = self.group_filter.as_mut().is_some_and(|filter| filter.note(group));
+        // Listing it later would cost a scan, but some stores are hardly ever read.
+        if is_new && self.recent_hits() > 0 {
+            self.groups.start(group, true);
         }
-        self.groups.add(&key[..prefix], &key[prefix..]);
+        self.groups.add(group, suffix);
         self.put(key, Some(value), place);
     }
 
-    /// [`Self::scan`] from `start` until `end`, which have the same first `prefix` bytes.
+    /// [`Self::scan`] from `start` until `end`, which have the same first `prefix` bytes. It replaces
+    /// what `entries` has.
     pub fn scan_group(
         &mut self,
         prefix: usize,
         (start, end): (&[u8], &[u8]),
         limit: usize,
-    ) -> Result<Entries, StoreError> {
+        entries: &mut Entries,
+    ) -> Result<(), StoreError> {
         let wanted = &start[prefix..]..&end[prefix..];
         let prefix = &start[..prefix];
-        if !self.groups.suffixes.contains_key(prefix) {
+        entries.clear();
+        let mut group = self.groups.suffixes.get(prefix);
+        if group.is_none() {
+            if self.group_filter()?.rules_out(prefix) {
+                return Ok(());
+            }
             self.list_group(prefix)?;
+            group = self.groups.suffixes.get(prefix);
         }
         let range = KeyRange { start, end: Some(end), reverse: false };
-        let Some(Some(suffixes)) = self.groups.suffixes.get(prefix) else {
-            return self.scan(range, limit, None);
+        let Some(Some(suffixes)) = group else {
+            return self.scan(range, limit, None).map(|all| *entries = all);
         };
-        let mut entries = Entries::default();
-        let mut key = prefix.to_vec();
+        let mut key = SmallVec::<[u8; 64]>::from_slice(prefix);
         let mut has_read = false;
         for suffix in suffixes.iter().filter(|suffix| wanted.contains(&&suffix[..])) {
             key.truncate(prefix.len());
@@ -96,7 +112,7 @@ impl Overlay {
                     self.keys_read += 1;
                     self.slots.insert(&key, self.read_cell(&key)?)
                 }
-                _ => return self.scan(range, limit, None),
+                _ => return self.scan(range, limit, None).map(|all| *entries = all),
             };
             self.lookups += 1;
             self.slots[id].recently_used = true;
@@ -104,7 +120,7 @@ impl Overlay {
                 break;
             }
         }
-        Ok(entries)
+        Ok(())
     }
 
     fn group_filter(&mut self) -> Result<&GroupFilter, StoreError> {
@@ -121,10 +137,8 @@ impl Overlay {
     fn list_group(&mut self, prefix: &[u8]) -> Result<(), StoreError> {
         let end = prefix_end(prefix);
         let range = KeyRange { start: prefix, end: Some(&end), reverse: false };
-        let is_empty = self.group_filter()?.rules_out(prefix);
-        let all = if is_empty { Entries::default() } else { self.scan(range, MOST_KEYS, None)? };
-        self.groups.bytes += GROUP_OVERHEAD + prefix.len();
-        self.groups.suffixes.insert(prefix.into(), (!all.more).then(Vec::new));
+        let all = self.scan(range, MOST_KEYS, None)?;
+        self.groups.start(prefix, !all.more);
         all.keys().for_each(|key| self.groups.add(prefix, &key[prefix.len()..]));
         Ok(())
     }

@@ -28,6 +28,12 @@ impl Entries {
         self.keys.iter().flatten()
     }
 
+    pub(super) fn clear(&mut self) {
+        self.keys.clear();
+        self.values.clear();
+        self.more = false;
+    }
+
     pub fn len(&self) -> usize {
         self.keys.len()
     }

@@ -52,7 +52,8 @@ fn check_group(overlay: &mut Overlay, model: &Model, random: &mut StdRng) {
     let [start, end] = [(); 2].map(|()| [&[group], &random_key(random)[..]].concat());
     let expected = model.iter().filter(|(key, _)| (&start..&end).contains(key));
     let expected: Vec<_> = expected.map(|(key, value)| (&key[..], &value[..])).collect();
-    let entries = overlay.scan_group(1, (&start, &end), limit).unwrap();
+    let mut entries = Entries::default();
+    overlay.scan_group(1, (&start, &end), limit, &mut entries).unwrap();
     assert_eq!(entries.more, expected.len() > limit);
     let found = entries.iter().map(|entry| entry.map(|(key, it)| (key, it.bytes())).unwrap());
     assert_eq!(Vec::from_iter(found), expected[..limit.min(expected.len())]);

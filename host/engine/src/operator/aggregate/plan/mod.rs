@@ -141,7 +141,12 @@ impl<'p, 'a, 's> Planner<'p, 'a, 's> {
     /// Plans `rows`, or as many of them as make a plan of a sensible size.
     pub fn plan(mut self, rows: Range<usize>) -> Result<RunPlan, Interrupt> {
         self.plan.rows = rows.start..rows.start;
-        for row in rows {
+        self.plan.keys = KeySet::with_capacity(rows.len());
+        let mut prefetched_until = rows.start;
+        for row in rows.clone() {
+            if let Some(windowing) = self.spec.window.filter(|_| row == prefetched_until) {
+                prefetched_until = self.prefetch(windowing, row..rows.end)?;
+            }
             self.row = row;
             self.plan.rows.end = row + 1;
             match self.spec.window {

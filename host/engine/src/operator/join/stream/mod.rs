@@ -21,7 +21,7 @@ use crate::lineage::Place;
 use crate::operator::due::{self, Due, DueQueue};
 use crate::pack::{Pack, Unpack, packed};
 use crate::progress::Clock;
-use crate::state::join_window::{group_of, record_key};
+use crate::state::join_window::{self, group_of};
 use crate::state::windows::Segments;
 use crate::step::Context;
 use crate::stored::Stored;
@@ -43,6 +43,7 @@ struct Join<'j> {
     pairs: JoinPairs,
     /// A search may be unfinished, so a record that looks unmatched may not be.
     is_searching: bool,
+    scratch: partners::Scratch,
 }
 
 pub(in crate::operator) fn run(
@@ -63,7 +64,7 @@ pub(in crate::operator) fn run(
     let segments = Segments::with_length((spec.before + spec.after).max(1000));
     let pairs = JoinPairs::default();
     let is_searching = ctx.clock.backlog;
-    let mut join = Join { spec, segments, unmatched, pairs, is_searching };
+    let mut join = Join { spec, segments, unmatched, pairs, is_searching, scratch: Default::default() };
 
     for (row, &side) in rows.rows().zip(sides) {
         join.advance(ctx, ctx.step.time_brought_by(row.timestamp), row.place)?;
@@ -169,10 +170,10 @@ impl Join<'_> {
             ctx.clock.observe(AHEAD + side, row.timestamp);
         }
         if row.timestamp >= self.visible_from(ctx, side) {
-            let mut store_key = record_key(segment, key, row.timestamp);
-            store_key.ordered(sequence);
+            let store_key = &mut self.scratch.start;
+            join_window::write_key(store_key, segment, key, (row.timestamp, sequence));
             let stored = Stored::new(row.timestamp, value);
-            ctx.stores[store].put_in_group(group_of(&store_key), &store_key, stored, row.place);
+            ctx.stores[store].put_in_group(group_of(store_key), store_key, stored, row.place);
         } else if !has_matched && !is_outer {
             let grace = self.spec.grace + self.visible_from(ctx, side) - row.timestamp;
             let behind = ctx.clock.time(STORED + side) - row.timestamp;

@@ -7,7 +7,8 @@ use crate::failure::Interrupt;
 use crate::operator::join::{LEFT, RIGHT};
 use crate::pack::{Pack, Unpack, packed, successor};
 use crate::packed_row::{read_row, write_row};
-use crate::state::join_window::{group_of, record_key};
+use crate::state::Entries;
+use crate::state::join_window::{self, group_of};
 use crate::step::{Context, WORK_LIMIT};
 use crate::store::KeyRange;
 use crate::stored::Stored;
@@ -17,6 +18,14 @@ const UNFINISHED: u8 = 0x81;
 const SHARE_BYTES: usize = 8 << 20;
 /// What a search takes in the store besides its record, generously.
 const SEARCH_BYTES: usize = 128;
+
+/// Memory that each search uses again.
+#[derive(Default)]
+pub(super) struct Scratch {
+    pub start: Vec<u8>,
+    end: Vec<u8>,
+    entries: Entries,
+}
 
 #[derive(Clone, Copy)]
 struct Search {
@@ -100,16 +109,17 @@ impl Join<'_> {
         let Search { side, next: (first, first_sequence), last, .. } = search;
         let other = 1 - side;
         let key = row.key.unwrap_or_default();
+        let waits_for = self.unmatched_at(other, 0);
         let mut rows = 0;
         let mut bytes = 0;
         for segment in self.segments.covering(first, last) {
-            let mut start = record_key(segment, key, first);
-            let end = record_key(segment, key, last + 1);
-            start.ordered(first_sequence);
-            let group = group_of(&start);
+            let Scratch { start, end, entries } = &mut self.scratch;
+            join_window::write_key(start, segment, key, (first, first_sequence));
+            join_window::write_key(end, segment, key, (last + 1, 0));
+            let group = group_of(start);
             loop {
                 let store = &mut ctx.stores[self.spec.stores[other]];
-                let entries = store.scan_group(group, (&start, &end), WORK_LIMIT)?;
+                store.scan_group(group, (start, end), WORK_LIMIT, entries)?;
                 for entry in entries.iter() {
                     let (store_key, partner) = entry?;
                     let sequence =
@@ -127,13 +137,13 @@ impl Join<'_> {
                     bytes += row.bytes() + partner.bytes().len();
                     let timestamp = row.timestamp.max(partner.timestamp);
                     self.pairs.push_from(side, Row { timestamp, ..row }, partner.value);
-                    let time = self.unmatched_at(other, partner.timestamp);
+                    let time = waits_for + partner.timestamp;
                     if let Some(queue) = &mut self.unmatched[other] {
                         queue.remove(ctx, time, unmatched_suffix(key, sequence), row.place)?;
                     }
                 }
                 match entries.last_key().filter(|_| entries.more) {
-                    Some(last_key) => start = successor(last_key),
+                    Some(last_key) => *start = successor(last_key),
                     None => break,
                 }
             }
