@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use weir_test_support::{Broker, Instance, Launch, Reader, Record, plugin, repository, wait_until};
 
-use crate::app::{query, ready, restores, stop, under_load};
+use crate::app::{Restore, query, ready, restores, stop, under_load};
 
 const PARTITIONS: u16 = 3;
 const CUSTOMERS: usize = 40;
@@ -147,9 +147,20 @@ fn every_result_appears_once_through_kills_and_a_lost_disk() {
     let launch = Launch::new(&file, broker.bootstrap(), &state);
     let mut instance = ready(launch.start());
 
+    let starts = |restored: &[Restore]| {
+        let mut starts: Vec<_> = restored.iter().map(|restore| restore.from).collect();
+        starts.sort_unstable();
+        starts
+    };
     for round in 0..KILLS {
+        let mut saved = Vec::new();
         shop.round(round, |shop| {
             shop.await_results(1500);
+            // A stop saves the state, and a kill loses only what has come since.
+            assert!(instance.terminate().success());
+            instance = ready(launch.start());
+            saved = starts(&restores(&instance.log(), "order_counts"));
+            shop.await_results(200);
             instance.kill();
             if round == KILL_THAT_WIPES {
                 fs::remove_dir_all(&state).unwrap();
@@ -163,9 +174,11 @@ fn every_result_appears_once_through_kills_and_a_lost_disk() {
             assert!(restored.iter().all(|restore| restore.from == 0), "{restored:?}");
             assert!(replayed > 2 * CUSTOMERS as u64, "{restored:?}");
         } else {
-            // At most the one commit that Kafka had and the disk had not.
             assert!(restored.iter().all(|restore| restore.from > 0), "{restored:?}");
-            assert!(replayed <= CUSTOMERS as u64, "{restored:?}");
+            assert!(
+                starts(&restored).iter().zip(&saved).all(|(now, then)| now >= then),
+                "{restored:?}"
+            );
         }
     }
 

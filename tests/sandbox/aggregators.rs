@@ -46,6 +46,16 @@ fn rows_are_added_to_stored_and_initial_accumulators() {
 }
 
 #[test]
+fn a_borrowed_value_is_decoded_once_for_all_of_its_windows() {
+    let mut bench = Bench::of("decodings", &json_node());
+    let steps = plan(&[(Add, 0, 0), (Add, 1, 0), (Add, 1, 1), (Encode, 0, 0), (Encode, 1, 0)]);
+    let folded = fold(&mut bench, &["7", "7"], &[NULL, NULL], &steps);
+    assert_eq!(texts(&folded.states), ["[0]", "[0,1]"]);
+    let folded = fold(&mut bench, &["7", "7"], &[NULL, "[0,0]"], &steps);
+    assert_eq!(folded.failure.map(|failure| failure.row), Some(1));
+}
+
+#[test]
 fn a_deleted_row_starts_again() {
     let steps = [(Subtract, 0, 0), (Encode, 0, 0), (Subtract, 0, 0), (Add, 0, 0), (Encode, 0, 0)];
     let folded = mean(&["10"], &[ONE_TEN], &steps);

@@ -242,8 +242,10 @@ pub(crate) fn fold<'a>(
         let operand = plan.operands[*step] as usize;
         let row = if matches!(op, ADD | SUBTRACT) { operand } else { NO_ROW };
         let context = Context { call, row, step: Some(*step), node };
-        let mut note = |step: usize, is_empty: bool| emptied.extend(is_empty.then_some(step as u32));
-        let action = |step: usize| Some((*plan.ops.get(step)?, plan.operands[step], plan.handles[step]));
+        let mut note =
+            |step: usize, is_empty: bool| emptied.extend(is_empty.then_some(step as u32));
+        let action =
+            |step: usize| Some((*plan.ops.get(step)?, plan.operands[step], plan.handles[step]));
         match op {
             // A row goes to each of its windows in turn, and is read once for all of them.
             ADD => fold.add(&context, &mut |add| loop {

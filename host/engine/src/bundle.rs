@@ -56,7 +56,13 @@ impl Bundler {
 
     /// Adds a record that holds one envelope. No bundle outgrows `max_record_bytes`.
     #[inline]
-    pub fn push(&mut self, topic: TopicId, partition: u32, record: Record<'_>, max_record_bytes: usize) {
+    pub fn push(
+        &mut self,
+        topic: TopicId,
+        partition: u32,
+        record: Record<'_>,
+        max_record_bytes: usize,
+    ) {
         let bundle = grown_to(grown_to(&mut self.open, topic), partition as usize);
         let limit = MOST_BYTES.min(max_record_bytes);
         let bytes = record.bytes() + ROW_OVERHEAD;
@@ -106,7 +112,8 @@ impl Bundle {
 
     fn seal(&mut self, topic: TopicId, partition: u32, out: &mut Output) {
         if self.rows > 0 {
-            let record = Record { key: None, value: Some(&self.value), headers: &[], timestamp: NO_TIME };
+            let record =
+                Record { key: None, value: Some(&self.value), headers: &[], timestamp: NO_TIME };
             out.push(topic, partition, record);
             self.value.clear();
             (self.rows, self.timestamp) = (0, 0);
@@ -149,7 +156,8 @@ pub(crate) fn unbundle(mut input: Input, first: i64) -> Result<Input, i64> {
         return Ok(input);
     }
     let bytes = records.values.data().len();
-    let mut rows = Input { round: *round, ..Input::with_capacity(*partition, bytes / 32, bytes / 4, bytes) };
+    let mut rows =
+        Input { round: *round, ..Input::with_capacity(*partition, bytes / 32, bytes / 4, bytes) };
     for (index, &offset) in input.offsets.iter().enumerate() {
         if input.unreadable_headers.contains(&index) {
             rows.unreadable_headers.push(rows.offsets.len());

@@ -52,7 +52,8 @@ impl<'a> Commits<'a> {
         let name = &self.topology.topics[topic].name;
         let reader = self.tasks.get(task as usize)?;
         let lane = reader.inputs.get(name).and_then(|input| input.taken.get(&stamp.writer));
-        let is_taken = row_offset < reader.next_row_in(name) || lane.is_some_and(|&next| row_offset < next);
+        let is_taken =
+            row_offset < reader.next_row_in(name) || lane.is_some_and(|&next| row_offset < next);
         let writer = if stamp.writer == DETOUR_WRITER { task } else { stamp.writer };
         let is_sent = self.tasks.get(writer as usize).is_none_or(|it| stamp.commit <= it.commits);
         Some(match (is_sent, is_taken) {

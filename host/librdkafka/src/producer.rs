@@ -14,15 +14,14 @@ use weir_kafka::{
 };
 
 use crate::client::Client;
-use crate::codes::{self, Code};
+use crate::codes::{self, Code, OK};
 use crate::connection::Connection;
 use crate::member::{MemberClient, live_generation};
-use crate::native::{
-    check_error, check_needing, classify_needing, millis, partition_list, take_error,
-};
+use crate::native::{check_error, classify_needing, describe, millis, partition_list, take_error};
 use crate::properties::Properties;
 
 const CONNECT_ATTEMPT: Duration = Duration::from_secs(2);
+const SENDING_OFFSETS: &str = "cannot commit offsets";
 const RESUMED_ATTEMPTS: u32 = 3;
 /// How long a call may outlast its own timeout.
 const GRACE: Duration = Duration::from_secs(1);
@@ -143,19 +142,16 @@ impl Producer for KafkaProducer {
             let generation = live_generation(&group, member)?;
             let client = Arc::clone(&connection.client);
             let timeout = millis(connection.timeout);
-            let doing = "cannot commit offsets";
-            within(connection.timeout + GRACE, has_moved, doing, move || {
+            within(connection.timeout + GRACE, has_moved, SENDING_OFFSETS, move || {
                 let offsets = offsets.get();
                 let generation = generation.get();
                 // SAFETY: this closure owns both clients, the list and the metadata.
                 unsafe {
                     if !transactional {
-                        return check_needing(
-                            codes::rd_kafka_commit(group.get(), offsets, 0),
-                            doing,
-                            &needs,
-                        )
-                        .map(|()| OffsetsSent::Accepted);
+                        return match codes::rd_kafka_commit(group.get(), offsets, 0) {
+                            OK => Ok(OffsetsSent::Accepted),
+                            code => Err(offsets_refused(code, &describe(code), &needs)),
+                        };
                     }
                     let send = sys::rd_kafka_send_offsets_to_transaction;
                     match take_error(send(client.get(), offsets, generation, timeout)) {
@@ -173,7 +169,7 @@ impl Producer for KafkaProducer {
                         {
                             Ok(OffsetsSent::Overtaken)
                         }
-                        Some((code, reason)) => Err(classify_needing(code, doing, &reason, &needs)),
+                        Some((code, reason)) => Err(offsets_refused(code, &reason, &needs)),
                     }
                 }
             })
@@ -198,6 +194,17 @@ impl Producer for KafkaProducer {
             tracing::info!("replacing the producer, since a request of its commit went unanswered");
         }
         Ok(())
+    }
+}
+
+/// Offsets are fenced if their own worker has joined again since they left, as after a freeze. A true
+/// rival fences the member too, and that ends the instance.
+fn offsets_refused(code: Code, reason: &str, needs: &[Acl]) -> KafkaError {
+    match code {
+        Code::RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID => {
+            KafkaError::Retriable("this worker has lost its place in the group".into())
+        }
+        _ => classify_needing(code, SENDING_OFFSETS, reason, needs),
     }
 }
 
@@ -253,6 +260,19 @@ pub fn init_transactions(client: &Client, id: &str, timeout: Duration) -> Result
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn offsets_from_before_a_rejoin_end_no_instance() {
+        let refused = |code| offsets_refused(code, "", &[]);
+        assert!(matches!(
+            refused(Code::RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID),
+            KafkaError::Retriable(_)
+        ));
+        assert!(matches!(
+            refused(Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED),
+            KafkaError::Fatal(_)
+        ));
+    }
 
     #[test]
     fn a_call_that_never_returns_is_given_up() {

@@ -151,13 +151,14 @@ impl Buffer {
         let Space { index, order, .. } = &mut spaces[usize::from(prefix)];
         for (key, value) in order::entries(keys, values) {
             let hash = hasher.hash_one(key);
-            let entry = index.find(hash, |&it| arena.key(it) == key).copied().unwrap_or_else(|| {
-                let entry = arena.add(key);
-                index.insert_unique(hash, entry, |&it| hasher.hash_one(arena.key(it)));
-                order.get_mut().unsorted.push(entry);
-                *entries += 1;
-                entry
-            });
+            let entry =
+                index.find(hash, |&it| arena.key(it) == key).copied().unwrap_or_else(|| {
+                    let entry = arena.add(key);
+                    index.insert_unique(hash, entry, |&it| hasher.hash_one(arena.key(it)));
+                    order.get_mut().unsorted.push(entry);
+                    *entries += 1;
+                    entry
+                });
             arena.set_value(entry, value, *epoch);
         }
     }

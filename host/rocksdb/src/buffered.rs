@@ -23,7 +23,7 @@ pub const OLDEST: Duration = Duration::from_secs(if cfg!(test) { 2 } else { 60 }
 const MOST_TURNOVER: usize = 4;
 /// Every read checks each deleted range.
 const MOST_RANGES: usize = 64;
-const COMPACTION_POLL: Duration = Duration::from_millis(20);
+pub const COMPACTION_POLL: Duration = Duration::from_millis(20);
 
 pub struct Buffered {
     pub database: Database,
@@ -91,9 +91,11 @@ impl Buffered {
         let Some(prefix) = self.database.prefix(space).filter(|_| !range.is_empty()) else {
             return Ok(());
         };
-        let order = |one: &[u8], other: &[u8]| if range.reverse { other.cmp(one) } else { one.cmp(other) };
+        let order =
+            |one: &[u8], other: &[u8]| if range.reverse { other.cmp(one) } else { one.cmp(other) };
         let Buffers { open, closed, .. } = &*self.buffers.read();
-        let is_kept = |(key, _): &Entry<'_>| !open.deleted_ranges(prefix).any(|it| it.contains(key));
+        let is_kept =
+            |(key, _): &Entry<'_>| !open.deleted_ranges(prefix).any(|it| it.contains(key));
         let mut newer = open.scan(prefix, range).peekable();
         let mut older = closed.scan(prefix, range).filter(is_kept).peekable();
         let mut buffered = std::iter::from_fn(|| merged(&mut newer, &mut older, order)).peekable();
@@ -101,11 +103,14 @@ impl Buffered {
         let mut cursor = self.database.cursor(prefix, range);
         loop {
             let stored = cursor.entry()?;
-            if let Some(hidden) = stored.and_then(|(key, _)| deleted.clone().find(|it| it.contains(&key))) {
+            if let Some(hidden) =
+                stored.and_then(|(key, _)| deleted.clone().find(|it| it.contains(&key)))
+            {
                 cursor.pass(hidden);
                 continue;
             }
-            let comes_first = |it: &Entry<'_>| stored.is_none_or(|(key, _)| order(it.0, key).is_le());
+            let comes_first =
+                |it: &Entry<'_>| stored.is_none_or(|(key, _)| order(it.0, key).is_le());
             let next = buffered.next_if(comes_first);
             let Some((key, value)) = next.or(stored.map(|(key, value)| (key, Some(value)))) else {
                 return Ok(());
@@ -168,8 +173,13 @@ impl Buffered {
         }
     }
 
+    /// Has the database hold every write so far.
+    pub fn flush(&self) -> Result<(), StoreError> {
+        self.flush_if(|| true)
+    }
+
     /// Writes the buffer if `is_wanted` still holds, once no other thread is writing one.
-    pub fn flush_if(&self, is_wanted: impl FnOnce() -> bool) -> Result<(), StoreError> {
+    fn flush_if(&self, is_wanted: impl FnOnce() -> bool) -> Result<(), StoreError> {
         let _only = self.flushing.lock();
         self.buffers.read().failure.clone().map_or(Ok(()), Err)?;
         if self.buffers.read().open.first_write.is_none() || !is_wanted() {
@@ -197,9 +207,7 @@ impl Buffered {
     }
 
     fn ingest(&self, buffer: &Buffer) -> Result<(), StoreError> {
-        let tuning = &self.database.tuning;
-        self.database.ingest(&tuning.small_file, |table| {
-            let _turn = tuning.turn.lock();
+        self.database.ingest(&self.database.tuning.small_file, |table| {
             buffer.prefixes().try_for_each(|prefix| {
                 buffer.deleted_ranges(prefix).try_for_each(|it| table.delete_range(prefix, it))?;
                 buffer.scan(prefix, KeyRange::default()).try_for_each(|it| table.put(prefix, it))

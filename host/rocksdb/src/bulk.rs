@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use weir_engine::column::Column;
 use weir_engine::store::{BulkLoader, KeyRange, Store, StoreError, Visitor, Write};
 
+use crate::buffered::Buffered;
 use crate::database::{Database, Prefix};
 use crate::failed;
 use crate::order::{self, Entry, latest_in_order};
-use crate::store::RocksStore;
 use crate::tuning::FILES_TO_MERGE;
 
 const COMPACT_AT: &str = "level0_file_num_compaction_trigger";
@@ -16,17 +16,17 @@ const COMPACT_AT: &str = "level0_file_num_compaction_trigger";
 /// few at a time.
 const FILES_WHILE_LOADING: &str = "16";
 
-/// A [`RocksStore`] on which each write of puts becomes one file. That suits only large writes.
-pub struct BulkStore<'a>(&'a RocksStore);
+/// A store on which each write of puts becomes one file. That suits only large writes.
+pub struct BulkStore<'a>(&'a Buffered);
 
 impl<'a> BulkStore<'a> {
-    pub fn new(store: &'a RocksStore) -> Result<Self, StoreError> {
-        store.buffered.database.db.set_options(&[(COMPACT_AT, FILES_WHILE_LOADING)]).map_err(failed)?;
+    pub fn new(store: &'a Buffered) -> Result<Self, StoreError> {
+        store.database.db.set_options(&[(COMPACT_AT, FILES_WHILE_LOADING)]).map_err(failed)?;
         Ok(Self(store))
     }
 
     fn database(&self) -> &Database {
-        &self.0.buffered.database
+        &self.0.database
     }
 }
 
@@ -53,7 +53,9 @@ impl Store for BulkStore<'_> {
     fn write(&self, writes: &[Write<'_>]) -> Result<(), StoreError> {
         let mut spaces = BTreeMap::<Prefix, Vec<Entry<'_>>>::new();
         for write in writes {
-            let Write::Put { space, keys, values } = *write else { return self.0.write(writes) };
+            let Write::Put { space, keys, values } = *write else {
+                return self.0.write(writes).and_then(|()| self.0.flush());
+            };
             spaces
                 .entry(self.database().prefix_or_new(space)?)
                 .or_default()
@@ -75,7 +77,9 @@ impl Store for BulkStore<'_> {
 
 impl Drop for BulkStore<'_> {
     fn drop(&mut self) {
-        if let Err(error) = self.database().db.set_options(&[(COMPACT_AT, &FILES_TO_MERGE.to_string())]) {
+        if let Err(error) =
+            self.database().db.set_options(&[(COMPACT_AT, &FILES_TO_MERGE.to_string())])
+        {
             tracing::warn!("RocksDB: cannot resume compaction after a restore: {error}");
         }
     }

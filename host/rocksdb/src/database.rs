@@ -53,9 +53,11 @@ pub struct Cursor<'a> {
 
 impl Database {
     pub fn open(directory: &Path, tuning: Arc<Tuning>) -> Result<Self, StoreError> {
-        let family = ColumnFamilyDescriptor::new(DEFAULT_COLUMN_FAMILY_NAME, tuning.database.clone());
+        let family =
+            ColumnFamilyDescriptor::new(DEFAULT_COLUMN_FAMILY_NAME, tuning.database.clone());
         let db = DB::open_cf_descriptors(&tuning.database, directory, [family]).map_err(failed)?;
-        let database = Self { db, tuning, prefixes: RwLock::default(), ingesting: Mutex::default() };
+        let database =
+            Self { db, tuning, prefixes: RwLock::default(), ingesting: Mutex::default() };
         database.read_catalog()?;
         database.remove_unfinished_file()?;
         Ok(database)
@@ -195,7 +197,9 @@ impl Table<'_> {
 
     /// Deletes the keys of earlier files, and none of this one's.
     pub fn delete_range(&mut self, prefix: Prefix, keys: Range<&[u8]>) -> Result<(), StoreError> {
-        self.writer.delete_range(prefixed(prefix, keys.start), prefixed(prefix, keys.end)).map_err(failed)
+        self.writer
+            .delete_range(prefixed(prefix, keys.start), prefixed(prefix, keys.end))
+            .map_err(failed)
     }
 }
 

@@ -66,7 +66,7 @@ fn after_ten_rounds(node: &str, judge: impl Fn(u64, &dyn Fn() -> u64)) {
                     key: Some(key.as_bytes()),
                     value: Some(b"1"),
                     headers: &[],
-                    timestamp: 100 * offset,
+                    timestamp: 10 * offset,
                 },
             );
         }

@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `store` | The [`Store`], and the thread that writes its buffer |
+//! | `store`, `flusher` | The [`Store`], and the thread that writes its buffer |
 //! | `buffered`, `buffer` | Reads through the buffer, and decides when that becomes a file |
 //! | `database`, `tuning` | RocksDB, and its options |
 //! | `bulk` | Large restores |
@@ -13,6 +13,7 @@ mod buffer;
 mod buffered;
 mod bulk;
 mod database;
+mod flusher;
 mod order;
 mod store;
 mod tuning;
@@ -25,12 +26,14 @@ use rocksdb::{Cache, LruCacheOptions};
 use weir_engine::store::{Store, StoreError, StoreFactory};
 
 use self::database::Database;
+use self::flusher::Flusher;
 use self::store::RocksStore;
 use self::tuning::Tuning;
 
 /// Opens databases that share one block cache and one budget for write buffers.
 pub struct RocksDb {
     tuning: Arc<Tuning>,
+    flusher: Arc<Flusher>,
     cache: Mutex<Cache>,
     cache_bytes: usize,
 }
@@ -50,11 +53,13 @@ impl RocksDb {
         let cache = Cache::new_lru_cache_opts(&cache);
         let buffer_bytes = (write_bytes / databases.max(1)).clamp(256 << 10, 32 << 20);
         let tuning = Arc::new(Tuning::new(&cache, buffer_bytes)?);
-        Ok(Self { tuning, cache: Mutex::new(cache), cache_bytes })
+        let flusher = Arc::new(Flusher::start()?);
+        Ok(Self { tuning, flusher, cache: Mutex::new(cache), cache_bytes })
     }
 
     fn open_database(&self, directory: &Path) -> Result<RocksStore, StoreError> {
-        RocksStore::start(Database::open(directory, Arc::clone(&self.tuning))?)
+        let database = Database::open(directory, Arc::clone(&self.tuning))?;
+        Ok(RocksStore::new(database, Arc::clone(&self.flusher)))
     }
 }
 

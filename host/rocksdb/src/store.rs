@@ -1,42 +1,26 @@
-//! The [`Store`] of one task, and the thread that writes its buffer.
+//! The [`Store`] of one task.
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle};
 
 use weir_engine::column::Column;
 use weir_engine::store::{BulkLoader, KeyRange, Store, StoreError, Visitor, Write};
 
-use crate::buffered::{Buffered, OLDEST, Urgency};
+use crate::buffered::{Buffered, Urgency};
 use crate::bulk::BulkStore;
 use crate::database::Database;
+use crate::flusher::{Flusher, Hold};
 
 pub struct RocksStore {
     pub buffered: Arc<Buffered>,
-    is_closing: Arc<AtomicBool>,
-    flusher: Option<JoinHandle<()>>,
+    flusher: Arc<Flusher>,
+    hold: Arc<Hold>,
 }
 
 impl RocksStore {
-    pub fn start(database: Database) -> Result<Self, StoreError> {
+    pub fn new(database: Database, flusher: Arc<Flusher>) -> Self {
         let buffered = Arc::new(Buffered::new(database));
-        let is_closing = Arc::new(AtomicBool::new(false));
-        let shared = (Arc::clone(&buffered), Arc::clone(&is_closing));
-        let flusher = thread::Builder::new().name("weir-flush".into()).spawn(move || {
-            let (buffered, is_closing) = shared;
-            // The next write reports a failure.
-            while !is_closing.load(Ordering::Acquire) && buffered.flush_if_due().is_ok() {
-                thread::park_timeout(OLDEST / 2);
-            }
-        });
-        let flusher = flusher.map_err(|error| StoreError(format!("cannot start a thread: {error}")))?;
-        Ok(Self { buffered, is_closing, flusher: Some(flusher) })
-    }
-
-    /// Has the database hold every write so far.
-    pub fn flush(&self) -> Result<(), StoreError> {
-        self.buffered.flush_if(|| true)
+        Self { hold: flusher.watch(Arc::clone(&buffered)), buffered, flusher }
     }
 }
 
@@ -60,7 +44,7 @@ impl Store for RocksStore {
         }
         self.buffered.write(writes)?;
         if self.buffered.urgency() != Urgency::None {
-            self.flusher.iter().for_each(|flusher| flusher.thread().unpark());
+            self.flusher.wake();
         }
         Ok(())
     }
@@ -71,23 +55,19 @@ impl Store for RocksStore {
     }
 
     fn snapshot(&self, directory: &Path) -> Result<(), StoreError> {
-        self.flush()?;
+        self.buffered.flush()?;
         self.buffered.database.checkpoint(directory)
     }
 
     fn bulk_loader(&self) -> Result<Option<Box<dyn BulkLoader + '_>>, StoreError> {
-        Ok(Some(Box::new(BulkStore::new(self)?)))
+        Ok(Some(Box::new(BulkStore::new(&self.buffered)?)))
     }
 }
 
 impl Drop for RocksStore {
     fn drop(&mut self) {
-        self.is_closing.store(true, Ordering::Release);
-        if let Some(flusher) = self.flusher.take() {
-            flusher.thread().unpark();
-            drop(flusher.join());
-        }
-        if let Err(error) = self.flush() {
+        self.hold.lock().take();
+        if let Err(error) = self.buffered.flush() {
             tracing::warn!("the latest state was not saved, and will come from Kafka: {error}");
         }
     }

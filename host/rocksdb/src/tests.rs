@@ -16,7 +16,8 @@ fn put(store: &dyn Store, key: &[u8], value: &[u8]) -> Result<(), StoreError> {
 /// Opens a store whose buffer is full at `buffer_bytes`.
 fn open(directory: &Path, buffer_bytes: usize) -> Result<Arc<dyn Store>, StoreError> {
     let tuning = Tuning::new(&Cache::new_lru_cache(1 << 20), buffer_bytes)?;
-    Ok(Arc::new(RocksStore::start(Database::open(directory, Arc::new(tuning))?)?))
+    let database = Database::open(directory, Arc::new(tuning))?;
+    Ok(Arc::new(RocksStore::new(database, Arc::new(Flusher::start()?))))
 }
 
 #[test]
@@ -48,7 +49,7 @@ fn a_lookup_reads_little_where_the_filters_outgrow_the_cache() {
     let even = keys(0, 2);
     for _ in 0..2 {
         store.write(&[Write::Put { space: "s", keys: &even, values: &even }]).unwrap();
-        store.flush().unwrap();
+        store.buffered.flush().unwrap();
     }
     store.buffered.database.db.compact_range(None::<&[u8]>, None::<&[u8]>);
 

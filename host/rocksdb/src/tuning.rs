@@ -1,6 +1,5 @@
-//! RocksDB's options, and the other things that all of an instance's databases share.
+//! The options that all of an instance's databases share.
 
-use parking_lot::Mutex;
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, DBCompressionType, DBRecoveryMode, LogLevel,
     Options,
@@ -21,8 +20,6 @@ pub struct Tuning {
     pub small_file: Options,
     /// The size at which a write buffer is full.
     pub buffer_bytes: usize,
-    /// Held while a write buffer is sorted and written, which takes memory of its own.
-    pub turn: Mutex<()>,
 }
 
 impl Tuning {
@@ -62,6 +59,6 @@ impl Tuning {
         database.set_keep_log_file_num(2);
         database.set_stats_dump_period_sec(0);
         database.set_stats_persist_period_sec(0);
-        Ok(Self { database, small_file, buffer_bytes, turn: Mutex::default() })
+        Ok(Self { database, small_file, buffer_bytes })
     }
 }

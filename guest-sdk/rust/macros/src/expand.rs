@@ -317,7 +317,10 @@ fn adder(function: &Function, state: &Type) -> Result<TokenStream> {
     let (read, operand) = match function.data().nth(1).and_then(decoded_and_shared) {
         Some(ty) => {
             let (context, value) = (quote!(context), quote!(value));
-            (quote_spanned!(ty.span()=> let #value: #ty = #context.value_cell().decode()?;), Ready(quote!(&#value)))
+            (
+                quote_spanned!(ty.span()=> let #value: #ty = #context.value_cell().decode()?;),
+                Ready(quote!(&#value)),
+            )
         }
         None => (TokenStream::new(), value()),
     };

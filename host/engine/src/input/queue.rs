@@ -173,8 +173,9 @@ impl Queue {
         if !self.rules.is_source {
             let partition = input.partition;
             let records = input.offsets.len();
-            input = bundle::unbundle(input, self.first_row)
-                .map_err(|offset| foreign_record(&config.topology, self.topic, partition, offset))?;
+            input = bundle::unbundle(input, self.first_row).map_err(|offset| {
+                foreign_record(&config.topology, self.topic, partition, offset)
+            })?;
             self.rows_per_record = (input.offsets.len() / records) as u16;
         }
         if let Some(merge) = &mut self.merge {

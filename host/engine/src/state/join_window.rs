@@ -7,7 +7,12 @@
 use crate::pack::{Pack, Unpack};
 
 /// Replaces the contents of `out` with a record's store key.
-pub(crate) fn write_key(out: &mut Vec<u8>, segment: i64, key: &[u8], (timestamp, sequence): (i64, i64)) {
+pub(crate) fn write_key(
+    out: &mut Vec<u8>,
+    segment: i64,
+    key: &[u8],
+    (timestamp, sequence): (i64, i64),
+) {
     out.clear();
     out.ordered(segment);
     out.terminated(key);

@@ -158,7 +158,8 @@ impl Overlay {
 
     /// Reads the keys that are not cached, all at once.
     pub fn prefetch<'k>(&mut self, keys: impl Iterator<Item = &'k [u8]>) -> Result<(), StoreError> {
-        let missing: Column = self.slots.warm(keys).filter(|key| self.may_be_uncached(key)).map(Some).collect();
+        let missing: Column =
+            self.slots.warm(keys).filter(|key| self.may_be_uncached(key)).map(Some).collect();
         if !missing.is_empty() {
             let values = self.read(&missing)?;
             for (key, value) in missing.iter().flatten().zip(values.iter()) {

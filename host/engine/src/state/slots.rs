@@ -99,9 +99,14 @@ impl Slots {
         let likely = |&(_, hash): &(_, u32)| self.index.iter_hash(widen(hash)).next().copied();
         let ids: Vec<_> = hashed.iter().map(likely).collect();
         let slots = || ids.iter().flatten().map(|&id| &self[id]);
-        black_box(slots().fold(0, |sum, slot| sum ^ slot.hash as usize ^ slot.key.len() ^ slot.cell.bytes()));
+        black_box(
+            slots()
+                .fold(0, |sum, slot| sum ^ slot.hash as usize ^ slot.key.len() ^ slot.cell.bytes()),
+        );
         let lines = |value: &[u8]| value.first().unwrap_or(&0) ^ value.last().unwrap_or(&0);
-        black_box(slots().filter_map(|slot| slot.cell.value()).fold(0, |sum, value| sum ^ lines(value)));
+        black_box(
+            slots().filter_map(|slot| slot.cell.value()).fold(0, |sum, value| sum ^ lines(value)),
+        );
         let is_missing = move |&((key, _), id): &((&[u8], u32), Option<SlotId>)| {
             id.is_none_or(|id| *self[id].key != *key && self.find(key).is_none())
         };
@@ -156,9 +161,7 @@ impl Slots {
 
     pub fn remove(&mut self, id: SlotId) -> Slot {
         let slot = std::mem::take(&mut self[id]);
-        if let Ok(entry) =
-            self.index.find_entry(widen(slot.hash), |&other| other == id)
-        {
+        if let Ok(entry) = self.index.find_entry(widen(slot.hash), |&other| other == id) {
             entry.remove();
         }
         self.bytes -= slot.bytes();

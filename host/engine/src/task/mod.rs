@@ -400,7 +400,8 @@ impl SharedState {
         }
         // Going a little further saves doing this again at the next step.
         let mut excess = total - budget + budget / 16;
-        let worth = |store: &Overlay| store.recent_hits() as f64 / (1 + store.evictable_bytes()) as f64;
+        let worth =
+            |store: &Overlay| store.recent_hits() as f64 / (1 + store.evictable_bytes()) as f64;
         let mut stores: Vec<_> = self.stores.iter_mut().collect();
         stores.sort_by(|one, other| worth(one).total_cmp(&worth(other)));
         for store in stores {

@@ -26,20 +26,32 @@ pub(crate) struct Outbox {
 
 impl Outbox {
     pub fn bytes(&self) -> usize {
-        self.bytes + self.bundler.bytes() + self.latest.values().map(|latest| latest.records.bytes()).sum::<usize>()
+        self.bytes
+            + self.bundler.bytes()
+            + self.latest.values().map(|latest| latest.records.bytes()).sum::<usize>()
     }
 
-    pub fn add(&mut self, produced: Vec<Produced>, lineage: &Lineage, inputs: Inputs<'_>, config: &TaskConfig) {
+    pub fn add(
+        &mut self,
+        produced: Vec<Produced>,
+        lineage: &Lineage,
+        inputs: Inputs<'_>,
+        config: &TaskConfig,
+    ) {
         // A caller that decides the order of records needs them one by one.
         let is_bundled = |topic: TopicId| {
-            config.merge_bytes.is_some() && config.topology.topics[topic].role != TopicRole::External
+            config.merge_bytes.is_some()
+                && config.topology.topics[topic].role != TopicRole::External
         };
         let mut parts = Vec::new();
         let mut bundled = Vec::new();
         for part in produced.into_iter().filter(|part| !part.records.is_empty()) {
             match &part.coalesce {
                 Some((sink, windows)) => {
-                    let new = || Latest { identities: KeySet::with_capacity(self.usual_keys), ..Latest::default() };
+                    let new = || Latest {
+                        identities: KeySet::with_capacity(self.usual_keys),
+                        ..Latest::default()
+                    };
                     self.latest.entry((*sink, part.topic)).or_insert_with(new).add(&part, windows)
                 }
                 None if is_bundled(part.topic) => bundled.push(part),
@@ -107,7 +119,8 @@ impl Latest {
         for (key, window) in keys.iter().map(Option::unwrap_or_default).zip(windows) {
             windowed.push_with(|out| windows::append_key(out, *window, key));
         }
-        for (row, identity) in if windows.is_empty() { keys } else { &windowed }.iter().enumerate() {
+        for (row, identity) in if windows.is_empty() { keys } else { &windowed }.iter().enumerate()
+        {
             let number = self.identities.number(identity.unwrap_or_default());
             self.rows.resize(self.rows.len().max(number + 1), 0);
             self.rows[number] = self.records.len() + row;

@@ -8,6 +8,7 @@ use weir_engine::format::codec;
 use weir_engine::guest::Guest;
 use weir_engine::record::Record;
 use weir_engine::store::MemoryStore;
+use weir_engine::transit::Commits;
 use weir_engine::{Progress, Stores, Task, TaskConfig, TaskError, headers, partition};
 use weir_pipeline::FixedEnvironment;
 use weir_pipeline::topology::{Partitioner, Topology};
@@ -173,16 +174,22 @@ impl Cluster {
         Ok(worked)
     }
 
-    /// Returns how many records the largest of the tasks' commits produced.
+    /// Returns how many rows the largest of the tasks' commits produced.
     pub fn commit(&mut self) -> usize {
         let mut largest = 0;
         for member in &mut self.members {
             let commit = member.task.prepare_commit();
-            largest = largest.max(commit.outputs.iter().map(|output| output.len()).sum());
+            let mut rows = 0;
             for (topic, partition, record) in commit.outputs.iter().flat_map(|output| output.iter())
             {
                 self.topics.entry((topic, partition)).or_default().push(Stored::new(record));
+                let progress = [Progress::default()];
+                let bundled = self.topology.sender(topic).and_then(|_| {
+                    Commits::new(&self.topology, &progress).transits(topic, 0, 0, record)
+                });
+                rows += bundled.map_or(1, |rows| rows.len());
             }
+            largest = largest.max(rows);
             for changes in &commit.stores {
                 let spec = &self.topology.stores[changes.store];
                 member.stores.holding(spec).write(&changes.writes(&spec.name)).unwrap();

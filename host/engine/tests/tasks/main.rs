@@ -2,6 +2,7 @@
 
 mod backlogs;
 mod bounded;
+mod bundles;
 mod cluster;
 mod coalescing;
 mod feeding;

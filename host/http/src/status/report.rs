@@ -125,7 +125,8 @@ pub async fn own_report(service: &Service) -> InstanceReport {
     let inputs: Vec<_> = inputs.collect();
     let ends = ends(service, inputs.iter().map(|(partition, _)| partition.clone()).collect()).await;
     for (partition, input) in inputs {
-        input.lag = ends.get(&partition).map(|end| (end - input.offset).max(0) * input.rows_per_record);
+        input.lag =
+            ends.get(&partition).map(|end| (end - input.offset).max(0) * input.rows_per_record);
     }
     InstanceReport {
         version: env!("CARGO_PKG_VERSION").into(),

@@ -134,19 +134,29 @@ impl<'a> Cutter<'a> {
                 let mut records = Records::default();
                 let take = |offset, record: Record<'_>| {
                     let rows = commits.transits(topic, task, offset, record).ok_or_else(|| {
-                        RuntimeError::Fatal(format!("weir did not write offset {offset} of {partition}"))
+                        RuntimeError::Fatal(format!(
+                            "weir did not write offset {offset} of {partition}"
+                        ))
                     })?;
                     if rows.iter().any(|it| it.0 == Transit::Inconsistent) {
                         let why = "the tasks commit too fast for a consistent cut";
                         return Err(RuntimeError::Retry(why.into()));
                     }
                     for (_, row) in rows.into_iter().filter(|it| it.0 == Transit::InFlight) {
-                        room = room.checked_sub(row.bytes() + 64).ok_or_else(|| too_much(&partition))?;
+                        room = room
+                            .checked_sub(row.bytes() + 64)
+                            .ok_or_else(|| too_much(&partition))?;
                         records.push(row);
                     }
                     Ok(ControlFlow::Continue(()))
                 };
-                reading::read_with_offsets(&*self.fetcher, &partition, start..end, self.cancel, take)?;
+                reading::read_with_offsets(
+                    &*self.fetcher,
+                    &partition,
+                    start..end,
+                    self.cancel,
+                    take,
+                )?;
                 all.push((topic, task, records));
             }
         }

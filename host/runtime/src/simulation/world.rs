@@ -146,7 +146,9 @@ impl World {
             match settled {
                 Err(_) if elapsed() < deadline => thread::sleep(Duration::from_millis(250)),
                 settled => {
-                    return settled.map(|()| looked_at).map_err(|why| format!("long after the last fault, {why}"));
+                    return settled
+                        .map(|()| looked_at)
+                        .map_err(|why| format!("long after the last fault, {why}"));
                 }
             }
         }

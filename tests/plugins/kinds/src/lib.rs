@@ -1,5 +1,6 @@
 //! A test fixture with every kind of function that the Rust SDK offers.
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -44,6 +45,18 @@ enum Command {
     SetWallClock(String, i64),
     Cancel(String),
     Fail,
+}
+
+/// Any number, which becomes the count of those decoded before it.
+#[derive(Deserialize)]
+#[serde(from = "u32")]
+struct Numbered(u32);
+
+impl From<u32> for Numbered {
+    fn from(_: u32) -> Self {
+        static DECODED: AtomicU32 = AtomicU32::new(0);
+        Self(DECODED.fetch_add(1, Ordering::Relaxed))
+    }
 }
 
 #[weir::plugin]
@@ -193,6 +206,12 @@ mod kinds {
         let start = context.window().map(|window| window.start);
         seen.push(json!([context.key::<&str>()?, context.group_key::<&str>()?, start]));
         Ok(())
+    }
+
+    #[aggregator]
+    fn decodings(seen: &mut Vec<u32>, value: &Numbered) -> Result {
+        seen.push(value.0);
+        if seen.len() > 2 { Err("it is full".into()) } else { Ok(()) }
     }
 
     /// Numbers each key's records.

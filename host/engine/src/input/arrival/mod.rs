@@ -340,7 +340,12 @@ impl Arrival {
         for (row, wrapped) in self.source_values.iter().enumerate() {
             let Envelope { deployment, stamp, content } =
                 envelope::read(wrapped.unwrap_or_default(), &hashes).map_err(|_| {
-                    foreign_record(topology, self.topic, self.partition, record_of(self.offsets[row]))
+                    foreign_record(
+                        topology,
+                        self.topic,
+                        self.partition,
+                        record_of(self.offsets[row]),
+                    )
                 })?;
             if deployment > topology.deployment {
                 self.newer = Some(row);

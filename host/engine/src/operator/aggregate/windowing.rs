@@ -90,7 +90,9 @@ impl Planner<'_, '_, '_> {
         closed_before: i64,
     ) -> Result<bool, Interrupt> {
         let mut is_in_time = false;
-        for window in hopping_windows(size, advance, self.time()).filter(|it| it.end >= closed_before) {
+        for window in
+            hopping_windows(size, advance, self.time()).filter(|it| it.end >= closed_before)
+        {
             let slot = self.slot(Some(window))?;
             self.add(slot);
             is_in_time = true;
@@ -166,7 +168,9 @@ impl Planner<'_, '_, '_> {
 pub(super) fn hopping_windows(size: i64, advance: i64, time: i64) -> impl Iterator<Item = Window> {
     let first = (time - size + advance).max(0) / advance * advance;
     let starts = std::iter::successors(Some(first), move |start| Some(start + advance));
-    starts.take_while(move |&start| start <= time).map(move |start| Window { start, end: start + size })
+    starts
+        .take_while(move |&start| start <= time)
+        .map(move |start| Window { start, end: start + size })
 }
 
 /// Works out how late a record at `time` was that reached no window.

@@ -48,8 +48,11 @@ impl Overlay {
             emptied.extend(value.is_none().then_some(id));
         }
         self.written_since_purge += self.dirty.len();
-        self.in_flight_commits
-            .push_back(InFlight { slots: self.dirty.len(), bytes: self.dirty_bytes, emptied });
+        self.in_flight_commits.push_back(InFlight {
+            slots: self.dirty.len(),
+            bytes: self.dirty_bytes,
+            emptied,
+        });
         self.in_flight.append(&mut self.dirty);
         self.ordered_dirty = 0;
         self.dirty_bytes = 0;
@@ -70,7 +73,9 @@ impl Overlay {
 
     /// Notes that the oldest prepared commit is in the store.
     pub fn committed(&mut self) {
-        let Some(InFlight { slots, emptied, .. }) = self.in_flight_commits.pop_front() else { return };
+        let Some(InFlight { slots, emptied, .. }) = self.in_flight_commits.pop_front() else {
+            return;
+        };
         self.applied_commit += 1;
         let later = self.in_flight.split_off(slots);
         let applied = std::mem::replace(&mut self.in_flight, later);

@@ -64,7 +64,8 @@ pub(in crate::operator) fn run(
     let segments = Segments::with_length((spec.before + spec.after).max(1000));
     let pairs = JoinPairs::default();
     let is_searching = ctx.clock.backlog;
-    let mut join = Join { spec, segments, unmatched, pairs, is_searching, scratch: Default::default() };
+    let mut join =
+        Join { spec, segments, unmatched, pairs, is_searching, scratch: Default::default() };
 
     for (row, &side) in rows.rows().zip(sides) {
         join.advance(ctx, ctx.step.time_brought_by(row.timestamp), row.place)?;
