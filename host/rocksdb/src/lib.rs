@@ -51,7 +51,7 @@ impl RocksDb {
         // A shard must be able to hold the whole filter of a file that 0.1.0 wrote.
         cache.set_num_shard_bits(2);
         let cache = Cache::new_lru_cache_opts(&cache);
-        let buffer_bytes = (write_bytes / databases.max(1)).clamp(256 << 10, 32 << 20);
+        let buffer_bytes = (write_bytes / databases.max(1)).clamp(128 << 10, 32 << 20);
         let tuning = Arc::new(Tuning::new(&cache, buffer_bytes)?);
         let flusher = Arc::new(Flusher::start()?);
         Ok(Self { tuning, flusher, cache: Mutex::new(cache), cache_bytes })

@@ -2,6 +2,10 @@
 
 use std::process::ExitCode;
 
+use libmimalloc_sys::{
+    mi_option_arena_purge_immediate_size, mi_option_purge_delay, mi_option_set_default,
+};
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -11,11 +15,14 @@ fn main() -> ExitCode {
     weir::cli::main()
 }
 
-/// Has the allocator keep freed memory for 10 ms. In its usual second, a backlog frees tens of
-/// megabytes. With no delay at all, page faults take a third of the CPU time.
+/// Has the allocator keep freed memory for 10 ms, and blocks of a megabyte not at all. In its usual
+/// second, a backlog frees tens of megabytes. With no delay, page faults take a third of the CPU time.
 fn return_memory_soon() {
-    // SAFETY: this sets a number, before any other thread exists.
-    unsafe { libmimalloc_sys::mi_option_set_default(libmimalloc_sys::mi_option_purge_delay, 10) }
+    // SAFETY: this sets two numbers, before any other thread exists.
+    unsafe {
+        mi_option_set_default(mi_option_purge_delay, 10);
+        mi_option_set_default(mi_option_arena_purge_immediate_size, 1024);
+    }
 }
 
 /// Turns transparent huge pages off. The allocator asks for them, and then each thread's heap holds

@@ -104,7 +104,7 @@ impl<'a> Restore<'a> {
         let most = if behind >= BULK_OFFSETS {
             replay.in_bulk(local)?
         } else if behind >= TURN_OFFSETS || (is_empty && behind > 0) {
-            let _permit = self.restorer.pool.permits.small(self.cancel)?;
+            let _permit = self.restorer.pool.permits.small(self.purpose, self.task, self.cancel)?;
             replay.batch_by_batch(store, OpenTransactions::Stop)?
         } else {
             Read::Complete

@@ -1,5 +1,6 @@
 //! Bounds how many restores and copies run at once, and the memory that they use.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -11,10 +12,10 @@ use crate::sys::{CancelToken, Mutex, Signal};
 const MIB: usize = 1 << 20;
 /// How many small restores run at once. Each holds whole fetched batches, whatever its partition's
 /// share of memory.
-const SMALL_RESTORES: usize = 8;
+const SMALL_RESTORES: usize = 4;
 
-/// Why a task's state is being brought up to date.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Why a task's state is being brought up to date, the most urgent first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Purpose {
     Run,
     /// The task is moving here, and its owner runs it meanwhile.
@@ -29,8 +30,15 @@ pub struct RestorePermits {
     /// Each large permit in use takes this much from the stores' cache.
     bytes: usize,
     large: Mutex<usize>,
-    small: Mutex<usize>,
+    small: Mutex<Line>,
     returned: Signal,
+}
+
+/// The small permits in use, and the tasks that wait for one.
+#[derive(Default)]
+struct Line {
+    taken: usize,
+    waiting: BTreeSet<(Purpose, u32)>,
 }
 
 /// The right to make a large restore, or to fetch a copy.
@@ -48,7 +56,7 @@ impl RestorePermits {
             most_large,
             bytes: (block_cache / 2 / most_large).min(96 * MIB),
             large: Mutex::new(0),
-            small: Mutex::new(0),
+            small: Mutex::default(),
             returned: Signal::default(),
         }
     }
@@ -71,14 +79,29 @@ impl RestorePermits {
         })
     }
 
-    pub fn small(&self, cancel: &CancelToken) -> Result<SmallPermit<'_>, RuntimeError> {
-        cancel.wait_for(&self.returned, || {
-            let mut taken = self.small.lock();
-            (*taken < SMALL_RESTORES).then(|| {
+    /// Waits for a small permit. The lowest task goes first, so that tasks finish one after another:
+    /// each thread that has begun holds memory until its last store is done.
+    pub fn small(
+        &self,
+        purpose: Purpose,
+        task: u32,
+        cancel: &CancelToken,
+    ) -> Result<SmallPermit<'_>, RuntimeError> {
+        self.small.lock().waiting.insert((purpose, task));
+        let permit = cancel.wait_for(&self.returned, || {
+            let Line { taken, waiting } = &mut *self.small.lock();
+            let ahead = waiting.range(..(purpose, task)).count();
+            (*taken + ahead < SMALL_RESTORES).then(|| {
                 *taken += 1;
+                waiting.remove(&(purpose, task));
                 SmallPermit(self)
             })
-        })
+        });
+        if permit.is_err() {
+            self.small.lock().waiting.remove(&(purpose, task));
+            self.returned.notify();
+        }
+        permit
     }
 }
 
@@ -103,7 +126,7 @@ impl Drop for LargePermit<'_> {
 
 impl Drop for SmallPermit<'_> {
     fn drop(&mut self) {
-        *self.0.small.lock() -= 1;
+        self.0.small.lock().taken -= 1;
         self.0.returned.notify();
     }
 }

@@ -22,6 +22,10 @@ use crate::telemetry::status::TaskPhase;
 /// A store that breaks again this soon after a restore has a cause that restoring does not cure.
 const RELAPSE: Duration = Duration::from_secs(10 * 60);
 const BLOCKED_RETRY: Duration = Duration::from_secs(5);
+/// How many tasks open at once. Each has a thread, and what that allocates for the task's stores pins
+/// about a megabyte of the thread's memory. A slow one, such as a large restore, does not count.
+const MOST_OPENINGS: usize = 12;
+const SLOW_OPENING: Duration = Duration::from_secs(1);
 
 /// The state of one task that a worker owns.
 enum Slot {
@@ -33,6 +37,7 @@ enum Slot {
 /// An attempt to open a task. Dropping it cancels the attempt.
 struct Opening {
     attempt: u64,
+    since: Instant,
     cancel: CancelToken,
 }
 
@@ -116,15 +121,22 @@ impl Slots {
         background: &mut Background,
         now: Instant,
     ) -> Result<(), RuntimeError> {
-        let is_due = |task| self.blocked.get(task).is_none_or(|block| block.retry_at <= now);
-        for (&task, slot) in self.slots.iter_mut().filter(|&(task, _)| is_due(task)) {
+        let is_due = |task: &u32| self.blocked.get(task).is_none_or(|block| block.retry_at <= now);
+        let is_young =
+            |slot: &&Slot| matches!(slot, Slot::Opening(it) if now - it.since < SLOW_OPENING);
+        let room = MOST_OPENINGS.saturating_sub(self.slots.values().filter(is_young).count());
+        let waiting = self
+            .slots
+            .iter_mut()
+            .filter(|(task, slot)| matches!(slot, Slot::Waiting(_)) && is_due(task));
+        for (&task, slot) in waiting.take(room) {
             let Slot::Waiting(origin) = slot else { continue };
             let origin = std::mem::replace(origin, StoreOrigin::Disk);
             let origin =
                 if self.to_discard.contains(&task) { StoreOrigin::Nothing } else { origin };
             self.attempts += 1;
             let cancel = background.open(task, self.attempts, origin)?;
-            *slot = Slot::Opening(Opening { attempt: self.attempts, cancel });
+            *slot = Slot::Opening(Opening { attempt: self.attempts, since: now, cancel });
         }
         Ok(())
     }
