@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { html, table, update } from "./dom.js";
 import { count, prose, time, words } from "./format.js";
 
-/** @import { PageMaker, Status, Task } from "./types.js" */
+/** @import { Move, PageMaker, Status, Task } from "./types.js" */
 
 /** @type {PageMaker} */
 export async function clusterPage() {
@@ -13,12 +13,13 @@ export async function clusterPage() {
 }
 
 /** @param {Status} status */
-function describe({ instances, tasks, windows }) {
+function describe({ instances, tasks, moves, windows }) {
   /** @param {string | null} id */
   const host = (id) => instances.find(({ instance }) => instance === id)?.host ?? id ?? "–";
   const instanceRows = instances.map((it) => [
     host(it.instance),
     state(it.state, it.state === "ready", it.error),
+    it.zone ?? "–",
     String(it.deployment?.number ?? "–"),
     it.active.join(" "),
     it.standbys.join(" "),
@@ -31,10 +32,18 @@ function describe({ instances, tasks, windows }) {
     count(it.lag),
     it.standbys.map(({ instance }) => host(instance)).join(", "),
   ]);
+  const moveRows = moves.map((it) => [
+    String(it.task),
+    host(it.from),
+    host(it.to),
+    it.reason === "stopping" ? "its owner is stopping" : "to even out the work",
+    [words(it.phase), restoring(it)].filter(Boolean).join(": "),
+  ]);
   const windowRows = windows.map((it) => [it.store, time(it.closed_before), String(it.held_by)]);
   /** @type {[string, string[], import("./dom.js").Child[][]][]} */
   const parts = [
-    ["Instances", ["Instance", "State", "Deployment", "Partitions", "Standbys", "Version"], instanceRows],
+    ["Instances", ["Instance", "State", "Zone", "Deployment", "Partitions", "Standbys", "Version"], instanceRows],
+    ["Moves", ["Partition", "From", "To", "Why", "State"], moveRows],
     ["Partitions", ["Partition", "State", "Instance", "Lag", "Standbys"], taskRows],
     ["Windows", ["Store", "Closed before", "Held open by partition"], windowRows],
   ];
@@ -49,7 +58,7 @@ function state(name, isGood, detail) {
   return html("span", {}, word, detail ? prose(`: ${detail}`) : "");
 }
 
-/** @param {Task} task */
+/** @param {Task | Move} task */
 function restoring({ restore }) {
   return restore && `${Math.floor((100 * restore.done) / Math.max(1, restore.total))}% of ${restore.source}`;
 }

@@ -16,11 +16,13 @@
  * @typedef {{ now: number, from: number | null, points: Point[], events: Happening[] }} History
  *
  * @typedef {{ instance: string, host: string | null, state: string, error: string | null, version: string | null,
- *   active: number[], standbys: number[], deployment: { number: number } | null }} Instance
+ *   zone: string | null, active: number[], standbys: number[], deployment: { number: number } | null }} Instance
  * @typedef {{ task: number, phase: string, instance: string | null, lag: number | null, error: string | null,
  *   restore: { source: string, done: number, total: number } | null, standbys: { instance: string }[] }} Task
+ * @typedef {{ task: number, from: string, to: string, reason: string, phase: string, restore: Task["restore"] }} Move
  * @typedef {{ store: string, closed_before: number | null, held_by: number }} Windows
- * @typedef {{ instances: Instance[], tasks: Task[], windows: Windows[], nodes: Record<string, Counts> }} Status
+ * @typedef {{ instances: Instance[], tasks: Task[], moves: Move[], windows: Windows[],
+ *   nodes: Record<string, Counts> }} Status
  *
  * @typedef {{ time: string, command: string, author?: string | null, message?: string | null }} Order
  * @typedef {Order & { number: number, state: string, to?: number, rebuilt?: string[],

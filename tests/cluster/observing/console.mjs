@@ -48,6 +48,14 @@ test("the overview has the graph with rates, and the history; the cluster has it
   await page.getByRole("link", { name: "Cluster" }).click();
   await appears(page, "tr", `${new URL(WEIR_URL).host}ready`);
   assert.equal(await page.locator("tr", { hasText: "running" }).count(), 2);
+  await page.route("**/v1/status*", async (route) => {
+    const status = await (await route.fetch()).json();
+    const restore = { source: "a peer's copy", done: 1, total: 4 };
+    const moves = [{ task: 1, from: "a", to: "b", reason: "stopping", phase: "warming", restore }];
+    await route.fulfill({ json: { ...status, moves } });
+  });
+  await appears(page, "tr", "1abits owner is stoppingwarming: 25% of a peer's copy");
+  await page.unrouteAll({ behavior: "ignoreErrors" });
 });
 
 test("a reload, a shared address and Back show the same view, and an unknown name says so", async () => {

@@ -216,9 +216,11 @@ impl<'a> Tables<'a> {
         self.letters.deliver(&self.deployment, &*self.fetcher, place, &commit.outputs)?;
         let writes =
             commit.stores.iter().flat_map(|changes| changes.writes(&specs[changes.store].name));
-        checkpoints.write_with(writes.collect(), &*self.store)?;
+        let write = || checkpoints.write_with(writes.collect(), &*self.store);
         if self.deployment.global_tables == self.context.current.get().global_tables {
-            self.context.view.advance_global(&source.partition, source.checkpoint.offset);
+            self.context.view.advance_global(&source.partition, source.checkpoint.offset, write)?;
+        } else {
+            write()?;
         }
         self.task.committed();
         self.counts.report(&mut self.task, &self.context.telemetry.metrics);

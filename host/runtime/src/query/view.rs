@@ -205,12 +205,22 @@ impl View {
         *self.global.write() = global;
     }
 
-    /// Notes that the global tables have all of `partition` before `offset`.
-    pub(crate) fn advance_global(&self, partition: &Partition, offset: i64) {
-        if let Some(global) = &mut *self.global.write() {
+    /// Has `write` bring the global tables to `offset` in `partition`. No query sees rows that are ahead
+    /// of the position which it reports.
+    pub(crate) fn advance_global<E>(
+        &self,
+        partition: &Partition,
+        offset: i64,
+        write: impl FnOnce() -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut global = self.global.write();
+        write()?;
+        if let Some(global) = &mut *global {
             global.offsets.insert(partition.clone(), offset);
         }
+        drop(global);
         self.changed.notify_waiters();
+        Ok(())
     }
 
     pub(crate) fn set_ready(&self, worker: usize, lease: Option<Arc<Lease>>) {

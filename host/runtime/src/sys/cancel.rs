@@ -13,7 +13,7 @@ use crate::error::RuntimeError;
 
 /// How often a thread looks at what cannot wake it: a deadline, or a signal handler's flag.
 const TICK: Duration = Duration::from_millis(100);
-const FIRST_RETRY: Duration = Duration::from_millis(20);
+const FIRST_RETRY: Duration = Duration::from_millis(5);
 const SLOWEST_RETRY: Duration = Duration::from_millis(500);
 const COMMAND_RETRY_LIMIT: Duration = Duration::from_secs(20);
 

@@ -15,7 +15,7 @@ mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use weir_engine::Task;
 use weir_engine::guest::Guest;
@@ -35,7 +35,7 @@ use crate::query::lease::Lease;
 use crate::restore::open::Opened;
 use crate::state::local::LocalState;
 use crate::survey::Published;
-use crate::sys::{Mutex, wall_ms};
+use crate::sys::{self, Mutex, wall_ms};
 use crate::task_record::{LOST, TaskMetadata};
 use crate::telemetry::counts::CountReporter;
 use crate::telemetry::status::OrderWait;
@@ -43,6 +43,8 @@ use crate::telemetry::status::OrderWait;
 /// The most reads of one input in one turn, since a search for one writer's records may pass
 /// millions.
 const MOST_READS: usize = 64;
+/// Long enough for each of a task's inputs to have begun.
+const HURRY: Duration = Duration::from_millis(300);
 /// Shorter waits are part of every commit, and not worth showing.
 const NOTABLE_WAIT_MS: i64 = 1000;
 /// A task that is open on a worker.
@@ -81,8 +83,8 @@ pub struct ActiveTask {
     taps_version: u64,
     /// Whether a step might do something, though nothing new has come.
     restless: bool,
-    /// Whether it has taken over from a standby, and committed no work since. Its results are late already.
-    is_overdue: bool,
+    /// Until when it commits without waiting, after taking over from a standby. Its results are late already.
+    hurry_until: Option<Instant>,
     refresh_at: Option<Instant>,
     pub lifecycle: Lifecycle,
 }
@@ -139,8 +141,10 @@ impl ActiveTask {
             checkpoints.into_iter().map(|(store, checkpoint)| (store, StoreLog::new(checkpoint)));
         metadata.producer = context.settings.transactional_id(worker.index);
 
-        let mut is_overdue = false;
-        context.view.update_standby(number, |standby| is_overdue = standby.lag.is_some());
+        let mut hurry_until = None;
+        context.view.update_standby(number, |standby| {
+            hurry_until = standby.lag.map(|_| sys::now() + HURRY)
+        });
         *context.view.gate(number) = Some(served);
         context.view.serve_standby(number, None);
         Ok(Self {
@@ -167,7 +171,7 @@ impl ActiveTask {
             counts: CountReporter::default(),
             taps_version: 0,
             restless: true,
-            is_overdue,
+            hurry_until,
             refresh_at: None,
             lifecycle: Lifecycle::default(),
         })

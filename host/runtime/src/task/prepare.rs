@@ -28,7 +28,7 @@ impl ActiveTask {
     pub fn prepare_commit(&mut self, now: Instant) -> TaskCommit {
         (self.metadata.quiet, self.prepared_under) = (self.quiet(), self.deployment.number);
         self.lifecycle.commit_prepared();
-        self.is_overdue &= !self.has_uncommitted();
+        self.hurry_until.take_if(|until| *until <= now);
         if self.lifecycle.has_left() {
             self.metadata.producer = None;
         }
@@ -109,7 +109,7 @@ impl ActiveTask {
         !self.lifecycle.is_running()
             || self.draining.is_some()
             || !self.refills.are_done()
-            || self.is_overdue
+            || self.hurry_until.is_some()
     }
 
     pub fn committed(&mut self) {
