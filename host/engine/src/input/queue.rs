@@ -228,8 +228,18 @@ impl Queue {
             self.position.caught_up &= !matches!(demand, Demand::From(_));
             return demand;
         }
-        let lookahead = if self.has_provisional_head() { self.rules.lookahead_bytes } else { 0 };
-        if self.bytes() < READ_AHEAD_BYTES.max(lookahead) { Demand::More } else { Demand::Nothing }
+        let looks_ahead = || self.has_provisional_head() && self.has_room_to_look_ahead();
+        if self.bytes() < READ_AHEAD_BYTES || looks_ahead() {
+            Demand::More
+        } else {
+            Demand::Nothing
+        }
+    }
+
+    /// Rows that are done do not count, or a record's place would depend on the batch that it came in.
+    fn has_room_to_look_ahead(&self) -> bool {
+        let done = self.arrivals.front().map_or(0, |first| first.bytes_before(self.done));
+        self.bytes().saturating_sub(done) < self.rules.lookahead_bytes
     }
 
     /// Decodes the next records with this deployment's formats and selectors. Call it before a
@@ -269,7 +279,7 @@ impl Queue {
             }
             index += 1;
         }
-        let is_blind = || self.bytes() >= self.rules.lookahead_bytes || self.has_raw();
+        let is_blind = || !self.has_room_to_look_ahead() || self.has_raw();
         if self.awaited_since.is_some() && self.has_provisional_head() && is_blind() {
             self.arrivals[0].bound_provisional(NO_TIME);
         }

@@ -252,6 +252,22 @@ fn a_deletion_comes_at_its_kafka_timestamp_but_between_its_neighbours() {
 }
 
 #[test]
+fn a_deletion_keeps_its_place_at_the_end_of_a_batch_that_outgrows_the_lookahead() {
+    let nodes = "nodes:
+      rows: { table: rows, timestamp: { field: at } }
+      in: { stream: in }
+      joined: { from: in, join: { with: rows }, to: out }";
+    let mut cluster = Cluster::with(nodes, 1, |config| config.merge_bytes = Some(1000));
+    cluster.send("rows", "k", &format!(r#"{{"at":10,"padding":"{}"}}"#, "x".repeat(80_000)), 5000);
+    cluster.send("rows", "k", "", 20);
+    cluster.send("rows", "other", r#"{"at":30}"#, 5000);
+    [15, 25].into_iter().for_each(|time| cluster.send("in", "k", "0", time));
+    cluster.batch = 2;
+    cluster.settle();
+    assert_eq!(cluster.read("out").len(), 1);
+}
+
+#[test]
 fn a_deletion_comes_before_its_partitions_next_record_wherever_that_goes() {
     let nodes = "nodes:
       changes: { stream: rows, timestamp: { field: at } }

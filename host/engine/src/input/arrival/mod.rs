@@ -20,6 +20,9 @@ use crate::lineage::Place;
 use crate::record::{Input, Record, RecordId, Records};
 use crate::time::{NO_TIME, stream_time_of};
 
+/// About what a row takes besides its cells.
+const ROW_BYTES: usize = 44;
+
 /// One batch of records from one partition, as it waits in a queue.
 pub(crate) struct Arrival {
     pub topic: TopicId,
@@ -210,6 +213,16 @@ impl Arrival {
 
     pub fn len(&self) -> usize {
         self.offsets.len()
+    }
+
+    /// The part of [`Self::bytes`] that the rows before `row` take.
+    pub fn bytes_before(&self, row: usize) -> usize {
+        let size = |row| {
+            let cells =
+                [self.source_key(row), self.rows.values.get(row), Some(self.source_headers(row))];
+            ROW_BYTES + cells.iter().flatten().map(|cell| cell.len()).sum::<usize>()
+        };
+        self.bytes.saturating_sub((row..self.len()).map(size).sum())
     }
 
     /// Whether it must be decoded before it can be read.
