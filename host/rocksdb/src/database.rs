@@ -25,6 +25,7 @@ use crate::tuning::Tuning;
 
 /// The number in front of each key that says which space it belongs to.
 pub type Prefix = u16;
+type KeyAndValue<'a> = (&'a [u8], &'a [u8]);
 const CATALOG: Prefix = 0;
 /// How many unmerged files make the next one wait. RocksDB itself never holds up an ingestion.
 const MOST_UNMERGED_FILES: u64 = 32;
@@ -204,7 +205,7 @@ impl Table<'_> {
 }
 
 impl Cursor<'_> {
-    pub fn entry(&self) -> Result<Option<(&[u8], &[u8])>, StoreError> {
+    pub fn entry(&self) -> Result<Option<KeyAndValue<'_>>, StoreError> {
         match self.entries.item() {
             Some((key, value)) => Ok(Some((&key[size_of::<Prefix>()..], value))),
             None => self.entries.status().map(|()| None).map_err(failed),

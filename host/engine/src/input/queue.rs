@@ -176,7 +176,8 @@ impl Queue {
             input = bundle::unbundle(input, self.first_row).map_err(|offset| {
                 foreign_record(&config.topology, self.topic, partition, offset)
             })?;
-            self.rows_per_record = (input.offsets.len() / records) as u16;
+            let done = input.offsets.first().map_or(0, |&row| row - first_row(record_of(row)));
+            self.rows_per_record = ((done as usize + input.offsets.len()) / records) as u16;
         }
         if let Some(merge) = &mut self.merge {
             merge.push(&input, &config.topology, self.topic)?;
