@@ -9,6 +9,7 @@ use weir_pipeline::topology::StoreSpec;
 
 use super::Restore;
 use super::changelog::RestoreTarget;
+use super::read::OpenTransactions;
 use crate::error::RuntimeError;
 use crate::state::checkpoint::{Checkpoint, Checkpoints};
 use crate::state::local::LocalState;
@@ -71,6 +72,7 @@ impl Restore<'_> {
             let own = Checkpoint::read(local.store(spec), &spec.name)?;
             let mut floor = target.log.offsets.start;
             if target.is_lost(metadata, own.as_ref()) {
+                self.require_last(metadata)?;
                 let Some(completion) = target.completion(own.as_ref(), metadata) else {
                     if spec.in_memory || std::mem::replace(&mut has_asked, true) {
                         return Err(self.beyond_salvage(spec, changelog));
@@ -92,6 +94,16 @@ impl Restore<'_> {
             }
         }
         Ok((local, checkpoints))
+    }
+
+    /// Fails if the task has committed since `metadata`. A restore that was frozen and has lost its task
+    /// finds a changelog trimmed by the next owner, and must not take its old state for whole.
+    fn require_last(&self, metadata: &TaskMetadata) -> Result<(), RuntimeError> {
+        let last = self.last_task_record(OpenTransactions::WaitFor)?;
+        if last.and_then(|record| record.metadata.commit) == metadata.commit {
+            return Ok(());
+        }
+        Err(RuntimeError::Retry(format!("another instance has run task {} meanwhile", self.task)))
     }
 
     pub(super) fn beyond_salvage(&self, spec: &StoreSpec, changelog: &str) -> RuntimeError {

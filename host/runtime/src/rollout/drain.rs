@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use weir_engine::record::Record;
 use weir_engine::survey;
 use weir_kafka::{Cluster, KafkaError, Partition};
 
@@ -94,8 +95,12 @@ pub fn look_for_backlog(
         let held = cancel.retry(|| cluster.watermarks(&partition))?;
         let unread =
             committed.get(&partition).map_or(held.start, |&at| at.max(held.start))..held.end;
-        if !reading::read(&*fetcher, &partition, unread, cancel, |_| ControlFlow::Break(()))? {
-            continue;
+        let any = |_, _: Record<'_>| Ok(ControlFlow::Break(()));
+        match reading::read_with_offsets(&*fetcher, &partition, unread, cancel, any) {
+            Ok(false) => continue,
+            // A task has taken records and deleted them meanwhile, so more may follow.
+            Ok(true) | Err(RuntimeError::Retry(_)) => {}
+            Err(error) => return Err(error),
         }
         if has_instances {
             return Ok(Message::Draining { proposal: proposal.id.clone() });
