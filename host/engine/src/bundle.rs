@@ -33,6 +33,11 @@ pub(crate) fn record_of(row_offset: i64) -> i64 {
     row_offset.div_euclid(MOST_ROWS)
 }
 
+/// Returns how many rows come before a row in its record.
+pub(crate) fn index_of(row_offset: i64) -> u16 {
+    row_offset.rem_euclid(MOST_ROWS) as u16
+}
+
 /// The records for repartition topics, with the last bundle of each partition still open.
 #[derive(Default)]
 pub(crate) struct Bundler {

@@ -71,7 +71,7 @@ pub use batch::Window;
 pub use config::{Stores, TaskConfig};
 pub use driver::{Driver, DriverConfig, OnOutput, parallel};
 pub use failure::{Failure, SourcePosition, TaskError};
-pub use input::{Demand, Position, SourceKeys};
+pub use input::{Demand, Position, SourceKeys, Tombstones};
 pub use limits::TopicLimits;
 pub use merge_pool::MergePool;
 pub use progress::Progress;

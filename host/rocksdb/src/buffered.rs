@@ -21,7 +21,7 @@ use crate::order::Entry;
 /// restore must replay after a crash.
 pub const OLDEST: Duration = Duration::from_secs(if cfg!(test) { 2 } else { 60 });
 const MOST_TURNOVER: usize = 4;
-/// Every read checks each deleted range.
+/// Every read checks each deleted range of its space.
 const MOST_RANGES: usize = 64;
 pub const COMPACTION_POLL: Duration = Duration::from_millis(20);
 
@@ -165,7 +165,7 @@ impl Buffered {
         let is_due = open.bytes() >= limit
             || open.written_bytes >= MOST_TURNOVER * limit
             || open.first_write.is_some_and(|it| it.elapsed() >= OLDEST / 2)
-            || open.prefixes().flat_map(|it| open.deleted_ranges(it)).count() >= MOST_RANGES;
+            || open.prefixes().any(|it| open.deleted_ranges(it).count() >= MOST_RANGES);
         match is_due {
             true if open.bytes() + closed.bytes() >= 2 * limit => Urgency::Overdue,
             true => Urgency::Due,

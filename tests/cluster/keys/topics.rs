@@ -34,6 +34,33 @@ fn tables_keep_the_newer_row_of_a_key_that_moved_while_nothing_ran() {
 }
 
 #[test]
+fn an_older_update_from_another_partition_does_not_undo_a_deletion_from_before_the_rerouting() {
+    for timestamp in ["", ", timestamp: { field: at }"] {
+        let app = App::new(
+            2,
+            &format!("nodes: {{ rows: {{ table: IN, emit: every, to: OUT{timestamp} }} }}"),
+        );
+        let row =
+            |number, at: i64| Record::new(key(number), json!({ "at": at }).to_string()).at(at);
+        let deletion = |number| Record { value: None, ..row(number, 2000) };
+        let instance = app.start();
+        app.send_to(&app.input, (0..KEYS).map(|it| row(it, 2000)).chain((0..KEYS).map(deletion)));
+        app.broker.wait_for_records(&app.output, 2 * KEYS);
+        stop(instance);
+
+        grow_input(&app, 3);
+        let moved = (0..KEYS).map(|it| row(it, [3000, 1000][it % 2]).on_partition(2));
+        app.send_to(&app.input, moved);
+        let instance = app.start();
+        let position = format!("min_position={}:2:{}", app.input, KEYS - 1);
+        let page = query(&instance, &format!("/v1/stores/rows/keys?{position}"));
+        let values =
+            Vec::from_iter(page["items"].as_array().unwrap().iter().map(|it| &it["value"]));
+        assert_eq!(values, vec![&json!({ "at": 3000 }); KEYS / 2], "{page}");
+    }
+}
+
+#[test]
 fn a_task_holds_until_the_topic_that_it_may_not_create_is_there() {
     let app = App::new(2, &format!("topics: {{ create: false }}\n{COUNT}"));
     let topics = |option| Ended::of(&mut app.command("topics", &app.file(), &[option])).succeeded();

@@ -13,6 +13,7 @@ mod pick;
 mod queue;
 mod source_keys;
 mod step_inputs;
+mod tombstones;
 mod turn;
 
 pub(crate) use arrival::Special;
@@ -22,3 +23,4 @@ pub(crate) use pick::{Pick, Picked, pick, stop_at_limit};
 pub(crate) use queue::{Queue, Rules};
 pub use source_keys::SourceKeys;
 pub(crate) use step_inputs::Inputs;
+pub use tombstones::Tombstones;

@@ -10,7 +10,7 @@ use super::decoders::Decoders;
 use super::feed::{Demand, Position};
 use super::gate::Gate;
 use super::merge::Merge;
-use crate::bundle::{self, first_row, record_of};
+use crate::bundle::{self, first_row, index_of, record_of};
 use crate::config::TaskConfig;
 use crate::envelope::DETOUR_WRITER;
 use crate::failure::TaskError;
@@ -176,8 +176,8 @@ impl Queue {
             input = bundle::unbundle(input, self.first_row).map_err(|offset| {
                 foreign_record(&config.topology, self.topic, partition, offset)
             })?;
-            let done = input.offsets.first().map_or(0, |&row| row - first_row(record_of(row)));
-            self.rows_per_record = ((done as usize + input.offsets.len()) / records) as u16;
+            let done = input.offsets.first().map_or(0, |&row| index_of(row));
+            self.rows_per_record = ((usize::from(done) + input.offsets.len()) / records) as u16;
         }
         if let Some(merge) = &mut self.merge {
             merge.push(&input, &config.topology, self.topic)?;
@@ -421,7 +421,7 @@ impl Queue {
             next_turn: unfinished.map_or(next, |turn| turn.min(next)),
             is_mid_record: unfinished.is_some(),
             stopped_at,
-            rows_done: (next_row - first_row(record_of(next_row))) as u16,
+            rows_done: index_of(next_row),
             rows_per_record: self.rows_per_record,
             taken: taken.unwrap_or_default(),
         };

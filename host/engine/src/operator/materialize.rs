@@ -1,7 +1,5 @@
 //! Keeps a table in a store.
 
-mod origins;
-
 use weir_pipeline::topology::{Materialize, StoreKind};
 
 use super::{closing, source};
@@ -10,7 +8,7 @@ use crate::counters::DropReason;
 use crate::failure::Interrupt;
 use crate::late::{Late, Remedy};
 use crate::state::table::{self, PutOutcome};
-use crate::state::windows;
+use crate::state::{origins, windows};
 use crate::step::Context;
 
 pub(super) fn run(
@@ -41,9 +39,7 @@ pub(super) fn run(
             ctx.fail(row, None, message)?;
             continue;
         }
-        if let Some(store) = spec.origins
-            && origins::is_overtaken(ctx, store, spec.store, row)?
-        {
+        if is_overtaken(ctx, spec, row)? {
             ctx.count_drop(DropReason::Outdated, row);
             continue;
         }
@@ -93,6 +89,20 @@ pub(super) fn run(
     let passed: Vec<u32> =
         passed.into_iter().filter_map(|(index, passes)| passes.then_some(index as u32)).collect();
     Ok(Batch { outdated, ..if passed.len() == rows.len() { rows } else { rows.gather(&passed) } })
+}
+
+/// Whether the table has had a later update of the row's key from another partition.
+fn is_overtaken(
+    ctx: &mut Context<'_, '_>,
+    spec: &Materialize,
+    row: Row<'_>,
+) -> Result<bool, Interrupt> {
+    let Some(store) = spec.origins else { return Ok(false) };
+    let config = ctx.step.config;
+    let origin = ctx.step.origin(row.place).filter(|it| config.layout.topics[it.topic] > 1);
+    let Some(origin) = origin else { return Ok(false) };
+    let update = (row, origin.partition);
+    Ok(origins::is_overtaken(ctx.stores, (store, spec.store), config.partition, update)?)
 }
 
 /// Whether `row` deletes a row that the table does not have.

@@ -2,6 +2,7 @@
 
 pub(crate) mod entry_key;
 pub(crate) mod join_window;
+pub(crate) mod origins;
 mod overlay;
 mod slots;
 pub(crate) mod table;

@@ -9,9 +9,11 @@ use crate::aggregates;
 use crate::errand::{Erasure, Errand, fingerprint};
 use crate::failure::TaskError;
 use crate::guest::Guest;
+use crate::input::Tombstones;
 use crate::lineage::Place;
 use crate::pack::{packed, successor};
 use crate::state::entry_key::key_of_entry;
+use crate::state::origins;
 use crate::step::{Intrusion, WORK_LIMIT};
 use crate::store::{KeyRange, StoreError};
 
@@ -63,6 +65,21 @@ impl Task {
         };
         self.state.has_uncommitted |= is_done;
         Ok(is_done)
+    }
+
+    /// Has a table remember the deletions that it made before its source was rerouted. Call it
+    /// before the first step.
+    pub fn recall(&mut self, tombstones: Tombstones) -> Result<(), StoreError> {
+        let table = tombstones.table.store;
+        let Some((store, own)) = self.config.topology.origins_of(table).zip(self.config.partition)
+        else {
+            return Ok(());
+        };
+        for some in tombstones.found.chunks(WORK_LIMIT) {
+            let outcome = origins::recall(&mut self.state.stores, (store, table), own, some);
+            self.end_writes(outcome)?;
+        }
+        Ok(())
     }
 
     /// Has the stage of `operator` run an intrusion. Returns false if other work came first.

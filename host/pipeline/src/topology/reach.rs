@@ -75,6 +75,14 @@ impl Topology {
         })
     }
 
+    /// Returns the store in which a table remembers where its keys' last updates came from, if it does.
+    pub fn origins_of(&self, table: StoreId) -> Option<StoreId> {
+        let Op::Materialize(table) = &self.operators[self.stores[table].owner].op else {
+            return None;
+        };
+        table.origins
+    }
+
     /// Finds the first operator that gets every record more than [`MAX_COPIES`] times.
     pub(crate) fn flooded(&self) -> Option<OperatorId> {
         let mut copies: Vec<usize> = Vec::new();

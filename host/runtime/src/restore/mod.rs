@@ -9,6 +9,7 @@
 //! | Replay what the stores lack | `changelog`, and `salvage` if a changelog has lost records |
 //! | Decide where each input goes on | `resume` |
 //! | Find the rows whose tombstones were missed | `reconcile` |
+//! | Find the deletions of a table that has just been rerouted | `recall` |
 //!
 //! A standby takes only the steps that concern state, again and again.
 
@@ -19,6 +20,7 @@ mod changelog;
 mod fence;
 mod handover;
 mod peer;
+mod recall;
 mod reconcile;
 mod resume;
 mod salvage;

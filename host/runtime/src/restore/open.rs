@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use weir_engine::Progress;
+use weir_engine::{Progress, Tombstones};
 use weir_kafka::{KafkaError, Offsets, Partition};
 use weir_pipeline::topology::{OperatorId, StoreId, TopicId};
 
@@ -26,6 +26,8 @@ pub struct Opened {
     pub checkpoints: BTreeMap<String, Checkpoint>,
     /// The keys of the rows that must go, for each table that has missed tombstones.
     pub deletions: Vec<(StoreId, Vec<Vec<u8>>)>,
+    /// What each table that has just been rerouted had deleted before.
+    pub tombstones: Vec<Tombstones>,
 }
 
 impl Restore<'_> {
@@ -59,6 +61,7 @@ impl Restore<'_> {
         self.clear_leftovers(&local)?;
         let offsets = self.resume(&inputs, &group_offsets, record.as_ref(), &local)?;
         let deletions = self.reconcile(&mut metadata, record.as_ref(), &offsets, &local)?;
+        let tombstones = self.recall(&metadata, &offsets)?;
 
         let replaced = offsets.keys().filter(|topic| metadata.was_replaced(topic, plan));
         let replaced: Vec<_> = replaced.cloned().collect();
@@ -67,7 +70,7 @@ impl Restore<'_> {
         progress.resume_at(offsets, &replaced);
         let deployment = Arc::clone(self.deployment);
         let local = Arc::new(local);
-        Ok(Opened { deployment, local, progress, metadata, checkpoints, deletions })
+        Ok(Opened { deployment, local, progress, metadata, checkpoints, deletions, tombstones })
     }
 
     pub(super) fn partition(&self, topic: TopicId) -> Partition {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use weir_engine::{query, sample_keys};
 use weir_kafka::{Cluster, KafkaError, Partition};
+use weir_pipeline::plan::JoinTerms;
 use weir_pipeline::topology::{Op, Partitioner};
 
 use super::joined::Joined;
@@ -49,10 +50,18 @@ pub(super) fn fit(
     let pipeline = next.application.pipeline();
     let preview = TopicPlan::preview(pipeline, &running.plan.routes, cluster, cancel)?;
     check_partitioners(joined, &running, &next)?;
-    if let Some(reason) = running.plan.join_terms().rejoin_for(&preview.join_terms()).first() {
-        return Ok(Fit::Rejoin(format!("with deployment {}, {reason}", next.number)));
+    let rejoin = |terms: JoinTerms| {
+        let reason = *running.plan.join_terms().rejoin_for(&terms).first()?;
+        Some(Fit::Rejoin(format!("with deployment {}, {reason}", next.number)))
+    };
+    if let Some(rejoin) = rejoin(preview.join_terms()) {
+        return Ok(rejoin);
     }
     let mut plan = TopicPlan::make(pipeline, &running.plan.routes, cluster, cancel)?;
+    // A topic may have grown since the preview.
+    if let Some(rejoin) = rejoin(plan.join_terms()) {
+        return Ok(rejoin);
+    }
     // The producers were made with this limit.
     plan.max_message_bytes = running.plan.max_message_bytes;
     let mut deployment = Deployment::new(next, plan);

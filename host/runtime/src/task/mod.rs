@@ -97,7 +97,15 @@ impl ActiveTask {
         worker: &WorkerHandle,
         lease: &Arc<Lease>,
     ) -> Result<Self, RuntimeError> {
-        let Opened { deployment, local, progress, mut metadata, checkpoints, deletions } = opened;
+        let Opened {
+            deployment,
+            local,
+            progress,
+            mut metadata,
+            checkpoints,
+            deletions,
+            tombstones,
+        } = opened;
         let stores = local.stores(&deployment);
         let offsets = progress.offsets.clone();
         if progress.deployment != deployment.number {
@@ -117,6 +125,7 @@ impl ActiveTask {
             progress,
         )?;
         deletions.into_iter().for_each(|(store, keys)| task.delete_rows(store, keys));
+        tombstones.into_iter().try_for_each(|it| task.recall(it))?;
         let mut refills = Refills::default();
         for (store, changelog) in
             deployment.changelogs(number).filter(|it| metadata.floor(it.1) == LOST)

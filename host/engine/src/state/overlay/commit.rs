@@ -82,7 +82,7 @@ impl Overlay {
         if !self.ordered.is_empty() {
             applied.into_iter().for_each(|id| self.unorder_if_applied(id));
         }
-        self.old_hits += self.recent_hits() / 4;
+        self.old_hits += self.recent_hits().div_ceil(4);
         for id in emptied {
             let slot = &self.slots[id];
             if self.is_evictable(id)

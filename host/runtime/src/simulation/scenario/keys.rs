@@ -33,14 +33,13 @@ struct Producers {
 }
 
 impl Producers {
-    fn random(partitions: u32, records: usize, is_table: bool) -> Self {
+    fn random(partitions: u32, records: usize) -> Self {
         let first = pick(&PARTITIONERS);
         Self {
             partitioners: [first, if one_in(3) { pick(&PARTITIONERS) } else { first }],
             partitions: [partitions, partitions + if one_in(4) { 2 } else { 0 }],
             change_at: random(0..records),
-            // A deletion is remembered only once its table is rerouted.
-            overlap: !is_table && one_in(2),
+            overlap: one_in(2),
             spellings: if one_in(3) { 3 } else { 1 },
         }
     }
@@ -69,7 +68,7 @@ pub fn random_scenario() -> Scenario {
     let file = |nodes: &str| load(&format!("{}{nodes}", preamble(standbys)));
     let mut scenario = Scenario::new(file(NODES), partitions);
     let topics = ["visits", "users"];
-    let producers = topics.map(|topic| Producers::random(partitions, records, topic == "users"));
+    let producers = topics.map(|_| Producers::random(partitions, records));
     for serial in 0..records {
         let side = usize::from(one_in(3));
         let (key, partition) = producers[side].key(serial, random(0..KEYS));
