@@ -4,7 +4,7 @@ use serde_json::json;
 use weir_test_support::rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use weir_test_support::{PATIENCE, Record, wait_until};
 
-use crate::app::{App, COPY, numbered, query, stop};
+use crate::app::{App, COPY, COUNT, numbered, query, stop};
 
 #[test]
 fn aborted_and_open_transactions_upstream_are_not_read() {
@@ -74,4 +74,13 @@ nodes:
     app.send_to(&app.input, [numbered(0)]);
     let _instance = app.start();
     assert_eq!(app.broker.wait_for_records(&app.output, 1)[0].json(), json!(1));
+}
+
+#[test]
+fn a_commit_of_many_batches_keeps_each_partitions_order() {
+    // The first line continues the file's `kafka` section.
+    let app = App::new(3, &format!("  batch.size: 2000\ncommit_interval: 1s\n{COUNT}"));
+    app.send(0..30_000);
+    let _instance = app.start();
+    app.assert_counted(30_000);
 }

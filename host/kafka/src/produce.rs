@@ -17,6 +17,7 @@ pub struct ProducerSpec {
 }
 
 /// A record on its way to a partition.
+#[derive(Clone, Copy)]
 pub struct Outgoing<'a> {
     /// The name of the topic that it goes to.
     pub topic: &'a str,

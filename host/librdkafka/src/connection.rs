@@ -25,6 +25,9 @@ use crate::unanswered;
 
 /// How many records are sorted into runs at a time.
 const GATHERED_RECORDS: usize = 2048;
+const MOST_HELD_RECORDS: usize = 8192;
+/// About the most that a record takes in a batch, besides its own bytes.
+const RECORD_OVERHEAD: usize = 20;
 
 /// A librdkafka producer and its topic handles.
 pub struct Connection {
@@ -33,6 +36,7 @@ pub struct Connection {
     /// connection.
     pub client: Arc<Client>,
     pub timeout: Duration,
+    batch_bytes: usize,
 }
 
 impl Connection {
@@ -49,35 +53,69 @@ impl Connection {
         })?;
         let topics = HashMap::new();
         let timeout = properties.transaction_timeout();
-        Ok(Self { topics, client: Arc::new(client), timeout })
+        let batch_bytes = properties.batch_bytes() as usize;
+        Ok(Self { topics, client: Arc::new(client), timeout, batch_bytes })
     }
 
     /// Sends the records and waits until the brokers have all of them. After an error the
     /// connection is dropped, so that it cannot send any later.
-    pub fn deliver(
+    pub fn deliver<'a>(
         mut self,
-        records: &mut dyn Iterator<Item = Outgoing<'_>>,
+        records: &mut dyn Iterator<Item = Outgoing<'a>>,
     ) -> Result<Self, KafkaError> {
+        let mut held = self.deliver_round(records)?;
+        while !held.is_empty() {
+            let mut earlier = held.into_iter();
+            held = self.deliver_round(&mut earlier.by_ref().chain(&mut *records))?;
+            held.extend(earlier);
+        }
+        Ok(self)
+    }
+
+    /// Delivers one batch to each partition. Returns the records that it has taken beyond those, and
+    /// at least one unless it has taken all.
+    ///
+    /// A partition has one batch in flight. With another queued behind that during a flush,
+    /// librdkafka's thread spins until the broker answers.
+    fn deliver_round<'a>(
+        &mut self,
+        records: &mut dyn Iterator<Item = Outgoing<'a>>,
+    ) -> Result<Vec<Outgoing<'a>>, KafkaError> {
+        let mut batch_bytes = HashMap::new();
         let mut gathered = Vec::new();
         let mut order = Vec::new();
         let mut messages = Vec::new();
-        loop {
+        let mut held = Vec::new();
+        let mut queued = 0;
+        // Other partitions' records may follow those that must wait. But each look costs a copy.
+        while held.len() <= MOST_HELD_RECORDS.min(2 * queued) {
             gathered.clear();
             gathered.extend(records.take(GATHERED_RECORDS));
             if gathered.is_empty() {
-                return self.flush().map(|()| self);
+                break;
             }
             order_by_destination(&gathered, &mut order);
             for run in order.chunk_by(|a, b| a.destination == b.destination) {
                 let Outgoing { topic: name, partition, .. } = gathered[run[0].index];
                 let topic = self.topic(name)?;
+                let bytes: &mut usize = batch_bytes.entry((topic, partition)).or_default();
                 messages.clear();
-                messages.extend(run.iter().map(|it| message(&gathered[it.index])));
-                // SAFETY: the topic is this connection's. The records outlive this call, and by its
+                for outgoing in run.iter().map(|it| &gathered[it.index]) {
+                    let is_first = *bytes == 0;
+                    *bytes += RECORD_OVERHEAD + outgoing.record.bytes();
+                    if is_first || *bytes <= self.batch_bytes {
+                        messages.push(message(outgoing));
+                    } else {
+                        held.push(*outgoing);
+                    }
+                }
+                queued += messages.len();
+                // SAFETY: the topic is this connection's. The records outlive `deliver`, and by its
                 // end each has been reported on, or the connection has been destroyed.
                 unsafe { self.enqueue(topic, name, partition, &mut messages) }?;
             }
         }
+        self.flush().map(|()| held)
     }
 
     fn topic(&mut self, name: &str) -> Result<*mut sys::rd_kafka_topic_t, KafkaError> {

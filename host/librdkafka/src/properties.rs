@@ -131,14 +131,14 @@ impl Properties {
     }
 
     pub fn producer(&self, spec: &ProducerSpec) -> Self {
-        let batch_bytes = self.number("batch.size").unwrap_or(DEFAULT_BATCH_BYTES);
         let producer = (self.clone())
             .suggest_unless("compression.codec", "compression.type", "lz4")
             // Every commit flushes, so lingering only makes batches fuller.
             .suggest_unless("queue.buffering.max.ms", "linger.ms", 100)
             .suggest("queue.buffering.max.messages", 32_768)
+            .suggest("batch.num.messages", 32_768)
             // A batch must fit every topic. A dead letter need only fit its own, and goes alone.
-            .require("batch.size", batch_bytes.min(spec.max_message_bytes as u64))
+            .require("batch.size", self.batch_bytes().min(spec.max_message_bytes as u64))
             .require("message.max.bytes", LARGEST_MESSAGE_BYTES)
             .require("enable.idempotence", true)
             .replaced_on_failure();
@@ -166,6 +166,10 @@ impl Properties {
     pub fn transactional(&self, id: &str) -> Self {
         let timeout_ms = self.transaction_timeout().as_millis();
         self.clone().require("transactional.id", id).require("transaction.timeout.ms", timeout_ms)
+    }
+
+    pub fn batch_bytes(&self) -> u64 {
+        self.number("batch.size").unwrap_or(DEFAULT_BATCH_BYTES)
     }
 
     pub fn transaction_timeout(&self) -> Duration {

@@ -15,13 +15,14 @@ fn main() -> ExitCode {
     weir::cli::main()
 }
 
-/// Has the allocator keep freed memory for 10 ms, and blocks of a megabyte not at all. In its usual
-/// second, a backlog frees tens of megabytes. With no delay, page faults take a third of the CPU time.
+/// Has the allocator keep freed memory for 10 ms, and blocks of 4 MiB not at all. In its usual
+/// second, a backlog frees tens of megabytes. With no delay, page faults take a third of the CPU time,
+/// so the limit lies above the buffers that every Kafka batch takes.
 fn return_memory_soon() {
     // SAFETY: this sets two numbers, before any other thread exists.
     unsafe {
         mi_option_set_default(mi_option_purge_delay, 10);
-        mi_option_set_default(mi_option_arena_purge_immediate_size, 1024);
+        mi_option_set_default(mi_option_arena_purge_immediate_size, 4096);
     }
 }
 

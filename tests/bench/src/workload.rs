@@ -66,7 +66,7 @@ pub const HOPPING: Workload = Workload {
     stateful: true,
     compare: Compare::FinalRecords,
     size: Size { warm_up: 400_000, measured: 400_000 },
-    heap_mib: 576,
+    heap_mib: 1296,
     ..MAP
 };
 
@@ -76,7 +76,7 @@ pub const ENRICH: Workload = Workload {
     inputs: &[AUCTIONS, BIDS],
     generate: events::auctions_then_bids,
     size: Size { warm_up: 2_000_000, measured: 1_000_000 },
-    heap_mib: 320,
+    heap_mib: 480,
     ..MAP
 };
 
@@ -91,6 +91,7 @@ pub const REGROUPED_WINDOW: Workload = Workload {
     generate: events::bids_by_visitor,
     audit: Some(Accuracy::of_output),
     size: Size { warm_up: 1_000_000, measured: 1_000_000 },
+    heap_mib: 576,
     ..HOPPING
 };
 
@@ -102,7 +103,7 @@ pub const WORKLOADS: &[Workload] = &[
         inputs: &[LINES],
         generate: events::lines,
         size: Size { warm_up: 300_000, measured: 200_000 },
-        heap_mib: 512,
+        heap_mib: 1152,
         ..HOPPING
     },
     HOPPING,
@@ -128,6 +129,7 @@ pub const WORKLOADS: &[Workload] = &[
         inputs: &[PEOPLE, AUCTIONS],
         generate: events::people_among_auctions,
         compare: Compare::FinalValues,
+        heap_mib: 576,
         ..HOPPING
     },
     Workload {
