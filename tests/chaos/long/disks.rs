@@ -9,12 +9,12 @@ use weir_test_support::repository;
 use crate::rig::Cluster;
 use crate::workloads::LEDGER;
 
-/// The largest file in a task's directory whose name ends so.
-fn file(task: &Path, suffix: &str) -> PathBuf {
+/// The largest file in a task's directory whose name has this part.
+fn file(task: &Path, part: &str) -> PathBuf {
     let files = fs::read_dir(task).unwrap().map(|entry| entry.unwrap().path());
-    let files = files.filter(|path| path.to_str().unwrap().ends_with(suffix));
+    let files = files.filter(|path| path.file_name().unwrap().to_str().unwrap().contains(part));
     let largest = files.max_by_key(|path| path.metadata().unwrap().len());
-    largest.unwrap_or_else(|| panic!("{} has no {suffix}", task.display()))
+    largest.unwrap_or_else(|| panic!("{} has no {part}", task.display()))
 }
 
 fn edit(path: &Path, change: fn(&mut Vec<u8>)) {
@@ -29,7 +29,7 @@ fn each_task_of_a_state_directory_is_corrupt_in_its_own_way() {
     let mut cluster = Cluster::under_load(LEDGER);
     cluster.stop(1);
     cluster.stop(2);
-    // A restart moves RocksDB's log into a table file, so that there are both.
+    // A stop writes the buffers to table files, and the kill then loses later writes.
     cluster.catch_up();
     cluster.stop(0);
     cluster.start(0);
@@ -42,8 +42,8 @@ fn each_task_of_a_state_directory_is_corrupt_in_its_own_way() {
     let damages: [fn(&Path); 6] = [
         |task| edit(&file(task, ".sst"), |bytes| bytes[8] ^= 1),
         |task| fs::remove_file(file(task, ".sst")).unwrap(),
-        |task| edit(&file(task, ".log"), |bytes| bytes.truncate(bytes.len() - 5)),
-        |task| edit(&file(task, ".log"), |bytes| bytes[20] ^= 1),
+        |task| edit(&file(task, "MANIFEST"), |bytes| bytes.truncate(bytes.len() - 5)),
+        |task| edit(&file(task, "MANIFEST"), |bytes| bytes[20] ^= 1),
         |task| fs::remove_file(file(task, "CURRENT")).unwrap(),
         |task| edit(&file(task, "CURRENT"), |bytes| bytes.fill(0)),
     ];

@@ -56,10 +56,11 @@ fn one_update_fans_out_to_a_million_rows_and_its_instance_is_killed_halfway() {
     cluster.catch_up();
 
     let answers = cluster.internal("joined.answers");
-    let answered = |cluster: &Cluster| -> i64 {
-        cluster.broker.watermarks(&answers).iter().map(|all| all.end).sum()
+    let joined = cluster.topic("joined");
+    let written = |cluster: &Cluster, topic: &str| -> i64 {
+        cluster.broker.watermarks(topic).iter().map(|all| all.end).sum()
     };
-    let before = answered(&cluster);
+    let [answered_before, joined_before] = [&answers, &joined].map(|it| written(&cluster, it));
     let traps = EVERYONE.map(|at| cluster.links[at].trap(Before(Produce), &answers));
     cluster.send([parent(2)]);
     let (owner, caught) = cluster.wait_for("the first answers", |_| {
@@ -68,15 +69,17 @@ fn one_update_fans_out_to_a_million_rows_and_its_instance_is_killed_halfway() {
     drop(traps);
     caught.pass();
     let caught = catch_commit(&cluster, owner, After(EndTxn));
-    let done = answered(&cluster) - before;
-    assert!(0 < done && done < FAN_OUT as i64, "one commit held {done} answers");
+    let first = written(&cluster, &answers) - answered_before;
     cluster.kill(owner);
     drop(caught);
     cluster.start(owner);
     for tenth in 1..=10 {
-        let goal = before + tenth * FAN_OUT as i64 / 10;
-        cluster.wait_for("more answers", |cluster| (answered(cluster) >= goal).then_some(()));
+        let goal = joined_before + tenth * FAN_OUT as i64 / 10;
+        cluster
+            .wait_for("more results", |cluster| (written(cluster, &joined) >= goal).then_some(()));
     }
+    let all = written(&cluster, &answers) - answered_before;
+    assert!(0 < first && first < all / 2, "one commit held {first} of {all} bundles of answers");
     cluster.finish();
 }
 

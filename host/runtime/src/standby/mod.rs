@@ -141,6 +141,13 @@ impl Manager<'_> {
             let Some(outcome) = running.job.poll() else { return Ok(()) };
             self.running.remove(&task);
             if let Err(error) = outcome? {
+                // An instance that cannot take its first task would never become ready.
+                if let RuntimeError::DiscardState(cause) = &error
+                    && self.is_coming(task)
+                    && restorer.roster.own_tasks().is_empty()
+                {
+                    require_damage(cause)?;
+                }
                 self.note_failure(task, &error, now);
             }
         }
@@ -183,9 +190,7 @@ impl Manager<'_> {
         let followed = Arc::clone(&deployment);
         let ends = Arc::clone(&self.ends);
         let transfers = self.cancel.clone();
-        let is_coming =
-            restorer.roster.assignment().moves_to(restorer.roster.id()).any(|it| it == task);
-        let purpose = if is_coming { Purpose::WarmUp } else { Purpose::StandBy };
+        let purpose = if self.is_coming(task) { Purpose::WarmUp } else { Purpose::StandBy };
         let warmth = Arc::<Warmth>::default();
         let shown = Arc::clone(&warmth);
         let job = Job::spawn("weir-standby", move |cancel| {
@@ -206,6 +211,12 @@ impl Manager<'_> {
         })?;
         self.running.insert(task, Running { deployment, warmth, job });
         Ok(())
+    }
+
+    /// Whether the task is moving to this instance.
+    fn is_coming(&self, task: u32) -> bool {
+        let roster = &self.restorer.roster;
+        roster.assignment().moves_to(roster.id()).any(|it| it == task)
     }
 
     fn note_failure(&mut self, task: u32, error: &RuntimeError, now: Instant) {
