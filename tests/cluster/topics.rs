@@ -25,6 +25,7 @@ fn it_names_a_missing_topic_and_waits_for_it() {
     let [mut patient, mut impatient] = ["a", "b"].map(|name| app.launch(name).start());
     for instance in [&mut patient, &mut impatient] {
         instance.wait_for_log(&format!("topic `{}` does not exist", app.input));
+        assert!(instance.log().contains("Create the pipeline's own topics"));
         assert_eq!([instance.get("/healthz").status, instance.get("/readyz").status], [200, 503]);
     }
     stop(impatient);

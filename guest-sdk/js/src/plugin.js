@@ -14,7 +14,7 @@ import { describeSchedules } from "./processor/schedules.js";
 import { connect, send } from "./report.js";
 import * as stateless from "./stateless.js";
 
-const SDK = "js 0.1.0";
+const SDK = "js 0.2.0";
 
 /** @param {Record<string, unknown>} module */
 function findDefinitions(module) {

@@ -27,7 +27,7 @@ from ._record import Record
 from ._report import count, gauge, observe
 from ._store import Store, Table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Context",

@@ -171,10 +171,9 @@ fn deploy(
         }
     }
     let pipeline = draft.application().pipeline();
-    let topics: Vec<_> = topics::required(pipeline).into_iter().map(|name| (name, 1)).collect();
     let is_outrun = cancel.retry(|| match log.poll() {
         Ok(()) if log.history.number() < draft.plan.deployment => {
-            topics::present(cluster, &topics).map(|_| Ok(false))
+            topics::users_topics(pipeline, cluster).map(|_| Ok(false))
         }
         polled => Ok(polled.map(|()| true)),
     })??;

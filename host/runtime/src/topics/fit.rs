@@ -1,11 +1,11 @@
 //! Sizes an application's own topics by the user's, and by the state that it has.
 
-use weir_kafka::Cluster;
+use weir_kafka::{Cluster, KafkaError};
 use weir_pipeline::config::Pipeline;
 use weir_pipeline::topology::{Candidates, Layout, TopicId, TopicRole};
 
 use super::internal::{optional, required};
-use super::provide::{Found, present};
+use super::provide::Found;
 use super::routes::Routes;
 use crate::error::RuntimeError;
 use crate::sys::CancelToken;
@@ -27,8 +27,7 @@ pub fn fit(
     cluster: &dyn Cluster,
     cancel: &CancelToken,
 ) -> Result<Fitted, RuntimeError> {
-    let wanted: Vec<_> = required(pipeline).into_iter().map(|name| (name, 1)).collect();
-    let mut external = cancel.retry(|| present(cluster, &wanted))?;
+    let mut external = cancel.retry(|| users_topics(pipeline, cluster))?;
     let optional = optional(pipeline);
     if !optional.is_empty() {
         external.extend(cancel.retry(|| cluster.describe(&optional))?);
@@ -56,4 +55,20 @@ pub fn fit(
         pipeline,
         external,
     })
+}
+
+/// Succeeds once the sources, sinks and dead-letter topics exist.
+pub(crate) fn users_topics(
+    pipeline: &Pipeline,
+    cluster: &dyn Cluster,
+) -> Result<Found, KafkaError> {
+    let wanted = required(pipeline);
+    let found = cluster.describe(&wanted)?;
+    let missing = wanted.iter().filter(|&&name| !found.contains_key(name));
+    let missing: Vec<_> = missing.map(|name| format!("topic `{name}` does not exist")).collect();
+    if missing.is_empty() {
+        return Ok(found);
+    }
+    let help = "Create the pipeline's own topics, since weir makes only internal ones";
+    Err(KafkaError::Retriable(format!("{}. {help}", missing.join(", "))))
 }

@@ -17,6 +17,7 @@ mod ownership;
 mod provide;
 
 pub use self::durability::Replication;
+pub(crate) use self::fit::users_topics;
 pub use self::fit::{Fitted, fit};
 pub use self::internal::{
     InternalTopic, PREFERENCES, Role, all, external, for_rerouting, nominal_layout,

@@ -117,6 +117,11 @@ fn notes(status: &Value) -> Vec<String> {
         if !instance["error"].is_null() {
             notes.push(format!("Instance {id} cannot be reached: {}.", cell(&instance["error"])));
         }
+        if instance["state"] == "starting" && instance["deployment"].is_null() {
+            notes.push(format!(
+                "Instance {id} may be waiting for Kafka or a topic. Its log says which."
+            ));
+        }
         if instance["deployment"]["drift"] == true {
             notes.push(format!(
                 "Instance {id} runs the current deployment, which differs from its file."
