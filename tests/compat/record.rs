@@ -43,10 +43,12 @@ fn record_this_release() {
     assert!(instance.terminate().success());
     let is_unread = |topic: &String| {
         let offsets = broker.committed_offsets(APPLICATION, topic).into_iter();
-        offsets.zip(broker.watermarks(topic)).any(|(at, all)| at.is_some_and(|at| at + 5 < all.end))
+        // The last offset is a transaction's marker.
+        offsets.zip(broker.watermarks(topic)).any(|(at, all)| at.is_some_and(|at| at + 1 < all.end))
     };
     let topics = broker.topics().into_keys().filter(|topic| topic.starts_with(APPLICATION));
-    assert!(topics.filter(is_unread).count() >= 4);
+    let unread = Vec::from_iter(topics.filter(is_unread));
+    assert!(unread.len() >= 4, "{unread:?}");
     drop(broker);
 
     let mut tar = Command::new("tar");
