@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until};
 
 /// The reads a second for each core, while the application has a backlog and otherwise.
-const WHEN_BUSY: u32 = 500;
+const WHEN_BUSY: u32 = 250;
 const OTHERWISE: u32 = 10_000;
 const AT_PEERS: usize = 16;
 /// Those whose turn comes within one step wake together, since waking costs more than reading.

@@ -71,7 +71,7 @@ async fn ask(mut stream: TcpStream, rows: u64, schedule: Arc<Schedule>) -> Vec<D
             due = Instant::now();
         }
         let key = table::key(random.random_range(0..rows));
-        let request = format!("GET /v1/stores/rows/keys/{key} HTTP/1.1\r\nhost: weir\r\n\r\n");
+        let request = format!("GET /v1/stores/rows/keys/{key} HTTP/1.1\r\nhost: localhost\r\n\r\n");
         stream.write_all(request.as_bytes()).await.expect("an open connection");
         answer.clear();
         // No value holds a brace.
