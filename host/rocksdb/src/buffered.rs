@@ -14,7 +14,7 @@ use weir_engine::column::Column;
 use weir_engine::store::{KeyRange, StoreError, Visitor, Write};
 
 use crate::buffer::Buffer;
-use crate::database::Database;
+use crate::database::{Database, Source};
 use crate::order::Entry;
 
 /// A buffer is written at this age, or once it has taken this many times its size. Both bound what a
@@ -207,7 +207,7 @@ impl Buffered {
     }
 
     fn ingest(&self, buffer: &Buffer) -> Result<(), StoreError> {
-        self.database.ingest(&self.database.tuning.small_file, |table| {
+        self.database.ingest(Source::Buffer, |table| {
             buffer.prefixes().try_for_each(|prefix| {
                 buffer.deleted_ranges(prefix).try_for_each(|it| table.delete_range(prefix, it))?;
                 buffer.scan(prefix, KeyRange::default()).try_for_each(|it| table.put(prefix, it))

@@ -6,7 +6,7 @@ use weir_engine::column::Column;
 use weir_engine::store::{BulkLoader, KeyRange, Store, StoreError, Visitor, Write};
 
 use crate::buffered::Buffered;
-use crate::database::{Database, Prefix};
+use crate::database::{Database, Prefix, Source};
 use crate::failed;
 use crate::order::{self, Entry, latest_in_order};
 use crate::tuning::FILES_TO_MERGE;
@@ -66,7 +66,7 @@ impl Store for BulkStore<'_> {
         }
         // Earlier writes would otherwise hide these.
         self.0.flush()?;
-        self.database().ingest(&self.database().tuning.database, |table| {
+        self.database().ingest(Source::Restore, |table| {
             spaces.iter().try_for_each(|(&prefix, entries)| {
                 latest_in_order(entries.len(), |row| entries[row].0)
                     .try_for_each(|row| table.put(prefix, entries[row]))

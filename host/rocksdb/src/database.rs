@@ -14,7 +14,7 @@ use rocksdb::checkpoint::Checkpoint;
 use rocksdb::perf::{PerfStatsLevel, set_perf_stats};
 use rocksdb::{
     ColumnFamilyDescriptor, DB, DBRawIterator, DEFAULT_COLUMN_FAMILY_NAME,
-    IngestExternalFileOptions, Options, ReadOptions, SstFileWriter,
+    IngestExternalFileOptions, ReadOptions, SstFileWriter,
 };
 use weir_engine::column::Column;
 use weir_engine::store::{KeyRange, StoreError};
@@ -144,13 +144,17 @@ impl Database {
     /// Adds the file that `fill` writes, all of it or none. A catalog must name a space by then.
     pub fn ingest(
         &self,
-        options: &Options,
+        source: Source,
         fill: impl FnOnce(&mut Table<'_>) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
         stop_counting();
         let _only = self.ingesting.lock();
         let path = self.unfinished_file();
         self.remove_unfinished_file()?;
+        let options = match source {
+            Source::Buffer => &self.tuning.small_file,
+            Source::Restore => &self.tuning.database,
+        };
         let mut table = Table { writer: SstFileWriter::create(options), full_key: Vec::new() };
         table.writer.open(&path).map_err(failed)?;
         for (name, prefix) in self.prefixes.read().iter() {
@@ -159,6 +163,14 @@ impl Database {
         fill(&mut table)?;
         table.writer.finish().map_err(failed)?;
         drop(table);
+        if source == Source::Buffer {
+            // The writer has dropped the file from the system's cache, and its C API cannot say no to
+            // that. Lookups of these latest rows would each wait for the disk.
+            let read = fs::File::open(&path).and_then(|it| {
+                io::copy(&mut io::BufReader::with_capacity(256 << 10, it), &mut io::sink())
+            });
+            read.map_err(|error| StoreError(format!("cannot read {}: {error}", path.display())))?;
+        }
         let mut options = IngestExternalFileOptions::default();
         options.set_move_files(true);
         self.db.ingest_external_file_opts(&options, vec![path]).map_err(failed)
@@ -183,6 +195,13 @@ impl Database {
     pub fn checkpoint(&self, directory: &Path) -> Result<(), StoreError> {
         Checkpoint::new(&self.db).and_then(|it| it.create_checkpoint(directory)).map_err(failed)
     }
+}
+
+/// Where the rows of a new file come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Buffer,
+    Restore,
 }
 
 impl Table<'_> {
