@@ -1,5 +1,7 @@
 //! Works out which partitioners fit a group's state and input, and which sources fit none of them.
 
+use std::time::Duration;
+
 use weir_application::Application;
 use weir_engine::placement::Doubt;
 use weir_kafka::Cluster;
@@ -11,9 +13,11 @@ use crate::deployment_log::DeploymentLog;
 use crate::deployment_log::message::Message;
 use crate::error::RuntimeError;
 use crate::roster::Roster;
-use crate::sys::CancelToken;
+use crate::sys::{self, CancelToken};
 use crate::topics::routes::{Finding, Routes, reroute_topics};
 use crate::topics::{self, InternalTopic, Role};
+
+const READ_BACK: Duration = Duration::from_secs(1);
 
 /// One look at where the keys of a pipeline lie.
 #[derive(Clone, Copy)]
@@ -59,10 +63,21 @@ impl Inquiry<'_> {
         }
         let Conclusions { finding, news, obstacle } = outcome;
         if !finding.candidates.is_empty() || !finding.rerouted.is_empty() {
-            log.append(&Message::Routed(finding.clone()), self.cancel)?;
+            let appended = log.append(&Message::Routed(finding.clone()), self.cancel);
+            // A reroute makes the instance rejoin, which may cancel the append before it is read back.
+            let deadline = sys::now() + READ_BACK;
+            while appended.is_err()
+                && !finding.rerouted.is_empty()
+                && log.history.routes.revision() == finding.revision
+                && sys::now() < deadline
+                && log.poll().is_ok()
+            {
+                sys::thread::sleep(READ_BACK / 100);
+            }
             if log.history.routes.include(&finding) {
                 news.iter().for_each(|it| tracing::warn!("{}", self.application.redact(it)));
             }
+            appended?;
         }
         Ok(obstacle)
     }
