@@ -36,6 +36,8 @@ enum Side {
 enum Measure {
     /// Start on the instance's own disk
     Restart,
+    /// The same after SIGKILL
+    Crash,
     /// Start on an empty disk, with no peer
     Restore,
     /// Export the state, and import it again
@@ -110,6 +112,7 @@ fn measure(side: Side, broker: &Broker, settings: &Settings, figures: &mut Figur
         (0..settings.repeats).filter(|_| settings.wants(measure)).for_each(|_| run(&mut scenario));
     };
     repeat(Measure::Restart, &|scenario| scenario.restart());
+    repeat(Measure::Crash, &|scenario| scenario.crash());
     repeat(Measure::Restore, &|scenario| scenario.restore());
     if side == Side::Weir {
         repeat(Measure::Transfer, &|scenario| scenario.transfer());

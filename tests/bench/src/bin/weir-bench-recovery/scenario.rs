@@ -18,6 +18,8 @@ const SWAP_COMMIT_MS: u32 = 10;
 const SWAPS_PER_REPEAT: u16 = 3;
 /// For a rebalance to be over, and a backlog gone, before the next thing happens.
 const REST: Duration = Duration::from_secs(2);
+/// For changes to gather that are only in memory and in the changelog.
+const BEFORE_CRASH: Duration = Duration::from_secs(20);
 
 pub struct Scenario<'a> {
     traffic: Traffic,
@@ -62,6 +64,12 @@ impl<'a> Scenario<'a> {
 
     pub fn restart(&mut self) {
         self.start_alone(USUAL_COMMIT_MS, |_| {}, Some("restart on its own disk"));
+    }
+
+    pub fn crash(&mut self) {
+        thread::sleep(BEFORE_CRASH);
+        self.instances.drain(..).for_each(|mut it| it.process.kill());
+        self.start_alone(USUAL_COMMIT_MS, |_| {}, Some("restart after SIGKILL"));
     }
 
     pub fn restore(&mut self) {
