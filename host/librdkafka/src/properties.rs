@@ -93,8 +93,9 @@ impl Properties {
             .suggest("check.crcs", true)
             .suggest("fetch.queue.backoff.ms", 5)
             .suggest("fetch.error.backoff.ms", 100)
-            // A broker serves one fetch at a time, so waiting on a quiet partition starves the rest.
-            .suggest("fetch.wait.max.ms", 25)
+            // A broker serves one fetch at a time. While busy partitions' queues are full, a fetch
+            // has only quiet ones, and it must be back before those queues run dry.
+            .suggest("fetch.wait.max.ms", 10)
             .require("isolation.level", "read_committed")
             .require("enable.partition.eof", true)
     }

@@ -76,7 +76,7 @@ pub const ENRICH: Workload = Workload {
     inputs: &[AUCTIONS, BIDS],
     generate: events::auctions_then_bids,
     size: Size { warm_up: 2_000_000, measured: 1_000_000 },
-    heap_mib: 480,
+    heap_mib: 1620,
     ..MAP
 };
 
