@@ -61,7 +61,8 @@ fn against_flink(contests: &mut Contests<'_>) -> Result<(), String> {
     // Flink's join does not go by timestamps, so its table must be whole before the first bid.
     let timing = Timing::Output { head_start: AUCTIONS_FIRST };
     let enrich = Workload { timing, ..by_output(ENRICH, 3_000_000, 2_000_000) };
-    let windows = [FINAL_HOPPING, FINAL_SESSIONS].map(|it| by_output(it, 2_000_000, 1_000_000));
+    let windows = [FINAL_HOPPING, FINAL_SESSIONS]
+        .map(|it| Workload { heap_mib: 2592, ..by_output(it, 2_000_000, 1_000_000) });
     for workload in windows.into_iter().chain([Workload { compare: Compare::AnyOrder, ..enrich }]) {
         // Heap state comes first since it takes the least time, of which compiling is most.
         contests.hold(workload, [FlinkOnHeap, FlinkOnRocksDb, Weir])?;
