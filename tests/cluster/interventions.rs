@@ -1,5 +1,7 @@
 //! `weir pause`, `weir resume` and `weir skip`.
 
+use std::time::SystemTime;
+
 use serde_json::{Value, json};
 use weir_test_support::rdkafka::admin::AdminOptions;
 use weir_test_support::{Instance, Record, wait_until};
@@ -105,6 +107,52 @@ fn a_skip_passes_one_record_and_sends_it_to_the_dead_letters_once() {
     let expected = [(json!({ "n": "one" }), Some("1")), (json!({ "n": "two" }), Some("3"))];
     assert_eq!(letters.collect::<Vec<_>>(), expected);
     assert_eq!(commands(&app.deployments()), ["skip", "skip"]);
+}
+
+#[test]
+fn a_halt_outlasts_an_instance_that_never_reached_the_record() {
+    let app = App::new(1, STRICT);
+    let mut instance = app.start();
+    app.send_to(&app.input, [bad("one")]);
+    await_halt(&mut instance, "offset 0");
+    // A paused task opens and commits, and reads nothing.
+    app.weir("pause", &[]).succeeded();
+    stop(instance);
+    let next = app.launch("b").start();
+    await_phase(&next, "paused");
+    stop(next);
+    let said = app.weir("skip", &[]).succeeded().output;
+    assert_eq!(said, "Skipped partition 0, offset 0, which failed at `checked`.\n");
+}
+
+#[test]
+fn a_halt_is_forgotten_when_a_restart_has_removed_its_cause() {
+    // In a stream the task passes the record. In a global table it has nothing to read.
+    for source in ["stream", "global"] {
+        let body = format!(
+            "
+max_clock_skew: ${{SKEW}}
+nodes:
+  events: {{ stream: IN, to: OUT }}
+  timed: {{ {source}: OTHER, timestamp: {{ field: at }} }}"
+        );
+        let app = App::new(1, &body);
+        let is_recorded = || {
+            let last = app.broker.read_committed(&app.internal("tasks")).pop();
+            last.is_some_and(|it| {
+                it.header_text("weir.owner").unwrap().contains(r#""halted":true"#)
+            })
+        };
+        let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
+        let in_two_hours = json!({ "at": now_ms + 2 * 3_600_000 });
+        app.send_to(&app.other, [Record::new("k0", in_two_hours.to_string())]);
+        let instance = app.launch("a").env("SKEW", "1h").start();
+        wait_until("the halt to be committed", is_recorded);
+        stop(instance);
+        let instance = app.launch("a").env("SKEW", "3h").start();
+        wait_until(&format!("the halt in a {source} to be forgotten"), || !is_recorded());
+        assert_eq!(query(&instance, "/v1/deployments")["current"], 1);
+    }
 }
 
 #[test]

@@ -67,6 +67,11 @@ impl Restore<'_> {
         let replaced: Vec<_> = replaced.cloned().collect();
         let mut progress = record.map(|record| record.progress).unwrap_or_default();
         metadata.follow(&progress.offsets, &offsets, self.deployment, self.task);
+        // With the same code and input it will fail again, so its record must not say otherwise meanwhile.
+        let has_same_input = offsets == progress.offsets && replaced.is_empty();
+        if committed_under != self.deployment.number || !has_same_input {
+            metadata.clear_halt();
+        }
         progress.resume_at(offsets, &replaced);
         let deployment = Arc::clone(self.deployment);
         let local = Arc::new(local);

@@ -1,6 +1,7 @@
 //! How an open task halts, pauses and goes on.
 
 use super::ActiveTask;
+use super::input::TaskInput;
 use crate::deployment_log::intervention::{Controls, FailedRecord};
 
 impl ActiveTask {
@@ -16,10 +17,10 @@ impl ActiveTask {
             self.task.skip(self.deployment.positions_of(&controls.skips));
             self.task
                 .sign_letters(self.deployment.plan.topic_id(&self.deployment.plan.task_records));
-            // A task that has only moved will fail again, so its record must not say otherwise meanwhile.
-            let fails_again =
-                self.metadata.halted_at.as_ref().is_some_and(|it| !controls.skips.contains(it));
-            if before.0 != 0 || !fails_again {
+            let has_just_opened = before.0 == 0;
+            let is_skipped =
+                self.metadata.halted_at.as_ref().is_some_and(|it| controls.skips.contains(it));
+            if is_skipped || !has_just_opened {
                 self.end_halt();
             }
         }
@@ -27,6 +28,7 @@ impl ActiveTask {
 
     pub(super) fn halt(&mut self, report: String, record: Option<FailedRecord>) {
         self.lifecycle.halt(report, false);
+        self.has_failed = true;
         // `weir skip` and an instance that starts look for this in the task record.
         if !self.metadata.halted || self.metadata.halted_at != record {
             self.metadata.halted = true;
@@ -38,7 +40,18 @@ impl ActiveTask {
     /// Ends a halt, since its cause may be out of the way now. If not, the task halts again.
     pub(super) fn resume(&mut self) {
         self.lifecycle.resume();
+        self.has_failed = false;
         self.restless = true;
+    }
+
+    /// Takes an earlier halt out of the task record, if nothing is left that could fail again.
+    pub(super) fn end_halt_if_drained(&mut self) {
+        let is_drained = |input: &TaskInput| {
+            input.end().is_some_and(|end| self.offsets.get(&input.partition.topic) == Some(&end))
+        };
+        if self.metadata.halted && self.inputs.iter().all(is_drained) {
+            self.end_halt();
+        }
     }
 
     /// Resumes, and has the task record say so.

@@ -68,6 +68,8 @@ pub struct ActiveTask {
     draining: Option<String>,
     /// The deployment, and the number of skipped records, that the engine's skips are from.
     attempt: (u64, usize),
+    /// Whether it has halted since it opened or last resumed. Unlike its phase, this outlasts a handover's start.
+    has_failed: bool,
     errands: Option<OpenBatch>,
     /// Whether it had errands left when it last looked. It may not have begun those.
     has_errands: bool,
@@ -108,9 +110,6 @@ impl ActiveTask {
         } = opened;
         let stores = local.stores(&deployment);
         let offsets = progress.offsets.clone();
-        if progress.deployment != deployment.number {
-            metadata.clear_halt();
-        }
         let served = Served {
             deployment: Arc::clone(&deployment),
             stores: stores.clone(),
@@ -170,6 +169,7 @@ impl ActiveTask {
             offsets,
             draining: None,
             attempt: (0, 0),
+            has_failed: false,
             errands: None,
             has_errands: false,
             has_done_errands: false,
@@ -230,6 +230,10 @@ impl ActiveTask {
                 let doubts = &self.context.doubts;
                 let number = self.deployment.number;
                 doubt.into_iter().for_each(|doubt| doubts.raise(number, doubt));
+                Ok(false)
+            }
+            Ok(false) => {
+                self.end_halt_if_drained();
                 Ok(false)
             }
             outcome => outcome,

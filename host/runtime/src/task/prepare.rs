@@ -54,7 +54,7 @@ impl ActiveTask {
         self.nudge_changelogs(&mut commit);
         self.metadata.logs = self.place_in_changelogs(&commit);
         let before = std::mem::replace(&mut self.offsets, commit.progress.offsets.clone());
-        if before != self.offsets && self.lifecycle.is_running() {
+        if before != self.offsets && !self.has_failed {
             self.metadata.clear_halt();
         }
         let read = self.offsets.iter().filter(|&(topic, offset)| before.get(topic) != Some(offset));

@@ -120,6 +120,7 @@ impl ActiveTask {
         }
         let removed = std::mem::replace(&mut self.offsets, offsets);
         self.metadata.follow(&removed, &self.offsets, next, self.number);
+        self.metadata.clear_halt();
         self.local = local;
         self.deployment = Arc::clone(next);
         self.draining = None;

@@ -165,7 +165,6 @@ impl TaskMetadata {
         self.truncated.clear();
         self.quiet = None;
         self.reroutes = rerouted.len();
-        self.clear_halt();
     }
 
     pub(crate) fn clear_halt(&mut self) {
