@@ -6,6 +6,7 @@ import uPlot from "./vendor/uplot/uPlot.esm.js";
 
 /** @import { Happening, Point } from "./types.js" */
 /** @typedef {Record<string, (point: Point) => number | null>} Lines */
+/** @typedef {{ kind: string, title: string, left: string, width: string }} Mark */
 
 const HEIGHT = 150;
 /** Points that lie further apart are not joined: nothing was recorded between them. */
@@ -50,7 +51,18 @@ export class Chart {
     );
     const values = Object.values(lines).map((line) => broken.map(({ point }) => (point ? line(point) : null)));
     this.#plot.setData([broken.map(({ at }) => at), ...values]);
-    this.#marks.replaceChildren(...events.flatMap((_, index) => mark(events, index, from, to)));
+    this.#showMarks(events.flatMap((_, index) => mark(events, index, from, to)));
+  }
+
+  /** Reuses the elements, since replacing one would close its tooltip. @param {Mark[]} marks */
+  #showMarks(marks) {
+    const elements = [...this.#marks.querySelectorAll("span")];
+    elements.slice(marks.length).forEach((it) => it.remove());
+    marks.forEach(({ kind, title, left, width }, index) => {
+      const element = elements[index] ?? this.#marks.appendChild(html("span"));
+      Object.assign(element, { className: `event ${kind}`, title });
+      Object.assign(element.style, { left, width });
+    });
   }
 
   #size() {
@@ -120,9 +132,7 @@ function mark(events, index, from, to) {
   const recovery = events.slice(index).find((it) => it.kind === "recovery" && it.message.startsWith("Kafka"));
   const end = kind === "outage" ? (recovery?.at ?? to) : at;
   if (end < from) return [];
-  const element = html("span", { class: `event ${kind}`, title: `${clock(at)} ${message}` });
   const start = Math.max(at, from);
-  element.style.left = `${(100 * (start - from)) / (to - from)}%`;
-  element.style.width = `${(100 * (end - start)) / (to - from)}%`;
-  return [element];
+  const [left, width] = [start - from, end - start].map((ms) => `${(100 * ms) / (to - from)}%`);
+  return [{ kind, title: `${clock(at)} ${message}`, left, width }];
 }

@@ -195,17 +195,21 @@ test("a deployment and a node show the pipeline and what changed, and no secret"
   assert.doesNotMatch(all, new RegExp(`resolved-secret|written-secret|${WEIR_TOKEN}`));
 });
 
-test("focus and selection last through refreshes", async () => {
+test("focus, selection and the marks in charts last through refreshes", async () => {
   const page = await open("");
   const rate = page.locator("a[href='#node/events'] .rate");
   await page.locator("a[href='#node/events']").focus();
   await page.keyboard.press("Tab");
   const event = page.locator("#events td span", { hasText: "Deployment 1" });
   await event.evaluate((it) => it.ownerDocument.getSelection().selectAllChildren(it));
+  const mark = await page.locator("figure .event.deployment").first().elementHandle();
   const before = await rate.textContent();
   await until("the graph to change", async () => (await rate.textContent()) !== before);
+  // The second answer shows that the first has been drawn.
+  await page.waitForResponse("**/history?*");
   await page.waitForResponse("**/history?*");
   assert.equal(await page.evaluate(() => String(globalThis.getSelection())), "Deployment 1");
+  assert.ok(await mark.evaluate((it) => it.isConnected));
   await page.keyboard.press("Enter");
   await appears(page, "h2", "Node names");
 
